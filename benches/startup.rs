@@ -1,0 +1,5 @@
+//! Not built yet.
+
+fn main() {
+    unimplemented!()
+}

@@ -1,0 +1,49 @@
+//! The ways to hand over a command: words, a descriptor or a file.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
+
+use crate::error::{Doing, Error, Result};
+use crate::request::Request;
+use crate::syntax::MAX_COMMAND_BYTES;
+
+#[derive(clap::Args)]
+#[group(id = "input", multiple = false)]
+pub(super) struct CommandInput {
+    /// Read the command from this descriptor, for one too long to be an argument
+    #[arg(long, value_name = "N")]
+    command_fd: Option<u16>,
+    /// One word is a bash command; several are a program and its arguments
+    #[arg(value_name = "COMMAND", trailing_var_arg = true)]
+    words: Vec<OsString>,
+}
+
+impl CommandInput {
+    pub(super) fn request(mut self) -> Result<Request> {
+        match (self.command_fd, self.words.len()) {
+            (Some(descriptor), _) => script(Path::new(&format!("/proc/self/fd/{descriptor}"))),
+            (None, 0) => Err(Error::new("no command was given; put one after `--`")),
+            (None, 1) => Ok(Request::new(self.words.remove(0).into_vec())),
+            (None, _) => texts(self.words).map(Request::argv),
+        }
+    }
+}
+
+pub(super) fn script(path: &Path) -> Result<Request> {
+    File::open(path).and_then(read).doing(format_args!("read {path:?}"))
+}
+
+/// Stops one byte past the limit, which is enough for the command to be refused.
+fn read(source: impl Read) -> std::io::Result<Request> {
+    let mut text = Vec::new();
+    source.take(MAX_COMMAND_BYTES as u64 + 1).read_to_end(&mut text)?;
+    Ok(Request::new(text))
+}
+
+pub(super) fn texts(words: impl IntoIterator<Item = OsString>) -> Result<Vec<String>> {
+    let invalid = |word| Error::new(format!("the argument {word:?} is not valid UTF-8"));
+    words.into_iter().map(|word| word.into_string().map_err(invalid)).collect()
+}

@@ -1,0 +1,10 @@
+//! `wardsh rules`.
+
+use crate::error::{Error, Result};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {}
+
+pub(super) fn main(_arguments: Arguments) -> Result<u8> {
+    Err(Error::new("`rules` is not built yet"))
+}

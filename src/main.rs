@@ -1,0 +1,5 @@
+//! The `wardsh` program.
+
+fn main() -> std::process::ExitCode {
+    wardsh::main()
+}

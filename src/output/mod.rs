@@ -1,0 +1,1 @@
+//! Streaming redaction of what a command prints.

@@ -1,0 +1,90 @@
+//! What judging a command yields.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use serde::Serialize;
+
+pub use crate::profile::Decision;
+
+/// The judgement of one command.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// The strictest decision among the findings.
+    pub decision: Decision,
+    /// What was found, strictest first.
+    pub findings: Vec<Finding>,
+}
+
+/// One rule that fired on one part of a command.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The rule's stable id.
+    pub rule: String,
+    /// What the rule decides under this profile.
+    pub decision: Decision,
+    /// What the command would do.
+    pub message: String,
+    /// A safer way.
+    pub hint: String,
+    /// Start and end of the part of the command, in bytes.
+    pub span: [usize; 2],
+    /// False where the sandbox would deny the act anyway, so that asking a person is pointless.
+    #[serde(skip)]
+    pub(crate) approvable: bool,
+}
+
+impl Verdict {
+    pub(crate) fn of(mut findings: Vec<Finding>) -> Self {
+        findings.sort_by_key(|finding| std::cmp::Reverse(finding.decision));
+        let decision = findings.first().map_or(Decision::Allow, |f| f.decision);
+        Self { decision, findings }
+    }
+
+    /// Refuses a whole command that could not be judged.
+    pub(crate) fn unjudged(rule: &str, message: impl Into<String>, hint: &str) -> Self {
+        Self::of(vec![Finding::new(rule, Decision::Block, message, hint, [0, 0])])
+    }
+}
+
+impl Finding {
+    pub(crate) fn new(
+        rule: &str,
+        decision: Decision,
+        message: impl Into<String>,
+        hint: impl Into<String>,
+        span: [usize; 2],
+    ) -> Self {
+        Self {
+            rule: rule.to_owned(),
+            decision,
+            message: message.into(),
+            hint: hint.into(),
+            span,
+            approvable: decision == Decision::Review,
+        }
+    }
+}
+
+/// Turns a panic while judging into a refusal.
+pub(crate) fn failing_closed(judge: impl FnOnce() -> Verdict) -> Verdict {
+    catch_unwind(AssertUnwindSafe(judge)).unwrap_or_else(|_| {
+        Verdict::unjudged(
+            "internal-error",
+            "wardsh failed while judging this command",
+            "Split it into simpler commands, and report the original as a bug.",
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_while_judging_blocks() {
+        assert_eq!(failing_closed(|| panic!("bug")).decision, Decision::Block);
+        assert_eq!(failing_closed(|| Verdict::of(vec![])).decision, Decision::Allow);
+    }
+}

@@ -1,0 +1,99 @@
+//! The `[sandbox]`, `[files]` and `[limits]` sections.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Bytes, Time};
+
+/// How strongly a command is confined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Tier {
+    /// Landlock and seccomp, inside private namespaces.
+    Full,
+    /// Landlock and seccomp, where namespaces cannot be had.
+    Basic,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum TierChoice {
+    #[default]
+    Auto,
+    Full,
+    Basic,
+}
+
+/// A promise that holds on some machines and not on others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Guarantee {
+    Files,
+    FileMetadata,
+    ProtectedPaths,
+    PrivateTmp,
+    Network,
+    PrivateLoopback,
+    HostSockets,
+    Signals,
+    HiddenProcesses,
+    DiesWithWardsh,
+    TreeLimits,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Sandbox {
+    pub(crate) tier: TierChoice,
+    pub(crate) require: Vec<Guarantee>,
+}
+
+/// Paths are absolute, start with `~/`, or are relative to the workspace.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Files {
+    pub(crate) read: Vec<String>,
+    pub(crate) write: Vec<String>,
+    /// Read-only, though inside a writable tree. Globs are allowed.
+    pub(crate) protect: Vec<String>,
+    /// Unreadable, though inside a granted tree. Globs are allowed.
+    pub(crate) hide: Vec<String>,
+    pub(crate) tmp: Tmp,
+}
+
+/// Whose `/tmp` the command sees.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Tmp {
+    /// The workspace's own in `full`; none in `basic`, where only `$TMPDIR` is writable.
+    #[default]
+    Private,
+    /// The workspace's own in `full`; the host's in `basic`.
+    PreferPrivate,
+    Shared,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Limits {
+    /// Zero is no limit.
+    pub(crate) processes: u64,
+    pub(crate) memory: Bytes,
+    pub(crate) cpu_time: Time,
+    pub(crate) file_size: Bytes,
+    pub(crate) output: Bytes,
+}
+
+impl fmt::Display for Tier {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Guarantee {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}

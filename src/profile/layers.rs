@@ -1,0 +1,219 @@
+//! Finds a profile's layers through `extends` and merges them.
+
+use std::borrow::Cow;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use toml::{Spanned, Table, Value};
+
+use super::mistakes::{self, nearest};
+use super::site::base_directory;
+use super::{Profile, Settings};
+use crate::error::{Doing, Error, Result};
+
+/// The profile that all others start from.
+pub(super) const ROOT: &str = "agent";
+const FORMAT_VERSION: u32 = 1;
+const MAX_LAYERS: usize = 16;
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+const BUILT_IN: &[(&str, &str)] = &[
+    ("agent", include_str!("../../profiles/agent.toml")),
+    ("read-only", include_str!("../../profiles/read-only.toml")),
+    ("container", include_str!("../../profiles/container.toml")),
+    ("ci", include_str!("../../profiles/ci.toml")),
+];
+
+struct Layer {
+    name: String,
+    path: Option<PathBuf>,
+    text: Cow<'static, str>,
+    settings: Settings,
+}
+
+pub(crate) fn user_profile_path() -> Option<PathBuf> {
+    base_directory("XDG_CONFIG_HOME", ".config").map(|config| config.join("profile.toml"))
+}
+
+pub(super) fn load(name_or_path: &str) -> Result<Profile> {
+    resolve(Layer::find(name_or_path, Path::new(""))?)
+}
+
+pub(super) fn load_file(path: &Path) -> Result<Profile> {
+    resolve(Layer::read(path)?)
+}
+
+fn resolve(outermost: Layer) -> Result<Profile> {
+    let name = outermost.name.clone();
+    let mut layers = vec![outermost];
+    while let Some(parent) = layers[layers.len() - 1].parent()? {
+        let is_repeated = parent.path.is_some() && layers.iter().any(|l| l.path == parent.path);
+        if is_repeated || layers.len() == MAX_LAYERS {
+            return Err(Error::new(format!(
+                "{name}: `extends` goes in a circle or is over {MAX_LAYERS} deep, at {}",
+                parent.name
+            )));
+        }
+        layers.push(parent);
+    }
+    let sources = layers.iter().filter_map(|l| l.path.clone()).collect();
+    let settings = match layers.len() {
+        1 => layers.remove(0).settings,
+        _ => merged(&layers)?,
+    };
+    Ok(Profile { name, sources, settings })
+}
+
+fn merged(layers: &[Layer]) -> Result<Settings> {
+    let mut all = Table::new();
+    for layer in layers.iter().rev() {
+        let mut table: Table = layer.parse()?;
+        table.remove("extends");
+        table.remove("replace");
+        for list in &layer.settings.replace {
+            layer.check_is_list(list)?;
+            remove_at(&mut all, list.get_ref());
+        }
+        merge(&mut all, table);
+    }
+    all.try_into().doing(format_args!("combine the layers of {}", layers[0].name))
+}
+
+/// Tables merge, lists grow, and anything else is replaced.
+fn merge(base: &mut Table, layer: Table) {
+    for (key, value) in layer {
+        match (base.get_mut(&key), value) {
+            (Some(Value::Table(old)), Value::Table(new)) => merge(old, new),
+            (Some(Value::Array(old)), Value::Array(new)) => old.extend(new),
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}
+
+fn remove_at(table: &mut Table, dotted: &str) {
+    match dotted.split_once('.') {
+        None => drop(table.remove(dotted)),
+        Some((head, rest)) => {
+            if let Some(Value::Table(inner)) = table.get_mut(head) {
+                remove_at(inner, rest);
+            }
+        }
+    }
+}
+
+/// The dotted names of all lists in the format.
+fn list_names() -> Vec<String> {
+    fn collect(table: &Table, prefix: &str, names: &mut Vec<String>) {
+        for (key, value) in table {
+            match value {
+                Value::Array(_) => names.push(format!("{prefix}{key}")),
+                Value::Table(inner) => collect(inner, &format!("{prefix}{key}."), names),
+                _ => {}
+            }
+        }
+    }
+    let mut names = Vec::new();
+    collect(&Table::try_from(Settings::default()).unwrap_or_default(), "", &mut names);
+    names
+}
+
+/// Every list is named in `replace`, or loading the text would add `agent`'s entries back.
+pub(super) fn flattened(settings: &Settings) -> std::result::Result<String, toml::ser::Error> {
+    let replace = list_names().into_iter().map(|name| Spanned::new(0..0, name));
+    toml::to_string_pretty(&Settings { extends: None, replace: replace.collect(), ..settings.clone() })
+}
+
+impl Layer {
+    fn find(name_or_path: &str, directory: &Path) -> Result<Self> {
+        if name_or_path.contains('/') || name_or_path.ends_with(".toml") {
+            return Self::read(&directory.join(name_or_path));
+        }
+        let names = || BUILT_IN.iter().map(|(name, _)| *name);
+        match BUILT_IN.iter().find(|(name, _)| *name == name_or_path) {
+            Some((name, text)) => Self::new(name.to_string(), None, Cow::Borrowed(text)),
+            None => Err(Error::new(format!(
+                "no built-in profile is named {name_or_path:?}; the nearest is `{}`. \
+                 Built in: {}. For a file, give a path with a `/` or ending in `.toml`",
+                nearest(name_or_path, names()).unwrap_or(ROOT),
+                names().collect::<Vec<_>>().join(", "),
+            ))),
+        }
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let name = path.display().to_string();
+        let mut text = String::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
+            .doing(format_args!("read the profile {name}"))?;
+        if text.len() as u64 > MAX_FILE_BYTES {
+            return Err(Error::new(format!("{name}: a profile may be at most 1 MiB")));
+        }
+        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        Self::new(name, Some(path), Cow::Owned(text))
+    }
+
+    fn new(name: String, path: Option<PathBuf>, text: Cow<'static, str>) -> Result<Self> {
+        let mut layer = Self { name, path, text, settings: Settings::default() };
+        // A newer format's keys would otherwise be reported as typing mistakes.
+        if layer.path.is_some() {
+            layer.check_version()?;
+        }
+        layer.settings = layer.parse()?;
+        Ok(layer)
+    }
+
+    fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        toml::from_str(&self.text).map_err(|error| {
+            let offset = error.span().map_or(0, |span| span.start);
+            self.mistake(offset, &mistakes::explained(error.message()))
+        })
+    }
+
+    fn check_version(&self) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Header {
+            version: Option<Spanned<u32>>,
+        }
+        match self.parse::<Header>()?.version {
+            Some(version) if *version.get_ref() == FORMAT_VERSION => Ok(()),
+            Some(version) => Err(self.mistake(
+                version.span().start,
+                &format!("this wardsh reads profile version {FORMAT_VERSION}, not {version}"),
+            )),
+            None => Err(self.mistake(0, "the first line should be `version = 1`")),
+        }
+    }
+
+    fn check_is_list(&self, list: &Spanned<String>) -> Result<()> {
+        let names = list_names();
+        if names.contains(list.get_ref()) {
+            return Ok(());
+        }
+        let nearest = nearest(list.get_ref(), names.iter().map(String::as_str));
+        let message = format!(
+            "`replace` names {:?}, which is no list; did you mean `{}`?",
+            list.get_ref(),
+            nearest.unwrap_or_default()
+        );
+        Err(self.mistake(list.span().start, &message))
+    }
+
+    fn parent(&self) -> Result<Option<Self>> {
+        let directory = self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+        match &self.settings.extends {
+            Some(parent) => Self::find(parent.get_ref(), directory)
+                .map(Some)
+                .map_err(|error| self.mistake(parent.span().start, &error.to_string())),
+            None if self.path.is_none() && self.name == ROOT => Ok(None),
+            None => Self::find(ROOT, directory).map(Some),
+        }
+    }
+
+    fn mistake(&self, offset: usize, message: &str) -> Error {
+        let before = &self.text.as_bytes()[..offset.min(self.text.len())];
+        let line = memchr::memchr_iter(b'\n', before).count() + 1;
+        Error::new(format!("{}:{line}: {message}", self.name))
+    }
+}

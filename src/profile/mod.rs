@@ -1,0 +1,80 @@
+//! Loads, layers and validates profiles. Every other room imports this one.
+
+mod confinement;
+mod environment;
+mod hosts;
+mod layers;
+mod mistakes;
+pub(crate) mod output;
+pub(crate) mod rules;
+mod site;
+mod units;
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use confinement::Tier;
+pub(crate) use confinement::{Files, Guarantee, Limits, Sandbox, TierChoice, Tmp};
+pub(crate) use environment::{Environment, is_secret_name};
+pub(crate) use hosts::{Host, HostGrant, Network};
+pub(crate) use layers::user_profile_path;
+pub(crate) use mistakes::nearest;
+pub use rules::Decision;
+pub(crate) use site::Site;
+pub(crate) use units::{Bytes, Time};
+
+use crate::error::{Doing, Result};
+
+/// The operator's choices: what is refused, what the sandbox grants and what is redacted.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    /// A built-in name, or the path of the outermost file.
+    pub(crate) name: String,
+    /// Every file that was read, so that the sandbox can protect them.
+    pub(crate) sources: Vec<PathBuf>,
+    pub(crate) settings: Settings,
+}
+
+/// One TOML layer, or all of them merged.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Settings {
+    version: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extends: Option<toml::Spanned<String>>,
+    /// Lists that this layer replaces instead of adding to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    replace: Vec<toml::Spanned<String>>,
+    pub(crate) timeout: Time,
+    /// Between SIGTERM and SIGKILL.
+    pub(crate) grace: Time,
+    pub(crate) sandbox: Sandbox,
+    pub(crate) files: Files,
+    pub(crate) network: Network,
+    pub(crate) environment: Environment,
+    pub(crate) limits: Limits,
+    pub(crate) rules: rules::Rules,
+    pub(crate) output: output::Output,
+}
+
+impl Profile {
+    /// Loads a built-in profile by name, or a TOML file by a path that contains `/` or ends in
+    /// `.toml`.
+    pub fn load(name_or_path: &str) -> Result<Self> {
+        layers::load(name_or_path)
+    }
+
+    /// The user's own profile if there is one, else `agent`.
+    pub(crate) fn for_user() -> Result<Self> {
+        match user_profile_path() {
+            Some(path) if path.symlink_metadata().is_ok() => layers::load_file(&path),
+            _ => Self::load(layers::ROOT),
+        }
+    }
+
+    /// The effective settings, as a file that loads to the same settings.
+    pub(crate) fn to_toml(&self) -> Result<String> {
+        layers::flattened(&self.settings).doing("print the profile")
+    }
+}

@@ -1,0 +1,91 @@
+//! A profile resolved against one workspace and one environment.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::Profile;
+use crate::error::{Doing, Error, Result};
+
+/// Where commands run, and what they are given there. Paths are absolute.
+#[derive(Clone, Debug)]
+pub(crate) struct Site {
+    /// With links resolved.
+    pub(crate) workspace: PathBuf,
+    /// Where a command starts: the workspace, or a directory inside it.
+    pub(crate) directory: PathBuf,
+    pub(crate) home: PathBuf,
+    /// The variables that a command inherits.
+    pub(crate) environment: BTreeMap<String, OsString>,
+    /// The profile's writable trees, apart from temporary folders and caches.
+    pub(crate) writable: Vec<PathBuf>,
+    /// Logs and other records that commands must not reach.
+    pub(crate) state: PathBuf,
+    /// wardsh's own settings, state and profile files.
+    pub(crate) own_files: Vec<PathBuf>,
+}
+
+impl Site {
+    /// With no `workspace`, the current directory is used unless it is too wide to be meant.
+    pub(crate) fn new(profile: &Profile, workspace: Option<&Path>) -> Result<Self> {
+        let home = home().ok_or_else(|| Error::new("cannot tell the home directory; set HOME"))?;
+        let current = std::env::current_dir();
+        let workspace = match workspace {
+            Some(named) => existing_directory(named)?,
+            None => default_workspace(current.as_ref().doing("find the current directory")?, &home)?,
+        };
+        let directory = current.ok().filter(|current| current.starts_with(&workspace));
+        let state = base_directory("XDG_STATE_HOME", ".local/state").unwrap_or_default();
+        let mut own_files = profile.sources.clone();
+        own_files.extend(base_directory("XDG_CONFIG_HOME", ".config"));
+        own_files.push(state.clone());
+        let mut site = Self {
+            directory: directory.unwrap_or_else(|| workspace.clone()),
+            workspace,
+            home,
+            environment: profile.settings.environment.passed(std::env::vars_os()),
+            writable: Vec::new(),
+            state,
+            own_files,
+        };
+        site.writable = profile.settings.files.write.iter().map(|p| site.resolve(p)).collect();
+        Ok(site)
+    }
+
+    /// The absolute form of a path as a profile writes it.
+    pub(crate) fn resolve(&self, path: &str) -> PathBuf {
+        let joined = match Path::new(path).strip_prefix("~") {
+            Ok(rest) => self.home.join(rest),
+            Err(_) => self.workspace.join(path),
+        };
+        joined.components().collect()
+    }
+}
+
+fn home() -> Option<PathBuf> {
+    std::env::home_dir().filter(|home| home.is_absolute())
+}
+
+/// wardsh's folder in one of the XDG base directories.
+pub(super) fn base_directory(variable: &str, below_home: &str) -> Option<PathBuf> {
+    let chosen = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(chosen.or_else(|| Some(home()?.join(below_home)))?.join("wardsh"))
+}
+
+fn existing_directory(path: &Path) -> Result<PathBuf> {
+    // The trailing `.` makes the kernel reject anything but a directory.
+    (path.metadata().and_then(|_| path.join(".").metadata()))
+        .and_then(|_| path.canonicalize())
+        .doing(format_args!("use {path:?} as the workspace"))
+}
+
+fn default_workspace(current: &Path, home: &Path) -> Result<PathBuf> {
+    let home = home.canonicalize().unwrap_or_else(|_| home.to_owned());
+    if home.starts_with(current) {
+        return Err(Error::new(format!(
+            "the current directory, {current:?}, holds your whole home directory, which is too \
+             wide for a default workspace; change to a project, or name one with --workspace DIR"
+        )));
+    }
+    Ok(current.to_owned())
+}

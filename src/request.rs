@@ -1,0 +1,35 @@
+//! What a caller asks for. Nothing here can widen the profile or the workspace.
+
+/// One command to judge or run.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub(crate) text: Vec<u8>,
+    /// `$0`, `$1` and so on; empty for a plain command.
+    pub(crate) arguments: Vec<String>,
+    /// Options for bash itself, such as `-e` or `-o pipefail`.
+    pub(crate) shell_options: Vec<String>,
+}
+
+impl Request {
+    /// A command in bash syntax.
+    pub fn new(text: impl Into<Vec<u8>>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// A program and its arguments, which no shell expansion touches.
+    pub fn argv<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> Self {
+        let quoted = words.into_iter().enumerate().map(|(index, word)| {
+            let quoted = shell_words::quote(word.as_ref());
+            // Left bare, `time` would be a keyword and `{a,b}` two words.
+            let is_special = index == 0 || quoted.contains(['{', '!']);
+            if is_special && !quoted.starts_with('\'') { format!("'{quoted}'") } else { quoted.into_owned() }
+        });
+        Self::new(quoted.collect::<Vec<_>>().join(" "))
+    }
+}
+
+impl From<&str> for Request {
+    fn from(text: &str) -> Self {
+        Self::new(text)
+    }
+}
