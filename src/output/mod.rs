@@ -1,1 +1,161 @@
 //! Streaming redaction of what a command prints.
+//!
+//! `visible` sets escapes and invisible characters aside. In the text that is left, `index` finds
+//! the places worth a look, `scanner` asks the detectors there, and `stream` writes the result.
+
+mod capture;
+mod catalogue;
+mod detect;
+mod index;
+mod known;
+mod marker;
+mod scanner;
+mod shape;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod text;
+mod visible;
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use serde::Serialize;
+
+pub(crate) use capture::Capture;
+pub(crate) use stream::Stream;
+
+use crate::error::Result;
+use crate::profile::output::Output;
+use crate::profile::{Profile, Site};
+use catalogue::Catalogue;
+use marker::Marker;
+use scanner::Scanner;
+use visible::{Aside, Sieve};
+
+/// How often one kind of text was replaced in a command's output.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Redaction {
+    /// The name in the marker, such as `github-token` in `[REDACTED:github-token]`.
+    pub kind: String,
+    /// The number of markers of this kind.
+    pub count: u64,
+}
+
+/// Who reads a stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Audience {
+    /// Captured: escapes and invisible characters are removed, and `block` applies.
+    Model,
+    /// A terminal or a pipe: every byte that is no secret passes, and `block` redacts.
+    Passthrough,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Summary {
+    /// Sorted by kind.
+    pub(crate) redactions: Vec<Redaction>,
+    /// The kind that blocks the output. What the stream released before it must be dropped.
+    pub(crate) blocked_by: Option<String>,
+}
+
+impl Summary {
+    pub(crate) fn merge(mut self, other: Self) -> Self {
+        for redaction in other.redactions {
+            self.add(&redaction.kind, redaction.count);
+        }
+        Self { blocked_by: self.blocked_by.or(other.blocked_by), ..self }
+    }
+
+    fn add(&mut self, kind: &str, count: u64) {
+        match self.redactions.binary_search_by(|known| known.kind.as_str().cmp(kind)) {
+            Ok(at) => self.redactions[at].count += count,
+            Err(at) => self.redactions.insert(at, Redaction { kind: kind.to_owned(), count }),
+        }
+    }
+}
+
+/// Something sensitive in a command's text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Hit {
+    pub(crate) kind: String,
+    pub(crate) class: Class,
+    pub(crate) span: [usize; 2],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    Secret,
+    Personal,
+    Canary,
+    /// `[REDACTED:kind]`, which an agent may be about to write over the real value.
+    Marker,
+    Custom,
+}
+
+/// What a profile removes from output, with the secrets that were known when it was made.
+pub(crate) struct Redactor {
+    settings: Output,
+    known: Vec<String>,
+    marker: Marker,
+    /// Built at the first byte, so that a silent command pays nothing.
+    catalogue: OnceLock<Catalogue>,
+}
+
+impl Redactor {
+    pub(crate) fn new(profile: &Profile, site: &Site) -> Result<Self> {
+        let settings = profile.settings.output.clone();
+        let marker = Marker::new(&settings, site)?;
+        let known = known::values(&settings, site)?;
+        Ok(Self { settings, known, marker, catalogue: OnceLock::new() })
+    }
+
+    pub(crate) fn stream(&self, audience: Audience) -> Stream<'_> {
+        let is_for_model = audience == Audience::Model;
+        Stream::new(self, Sieve::new(is_for_model && self.settings.remove_invisible), is_for_model)
+    }
+
+    /// A whole text as a model may see it. What would block it is redacted.
+    pub(crate) fn redact(&self, text: &str) -> String {
+        let mut stream = Stream::new(self, Sieve::new(self.settings.remove_invisible), false);
+        let mut out = Vec::with_capacity(text.len());
+        stream.push(text.as_bytes(), &mut out);
+        stream.finish(&mut out);
+        String::from_utf8_lossy(&out).into_owned()
+    }
+
+    /// Everything sensitive in `text`, in order. Hits of different classes may overlap.
+    pub(crate) fn scan(&self, text: &[u8]) -> Vec<Hit> {
+        let (mut visible, mut aside) = (Vec::new(), Aside::default());
+        Sieve::new(false).sift(text, true, &mut visible, &mut aside);
+        let catalogue = self.catalogue();
+        let mut scanner = Scanner::new(catalogue);
+        scanner.advance(text::Text::new(&visible, true));
+        let mut hits: Vec<Hit> = marker::find_all(&visible).collect();
+        let mut reached = [0; Class::Custom as usize + 1];
+        for found in scanner.take_before(visible.len()) {
+            let entry = &catalogue.entries[found.entry];
+            let reached = &mut reached[entry.class as usize];
+            if found.span.end > *reached {
+                *reached = found.span.end;
+                let span = [found.span.start, found.span.end];
+                hits.push(Hit { kind: entry.kind.to_string(), class: entry.class, span });
+            }
+        }
+        hits.sort_by_key(|hit| hit.span[0]);
+        hits.iter_mut().for_each(|hit| hit.span = aside.original_span(hit.span));
+        hits
+    }
+
+    fn catalogue(&self) -> &Catalogue {
+        self.catalogue.get_or_init(|| Catalogue::new(&self.settings, &self.known))
+    }
+}
+
+/// Written by hand, to keep the secrets out of logs.
+impl fmt::Debug for Redactor {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Redactor").finish_non_exhaustive()
+    }
+}

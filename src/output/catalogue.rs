@@ -1,0 +1,121 @@
+//! The detectors that a profile turns on, each with its kind and mode.
+
+use std::borrow::Cow;
+
+use super::Class;
+use super::detect::formats::Format;
+use super::detect::pattern::{Pattern, Walker};
+use super::detect::personal::{self, Datum};
+use super::detect::{assignment, custom, http, private_key, providers};
+use super::index::Index;
+use super::known::Needle;
+use super::text::{Read, Seen, Text};
+use crate::profile::output::{Mode, Output, Wanted};
+
+pub(super) struct Catalogue {
+    /// Of two matches that start together, the earlier entry names the marker.
+    pub(super) entries: Vec<Entry>,
+    pub(super) index: Index,
+}
+
+pub(super) struct Entry {
+    pub(super) kind: Cow<'static, str>,
+    pub(super) class: Class,
+    pub(super) mode: Mode,
+    detector: Detector,
+}
+
+type Look = fn(Text, usize, &str) -> Read<Seen>;
+
+enum Detector {
+    Value(Box<Needle>),
+    Format(&'static Format, Pattern),
+    Personal(&'static Datum, Pattern),
+    Custom(custom::Rule),
+    /// Reads on from a keyword.
+    Keyword(&'static str, Look),
+}
+
+impl Entry {
+    pub(super) fn look(&self, text: Text, at: usize, walker: &mut Walker) -> Read<Seen> {
+        match &self.detector {
+            Detector::Value(needle) => needle.look(text.holding(at), at),
+            Detector::Format(format, pattern) => format.look(text, at, pattern, walker),
+            Detector::Personal(datum, pattern) => datum.look(text.holding(at), at, pattern, walker),
+            Detector::Custom(rule) => rule.look(text.holding(at), at, walker),
+            Detector::Keyword(keyword, look) => look(text, at, keyword),
+        }
+    }
+}
+
+impl Catalogue {
+    pub(super) fn new(settings: &Output, known: &[String]) -> Self {
+        let mut all = Self { entries: Vec::with_capacity(160 + 5 * known.len()), index: Index::new() };
+        for canary in &settings.canaries {
+            all.add_custom("canary".into(), Class::Canary, Mode::Block, &Wanted::Text(canary.0.clone()));
+            all.add_value("canary", Class::Canary, Mode::Block, &canary.0);
+        }
+        if settings.secrets != Mode::Off {
+            all.add_secrets(settings, known);
+        }
+        for rule in settings.rules.iter().filter(|rule| rule.mode != Mode::Off) {
+            all.add_custom(rule.kind.clone().into(), Class::Custom, rule.mode, &rule.wanted);
+        }
+        for (datum, mode) in personal::chosen(&settings.personal) {
+            let detector = Detector::Personal(datum, Pattern::new(datum.pattern));
+            all.add(Entry { kind: datum.kind.into(), class: Class::Personal, mode, detector }, [""]);
+        }
+        all
+    }
+
+    fn add_secrets(&mut self, settings: &Output, known: &[String]) {
+        let mode = settings.secrets;
+        let secret =
+            |kind: &'static str, detector| Entry { kind: kind.into(), class: Class::Secret, mode, detector };
+        // A key's marker is written before the key has been read, so it can say nothing about it.
+        let key_mode = if mode == Mode::Block { mode } else { Mode::Redact };
+        let key = secret("private-key", Detector::Keyword(private_key::BEGIN, private_key::start));
+        self.add(Entry { mode: key_mode, ..key }, [private_key::BEGIN]);
+        for format in providers::FORMATS {
+            let detector = Detector::Format(format, Pattern::new(format.pattern));
+            self.add(secret(format.kind, detector), format.keywords);
+        }
+        for value in known {
+            self.add_value("known-secret", Class::Secret, mode, value);
+        }
+        let mut add_keywords = |kind, keywords: &[&'static str], look: Look| {
+            for keyword in keywords {
+                self.add(secret(kind, Detector::Keyword(keyword, look)), [keyword]);
+            }
+        };
+        add_keywords("url-password", &["://"], http::url_password);
+        add_keywords("authorization", &["authorization"], http::authorization);
+        add_keywords("authorization", &["bearer "], http::bearer);
+        if settings.assignments {
+            add_keywords("secret-assignment", assignment::KEYWORDS, assignment::look);
+        }
+    }
+
+    fn add_value(&mut self, kind: &'static str, class: Class, mode: Mode, value: &str) {
+        for needle in Needle::all_for(value) {
+            let starts = needle.starts();
+            self.add(
+                Entry { kind: kind.into(), class, mode, detector: Detector::Value(needle.into()) },
+                starts,
+            );
+        }
+    }
+
+    fn add_custom(&mut self, kind: Cow<'static, str>, class: Class, mode: Mode, wanted: &Wanted) {
+        let rule = custom::Rule::new(wanted);
+        let start = rule.start.clone();
+        self.add(Entry { kind, class, mode, detector: Detector::Custom(rule) }, [start]);
+    }
+
+    fn add(&mut self, entry: Entry, starts: impl IntoIterator<Item = impl AsRef<[u8]>>) {
+        for start in starts {
+            self.index.add(start.as_ref(), self.entries.len());
+        }
+        self.entries.push(entry);
+    }
+}

@@ -1,0 +1,10 @@
+//! Detectors of text by its form. Each answers for one place, and reads ahead through `Text`.
+
+pub(super) mod assignment;
+pub(super) mod custom;
+pub(super) mod formats;
+pub(super) mod http;
+pub(super) mod pattern;
+pub(super) mod personal;
+pub(super) mod private_key;
+pub(super) mod providers;

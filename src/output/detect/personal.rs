@@ -1,0 +1,203 @@
+//! Personal data: a pattern finds a candidate, and a check (a checksum, if there is one) confirms.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use sha2::{Digest, Sha256};
+
+use super::pattern::{Pattern, Walker};
+use crate::output::shape;
+use crate::output::text::{Read, Seen, Text};
+use crate::profile::output::{Mode, Personal};
+
+pub(in crate::output) struct Datum {
+    pub(in crate::output) kind: &'static str,
+    pub(in crate::output) pattern: &'static str,
+    can_start: fn(&u8) -> bool,
+    /// The length of the valid start of a candidate.
+    confirm: fn(&Candidate) -> Option<usize>,
+}
+
+struct Candidate<'a> {
+    before: &'a [u8],
+    value: &'a [u8],
+    /// Whether a colon and a path follow, as in `git@host:repository`.
+    has_path: bool,
+}
+
+impl Candidate<'_> {
+    fn whole_if(&self, is_valid: bool) -> Option<usize> {
+        is_valid.then_some(self.value.len())
+    }
+
+    /// The longest valid run of groups, since a number or a word that follows looks like one more.
+    fn groups_while(&self, is_valid: fn(&[u8]) -> bool) -> Option<usize> {
+        let mut ends =
+            (1..=self.value.len()).rev().filter(|&end| self.value.get(end).is_none_or(|&b| b == b' '));
+        ends.find(|&end| is_valid(&compact(&self.value[..end])))
+    }
+}
+
+static EMAIL: Datum = Datum {
+    kind: "email",
+    pattern: r"[[:alnum:]][\w.%+'-]{0,63}@([[:alnum:]-]{1,63}\.){1,8}[[:alpha:]]{2,24}",
+    can_start: u8::is_ascii_alphanumeric,
+    confirm: |found| {
+        let ending = found.value.rsplit(|&byte| byte == b'.').next()?;
+        let is_file = shape::is_one_of(
+            ending,
+            &["png", "jpg", "jpeg", "gif", "svg", "webp", "js", "service", "socket"],
+        );
+        let is_login = found.has_path || found.value.starts_with(b"git@") || found.before.ends_with(b"://");
+        found.whole_if(!is_file && !is_login)
+    },
+};
+
+static PHONE: Datum = Datum {
+    kind: "phone",
+    pattern: r"\+[1-9]([ .-]?(\d|\(\d{1,4}\))){6,14}|(1[ .-])?(\([2-9]\d\d\) ?|[2-9]\d\d[ .-])\d{3}[.-]\d{4}|\([2-9]\d\d\) ?\d{3} \d{4}",
+    can_start: |byte| matches!(byte, b'+' | b'(' | b'1'..=b'9'),
+    confirm: |found| found.whole_if((9..=15).contains(&compact(found.value).len())),
+};
+
+static CARD: Datum = Datum {
+    kind: "card",
+    pattern: r"[2-6]\d{12,18}|[2-6]\d{3}([ -]\d{4}){3}([ -]\d{3})?|3\d{3}[ -]\d{6}[ -]\d{4,5}",
+    can_start: |byte| matches!(byte, b'2'..=b'6'),
+    confirm: |found| found.groups_while(is_card),
+};
+
+static SSN: Datum = Datum {
+    kind: "ssn",
+    pattern: r"\d{3}-\d\d-\d{4}|\d{3} \d\d \d{4}",
+    can_start: |byte| matches!(byte, b'0'..=b'8'),
+    confirm: |found| {
+        let (area, group, serial) = (&found.value[..3], &found.value[4..6], &found.value[7..]);
+        found.whole_if(area != b"000" && area != b"666" && group != b"00" && serial != b"0000")
+    },
+};
+
+static IBAN: Datum = Datum {
+    kind: "iban",
+    pattern: r"[A-Z]{2}\d\d([A-Z0-9]{11,30}|( [A-Z0-9]{4}){2,7}( [A-Z0-9]{1,3})?)",
+    can_start: u8::is_ascii_uppercase,
+    confirm: |found| found.groups_while(is_iban),
+};
+
+static IP: Datum = Datum {
+    kind: "ip",
+    pattern: r"\d{1,3}(\.\d{1,3}){3}|[[:xdigit:]]{4}(:[[:xdigit:]]{0,4}){1,6}:[[:xdigit:]]{1,4}",
+    can_start: u8::is_ascii_hexdigit,
+    confirm: |found| {
+        let address: IpAddr = str::from_utf8(found.value).ok()?.parse().ok()?;
+        let is_mask = matches!(address, IpAddr::V4(v4) if v4 >= Ipv4Addr::new(255, 0, 0, 0));
+        let has_digit = found.value.iter().any(u8::is_ascii_digit);
+        found.whole_if(has_digit && !is_mask && !address.is_loopback() && !address.is_unspecified())
+    },
+};
+
+static WALLET: Datum = Datum {
+    kind: "wallet",
+    pattern: r"0x[[:xdigit:]]{40}|bc1[02-9ac-hj-np-z]{39,59}|[13][1-9A-HJ-NP-Za-km-z]{25,34}",
+    can_start: |byte| matches!(byte, b'0' | b'1' | b'3' | b'b'),
+    confirm: |found| found.whole_if(matches!(found.value[0], b'0' | b'b') || is_base58_check(found.value)),
+};
+
+/// The kinds that are on.
+pub(in crate::output) fn chosen(modes: &Personal) -> impl Iterator<Item = (&'static Datum, Mode)> + use<> {
+    let Personal { email, phone, card, ssn, iban, ip, wallet } = *modes;
+    [
+        (&EMAIL, email),
+        (&CARD, card),
+        (&SSN, ssn),
+        (&IBAN, iban),
+        (&IP, ip),
+        (&PHONE, phone),
+        (&WALLET, wallet),
+    ]
+    .into_iter()
+    .filter(|(_, mode)| *mode != Mode::Off)
+}
+
+impl Datum {
+    pub(in crate::output) fn look(
+        &self,
+        text: Text,
+        at: usize,
+        pattern: &Pattern,
+        walker: &mut Walker,
+    ) -> Read<Seen> {
+        if !text.starts_word(at) || !(self.can_start)(&text.bytes[at]) {
+            return Ok(Seen::Nothing);
+        }
+        let before = text.before(at);
+        // Inside a version, a UUID, a decimal fraction or an escape.
+        let is_inside = match before {
+            [.., b'0'..=b'9', b'.'] | [.., b'_'] => true,
+            [.., digit, b'-'] => {
+                digit.is_ascii_hexdigit() && text.bytes[at].is_ascii_digit() && self.kind != IP.kind
+            }
+            [.., b'\\'] => b"nrt".contains(&text.bytes[at]),
+            _ => false,
+        };
+        let Some(end) = (if is_inside { None } else { pattern.longest(text, at, walker)? }) else {
+            return Ok(Seen::Nothing);
+        };
+        let has_path = text.has(end, b":")?
+            && text.is(end + 1, |byte| byte.is_ascii_alphanumeric() || b"/~".contains(&byte))?;
+        let Some(length) = (self.confirm)(&Candidate { before, value: &text.bytes[at..end], has_path })
+        else {
+            return Ok(Seen::Nothing);
+        };
+        let end = at + length;
+        let runs_on = match text.get(end)? {
+            Some(b'-') if self.kind == IP.kind => false,
+            Some(b'.' | b'-') => text.is(end + 1, |byte| byte.is_ascii_digit())?,
+            next => next.is_some_and(|byte| byte.is_ascii_alphanumeric()),
+        };
+        Ok(if runs_on { Seen::Nothing } else { Seen::Match(at..end) })
+    }
+}
+
+fn compact(value: &[u8]) -> Vec<u8> {
+    value.iter().copied().filter(u8::is_ascii_alphanumeric).collect()
+}
+
+/// A length that the issuer uses, and Luhn's checksum.
+fn is_card(digits: &[u8]) -> bool {
+    let is_issued = matches!(
+        (digits, digits.len()),
+        ([b'4', ..], 13 | 16 | 19)
+            | ([b'5', ..] | [b'2', b'2'..=b'7', ..], 16)
+            | ([b'3', ..], 14..=16)
+            | ([b'6', ..], 16..=19)
+    );
+    let weighted = digits
+        .iter()
+        .rev()
+        .zip([1, 2].into_iter().cycle())
+        .map(|(digit, weight)| u32::from(digit - b'0') * weight);
+    is_issued && weighted.map(|product| product / 10 + product % 10).sum::<u32>().is_multiple_of(10)
+}
+
+/// ISO 7064's checksum, modulo 97.
+fn is_iban(characters: &[u8]) -> bool {
+    let rotated = characters.iter().cycle().skip(4).take(characters.len());
+    let values = rotated.filter_map(|&character| char::from(character).to_digit(36));
+    characters.len() >= 15
+        && values.fold(0, |rest, value| (rest * if value < 10 { 10 } else { 100 } + value) % 97) == 1
+}
+
+/// Bitcoin's older addresses: 21 bytes, then the start of their double SHA-256.
+fn is_base58_check(address: &[u8]) -> bool {
+    const DIGITS: &[u8] = b"123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz";
+    let mut decoded = [0u8; 25];
+    for character in address {
+        let mut carry = DIGITS.iter().position(|digit| digit == character).unwrap_or(0);
+        for byte in decoded.iter_mut().rev() {
+            carry += usize::from(*byte) * DIGITS.len();
+            (*byte, carry) = (carry as u8, carry >> 8);
+        }
+    }
+    let (payload, checksum) = decoded.split_at(21);
+    Sha256::digest(Sha256::digest(payload)).starts_with(checksum)
+}

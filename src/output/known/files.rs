@@ -1,0 +1,62 @@
+//! Reads files that a command may have prepared: never a device or a FIFO, and never much.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+const MAX_FILE_BYTES: u64 = 256 << 10;
+const MOST_ENV_FILES: usize = 16;
+const MOST_ENTRIES_LISTED: usize = 4096;
+/// These are committed, and hold placeholders that the source code holds too.
+const TEMPLATE_WORDS: &[&str] = &["example", "sample", "template", "dist", "defaults", "schema"];
+
+/// A file that the profile names. One that cannot be read whole is an error.
+pub(in crate::output) fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
+    let bytes = read_start(path)?;
+    match bytes.len() as u64 > MAX_FILE_BYTES {
+        true => Err(io::Error::other("it is over 256 KiB")),
+        false => Ok(bytes),
+    }
+}
+
+/// The start of each `.env`, `.env.*`, `*.env` and `.envrc` at the top of the workspace.
+///
+/// One that cannot be read is skipped, or a command could stop all later ones by leaving it there.
+pub(super) fn env_files(workspace: &Path) -> impl Iterator<Item = String> {
+    let listed = fs::read_dir(workspace).into_iter().flatten().take(MOST_ENTRIES_LISTED).flatten();
+    let mut names: Vec<String> = listed
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .filter(|name| is_env_file(name))
+        .collect();
+    names.push(".env".into());
+    names.sort_by(|a, b| (a != ".env", a).cmp(&(b != ".env", b)));
+    names.dedup();
+    names.into_iter().take(MOST_ENV_FILES).filter_map(move |name| {
+        let mut path = workspace.join(name);
+        if path.symlink_metadata().ok()?.is_symlink() {
+            // Redacting a closed file's values would let a command test guesses at them.
+            path = path.canonicalize().ok().filter(|target| target.starts_with(workspace))?;
+        }
+        Some(String::from_utf8_lossy(&read_start(&path).ok()?).into_owned())
+    })
+}
+
+fn is_env_file(name: &str) -> bool {
+    (name.starts_with(".env.") || name.ends_with(".env") || name == ".envrc")
+        && !name.split('.').any(|word| TEMPLATE_WORDS.contains(&word))
+}
+
+fn read_start(path: &Path) -> io::Result<Vec<u8>> {
+    let size = |metadata: fs::Metadata| match metadata.is_file() {
+        true => Ok(metadata.len().min(MAX_FILE_BYTES + 1)),
+        false => Err(io::Error::other("it is no regular file")),
+    };
+    // Checked before, since opening a device can act on it, and after, in case it was swapped.
+    size(path.metadata()?)?;
+    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    let size = size(file.metadata()?)?;
+    let mut bytes = Vec::with_capacity(size as usize);
+    file.take(size).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

@@ -1,0 +1,162 @@
+//! Secrets that are known by value: from the environment and from files.
+
+mod dotenv;
+mod files;
+mod needle;
+
+use std::collections::BTreeSet;
+
+pub(super) use files::read_whole;
+pub(super) use needle::{Needle, hex};
+
+use super::detect::http;
+use super::shape;
+use super::text::{Seen, Text};
+use super::visible::{Aside, Sieve};
+use crate::error::{Doing, Result};
+use crate::profile::output::{Mode, Output};
+use crate::profile::{Site, is_secret_name};
+
+/// A longer value is looked for in parts.
+const LONGEST_VALUE: usize = 3072;
+/// The workspace is not trusted, and each value makes scanning slower.
+const MOST_WORKSPACE_VALUES: usize = 512;
+
+/// Words in a variable's name that say that its value is no secret, however random.
+const PUBLIC_WORDS: &[&str] = &[
+    "id",
+    "uuid",
+    "sha",
+    "hash",
+    "commit",
+    "digest",
+    "checksum",
+    "revision",
+    "version",
+    "public",
+    "publishable",
+];
+
+pub(super) fn values(settings: &Output, site: &Site) -> Result<Vec<String>> {
+    let mut values = Values::default();
+    if settings.secrets == Mode::Off {
+        return Ok(Vec::new());
+    }
+    for (name, value) in std::env::vars_os() {
+        values.add_variable(&name.to_string_lossy(), &value.to_string_lossy());
+    }
+    for (name, value) in &site.environment {
+        values.add_variable(name, &value.to_string_lossy());
+    }
+    for path in settings.secret_files.iter().chain(&settings.hash_key_file).map(|path| site.resolve(path)) {
+        match read_whole(&path) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+            read => values.add_file(&String::from_utf8_lossy(
+                &read.doing(format_args!("read the secret file {path:?}"))?,
+            )),
+        }
+    }
+    if settings.env_files {
+        values.limit = Some(values.all.len() + MOST_WORKSPACE_VALUES);
+        for text in files::env_files(&site.workspace) {
+            values.add_assignments(&text);
+        }
+    }
+    Ok(values.all.into_iter().collect())
+}
+
+#[derive(Default)]
+struct Values {
+    all: BTreeSet<String>,
+    limit: Option<usize>,
+}
+
+impl Values {
+    fn add_variable(&mut self, name: &str, value: &str) {
+        let has_url = value.contains("://");
+        if has_url {
+            self.add_url_passwords(value);
+        }
+        if is_secret_name(name) {
+            // A webhook's address is a secret; the address of a login page is not.
+            if !has_url
+                || value
+                    .split(['/', '?', '&', '=', ':', '@'])
+                    .any(|part| shape::is_generated(part.as_bytes()))
+            {
+                self.add(value);
+            }
+            self.add_generated_words(value, |c| c == '\n' || c == ' ' || c == '"' || c == ',');
+        }
+    }
+
+    fn add_url_passwords(&mut self, value: &str) {
+        for (at, separator) in value.match_indices("://").take(16) {
+            if let Ok(Seen::Match(span)) =
+                http::url_password(Text::new(value.as_bytes(), true), at, separator)
+            {
+                let password = &value.as_bytes()[span];
+                self.add(&String::from_utf8_lossy(password));
+                self.add(&percent_encoding::percent_decode(password).decode_utf8_lossy());
+            }
+        }
+    }
+
+    /// In a file of settings, a random value is a secret under any name but a plainly public one.
+    fn add_assignments(&mut self, text: &str) {
+        for (name, value) in dotenv::assignments(text) {
+            self.add_variable(name, &value);
+            let is_public = || shape::words(name.as_bytes()).any(|word| shape::is_one_of(word, PUBLIC_WORDS));
+            if is_lone_token(&value) && !is_public() {
+                self.add(&value);
+            }
+        }
+    }
+
+    /// A file that the profile calls secret, in any format.
+    fn add_file(&mut self, text: &str) {
+        let text = text.trim_start_matches('\u{feff}');
+        if text.len() <= LONGEST_VALUE {
+            self.add(text);
+        }
+        self.add_assignments(text);
+        self.add_url_passwords(text);
+        self.add_generated_words(text, |c| c.is_whitespace() || "\"',;:<>=\\".contains(c));
+        let lone_words = text.lines().map(str::trim).filter(|line| !line.contains([' ', '=', '[', '<', '"']));
+        lone_words.filter(|word| !word.ends_with(':')).for_each(|word| self.add(word));
+    }
+
+    fn add_generated_words(&mut self, text: &str, is_separator: fn(char) -> bool) {
+        text.split(is_separator)
+            .map(str::trim)
+            .filter(|word| is_lone_token(word))
+            .for_each(|word| self.add(word));
+    }
+
+    fn add(&mut self, value: &str) {
+        // Detectors see output without its invisible characters.
+        let mut visible = Vec::new();
+        Sieve::new(true).sift(value.trim().as_bytes(), true, &mut visible, &mut Aside::default());
+        let parts = visible.len().div_ceil(LONGEST_VALUE).max(1);
+        for part in visible.chunks(visible.len().div_ceil(parts).max(1)) {
+            if self.limit.is_none_or(|limit| self.all.len() < limit) && is_distinctive(part) {
+                self.all.insert(String::from_utf8_lossy(part).into_owned());
+            }
+        }
+    }
+}
+
+fn is_lone_token(value: &str) -> bool {
+    value.len() >= 16 && value.bytes().all(shape::is_token_byte) && shape::is_generated(value.as_bytes())
+}
+
+/// Whether hiding this everywhere would leave ordinary text alone.
+fn is_distinctive(value: &[u8]) -> bool {
+    let is_one_word = shape::words(value).nth(1).is_none() && value.iter().all(u8::is_ascii_alphanumeric);
+    let shortest = match () {
+        () if shape::is_mixed(value) => 6,
+        () if is_one_word || !value.iter().any(|byte| byte.is_ascii_alphabetic() || *byte > 127) => 12,
+        () => 8,
+    };
+    value.len() >= shortest && !shape::is_placeholder(value) && !shape::is_path(value)
+}

@@ -1,0 +1,117 @@
+use super::*;
+use crate::output::detect::providers::FORMATS;
+use crate::output::known::hex;
+use crate::output::text::LONGEST_SECRET;
+
+const KNOWN: &str = "kn0wn/välue+9%";
+#[rustfmt::skip]
+const FRAGMENTS: &[&str] = &[
+    " ", " ", "\n", "\n", "\r\n", "\"", "'", "\\", "\\n", "=", ":", "@", "-", ".", "/", "%", "é", "😀", "\u{200d}", "\u{200b}",
+    "🏴\u{e0067}\u{e0062}", "\x1b", "\x1b[31m", "\x1b]0;", "\x07", "password", "PASSWORD=", "api_key: ", "--token ", "https://",
+    "me:", "Authorization: ", "Bearer ", "{a5}", "{a24}", "{b64}\n", "{h32}", "{l300}", "hunter2", "a@example.com", "10.1.2.3",
+    "4111 1111 1111 1111", "+14155550132", "-----BEGIN PRIVATE KEY-----\n", "-----END PRIVATE KEY-----", "eyJ{u20}.", "<<", ">>",
+    KNOWN, "kn0wn%2Fv", "plain words go here",
+];
+
+fn random_input(rng: &mut Rng) -> Vec<u8> {
+    let mut input = Vec::new();
+    for _ in 0..if rng.u8(..20) == 0 { 600 } else { 25 } {
+        let format = rng.choice(FORMATS).unwrap();
+        let template = match rng.u8(..20) {
+            0 => format!(" {}{}", format.keywords[0], format.sample),
+            1 => [STANDARD.encode(KNOWN), hex(KNOWN.as_bytes())][rng.usize(..2)].clone(),
+            _ => rng.choice(FRAGMENTS).unwrap().to_string(),
+        };
+        input.extend(generate(rng, &template).bytes());
+        if rng.u8(..15) == 0 {
+            input.pop();
+        }
+    }
+    input
+}
+
+#[test]
+fn any_split_gives_the_same_output() {
+    let rules = r"rules = [{ kind = 'a', regex = '<<.*>>' }, { kind = 'b', regex = '\w+@$' }, { kind = 'c', text = 'É😀', mode = 'block' }]";
+    let redactors = [
+        redactor("", &[KNOWN]),
+        redactor(&format!("secrets = 'mask'\n{EVERYTHING_PERSONAL}\n{rules}"), &[KNOWN]),
+    ];
+    let mut redactions = 0;
+    for seed in 0..300 {
+        let mut rng = Rng::with_seed(seed);
+        let input = random_input(&mut rng);
+        let (redactor, audience) =
+            (&redactors[rng.usize(..2)], [Audience::Model, Audience::Passthrough][rng.usize(..2)]);
+        let whole = filtered(redactor, audience, [&input[..]]);
+        redactions += whole.1.redactions.len();
+        for longest in [if input.len() < 1000 { 1 } else { 40 }, 9, 700] {
+            let mut rest = &input[..];
+            let pieces =
+                std::iter::from_fn(|| rest.split_off(..rng.usize(1..=longest).min(rest.len().max(1))));
+            let split = filtered(redactor, audience, pieces);
+            assert!(split == whole, "seed {seed}:\n{}\n{}", split.0.escape_ascii(), whole.0.escape_ascii());
+        }
+    }
+    assert!(redactions > 600, "the inputs exercise too little: {redactions}");
+}
+
+#[test]
+fn prompts_and_finished_lines_appear_at_once() {
+    let redactor = redactor("", &[KNOWN]);
+    let token_line = generate(&mut Rng::with_seed(9), "ghp_{a36}\n");
+    for audience in [Audience::Model, Audience::Passthrough] {
+        let prompts = [
+            "Password: ",
+            "Password:",
+            ">>> ",
+            "Continue? [y/N] ",
+            "$ ",
+            "Enter API token: ",
+            "Loading...",
+            "42%\r",
+            "Password for 'https://me@example.com': ",
+        ];
+        for (text, shown) in prompts.map(|prompt| (prompt, prompt)).into_iter().chain([
+            (token_line.as_str(), "[REDACTED:github-token]\n"),
+            ("it is kn0wn/v", "it is "),
+            ("DB_PASSWORD=hunt", "DB_PASSWORD="),
+            (
+                "-----BEGIN PRIVATE KEY-----\nno key follows.\n",
+                "-----BEGIN PRIVATE KEY-----\nno key follows.\n",
+            ),
+        ]) {
+            let mut out = Vec::new();
+            redactor.stream(audience).push(text.as_bytes(), &mut out);
+            assert_eq!(String::from_utf8_lossy(&out), shown);
+        }
+    }
+}
+
+#[test]
+fn what_is_held_back_is_bounded() {
+    let redactor = redactor("rules = [{ kind = 'a', regex = '<<.*>>' }]", &[KNOWN]);
+    for (start, endless) in [
+        ("eyJ", "a"),
+        ("<<", "<"),
+        ("x://a:", "b"),
+        ("ghp_", "\x1b[m"),
+        ("-----BEGIN PRIVATE KEY-----", "\n"),
+        ("\x1b[", "1"),
+    ] {
+        let input = start.to_owned() + &endless.repeat(3 * LONGEST_SECRET);
+        let mut out = Vec::new();
+        redactor.stream(Audience::Passthrough).push(input.as_bytes(), &mut out);
+        assert!(
+            input.as_bytes().starts_with(&out) && input.len() - out.len() <= LONGEST_SECRET + 16,
+            "{start}"
+        );
+    }
+}
+
+#[test]
+fn binary_data_passes_unharmed() {
+    let mut rng = Rng::with_seed(10);
+    let data: Vec<u8> = (0..300_000).map(|_| rng.u8(..)).collect();
+    assert!(filtered(&redactor("", &[KNOWN]), Audience::Passthrough, data.chunks(4099)).0 == data);
+}
