@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::catalogue::Catalogue;
 use super::detect::pattern::Walker;
 use super::detect::private_key::{self, Line};
+use super::index::Memo;
 use super::text::{Read, Seen, Text, Wait};
 
 pub(super) struct Found {
@@ -71,9 +72,10 @@ impl<'a> Scanner<'a> {
     }
 
     fn decide(&mut self, text: Text) -> Read<()> {
+        let mut memo = Memo::default();
         loop {
             self.follow_key(text)?;
-            self.cursor = self.catalogue.index.next_place(text.bytes, self.cursor);
+            self.cursor = self.catalogue.index.next_place(text.bytes, self.cursor, &mut memo);
             if self.cursor == text.bytes.len() {
                 return Ok(());
             }

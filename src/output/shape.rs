@@ -67,6 +67,15 @@ const PLACEHOLDER_PARTS: &[&str] = &[
     "dummy",
 ];
 
+/// For each letter, those that usually follow it in technical English: under half of all pairs.
+#[rustfmt::skip]
+const FOLLOWERS: [&str; 26] = [
+    "bcdfgiklmnprstuvwxy", "aceijlorsuy", "acehiklmorstuy", "adeilorstu", "abcdefgilmnopqrstuvwxy", "adefilorstuy",
+    "aeghilnorsu", "aeiortu", "abcdefglmnoprstvxz", "aeosu", "aeils", "acdeilopstuvy", "abdeilmopsuy",
+    "acdefgiklnopstuvy", "abcdfgiklmnoprstuvw", "aehiloprstuy", "u", "abcdefgiklmnoprstuvwy", "acdefghiklmopstuwy",
+    "acdefhilmnoprstuwy", "abcdefgilmnoprst", "aeio", "aehinors", "aceipt", "imnopst", "ei",
+];
+
 /// A byte of base64, base64url or a dotted token.
 pub(super) fn is_token_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.' | b'+' | b'/' | b'=' | b'~')
@@ -97,11 +106,12 @@ pub(super) fn words(name: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 fn is_pronounceable(word: &[u8]) -> bool {
-    let is_vowel = |letter: &u8| b"aeiouy".contains(&letter.to_ascii_lowercase());
-    let vowels = word.iter().filter(|letter| is_vowel(letter)).count();
-    word.len() >= 3
-        && vowels * 5 >= word.len()
-        && word.split(is_vowel).all(|consonants| consonants.len() <= 4)
+    let is_usual = |pair: &[u8]| {
+        let followers = FOLLOWERS.get(usize::from(pair[0].to_ascii_lowercase().wrapping_sub(b'a')));
+        followers.is_some_and(|followers| followers.as_bytes().contains(&pair[1].to_ascii_lowercase()))
+    };
+    // Words that are run together have odd pairs at their seams.
+    word.len() >= 3 && word.windows(2).filter(|pair| !is_usual(pair)).count() <= word.len() / 7
 }
 
 /// Whether this looks drawn at random, rather than made of words, numbers and abbreviations.
@@ -116,9 +126,10 @@ pub(super) fn is_generated(value: &[u8]) -> bool {
     let groups = || value.split(|byte| !byte.is_ascii_alphanumeric()).filter(|group| !group.is_empty());
     let changes = pieces.saturating_sub(groups().count());
     let variety = value.iter().fold(0u128, |seen, byte| seen | 1 << (byte & 127)).count_ones();
-    let is_choppy = changes >= 4 && changes * 4 >= total && pronounceable * 4 < total * 3;
+    let is_choppy = changes >= 4 && changes * 5 >= total && pronounceable * 4 < total * 3;
     let is_unreadable = pronounceable * 2 < total && groups().any(|group| group.len() >= 12);
-    total >= 12 && variety >= 7 && digits < total && (is_choppy || is_unreadable)
+    let is_hex = value.len() >= 16 && value.iter().all(u8::is_ascii_hexdigit);
+    total >= 12 && variety >= 6 && digits < total && (is_choppy || is_unreadable || is_hex)
 }
 
 /// Whether this stands for a secret: a variable, a template, a mask, an example or a default.

@@ -229,7 +229,8 @@ fn is_version_or_address(value: &[u8]) -> bool {
 
 /// A call, an index, a path through modules or fields, or a name made of words.
 fn is_expression(value: &[u8], style: Style) -> bool {
-    let value = &value[value.iter().take_while(|byte| b"&*!@:".contains(byte)).count()..];
+    let sigils = value.iter().take_while(|byte| b"&*!@:".contains(byte)).count();
+    let value = &value[sigils..];
     let is_name_byte = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.".contains(byte);
     let (name, rest) = value.split_at(value.iter().take_while(|byte| is_name_byte(byte)).count());
     if name.first().is_some_and(u8::is_ascii_digit)
@@ -251,6 +252,8 @@ fn is_expression(value: &[u8], style: Style) -> bool {
                     && !shape::is_mixed(name)
                     && (name.contains(&b'.') || !name.iter().any(u8::is_ascii_lowercase))
             }
+            // `*const`, `&mut`
+            _ if sigils > 0 && !shape::is_mixed(name) => true,
             _ => is_compound || !rest.is_empty() || is_numbered_name(name) || is_camel_case(name),
         },
         _ => false,

@@ -115,7 +115,8 @@ fn judge_line(line: &[u8]) -> Passed {
     }
     let mut runs = line.rsplit(|&byte| !is_base64(byte));
     let last = runs.find(|run| run.iter().any(u8::is_ascii_alphanumeric)).unwrap_or_default();
-    // One more for a diff's `+` or a checksum's `=`.
-    let is_whole_groups = last.len() >= 4 && last.len() % 4 <= usize::from(matches!(last[0], b'+' | b'='));
+    // Less a diff's `+` and a checksum's `=`.
+    let marks = last.iter().take(2).take_while(|byte| b"+=".contains(byte)).count();
+    let is_whole_groups = last.len() >= 4 && last.len() % 4 <= marks;
     if is_whole_groups || shape::is_generated(last) { Passed::Short } else { Passed::Other }
 }

@@ -38,6 +38,7 @@ pub(in crate::output) static FORMATS: &[Format] = &[
     format("aws-bedrock-key", &["ABSK", "bedrock-api-key-"], r"[[:alnum:]+/]{100,}={0,2}", "{b128}", "bedrock-api-key-generator"),
     format("aws-session-token", &["IQoJb3JpZ2lu", "FwoGZXIvYXdz", "FQoGZXIvYXdz"], r"[[:alnum:]+/%]{100,}={0,2}", "{b600}", "IQoJb3JpZ2luX2VjEXAMPLE"),
     format("google-api-key", &["AIza"], r"[\w-]{35}", "Sy{u33}", "AIzaSy-put-your-key-here"),
+    format("google-api-key", &["AQ.Ab8"], r"[\w-]{30,}", "RN6{u44}", "AQ.Ab8_is_the_newer_prefix"),
     format("google-oauth-token", &["ya29."], r"([a-z]\.)?[\w-]{30,}", "{u160}", "ya29.access_token_value"),
     format("google-oauth-token", &["1//0"], r"[\w-]{40,}", "{u99}", "1//0_division_by_zero_test").random(),
     format("google-oauth-secret", &["GOCSPX-"], r"[\w-]{28,}", "{u28}", "GOCSPX-client-secret-here"),

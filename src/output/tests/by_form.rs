@@ -1,5 +1,6 @@
 use super::*;
 use crate::output::detect::providers::FORMATS;
+use crate::output::shape::is_generated;
 
 #[test]
 fn every_format_is_found_in_ordinary_contexts() {
@@ -107,7 +108,7 @@ fn code_hashes_and_lock_files_stay_intact() {
         connect(user=user, password=password1, token=self.access_token_v2)
         const secret = process.env.JWT_SECRET_2024;
         pub password: Option<Utf8String>,
-        password: &'a str,
+        password: &'a str, pub pw_passwd: *const c_char,
         client_secret: OAuth2ClientSecret,
         private_key: Ed25519PrivateKey,
         let secret_key = x25519_dalek::StaticSecret::new(rng);
@@ -233,4 +234,22 @@ fn personal_data_is_found_only_when_asked_for() {
         4111 1111 1111 1112, 000-12-3456, DE89 3704 0044 0532 0130 01, 1A1zP1eP5QGefi2DMPTfTL5SLmv7DivfNb
         127.0.0.1 0.0.0.0 255.255.255.0 1.2.3.4.5 999.1.1.1 v1.2.3.4 face::add de:ad:be:ef:00:11",
     );
+}
+
+#[test]
+fn nearly_all_random_values_count_as_generated() {
+    let mut rng = Rng::with_seed(11);
+    for (template, most_missed) in [
+        ("{a16}", 60),
+        ("{u20}", 30),
+        ("{a24}", 10),
+        ("{l24}", 20),
+        ("{U20}", 40),
+        ("{a32}", 2),
+        ("{h32}", 0),
+        ("{b40}", 0),
+    ] {
+        let missed = (0..5000).filter(|_| !is_generated(generate(&mut rng, template).as_bytes())).count();
+        assert!(missed <= most_missed, "{template}: {missed} of 5000");
+    }
 }
