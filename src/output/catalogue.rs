@@ -7,7 +7,7 @@ use super::detect::formats::Format;
 use super::detect::pattern::{Pattern, Walker};
 use super::detect::personal::{self, Datum};
 use super::detect::{assignment, custom, http, private_key, providers};
-use super::index::Index;
+use super::index::{Fit, Index};
 use super::known::Needle;
 use super::text::{Read, Seen, Text};
 use crate::profile::output::{Mode, Output, Wanted};
@@ -34,6 +34,8 @@ enum Detector {
     Custom(custom::Rule),
     /// Reads on from a keyword.
     Keyword(&'static str, Look),
+    /// Reads an assignment to a name with this word in it.
+    Name(&'static str),
 }
 
 impl Entry {
@@ -44,6 +46,7 @@ impl Entry {
             Detector::Personal(datum, pattern) => datum.look(text.holding(at), at, pattern, walker),
             Detector::Custom(rule) => rule.look(text.holding(at), at, walker),
             Detector::Keyword(keyword, look) => look(text, at, keyword),
+            Detector::Name(word) => assignment::look(text, at, word),
         }
     }
 }
@@ -83,16 +86,16 @@ impl Catalogue {
         for value in known {
             self.add_value("known-secret", Class::Secret, mode, value);
         }
-        let mut add_keywords = |kind, keywords: &[&'static str], look: Look| {
-            for keyword in keywords {
-                self.add(secret(kind, Detector::Keyword(keyword, look)), [keyword]);
-            }
-        };
-        add_keywords("url-password", &["://"], http::url_password);
-        add_keywords("authorization", &["authorization"], http::authorization);
-        add_keywords("authorization", &["bearer "], http::bearer);
-        if settings.assignments {
-            add_keywords("secret-assignment", assignment::KEYWORDS, assignment::look);
+        let credentials: [(_, _, Look); _] = [
+            ("url-password", "://", http::url_password),
+            ("authorization", "authorization", http::authorization),
+            ("authorization", "bearer ", http::bearer),
+        ];
+        for (kind, keyword, look) in credentials {
+            self.add(secret(kind, Detector::Keyword(keyword, look)), [keyword]);
+        }
+        for word in assignment::KEYWORDS.iter().filter(|_| settings.assignments) {
+            self.add(secret("secret-assignment", Detector::Name(word)), [word]);
         }
     }
 
@@ -113,8 +116,14 @@ impl Catalogue {
     }
 
     fn add(&mut self, entry: Entry, starts: impl IntoIterator<Item = impl AsRef<[u8]>>) {
+        let fit = match &entry.detector {
+            Detector::Format(..) => Fit::Exact,
+            Detector::Value(needle) => needle.fit(),
+            Detector::Name(_) => Fit::WordEnd,
+            _ => Fit::AnyCase,
+        };
         for start in starts {
-            self.index.add(start.as_ref(), self.entries.len());
+            self.index.add(start.as_ref(), fit, self.entries.len());
         }
         self.entries.push(entry);
     }

@@ -75,14 +75,16 @@ impl<'a> Scanner<'a> {
         let mut memo = Memo::default();
         loop {
             self.follow_key(text)?;
-            self.cursor = self.catalogue.index.next_place(text.bytes, self.cursor, &mut memo);
-            if self.cursor == text.bytes.len() {
+            let place =
+                self.catalogue.index.next_place(text.bytes, self.cursor, &mut memo, &mut self.interested);
+            self.cursor = place.unwrap_or(text.bytes.len());
+            if place.is_none() {
                 return Ok(());
             }
             // All answers at a place count together or not at all, since it is asked again.
             self.ask(text, self.cursor)?;
             self.cursor += 1;
-            for (entry, seen) in self.answers.drain(..) {
+            while let Some((entry, seen)) = self.answers.pop() {
                 let span = match seen {
                     Seen::Nothing => continue,
                     Seen::NothingBefore(place) => {
@@ -116,10 +118,10 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    /// Collects the answers at one place. If any detector waits, holds what any of them may claim.
+    /// Asks the interested detectors. If any of them waits, holds what any of them may claim.
     fn ask(&mut self, text: Text, at: usize) -> Read<()> {
         self.answers.clear();
-        self.catalogue.index.interested(&text.bytes[at..], &mut self.interested);
+
         let mut hold = None;
         for &entry in &self.interested {
             let memory = &mut self.memories[entry];
@@ -147,6 +149,7 @@ impl<'a> Scanner<'a> {
     fn earliest_start(&mut self, text: Text, mut hold: usize) -> usize {
         let mut at = self.cursor + 1;
         while at < hold {
+            self.catalogue.index.interested(&text.bytes[at..], &mut self.interested);
             hold = hold.min(self.ask(text, at).map_or_else(|wait| wait.hold, |()| self.first_answer()));
             at += 1;
         }

@@ -8,8 +8,20 @@ use std::ops::Range;
 use crate::output::shape::{self, is_one_of};
 use crate::output::text::{LONGEST_SECRET, Read, Seen, Text};
 
-pub(in crate::output) const KEYWORDS: &[&str] =
-    &["pass", "pwd", "secret", "token", "key", "credential", "auth", "cookie"];
+pub(in crate::output) const KEYWORDS: &[&str] = &[
+    "password",
+    "passwd",
+    "passphrase",
+    "pass",
+    "pwd",
+    "secret",
+    "token",
+    "key",
+    "credential",
+    "credentials",
+    "auth",
+    "cookie",
+];
 
 const LONGEST_NAME_PART: usize = 48;
 const PASSWORDS: &[&str] = &["password", "passwd", "passphrase"];
@@ -87,7 +99,17 @@ pub(in crate::output) fn look(text: Text, at: usize, keyword: &str) -> Read<Seen
         return Ok(Seen::Nothing);
     }
     let is_name_byte = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
-    let end = text.run(at, LONGEST_NAME_PART, is_name_byte)?;
+    let keyword_end = at + keyword.len();
+    if text.is(keyword_end, |next| next.is_ascii_lowercase())? {
+        return Ok(Seen::Nothing);
+    }
+    let end = text.run(keyword_end, LONGEST_NAME_PART, is_name_byte)?;
+    // Most are words in a sentence or a path.
+    if !text
+        .is(end, |next| matches!(next, b'=' | b':' | b'>' | b' ' | b'\t' | b'"' | b'\'' | b'\\' | b']'))?
+    {
+        return Ok(Seen::Nothing);
+    }
     let mut start =
         at - text.before(at).iter().rev().take(LONGEST_NAME_PART).take_while(|&&b| is_name_byte(b)).count();
     let mut lead = start.checked_sub(1).map_or(b'\n', |before| text.bytes[before]);
@@ -109,9 +131,9 @@ pub(in crate::output) fn look(text: Text, at: usize, keyword: &str) -> Read<Seen
 /// The style of the assignment, and where its value or opening quote starts.
 fn separator(text: Text, name: &[u8], lead: u8, name_end: usize) -> Read<Option<(Style, usize)>> {
     let spaces = |from| text.run(from, 32, |byte| byte == b' ' || byte == b'\t');
-    let closed = text.run(name_end, 3, |byte| b"\\\"']".contains(&byte))?;
+    let closed = text.run(name_end, 3, |byte| matches!(byte, b'\\' | b'"' | b'\'' | b']'))?;
     let at = spaces(closed)?;
-    let end = text.run(at, 3, |byte| b":=>".contains(&byte))?;
+    let end = text.run(at, 3, |byte| matches!(byte, b':' | b'=' | b'>'))?;
     let after = spaces(end)?;
     let is_tight = at == name_end && after == end;
     let style = match &text.bytes[at..end] {

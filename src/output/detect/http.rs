@@ -24,7 +24,7 @@ const SCHEMES: &[&str] = &[
 ];
 
 fn is_in_url(byte: u8) -> bool {
-    byte > b' ' && !b"\"'`<>\\".contains(&byte)
+    byte > b' ' && !matches!(byte, b'"' | b'\'' | b'`' | b'<' | b'>' | b'\\')
 }
 
 /// The password in `scheme://user:password@host`, or a token that stands for the user.
@@ -34,7 +34,9 @@ pub(in crate::output) fn url_password(text: Text, at: usize, separator: &str) ->
     }
     let user = at + separator.len();
     let text = text.holding(user);
-    let user_end = text.run(user, LONGEST_USER, |byte| is_in_url(byte) && !b":/?#[,".contains(&byte))?;
+    let user_end = text.run(user, LONGEST_USER, |byte| {
+        is_in_url(byte) && !matches!(byte, b':' | b'/' | b'?' | b'#' | b'[' | b',')
+    })?;
     let name = text.bytes[user..user_end].split(|&byte| byte == b'@').next().unwrap_or_default();
     let is_token = name.len() >= 20 && !name.contains(&b'.') && shape::is_generated(name);
     if is_token && user + name.len() < user_end {

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 
-use crate::output::index::GRAM;
+use crate::output::index::{Fit, GRAM};
 use crate::output::text::{Read, Seen, Text};
 
 /// A shorter encoding would turn up by chance in hashes.
@@ -41,21 +41,38 @@ impl Needle {
         [Self::Spelled(value.to_owned()), Self::Hex(hex(value.as_bytes()))].into_iter().chain(aligned)
     }
 
-    /// Every way in which a match can begin.
-    pub(in crate::output) fn starts(&self) -> Vec<[u8; GRAM]> {
-        let (encoded, gaps): (_, &[u8]) = match self {
-            Self::Spelled(value) => return spelled_starts(value),
-            Self::Base64 { core, .. } => (core.as_bytes(), b"\n\r"),
-            Self::Hex(digits) => (digits.as_bytes(), b"\n\r :"),
-        };
-        let standard = [encoded[0], encoded[1], encoded[2]];
-        let for_urls = Some(standard.map(url_safe)).filter(|changed| *changed != standard);
-        let mut starts = Vec::with_capacity(8);
-        for [a, b, c] in [standard].into_iter().chain(for_urls) {
-            starts.extend([[a, b, c], [a, b'\n', b], [a, b'\r', b'\n']]);
-            starts.extend(gaps.iter().map(|&gap| [a, b, gap]));
+    /// Hex digits come in either case, in escapes too.
+    pub(in crate::output) fn fit(&self) -> Fit {
+        match self {
+            Self::Base64 { .. } => Fit::Exact,
+            Self::Spelled(value) if value.bytes().take(GRAM).all(|byte| byte.is_ascii_alphanumeric()) => {
+                Fit::Exact
+            }
+            _ => Fit::AnyCase,
         }
-        starts
+    }
+
+    /// Every way in which a match can begin.
+    pub(in crate::output) fn starts(&self) -> Vec<Vec<u8>> {
+        match self {
+            Self::Spelled(value) => spelled_starts(value),
+            Self::Hex(digits) => {
+                let (first, second) = (&digits.as_bytes()[..2], &digits.as_bytes()[2..4]);
+                let joined = [&b""[..], b" ", b":"].map(|joint| [first, joint, second].concat());
+                joined
+                    .into_iter()
+                    .chain([&b"\n"[..], b"\r", b"  ", b":\n"].map(|gap| [first, gap].concat()))
+                    .collect()
+            }
+            Self::Base64 { core, .. } => {
+                let standard = [0, 1, 2].map(|at| core.as_bytes()[at]);
+                let for_urls = Some(standard.map(url_safe)).filter(|changed| *changed != standard);
+                let wrapped = |[a, b, c]: [u8; GRAM]| {
+                    [[a, b, c], [a, b, b'\n'], [a, b, b'\r'], [a, b'\n', b], [a, b'\r', b'\n']]
+                };
+                [standard].into_iter().chain(for_urls).flat_map(wrapped).map(Vec::from).collect()
+            }
+        }
     }
 
     pub(in crate::output) fn look(&self, text: Text, at: usize) -> Read<Seen> {
@@ -167,16 +184,20 @@ fn escapes(character: char) -> Vec<String> {
         .collect()
 }
 
-fn spelled_starts(value: &str) -> Vec<[u8; GRAM]> {
+fn spelled_starts(value: &str) -> Vec<Vec<u8>> {
+    let unescapable = value.bytes().take(8).take_while(u8::is_ascii_alphanumeric);
+    if unescapable.clone().count() >= GRAM {
+        return vec![unescapable.collect()];
+    }
     let (mut starts, mut unfinished) = (Vec::new(), vec![String::new()]);
     for character in value.chars().take(GRAM) {
         let mut spellings = if character.is_ascii_alphanumeric() { Vec::new() } else { escapes(character) };
         spellings.push(character.into());
         for begun in std::mem::take(&mut unfinished) {
             for longer in spellings.iter().map(|spelling| begun.clone() + spelling) {
-                match longer.as_bytes().first_chunk() {
-                    Some(start) => starts.push(*start),
-                    None => unfinished.push(longer),
+                match longer.len() >= GRAM {
+                    true => starts.push(longer.into_bytes()),
+                    false => unfinished.push(longer),
                 }
             }
         }
