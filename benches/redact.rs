@@ -53,6 +53,8 @@ fn main() {
     for (name, ending) in [("build log", "\n"), ("build log as one line", " ")] {
         compare(scratch.path(), name, 256, ROUNDS, || log_line(&mut rng) + ending);
     }
+    let random = || (0..4096).map(|_| rng.u8(..)).collect::<Vec<u8>>();
+    compare(scratch.path(), "random bytes", 64, 1, random);
     for unit in HOSTILE {
         compare(scratch.path(), &format!("{unit:?}"), 8, 1, || unit.repeat(1024));
     }
@@ -69,13 +71,19 @@ fn redact(scratch: &Path) -> Command {
     command
 }
 
-fn compare(scratch: &Path, name: &str, size: usize, rounds: usize, mut next: impl FnMut() -> String) {
+fn compare<T: AsRef<[u8]>>(
+    scratch: &Path,
+    name: &str,
+    size: usize,
+    rounds: usize,
+    mut next: impl FnMut() -> T,
+) {
     let path = scratch.join("input");
     let (mut file, mut written) = (BufWriter::new(File::create(&path).unwrap()), 0);
     while written < size * MIB {
         let text = next();
-        file.write_all(text.as_bytes()).unwrap();
-        written += text.len();
+        file.write_all(text.as_ref()).unwrap();
+        written += text.as_ref().len();
     }
     file.into_inner().unwrap().sync_all().unwrap();
     let (mut plain, mut redacted): (Vec<_>, Vec<_>) = (0..rounds)
@@ -85,7 +93,8 @@ fn compare(scratch: &Path, name: &str, size: usize, rounds: usize, mut next: imp
     redacted.sort();
     let (plain, redacted) = (plain[rounds / 2], redacted[rounds / 2]);
     let (ratio, peak) = (redacted.div_duration_f64(plain), peak_mib(scratch, &path));
-    println!("{name:<34} {size:>5} {plain:>10.0?} {redacted:>10.0?} {ratio:>6.1} {peak:>9.1}");
+    let (plain, redacted) = (plain.as_millis(), redacted.as_millis());
+    println!("{name:<34} {size:>5} {plain:>7} ms {redacted:>7} ms {ratio:>6.1} {peak:>9.1}");
 }
 
 /// `cat INPUT | filter > /dev/null`

@@ -35,14 +35,19 @@ fn secret_variables_are_hidden_and_common_values_are_not() {
         ("DATABASE_URL", "postgres://app:pa%24%24w0rd-7@db/app"),
         ("BUILD_ID", &build),
         ("USE_AUTH", "true"),
+        ("ADMIN_PASSWORD", "swordfish"),
+        ("STORAGE_KEY", "settings"),
+        ("JWT_ISSUER", "the-company-api"),
         ("DB_PASSWORD", "localhost"),
         ("TOKEN_URL", "https://example.com/oauth/token"),
         ("GOOGLE_APPLICATION_CREDENTIALS", "/etc/app/account.json"),
     ]);
-    let ordinary = format!("{build} true localhost https://example.com/oauth/token /etc/app/account.json");
+    let ordinary = format!(
+        "{build} true settings the-company-api localhost https://example.com/oauth/token /etc/app/account.json"
+    );
     assert_eq!(
-        redacted(&mut command, &format!("a{token}b pa$$w0rd-7 {ordinary}")),
-        format!("a{KNOWN}b {KNOWN} {ordinary}")
+        redacted(&mut command, &format!("a{token}b pa$$w0rd-7 swordfish {ordinary}")),
+        format!("a{KNOWN}b {KNOWN} {KNOWN} {ordinary}")
     );
 }
 

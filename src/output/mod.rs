@@ -31,7 +31,7 @@ use crate::profile::{Profile, Site};
 use catalogue::Catalogue;
 use marker::Marker;
 use scanner::Scanner;
-use visible::{Aside, Sieve};
+use visible::{Aside, Invisible, Sieve};
 
 /// How often one kind of text was replaced in a command's output.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -112,13 +112,12 @@ impl Redactor {
     }
 
     pub(crate) fn stream(&self, audience: Audience) -> Stream<'_> {
-        let is_for_model = audience == Audience::Model;
-        Stream::new(self, Sieve::new(is_for_model && self.settings.remove_invisible), is_for_model)
+        Stream::new(self, self.sieve(audience), audience == Audience::Model)
     }
 
     /// A whole text as a model may see it. What would block it is redacted.
     pub(crate) fn redact(&self, text: &str) -> String {
-        let mut stream = Stream::new(self, Sieve::new(self.settings.remove_invisible), false);
+        let mut stream = Stream::new(self, self.sieve(Audience::Model), false);
         let mut out = Vec::with_capacity(text.len());
         stream.push(text.as_bytes(), &mut out);
         stream.finish(&mut out);
@@ -128,7 +127,7 @@ impl Redactor {
     /// Everything sensitive in `text`, in order. Hits of different classes may overlap.
     pub(crate) fn scan(&self, text: &[u8]) -> Vec<Hit> {
         let (mut visible, mut aside) = (Vec::new(), Aside::default());
-        Sieve::new(false).sift(text, true, &mut visible, &mut aside);
+        Sieve::new(Invisible::SetAside).sift(text, true, &mut visible, &mut aside);
         let catalogue = self.catalogue();
         let mut scanner = Scanner::new(catalogue);
         scanner.advance(text::Text::new(&visible, true));
@@ -146,6 +145,14 @@ impl Redactor {
         hits.sort_by_key(|hit| hit.span[0]);
         hits.iter_mut().for_each(|hit| hit.span = aside.original_span(hit.span));
         hits
+    }
+
+    fn sieve(&self, audience: Audience) -> Sieve {
+        Sieve::new(match audience {
+            Audience::Model if self.settings.remove_invisible => Invisible::Dropped,
+            Audience::Model => Invisible::SetAside,
+            Audience::Passthrough => Invisible::MostlySetAside,
+        })
     }
 
     fn catalogue(&self) -> &Catalogue {

@@ -1,70 +1,19 @@
 //! Tells values that look like secrets from words, names, paths and placeholders.
 
 /// Defaults and examples, which are all over ordinary text.
+#[rustfmt::skip]
 const COMMON: &[&str] = &[
-    "pass",
-    "passwd",
-    "password",
-    "passphrase",
-    "pwd",
-    "pw",
-    "secret",
-    "token",
-    "key",
-    "apikey",
-    "admin",
-    "root",
-    "user",
-    "username",
-    "guest",
-    "test",
-    "testing",
-    "foo",
-    "bar",
-    "baz",
-    "true",
-    "false",
-    "none",
-    "null",
-    "undefined",
-    "default",
-    "required",
-    "optional",
-    "enabled",
-    "disabled",
-    "string",
-    "localhost",
-    "development",
-    "production",
-    "staging",
-    "postgres",
-    "postgresql",
-    "mysql",
-    "mariadb",
-    "mongodb",
-    "redis",
-    "rabbitmq",
-    "minioadmin",
-    "x-oauth-basic",
-    "not-needed",
-    "unused",
+    "pass", "passwd", "password", "passphrase", "pwd", "pw", "secret", "token", "key", "apikey", "admin",
+    "root", "user", "username", "guest", "test", "testing", "foo", "bar", "baz", "true", "false", "none",
+    "null", "undefined", "default", "required", "optional", "enabled", "disabled", "string", "localhost",
+    "development", "production", "staging", "postgres", "postgresql", "mysql", "mariadb", "mongodb",
+    "redis", "rabbitmq", "minioadmin", "x-oauth-basic", "not-needed", "unused",
 ];
 
+#[rustfmt::skip]
 const PLACEHOLDER_PARTS: &[&str] = &[
-    "example",
-    "placeholder",
-    "changeme",
-    "change-me",
-    "change_me",
-    "replaceme",
-    "replace-me",
-    "replace_me",
-    "your-",
-    "your_",
-    "-here",
-    "_here",
-    "redacted",
-    "dummy",
+    "example", "placeholder", "changeme", "change-me", "change_me", "replaceme", "replace-me", "replace_me",
+    "your-", "your_", "-here", "_here", "redacted", "dummy",
 ];
 
 /// For each letter, those that usually follow it in technical English: under half of all pairs.
@@ -139,17 +88,22 @@ pub(super) fn is_placeholder(value: &[u8]) -> bool {
         [b'%', b'(' | b'{', ..] | [b'%', .., b'%'] | [b'%', _] | [b'{', b'{', ..] | [b'#', b'{', ..] => true,
         [b'$', name @ ..] => {
             let is_name = name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_:.".contains(byte));
-            is_name && !is_generated(name)
+            let has_both_cases =
+                name.iter().any(u8::is_ascii_lowercase) && name.iter().any(u8::is_ascii_uppercase);
+            is_name && !(has_both_cases && is_mixed(name) || is_generated(name))
         }
         _ => false,
     };
     let is_blanked = value.windows(4).any(|four| matches!(four, b"****" | b"xxxx" | b"XXXX"))
         || value.ends_with(b"...")
         || value.iter().all(|byte| Some(byte) == value.first());
+    let is_example = || {
+        !value.iter().any(u8::is_ascii_digit) && PLACEHOLDER_PARTS.iter().any(|part| contains(value, part))
+    };
     is_reference
         || contains(value, "${")
         || is_one_of(value, COMMON)
-        || (is_blanked || PLACEHOLDER_PARTS.iter().any(|part| contains(value, part))) && !is_generated(value)
+        || (is_blanked || is_example()) && !is_generated(value)
 }
 
 /// A file's path. Base64 may start with a slash too.

@@ -56,9 +56,17 @@ impl Aside {
     }
 }
 
+/// What becomes of invisible bytes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Invisible {
+    Dropped,
+    SetAside,
+    /// Only escapes and the usual zero-width characters are looked for, so binary data stays fast.
+    MostlySetAside,
+}
+
 pub(super) struct Sieve {
-    /// Whether invisible bytes are dropped rather than set aside.
-    drops: bool,
+    invisible: Invisible,
     /// An escape or a character whose end has not arrived.
     unfinished: Vec<u8>,
     /// The last character that was kept.
@@ -74,20 +82,28 @@ enum Unit {
 }
 
 impl Sieve {
-    pub(super) fn new(drops: bool) -> Self {
-        Self { drops, unfinished: Vec::new(), previous: '\n', flag_tags: Vec::new(), aside_in_a_row: 0 }
+    pub(super) fn new(invisible: Invisible) -> Self {
+        Self { invisible, unfinished: Vec::new(), previous: '\n', flag_tags: Vec::new(), aside_in_a_row: 0 }
     }
 
     pub(super) fn sift(&mut self, input: &[u8], is_last: bool, visible: &mut Vec<u8>, aside: &mut Aside) {
         let mut joined = std::mem::take(&mut self.unfinished);
         let mut rest = input;
+        let drops = self.invisible == Invisible::Dropped;
         if !joined.is_empty() {
             joined.extend_from_slice(input);
             rest = &joined;
         }
         loop {
             let plain;
-            (plain, rest) = rest.split_at(plain_length(rest));
+            (plain, rest) = rest.split_at(match self.invisible {
+                Invisible::MostlySetAside => {
+                    leading(rest, |b| (b != ESC) & (b != 0xc2) & (b != 0xe2) & (b != 0xef))
+                }
+                _ => leading(rest, |b| {
+                    (b.wrapping_sub(b' ') < 95) | (b == b'\n') | (b == b'\t') | (b == b'\r')
+                }),
+            });
             if let Some(&last) = plain.last() {
                 visible.extend_from_slice(plain);
                 (self.previous, self.aside_in_a_row) = (last.into(), 0);
@@ -101,7 +117,7 @@ impl Sieve {
             let bytes;
             (bytes, rest) = rest.split_at(length);
             (self.previous, self.aside_in_a_row) = match unit {
-                Unit::Invisible if self.drops => continue,
+                Unit::Invisible if drops => continue,
                 Unit::Invisible if self.aside_in_a_row < MOST_ASIDE_IN_A_ROW => {
                     aside.push(visible.len(), bytes);
                     self.aside_in_a_row += length;
@@ -111,14 +127,14 @@ impl Sieve {
                 Unit::Invisible | Unit::Invalid => ('\n', 0),
             };
             // Left alone, fragments around a dropped byte could join into an invisible character.
-            let is_replaced = self.drops && matches!(unit, Unit::Invalid);
+            let is_replaced = drops && matches!(unit, Unit::Invalid);
             visible.extend_from_slice(if is_replaced { "\u{fffd}".as_bytes() } else { bytes });
         }
     }
 
     fn next_unit(&mut self, text: Text) -> Read<(Unit, usize)> {
         if text.bytes[0] == ESC {
-            return Ok((Unit::Invisible, escape_length(text, self.drops)?));
+            return Ok((Unit::Invisible, escape_length(text, self.invisible == Invisible::Dropped)?));
         }
         let start = &text.bytes[..text.bytes.len().min(4)];
         let Some(character) = start.utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next())
@@ -181,10 +197,8 @@ fn is_always_invisible(character: char) -> bool {
             | '\u{1bca0}'..='\u{1bca3}' | '\u{1d173}'..='\u{1d17a}' | '\u{e0000}'..='\u{e0fff}')
 }
 
-/// The length of the leading printable ASCII and white space.
-fn plain_length(bytes: &[u8]) -> usize {
-    let is_plain =
-        |byte: u8| (byte.wrapping_sub(b' ') < 95) | (byte == b'\n') | (byte == b'\t') | (byte == b'\r');
+/// How many bytes at the start need no closer look.
+fn leading(bytes: &[u8], is_plain: impl Fn(u8) -> bool) -> usize {
     // With no early exit inside a block, the compiler tests a block at once.
     let blocks = bytes.as_chunks::<32>().0.iter();
     let whole = 32 * blocks.take_while(|block| block.iter().fold(true, |all, &b| all & is_plain(b))).count();

@@ -8,19 +8,10 @@ use std::ops::Range;
 use crate::output::shape::{self, is_one_of};
 use crate::output::text::{LONGEST_SECRET, Read, Seen, Text};
 
+#[rustfmt::skip]
 pub(in crate::output) const KEYWORDS: &[&str] = &[
-    "password",
-    "passwd",
-    "passphrase",
-    "pass",
-    "pwd",
-    "secret",
-    "token",
-    "key",
-    "credential",
-    "credentials",
-    "auth",
-    "cookie",
+    "password", "passwd", "passphrase", "pass", "pwd", "secret", "token", "key", "credential",
+    "credentials", "auth", "cookie",
 ];
 
 const LONGEST_NAME_PART: usize = 48;
@@ -30,43 +21,16 @@ const SHORT_PASSWORDS: &[&str] = &["pass", "pwd"];
 const TOKENS: &[&str] = &["secret", "token", "apikey", "secretkey", "accesskey", "privatekey"];
 const VAGUE: &[&str] = &["auth", "credential", "credentials", "cookie"];
 /// What makes a `key` a secret one.
+#[rustfmt::skip]
 const KEY_USES: &[&str] = &[
-    "api",
-    "access",
-    "secret",
-    "private",
-    "auth",
-    "signing",
-    "encryption",
-    "master",
-    "license",
-    "account",
-    "client",
-    "app",
-    "application",
-    "service",
-    "subscription",
-    "admin",
-    "role",
-    "hmac",
-    "jwt",
-    "consumer",
+    "api", "access", "secret", "private", "auth", "signing", "encryption", "master", "license", "account",
+    "client", "app", "application", "service", "subscription", "admin", "role", "hmac", "jwt", "consumer",
     "preshared",
 ];
 /// These may follow the secret word.
+#[rustfmt::skip]
 const SUFFIXES: &[&str] = &[
-    "value",
-    "base",
-    "data",
-    "b",
-    "hex",
-    "prod",
-    "production",
-    "staging",
-    "dev",
-    "test",
-    "live",
-    "old",
+    "value", "base", "data", "b", "hex", "prod", "production", "staging", "dev", "test", "live", "old",
     "new",
 ];
 /// Cursors and public halves, which the next command needs.
@@ -149,6 +113,11 @@ fn separator(text: Text, name: &[u8], lead: u8, name_end: usize) -> Read<Option<
         _ => return Ok(None),
     };
     Ok(Some((style, after)))
+}
+
+/// Whether the name says that this is a password or a token, and not something about one.
+pub(in crate::output) fn is_plainly_secret(name: &[u8]) -> bool {
+    matches!(classify(name, Style::Spaced), Some(Name::Password | Name::Token))
 }
 
 fn classify(name: &[u8], style: Style) -> Option<Name> {

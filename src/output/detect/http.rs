@@ -8,18 +8,9 @@ use crate::output::text::{LONGEST_SECRET, Read, Seen, Text};
 
 const LONGEST_USER: usize = 256;
 const LONGEST_PASSWORD: usize = 2048;
+#[rustfmt::skip]
 const SCHEMES: &[&str] = &[
-    "bearer",
-    "basic",
-    "token",
-    "apikey",
-    "api-key",
-    "key",
-    "bot",
-    "oauth",
-    "negotiate",
-    "ntlm",
-    "ssws",
+    "bearer", "basic", "token", "apikey", "api-key", "key", "bot", "oauth", "negotiate", "ntlm", "ssws",
     "splunk",
 ];
 

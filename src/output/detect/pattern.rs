@@ -27,10 +27,11 @@ pub(in crate::output) struct Walker(Option<Box<Walk>>);
 
 struct Walk {
     cache: Cache,
-    /// The states of the furthest walk without a match, from `trail_start` on. A later walk that
+    /// The states of the furthest walk after its last match, from `trail_start` on. A later walk that
     /// meets it jumps to its end, so trying `.*x` at every place stays linear.
     trail: VecDeque<LazyStateID>,
     trail_start: usize,
+    /// This walk's states since it last matched or joined the trail.
     steps: Vec<LazyStateID>,
 }
 
@@ -86,7 +87,10 @@ impl Walk {
             }
             // A match shows one byte late.
             if state.is_match() {
-                longest = Some(at);
+                (longest, has_joined) = (Some(at), false);
+                self.steps.clear();
+                at += 1;
+                continue;
             }
             let trail_end = self.trail_start + self.trail.len();
             let is_on_trail = self.trail.get(at.wrapping_sub(self.trail_start)) == Some(&state);
@@ -98,9 +102,7 @@ impl Walk {
                 at += 1;
             }
         }
-        if longest.is_none() {
-            self.remember(start, at, has_joined);
-        }
+        self.remember(start, at, has_joined);
         if state.is_dead() || at == start + LONGEST_SECRET {
             return Ok(longest);
         }
@@ -124,7 +126,7 @@ impl Walk {
         {
             self.trail.clear();
             self.trail.extend(&self.steps);
-            self.trail_start = start;
+            self.trail_start = end - self.steps.len();
         }
     }
 

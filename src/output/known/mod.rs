@@ -9,10 +9,10 @@ use std::collections::BTreeSet;
 pub(super) use files::read_whole;
 pub(super) use needle::{Needle, hex};
 
-use super::detect::http;
+use super::detect::{assignment, http};
 use super::shape;
 use super::text::{Seen, Text};
-use super::visible::{Aside, Sieve};
+use super::visible::{Aside, Invisible, Sieve};
 use crate::error::{Doing, Result};
 use crate::profile::output::{Mode, Output};
 use crate::profile::{Site, is_secret_name};
@@ -23,17 +23,9 @@ const LONGEST_VALUE: usize = 3072;
 const MOST_WORKSPACE_VALUES: usize = 512;
 
 /// Words in a variable's name that say that its value is no secret, however random.
+#[rustfmt::skip]
 const PUBLIC_WORDS: &[&str] = &[
-    "id",
-    "uuid",
-    "sha",
-    "hash",
-    "commit",
-    "digest",
-    "checksum",
-    "revision",
-    "version",
-    "public",
+    "id", "uuid", "sha", "hash", "commit", "digest", "checksum", "revision", "version", "public",
     "publishable",
 ];
 
@@ -73,21 +65,29 @@ struct Values {
 
 impl Values {
     fn add_variable(&mut self, name: &str, value: &str) {
-        let has_url = value.contains("://");
-        if has_url {
-            self.add_url_passwords(value);
+        self.add_url_passwords(value);
+        if !is_secret_name(name) {
+            return;
         }
-        if is_secret_name(name) {
+        let has_random_part =
+            || value.split(['/', '?', '&', '=', ':', '@']).any(|part| shape::is_generated(part.as_bytes()));
+        let last_word = name.rsplit(['_', '-', '.']).next().unwrap_or(name);
+        let is_secret = match () {
             // A webhook's address is a secret; the address of a login page is not.
-            if !has_url
-                || value
-                    .split(['/', '?', '&', '=', ':', '@'])
-                    .any(|part| shape::is_generated(part.as_bytes()))
-            {
-                self.add(value);
+            () if value.contains("://") => has_random_part(),
+            () if assignment::is_plainly_secret(name.as_bytes()) => true,
+            // `STORAGE_KEY=settings` and `JWT_ISSUER=the-company-api` are only about secrets.
+            () => {
+                value.len() >= 12
+                    && (shape::is_mixed(value.as_bytes())
+                        || has_random_part()
+                        || is_secret_name(&format!("A_{last_word}")))
             }
-            self.add_generated_words(value, |c| c == '\n' || c == ' ' || c == '"' || c == ',');
+        };
+        if is_secret {
+            self.add(value);
         }
+        self.add_generated_words(value, |c| matches!(c, '\n' | ' ' | '"' | ','));
     }
 
     fn add_url_passwords(&mut self, value: &str) {
@@ -134,11 +134,18 @@ impl Values {
     }
 
     fn add(&mut self, value: &str) {
-        // Detectors see output without its invisible characters.
-        let mut visible = Vec::new();
-        Sieve::new(true).sift(value.trim().as_bytes(), true, &mut visible, &mut Aside::default());
-        let parts = visible.len().div_ceil(LONGEST_VALUE).max(1);
-        for part in visible.chunks(visible.len().div_ceil(parts).max(1)) {
+        let (value, mut visible) = (value.trim().as_bytes(), Vec::new());
+        // Detectors may see output without its invisible characters.
+        Sieve::new(Invisible::Dropped).sift(value, true, &mut visible, &mut Aside::default());
+        self.add_in_parts(&visible);
+        if visible != value {
+            self.add_in_parts(value);
+        }
+    }
+
+    fn add_in_parts(&mut self, value: &[u8]) {
+        let parts = value.len().div_ceil(LONGEST_VALUE).max(1);
+        for part in value.chunks(value.len().div_ceil(parts).max(1)) {
             if self.limit.is_none_or(|limit| self.all.len() < limit) && is_distinctive(part) {
                 self.all.insert(String::from_utf8_lossy(part).into_owned());
             }
@@ -147,15 +154,16 @@ impl Values {
 }
 
 fn is_lone_token(value: &str) -> bool {
-    value.len() >= 16 && value.bytes().all(shape::is_token_byte) && shape::is_generated(value.as_bytes())
+    value.len() >= 16
+        && value.bytes().all(|byte| byte.is_ascii_graphic() && !b"\":,@".contains(&byte))
+        && shape::is_generated(value.as_bytes())
 }
 
 /// Whether hiding this everywhere would leave ordinary text alone.
 fn is_distinctive(value: &[u8]) -> bool {
-    let is_one_word = shape::words(value).nth(1).is_none() && value.iter().all(u8::is_ascii_alphanumeric);
     let shortest = match () {
         () if shape::is_mixed(value) => 6,
-        () if is_one_word || !value.iter().any(|byte| byte.is_ascii_alphabetic() || *byte > 127) => 12,
+        () if value.iter().all(u8::is_ascii_digit) => 10,
         () => 8,
     };
     value.len() >= shortest && !shape::is_placeholder(value) && !shape::is_path(value)

@@ -32,7 +32,7 @@ fn random_input(rng: &mut Rng) -> Vec<u8> {
 
 #[test]
 fn any_split_gives_the_same_output() {
-    let rules = r"rules = [{ kind = 'a', regex = '<<.*>>' }, { kind = 'b', regex = '\w+@$' }, { kind = 'c', text = 'É😀', mode = 'block' }]";
+    let rules = r"rules = [{ kind = 'a', regex = '<<.*>>|=|=.*@' }, { kind = 'b', regex = '\w+@$' }, { kind = 'c', text = 'É😀', mode = 'block' }]";
     let redactors = [
         redactor("", &[KNOWN]),
         redactor(&format!("secrets = 'mask'\n{EVERYTHING_PERSONAL}\n{rules}"), &[KNOWN]),
