@@ -1,14 +1,40 @@
 //! Walks the tree and says what the command would do.
+//!
+//! This is abstract interpretation. `shell/` plays bash over values that may be partly unknown,
+//! `programs/` says what each tool does with its arguments, and `languages/` reads inline code.
+
+mod acts;
+mod effect;
+mod files;
+mod languages;
+mod options;
+pub(crate) mod paths;
+mod programs;
+mod secrets;
+mod shell;
+mod value;
+mod walker;
+
+pub(crate) use effect::{Act, Circumstances, Effect, Harm, Place};
+pub(crate) use value::{Form, Secret, Source, has_hole, is_hole};
+use walker::Walker;
 
 use crate::profile::Site;
 use crate::syntax::Script;
 
-/// Something that a command does.
-pub(crate) enum Effect {
-    Opaque([usize; 2]),
+/// `arguments` are `$0`, `$1` and so on.
+pub(crate) fn effects(script: &Script, site: &Site, arguments: &[String]) -> Vec<Effect> {
+    let mut walker = Walker::new(site);
+    walker.set_arguments(&texts(arguments));
+    walker.script(script);
+    walker.finish()
 }
 
-/// `arguments` are `$0`, `$1` and so on.
-pub(crate) fn effects(script: &Script, _site: &Site, _arguments: &[String]) -> Vec<Effect> {
-    vec![Effect::Opaque([0, script.length])]
+/// Whether a program's arguments fit a pattern of the kind that `programs/table.rs` describes.
+pub(crate) fn arguments_match(pattern: &str, arguments: &[String]) -> bool {
+    programs::Line::new(&texts(arguments)).matches(pattern)
+}
+
+fn texts(words: &[String]) -> Vec<value::Text> {
+    words.iter().map(|word| word.as_str().into()).collect()
 }

@@ -1,6 +1,11 @@
 //! Effects and a profile to a verdict.
 
+pub(crate) mod catalogue;
+mod custom;
+mod data_flow;
+mod places;
 mod rule_set;
+mod sensitive_files;
 mod verdict;
 
 pub(crate) use rule_set::RuleSet;

@@ -1,22 +1,206 @@
 //! The catalogue's rules, as one profile adjusts them.
 
-use super::{Decision, Finding, Verdict};
-use crate::analysis::Effect;
-use crate::error::Result;
-use crate::profile::{Profile, Site};
+use std::collections::BTreeMap;
+
+use super::catalogue::{self, Rule, files, input};
+use super::places::Places;
+use super::{Decision, Finding, Verdict, custom, data_flow};
+use crate::analysis::{Act, Effect, Harm, is_hole};
+use crate::error::{Error, Result};
+use crate::profile::rules::{CustomRule, Mode, Rules};
+use crate::profile::{Profile, Site, nearest};
+use crate::syntax::{MAX_DEPTH, MAX_PIECES, Problem};
+
+/// More would bury the first, which is the one to act on.
+const MAX_FINDINGS: usize = 20;
+const MAX_QUOTED_CHARACTERS: usize = 80;
 
 #[derive(Debug)]
-pub(crate) struct RuleSet;
+pub(crate) struct RuleSet {
+    settings: Rules,
+}
+
+/// A rule that an effect meets.
+pub(super) struct Hit {
+    pub(super) rule: &'static Rule,
+    /// Goes in place of the `{}` in the rule's message.
+    pub(super) subject: String,
+    /// The tree that the profile would have to make writable.
+    pub(super) missing_grant: Option<String>,
+}
+
+impl Rule {
+    pub(super) fn on(&'static self, subject: impl Into<String>) -> Hit {
+        Hit { rule: self, subject: subject.into(), missing_grant: None }
+    }
+}
 
 impl RuleSet {
-    pub(crate) fn new(_profile: &Profile, _site: &Site) -> Result<Self> {
-        Ok(Self)
+    pub(crate) fn new(profile: &Profile, site: &Site) -> Result<Self> {
+        let settings = profile.settings.rules.clone();
+        (check_decisions(&settings.decisions, &settings.custom)
+            .and_then(|()| custom::check(&settings, site)))
+        .map_err(|mistake| Error::new(format!("{}: {mistake}", profile.name)))?;
+        Ok(Self { settings })
     }
 
-    pub(crate) fn judge(&self, effects: &[Effect], _site: &Site) -> Verdict {
-        let refusal = |Effect::Opaque(span): &Effect| {
-            Finding::new("opaque", Decision::Review, "cannot be read", "", *span)
-        };
-        Verdict::of(effects.iter().map(refusal).collect())
+    pub(crate) fn decision(&self, rule: &Rule) -> Decision {
+        let chosen = |name| self.settings.decisions.get(name).copied();
+        chosen(rule.id).or_else(|| chosen(rule.category)).unwrap_or(rule.decision)
     }
+
+    /// The operator's own rules, each with the decision that holds for it.
+    pub(crate) fn custom_rules(&self) -> impl Iterator<Item = (&CustomRule, Decision)> {
+        let decision =
+            |rule: &CustomRule| self.settings.decisions.get(&rule.id).copied().unwrap_or(rule.decision);
+        self.settings.custom.iter().map(move |rule| (rule, decision(rule)))
+    }
+
+    pub(crate) fn judge(&self, effects: &[Effect], site: &Site) -> Verdict {
+        let places = Places::new(site);
+        let mut findings = Vec::new();
+        for effect in effects {
+            if let Act::Run(words) = &effect.act {
+                for (rule, decision) in self.custom_rules().filter(|(rule, _)| custom::fires(rule, words)) {
+                    add(
+                        &mut findings,
+                        Finding::new(&rule.id, decision, &rule.message, &rule.hint, effect.span),
+                    );
+                }
+            }
+            if let Some(finding) = self.hit(effect, &places).and_then(|hit| self.finding(hit, effect)) {
+                add(&mut findings, finding);
+            }
+        }
+        Verdict::of(findings)
+    }
+
+    fn hit(&self, effect: &Effect, places: &Places) -> Option<Hit> {
+        let circumstances = effect.circumstances;
+        match &effect.act {
+            Act::Unreadable(problem) => Some(unreadable(*problem)),
+            Act::Run(words) => {
+                let is_checked = self.settings.mode == Mode::AllowList
+                    && !circumstances.is_remote
+                    && !circumstances.is_guess;
+                (is_checked && !custom::is_listed(&self.settings.programs, &words[0]))
+                    .then(|| input::UNLISTED_PROGRAM.on(shortened(&words[0])))
+            }
+            Act::Write(place) => places.write(place, circumstances),
+            Act::Delete { place, is_recursive } => places.delete(place, *is_recursive, circumstances),
+            Act::Restrict { place, is_recursive } => places.restrict(place, *is_recursive, circumstances),
+            Act::Print(secret) => data_flow::print(secret, places),
+            Act::Send { secret, host, is_credential } => {
+                data_flow::send(secret, host, *is_credential, places)
+            }
+            Act::Harm { repository: Some(place), .. } if places.is_scratch(&place.path) => None,
+            Act::Harm { harm, what, .. } => Some(catalogue::rule_for(*harm).on(shortened(what))),
+        }
+    }
+
+    fn finding(&self, hit: Hit, effect: &Effect) -> Option<Finding> {
+        let (mut rule, circumstances) = (hit.rule, effect.circumstances);
+        let (mut decision, mut message) = (self.decision(rule), rule.message.replacen("{}", &hit.subject, 1));
+        if circumstances.assumes_empty {
+            rule = &files::EMPTY_VARIABLE;
+            message = rule.message.replacen("{}", &message, 1);
+            decision = if decision == Decision::Allow { decision } else { self.decision(rule) };
+        }
+        if circumstances.is_guess {
+            message = format!("if this program runs its arguments: {message}");
+            decision = decision.min(Decision::Review);
+        }
+        if circumstances.is_remote {
+            message = format!("on the other machine or in the container: {message}");
+        }
+        let mut finding = Finding::new(rule.id, decision, message, rule.hint, effect.span);
+        if !circumstances.is_remote && !circumstances.assumes_empty && !circumstances.is_guess {
+            finding.approvable &= hit.missing_grant.is_none() && !needs_privilege(&effect.act);
+            if let Some(tree) = hit.missing_grant.filter(|_| decision == Decision::Review) {
+                finding.hint +=
+                    &format!(" The sandbox allows it only with [files] write = [{tree:?}] in the profile.");
+            }
+        }
+        (decision != Decision::Allow).then_some(finding)
+    }
+}
+
+fn add(findings: &mut Vec<Finding>, new: Finding) {
+    let same = findings.iter().position(|old| old.rule == new.rule && old.span == new.span);
+    // What is dropped must never be stricter than what is kept.
+    let strictness = |finding: &Finding| (finding.decision, !finding.approvable);
+    let mildest = || (0..findings.len()).min_by_key(|&index| strictness(&findings[index]));
+    match same.or_else(|| mildest().filter(|_| findings.len() == MAX_FINDINGS)) {
+        _ if new.decision == Decision::Allow => {}
+        Some(index) if strictness(&new) > strictness(&findings[index]) => findings[index] = new,
+        Some(_) => {}
+        None => findings.push(new),
+    }
+}
+
+/// The sandbox drops all capabilities and forbids gaining any.
+fn needs_privilege(act: &Act) -> bool {
+    use Harm::*;
+    matches!(
+        act,
+        Act::Harm {
+            harm: Escalate | ChangeAccount | ChangeKernel | ChangeNetwork | ChangeStorage | PowerOff,
+            ..
+        }
+    )
+}
+
+fn unreadable(problem: Problem) -> Hit {
+    match problem {
+        Problem::Empty => input::EMPTY_COMMAND.on(""),
+        Problem::Nul => input::NUL_BYTE.on(""),
+        Problem::NotUtf8 => input::INVALID_UTF8.on(""),
+        Problem::ByteOrderMark => {
+            input::SYNTAX_ERROR.on("it starts with a byte order mark (BOM); save it without one")
+        }
+        Problem::CarriageReturns => {
+            input::SYNTAX_ERROR.on("its lines end in CRLF; save it with LF line ends")
+        }
+        Problem::Syntax(what) => input::SYNTAX_ERROR.on(what),
+        Problem::TooLong => input::COMMAND_TOO_LONG.on(""),
+        Problem::TooDeep => {
+            input::TOO_COMPLEX.on(format!("the limit on nesting depth ({MAX_DEPTH} levels in one text)"))
+        }
+        Problem::TooManyPieces => {
+            input::TOO_COMPLEX.on(format!("the limit of {MAX_PIECES} words and expansions"))
+        }
+        Problem::TooMuchWork => input::TOO_COMPLEX.on("the budget for parsing and expanding it"),
+    }
+}
+
+/// For a message: unknown parts become an ellipsis, and a long text keeps its start.
+pub(super) fn shortened(text: &str) -> String {
+    let mut shown: String = text.chars().take(MAX_QUOTED_CHARACTERS).collect();
+    if shown.len() < text.len() {
+        shown.push('…');
+    }
+    shown.replace(is_hole, "…")
+}
+
+fn check_decisions(
+    decisions: &BTreeMap<String, Decision>,
+    custom: &[CustomRule],
+) -> std::result::Result<(), String> {
+    for (name, decision) in decisions {
+        let mut rules = catalogue::rules().filter(|rule| rule.id == name || rule.category == name).peekable();
+        if rules.peek().is_none() && !custom.iter().any(|rule| rule.id == *name) {
+            let known = catalogue::rules().flat_map(|rule| [rule.id, rule.category]);
+            let advice =
+                nearest(name, known).map(|near| format!("did you mean `{near}`? ")).unwrap_or_default();
+            return Err(format!(
+                "[rules.decisions] has `{name}`, which is no rule or category; {advice}`wardsh rules` lists them"
+            ));
+        }
+        if *decision != Decision::Block && rules.any(|rule| rule.category == input::INPUT) {
+            return Err(format!(
+                "[rules.decisions] cannot lower `{name}`: a command that was not read must not run"
+            ));
+        }
+    }
+    Ok(())
 }

@@ -1,5 +1,7 @@
 //! The `[rules]` section: how commands are judged.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 /// What happens to a command, from mildest to strictest.
@@ -16,7 +18,41 @@ pub enum Decision {
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Rules {}
+pub(crate) struct Rules {
+    pub(crate) mode: Mode,
+    /// In allow-list mode, the programs that may run: names, paths or `*` patterns.
+    pub(crate) programs: Vec<String>,
+    /// By a rule's id or a category's name. The id wins.
+    pub(crate) decisions: BTreeMap<String, Decision>,
+    pub(crate) custom: Vec<CustomRule>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Mode {
+    /// Any program may run, unless a rule finds harm.
+    #[default]
+    Open,
+    AllowList,
+}
+
+/// An operator's own rule, on a program's arguments as the program would get them.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct CustomRule {
+    pub(crate) id: String,
+    /// A program's name, then a pattern of operands and options.
+    pub(crate) command: String,
+    pub(crate) decision: Decision,
+    pub(crate) message: String,
+    #[serde(default)]
+    pub(crate) hint: String,
+    /// Commands that the rule must fire on, checked when the profile loads.
+    pub(crate) refuses: Vec<String>,
+    /// Commands that it must not fire on.
+    #[serde(default)]
+    pub(crate) allows: Vec<String>,
+}
 
 impl std::fmt::Display for Decision {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {

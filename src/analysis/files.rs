@@ -1,0 +1,259 @@
+//! Reading, writing and deleting, and what the command has put in files so far.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::effect::{Act, Place};
+use super::paths::{self, basename, below, dirname, is_bare_glob, is_within};
+use super::secrets::is_secret_file;
+use super::value::{CONTENTS, Form, Source, Taint, Text, UNKNOWN, UNSET, Value};
+use super::walker::Walker;
+use crate::syntax::Node;
+
+/// Judging one path takes as long as copying it this many times.
+const WORK_PER_PATH_BYTE: usize = 32;
+/// The kernel's own limit.
+const MAX_PATH_BYTES: usize = 4096;
+
+#[derive(Default)]
+pub(super) struct Files {
+    contents: BTreeMap<String, Value>,
+    links: BTreeMap<String, String>,
+    /// The source of each copy, so that a renamed program is still known.
+    originals: BTreeMap<String, String>,
+    /// The commands behind `>(...)`.
+    consumers: BTreeMap<String, Rc<Node>>,
+}
+
+/// The host, if bash would open this path as a connection.
+fn connection(path: &str) -> Option<&str> {
+    let address = path.strip_prefix("/dev/tcp/").or_else(|| path.strip_prefix("/dev/udp/"))?;
+    address.split('/').next()
+}
+
+impl Walker<'_> {
+    /// Where `path` leads from each directory that the command may be in.
+    pub(super) fn places(&mut self, path: &Text) -> Vec<Place> {
+        self.resolved(path, true)
+    }
+
+    fn resolved(&mut self, path: &Text, follows_last_link: bool) -> Vec<Place> {
+        let directories = Rc::clone(&self.state.directory);
+        let mut places = Vec::new();
+        for directory in directories.iter().filter(|_| !path.is_empty()) {
+            if !self
+                .charge(path.len() + WORK_PER_PATH_BYTE * (directory.len() + path.len()).min(MAX_PATH_BYTES))
+            {
+                break;
+            }
+            let mut resolved = paths::resolve(directory, path);
+            while resolved.len() > MAX_PATH_BYTES {
+                resolved.pop();
+            }
+            let is_glob = path.is_glob() || directory.is_glob();
+            let place = Place { path: self.through_links(resolved, follows_last_link), is_glob };
+            if !places.contains(&place) {
+                places.push(place);
+            }
+        }
+        places
+    }
+
+    fn through_links(&self, path: String, follows_last_link: bool) -> String {
+        if self.files.links.is_empty() {
+            return path;
+        }
+        let ends = path.match_indices('/').map(|(at, _)| at).chain(follows_last_link.then_some(path.len()));
+        let mut targets = ends.filter_map(|end| Some((self.files.links.get(&path[..end])?, end)));
+        match targets.next() {
+            Some((target, end)) => paths::resolve("/", &format!("{target}{}", &path[end..])),
+            None => path.clone(),
+        }
+    }
+
+    pub(super) fn read(&mut self, path: &Text) -> Value {
+        if matches!(path.as_str(), "-" | "/dev/stdin" | "/dev/fd/0" | "/proc/self/fd/0") {
+            return self.read_stdin();
+        }
+        let places = self.places(path);
+        Value::one_of(places.iter().flat_map(|place| self.content(place).to_vec()))
+    }
+
+    /// Like [`Self::read`], for a program that goes into folders.
+    pub(super) fn read_tree(&mut self, path: &Text) -> Taint {
+        let mut taint = self.read(path).taint();
+        for place in self.places(path) {
+            let is_all = place.is_glob && is_bare_glob(basename(&place.path));
+            let tree = if is_all { dirname(&place.path) } else { &place.path };
+            if is_within(&self.home, tree) || tree == "/etc" || below(tree, &self.home) == Some(".config") {
+                taint.add(&Taint::secret(Source::File, tree).in_form(Form::Derived));
+            } else if is_within(&self.workspace, tree) || below(tree, &self.workspace) == Some(".git") {
+                taint.add(&Taint::secret(Source::Workspace, tree).in_form(Form::Derived));
+            }
+            self.charge(self.files.contents.len() * 16);
+            for (_, content) in self.files.contents.iter().filter(|(file, _)| is_within(file, tree)) {
+                taint.add(&Taint { marks: 0, ..content.taint() }.in_form(Form::Derived));
+            }
+        }
+        taint
+    }
+
+    fn content(&mut self, place: &Place) -> Value {
+        let path = place.path.as_str();
+        if let Some(written) = self.written(place) {
+            return written;
+        }
+        let is_in_workspace = is_within(path, &self.workspace);
+        let mut taint = match path {
+            "/dev/null" => return Value::default(),
+            _ if connection(path).is_some() => return Text::unknown(Taint::marked(Taint::SOCKET)).into(),
+            _ if path.starts_with("/dev/fd/") => return self.read_descriptor(basename(path)),
+            _ if path.starts_with("/proc/") && path.ends_with("/environ") => {
+                Taint::secret(Source::Environment, path)
+            }
+            _ if is_secret_file(path, place.is_glob, is_in_workspace) => Taint::secret(Source::File, path),
+            _ => Taint::default(),
+        };
+        if let Some(folder) = self.files.contents.get(dirname(path)) {
+            taint.add(&Taint { marks: 0, ..folder.taint() });
+        }
+        Text::new(CONTENTS, taint).into()
+    }
+
+    /// What this command has put at `place`.
+    pub(super) fn written(&mut self, place: &Place) -> Option<Value> {
+        let contents = &self.files.contents;
+        let (mut found, mut work) = (contents.get(&place.path).cloned(), 0);
+        if place.is_glob {
+            work = contents.len() * WORK_PER_PATH_BYTE * place.path.len();
+            for (_, content) in contents.iter().filter(|(file, _)| paths::glob_matches(&place.path, file)) {
+                found.get_or_insert_with(|| CONTENTS.into()).add_all(content);
+                work += content.weight();
+            }
+        }
+        found.filter(|content| self.charge(work + content.weight()))
+    }
+
+    /// Changes a file in a way that is not followed.
+    pub(super) fn touch(&mut self, path: &Text) {
+        self.and_if_empty(path, |walker, path| {
+            walker.places(path).into_iter().for_each(|place| walker.emit(Act::Write(place)));
+        });
+    }
+
+    pub(super) fn write(&mut self, path: &Text, content: &Value) {
+        self.touch(path);
+        self.store(path, content, false);
+    }
+
+    /// Puts `content` in a file that is already open.
+    pub(super) fn store(&mut self, path: &Text, content: &Value, appends: bool) {
+        for place in self.places(path) {
+            if let Some(host) = connection(&place.path) {
+                self.send(&Taint::of(content.iter().chain([path])), host);
+            } else if let Some(consumer) = self.files.consumers.get(&place.path).cloned() {
+                self.with_stdin(content.clone(), |walker| walker.subshell(|walker| walker.node(&consumer)));
+            } else if matches!(&*place.path, "/dev/stdout" | "/dev/fd/1") {
+                self.print(content.clone());
+            } else if matches!(&*place.path, "/dev/stderr" | "/dev/fd/2" | "/dev/tty") {
+                self.on_terminal(|walker| walker.print(content.clone()));
+            } else if place.path != "/dev/null" {
+                self.remember(place, content, appends);
+            }
+        }
+    }
+
+    fn remember(&mut self, place: Place, content: &Value, appends: bool) {
+        let old = self.files.contents.remove(&place.path);
+        let mut new = content.clone();
+        if appends {
+            new = old.unwrap_or_else(|| self.content(&place));
+            self.charge(
+                content.weight() * new.len()
+                    + if content.len() > 1 { new.weight() * content.len() } else { 0 },
+            );
+            new.append(content);
+        } else if let Some(old) = old.filter(|_| self.flow.is_conditional()) {
+            self.charge(old.weight());
+            new.add_all(&old);
+        }
+        if self.charge(content.weight()) {
+            self.files.contents.insert(place.path, new);
+        }
+    }
+
+    pub(super) fn on_terminal(&mut self, walk: impl FnOnce(&mut Self)) {
+        let was_capturing = std::mem::replace(&mut self.is_capturing, false);
+        walk(self);
+        self.is_capturing = was_capturing;
+    }
+
+    pub(super) fn delete(&mut self, path: &Text, is_recursive: bool) {
+        self.and_if_empty(path, |walker, path| {
+            for place in walker.resolved(path, path.ends_with('/') || path.ends_with("/.")) {
+                walker.emit(Act::Delete { place, is_recursive });
+            }
+        });
+    }
+
+    pub(super) fn restrict(&mut self, path: &Text, is_recursive: bool) {
+        self.and_if_empty(path, |walker, path| {
+            for place in walker.places(path) {
+                walker.emit(Act::Restrict { place, is_recursive });
+            }
+        });
+    }
+
+    /// `"$DIR"/*` and `./$NAME` reach much further when the variable is empty.
+    fn and_if_empty(&mut self, path: &Text, act: impl Fn(&mut Self, &Text)) {
+        act(self, path);
+        if path.contains(UNSET) || path.ends_with(UNKNOWN) {
+            let emptied = path.with(path.trim_end_matches(UNKNOWN).replace(UNSET, ""));
+            self.supposing(|it| it.assumes_empty = true, |walker| act(walker, &emptied));
+        }
+    }
+
+    pub(super) fn copy(&mut self, source: &Text, target: &Text, is_recursive: bool) {
+        let mut content = self.read(source);
+        if is_recursive {
+            content.append(&Text::new("", self.read_tree(source)).into());
+        }
+        self.write(target, &content);
+        for place in self.places(target) {
+            self.files.originals.insert(place.path, basename(source).to_owned());
+        }
+    }
+
+    pub(super) fn link(&mut self, target: &Text, link: &Text) {
+        for place in self.resolved(link, false) {
+            let leads_to = self.through_links(paths::resolve(dirname(&place.path), target), true);
+            if self.charge(leads_to.len()) && leads_to.len() <= MAX_PATH_BYTES {
+                self.files.links.insert(place.path.clone(), leads_to);
+            }
+            self.emit(Act::Write(place));
+        }
+    }
+
+    /// The name that the file at `place` had before this command copied it.
+    pub(super) fn original_name<'p>(&'p self, place: &'p Place) -> &'p str {
+        self.files.originals.get(&place.path).map_or(basename(&place.path), String::as_str)
+    }
+
+    /// A path for `<(...)`.
+    pub(super) fn pipe_from(&mut self, content: Value) -> Text {
+        let path = self.pipe_path();
+        self.files.contents.insert(path.text.clone(), content);
+        path
+    }
+
+    /// A path for `>(...)`.
+    pub(super) fn pipe_to(&mut self, consumer: &Rc<Node>) -> Text {
+        let path = self.pipe_path();
+        self.files.consumers.insert(path.text.clone(), Rc::clone(consumer));
+        path
+    }
+
+    fn pipe_path(&mut self) -> Text {
+        format!("/dev/fd/{}", 62 + self.fresh_number()).as_str().into()
+    }
+}

@@ -1,0 +1,310 @@
+//! Works out the values of expressions, and hands each call to `calls`.
+
+use std::collections::BTreeMap;
+
+use super::Language;
+use super::calls::Traits;
+use super::tokens::Token;
+use crate::analysis::value::{NAME, Source, Taint, Text};
+use crate::analysis::walker::Walker;
+
+/// Brackets nested deeper than this are read as if they were not there.
+const MAX_DEPTH: usize = 12;
+
+/// A string or a path is a list of one. What cannot be worked out is some [`NAME`], which is
+/// harmless wherever it goes, since most scripts compute their paths.
+#[derive(Clone, Default)]
+pub(super) struct Item {
+    pub(super) parts: Vec<Text>,
+    pub(super) is_list: bool,
+    /// The dotted names that lead to it, such as `os.path`.
+    pub(super) origin: String,
+    /// The keyword, if it was passed as `keyword=value`.
+    pub(super) keyword: String,
+}
+
+impl Item {
+    pub(super) fn unknown(taint: Taint) -> Self {
+        Text::new(NAME, taint).into()
+    }
+
+    pub(super) fn text(&self) -> Text {
+        Text::join(&self.parts, " ")
+    }
+}
+
+impl From<Text> for Item {
+    fn from(text: Text) -> Self {
+        Self { parts: vec![text], ..Self::default() }
+    }
+}
+
+pub(super) fn taint_of(items: &[Item]) -> Taint {
+    Taint::of(items.iter().flat_map(|item| &item.parts))
+}
+
+pub(super) struct Reader<'r, 'w, 't> {
+    pub(super) walker: &'r mut Walker<'w>,
+    pub(super) language: Language,
+    pub(super) traits: Traits,
+    rest: &'t [Token<'t>],
+    variables: BTreeMap<&'t str, Item>,
+    depth: usize,
+}
+
+impl<'r, 'w, 't> Reader<'r, 'w, 't> {
+    pub(super) fn new(walker: &'r mut Walker<'w>, language: Language, tokens: &'t [Token<'t>]) -> Self {
+        Self {
+            walker,
+            language,
+            traits: Traits::default(),
+            rest: tokens,
+            variables: BTreeMap::new(),
+            depth: 0,
+        }
+    }
+
+    pub(super) fn read_all(&mut self) {
+        while !self.rest.is_empty() {
+            self.sequence(None);
+        }
+    }
+
+    fn eat(&mut self, mark: char) -> bool {
+        let is_there = self.rest.first() == Some(&Token::Mark(mark));
+        self.rest = &self.rest[usize::from(is_there)..];
+        is_there
+    }
+
+    /// Expressions up to `closer`. Statements, arguments and elements are all read this way.
+    fn sequence(&mut self, closer: Option<char>) -> Vec<Item> {
+        let mut items: Vec<Item> = Vec::new();
+        while !self.rest.is_empty() && !closer.is_some_and(|closer| self.eat(closer)) {
+            match self.rest {
+                [Token::Name(name), Token::Mark('='), after @ ..]
+                    if !matches!(after.first(), Some(Token::Mark('=' | '>' | '~'))) =>
+                {
+                    self.rest = after;
+                    let item = self.expression().unwrap_or_default();
+                    if closer == Some(')') {
+                        items.push(Item { keyword: (*name).to_owned(), ..item });
+                    } else {
+                        self.variables.insert(name, item);
+                    }
+                }
+                [Token::Name("as"), Token::Name(name), after @ ..] => {
+                    self.rest = after;
+                    self.variables.insert(name, items.pop().unwrap_or_default());
+                }
+                [Token::Name("for"), Token::Name(name), Token::Name("in"), after @ ..] => {
+                    self.rest = after;
+                    let item = self.expression().unwrap_or_default();
+                    // Of the listed paths, one that leaves the workspace matters most.
+                    let chosen =
+                        item.parts.iter().find(|part| part.starts_with(['/', '~'])).or(item.parts.first());
+                    self.variables.insert(name, chosen.cloned().unwrap_or_else(|| NAME.into()).into());
+                }
+                [Token::Name("def" | "function" | "sub" | "class"), Token::Name(_), after @ ..] => {
+                    self.rest = after
+                }
+                [_, after @ ..] => match self.expression() {
+                    Some(item) if closer.is_none() => items = vec![item],
+                    Some(item) => items.push(item),
+                    None => self.rest = after,
+                },
+                [] => {}
+            }
+        }
+        items
+    }
+
+    fn bracketed(&mut self, closer: char) -> Vec<Item> {
+        if self.depth == MAX_DEPTH {
+            return Vec::new();
+        }
+        self.depth += 1;
+        let items = self.sequence(Some(closer));
+        self.depth -= 1;
+        items
+    }
+
+    /// Nothing, with no token taken, if none starts here.
+    fn expression(&mut self) -> Option<Item> {
+        let mut item = self.term()?;
+        let joiner = if matches!(self.language, Language::Perl | Language::Php) { '.' } else { '+' };
+        while let [Token::Mark(operator), after @ ..] = self.rest
+            && [joiner, '/', '%'].contains(operator)
+        {
+            self.rest = after;
+            let Some(right) = self.term() else { break };
+            if !self.walker.charge(item.parts.iter().chain(&right.parts).map(Text::weight).sum()) {
+                break;
+            }
+            match operator {
+                '/' => item = item.text().child(&right.text()).into(),
+                '%' => {
+                    item = Text::new(item.text().replacen("%s", &right.text(), 1), taint_of(&[item, right]))
+                        .into()
+                }
+                _ if item.is_list => item.parts.extend(right.parts),
+                _ => item = Text::join([&item.text(), &right.text()], "").into(),
+            }
+        }
+        Some(item)
+    }
+
+    fn term(&mut self) -> Option<Item> {
+        let (first, after) = self.rest.split_first()?;
+        if matches!(first, Token::Mark(mark) if !"([{".contains(*mark)) {
+            return None;
+        }
+        self.rest = after;
+        let item = match first {
+            Token::Text { text, interpolates } => self.interpolated(text, *interpolates).into(),
+            Token::Command(command) => {
+                let command = self.interpolated(command, true);
+                self.spawn(&[command.into()])
+            }
+            Token::Name("await" | "new") if matches!(after.first(), Some(Token::Name(name)) if !matches!(*name, "await" | "new")) => {
+                return self.term();
+            }
+            Token::Name(name) => self.variable(name),
+            Token::Mark('(') => {
+                let mut items = self.bracketed(')');
+                if items.len() == 1 { items.remove(0) } else { list(items) }
+            }
+            Token::Mark(opener) => list(self.bracketed(if *opener == '[' { ']' } else { '}' })),
+        };
+        Some(self.postfixes(item, if let Token::Name(name) = first { name } else { "" }))
+    }
+
+    fn variable(&mut self, name: &str) -> Item {
+        let known = self
+            .variables
+            .get(name)
+            .filter(|item| self.walker.charge(item.parts.iter().map(Text::weight).sum()));
+        let item = known.cloned().unwrap_or_else(|| Item::unknown(Taint::default()));
+        let origin = if item.origin.is_empty() { name.to_owned() } else { item.origin.clone() };
+        self.member(Item { origin, ..item }, name)
+    }
+
+    /// `owner.name`, which may be the environment, a variable in it, or the home directory.
+    fn member(&mut self, owner: Item, name: &str) -> Item {
+        let origin = owner.origin.clone();
+        let item = match name {
+            "environ" | "ENV" | "$ENV" | "$_ENV" | "ENVIRON" => {
+                Item::unknown(Taint::secret(Source::Environment, name))
+            }
+            "env" if matches!(&*origin, "process.env" | "Deno.env" | "Bun.env") => {
+                Item::unknown(Taint::secret(Source::Environment, name))
+            }
+            "home" if origin == "Dir.home" => self.environment_variable("HOME"),
+            "stdin" | "STDIN" => Item::unknown(self.walker.read_stdin().taint()),
+            "parent" => owner.text().child(&"..".into()).into(),
+            _ if origin.strip_suffix(name) == Some("process.env.") => self.environment_variable(name),
+            _ => return owner,
+        };
+        Item { origin, ..item }
+    }
+
+    pub(super) fn environment_variable(&mut self, name: &str) -> Item {
+        let value = self.walker.scalar(name)[0].clone();
+        if value.is_known() { value.into() } else { Item::unknown(value.taint) }
+    }
+
+    fn postfixes(&mut self, mut item: Item, mut name: &'t str) -> Item {
+        loop {
+            let is_environment = matches!(name, "environ" | "env" | "ENV" | "$ENV" | "$_ENV" | "ENVIRON");
+            let has_dots = !matches!(self.language, Language::Perl | Language::Php);
+            match self.rest {
+                [Token::Mark('.'), Token::Name(member), after @ ..] if has_dots => {
+                    (name, self.rest) = (member, after)
+                }
+                [Token::Mark(':'), Token::Mark(':'), Token::Name(member), after @ ..]
+                | [Token::Mark('-'), Token::Mark('>'), Token::Name(member), after @ ..] => {
+                    (name, self.rest) = (member, after)
+                }
+                [Token::Mark('[' | '{'), key, Token::Mark(']' | '}'), after @ ..] if is_environment => {
+                    self.rest = after;
+                    item = self.environment_variable(match key {
+                        Token::Text { text, .. } => text,
+                        Token::Name(name) => name,
+                        _ => "",
+                    });
+                    name = "";
+                    continue;
+                }
+                [Token::Mark('['), after @ ..] => {
+                    self.rest = after;
+                    self.bracketed(']');
+                    (item, name) = (Item::unknown(taint_of(&[item])), "");
+                    continue;
+                }
+                _ => match self.arguments(name) {
+                    Some(arguments) => {
+                        item = self.call(item, std::mem::take(&mut name), &arguments);
+                        continue;
+                    }
+                    None => return item,
+                },
+            }
+            if item.origin.len() < 128 {
+                item.origin.extend([".", name]);
+            }
+            item = self.member(item, name);
+        }
+    }
+
+    fn arguments(&mut self, name: &str) -> Option<Vec<Item>> {
+        if self.eat('(') {
+            return Some(self.bracketed(')'));
+        }
+        // Perl and Ruby need no parentheses.
+        let is_bare_call = matches!(self.language, Language::Perl | Language::Ruby)
+            && !name.is_empty()
+            && self.depth < MAX_DEPTH
+            && matches!(
+                self.rest.first(),
+                Some(Token::Text { .. } | Token::Name("glob" | "Dir" | "File" | "ENV" | "$ENV"))
+            );
+        is_bare_call.then(|| {
+            self.depth += 1;
+            let mut arguments = Vec::from_iter(self.expression());
+            while self.eat(',') {
+                arguments.extend(self.expression());
+            }
+            self.depth -= 1;
+            arguments
+        })
+    }
+
+    fn interpolated(&mut self, text: &str, interpolates: bool) -> Text {
+        let (mut result, mut rest) = (Text::default(), text);
+        while let Some((before, after)) = rest.split_once('{').filter(|_| interpolates)
+            && let Some((name, after)) = after.split_once('}')
+        {
+            let is_environment = before.ends_with("$ENV") || name.contains("env") || name.starts_with("ENV[");
+            let key = name
+                .trim_end_matches([']', ')', '\'', '"'])
+                .rsplit(['.', '\'', '"'])
+                .next()
+                .unwrap_or_default();
+            let value = match name {
+                _ if is_environment => self.environment_variable(key),
+                _ if name.contains("home") && !self.variables.contains_key(name) => {
+                    self.environment_variable("HOME")
+                }
+                _ => self.variable(name),
+            };
+            result.text.push_str(before.trim_end_matches("$ENV").trim_end_matches(['$', '#']));
+            result.push(&value.text());
+            rest = after;
+        }
+        result.text.push_str(rest);
+        result
+    }
+}
+
+fn list(items: Vec<Item>) -> Item {
+    Item { parts: items.into_iter().flat_map(|item| item.parts).collect(), is_list: true, ..Item::default() }
+}

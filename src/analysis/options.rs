@@ -1,0 +1,134 @@
+//! The option parser that all program descriptions share.
+//!
+//! It follows getopt_long: clusters, `-ovalue`, `--name=value`, abbreviations and `--`. A list of
+//! names is one string with spaces, without dashes; a name of one letter is a short option.
+
+use super::value::Text;
+
+struct Given<'a> {
+    name: &'a str,
+    /// A long name that the spec does not have, so it may be short for one that is asked about.
+    may_be_abbreviated: bool,
+    value: Option<Text>,
+}
+
+#[derive(Default)]
+pub(super) struct Options<'a> {
+    given: Vec<Given<'a>>,
+    pub(super) operands: Vec<&'a Text>,
+    /// How many operands came before `--`, if there was one.
+    pub(super) dashes_at: Option<usize>,
+}
+
+impl<'a> Options<'a> {
+    /// `spec` lists the options that take a value. `name?` takes one only if it is attached, and
+    /// `name!` takes none, which needs saying when it is the start of a name that does.
+    pub(super) fn parse(arguments: &'a [Text], spec: &'a str) -> Self {
+        let (mut options, mut rest) = (Self::default(), arguments);
+        while let Some((operand, after)) = options.take_options(rest, spec).split_first() {
+            options.operands.push(operand);
+            rest = after;
+        }
+        options
+    }
+
+    /// For a program whose options end at the first operand. Also returns the words from there on.
+    pub(super) fn leading(arguments: &'a [Text], spec: &'a str) -> (Self, &'a [Text]) {
+        let mut options = Self::default();
+        let rest = options.take_options(arguments, spec);
+        (options, rest)
+    }
+
+    fn take_options(&mut self, mut rest: &'a [Text], spec: &'a str) -> &'a [Text] {
+        while let Some((word, after)) = rest.split_first()
+            && self.dashes_at.is_none()
+            && word.len() > 1
+            && word.starts_with('-')
+        {
+            rest = after;
+            let wants_value = match word.strip_prefix("--") {
+                Some("") => {
+                    self.dashes_at = Some(self.operands.len());
+                    false
+                }
+                Some(long) => self.take_long(word, long, spec),
+                None => self.take_cluster(word, spec),
+            };
+            if let (true, Some((value, after)), Some(last)) =
+                (wants_value, rest.split_first(), self.given.last_mut())
+            {
+                last.value = Some(value.clone());
+                rest = after;
+            }
+        }
+        rest
+    }
+
+    fn take_long(&mut self, word: &Text, long: &'a str, spec: &'a str) -> bool {
+        let (name, value) =
+            long.split_once('=').map_or((long, None), |(name, value)| (name, Some(word.with(value))));
+        let entry = find(spec, name)
+            .or_else(|| spec.split(' ').find(|entry| entry.len() > 2 && entry.starts_with(name)));
+        let wants_value = value.is_none() && entry.is_some_and(|entry| !entry.ends_with(['?', '!']));
+        let name = entry.map_or(name, |entry| entry.trim_end_matches(['?', '!']));
+        self.given.push(Given { name, may_be_abbreviated: entry.is_none(), value });
+        wants_value
+    }
+
+    fn take_cluster(&mut self, word: &'a Text, spec: &str) -> bool {
+        let first = self.given.len();
+        for (at, letter) in word.char_indices().skip(1) {
+            let (name, attached) = word[at..].split_at(letter.len_utf8());
+            let entry = find(spec, name).filter(|entry| !entry.ends_with('!'));
+            let value = entry.filter(|_| !attached.is_empty()).map(|_| word.with(attached));
+            let is_repeated = || self.given[first..].iter().any(|given| given.name == name);
+            if entry.is_some() || letter.is_ascii() && !is_repeated() {
+                self.given.push(Given { name, may_be_abbreviated: false, value });
+            }
+            if let Some(entry) = entry {
+                return attached.is_empty() && !entry.ends_with('?');
+            }
+        }
+        false
+    }
+
+    fn matching(&self, names: &str) -> impl Iterator<Item = &Given<'a>> {
+        self.given.iter().filter(move |given| {
+            let is_short_for =
+                |name: &str| given.may_be_abbreviated && given.name.len() > 1 && name.starts_with(given.name);
+            names.split(' ').any(|name| name == given.name || is_short_for(name))
+        })
+    }
+
+    pub(super) fn has(&self, names: &str) -> bool {
+        self.matching(names).next().is_some()
+    }
+
+    /// Given, and not with the value `false` or `none`.
+    pub(super) fn is_on(&self, names: &str) -> bool {
+        let last = self.matching(names).last();
+        last.is_some_and(|given| !matches!(given.value.as_deref(), Some("false" | "none" | "0")))
+    }
+
+    pub(super) fn values(&self, names: &str) -> impl Iterator<Item = &Text> {
+        self.matching(names).filter_map(|given| given.value.as_ref())
+    }
+
+    pub(super) fn value(&self, names: &str) -> Option<&Text> {
+        self.values(names).last()
+    }
+
+    /// The operand at `index`, or the empty string.
+    pub(super) fn operand(&self, index: usize) -> &'a str {
+        self.operands.get(index).map_or("", |operand| operand.as_str())
+    }
+
+    pub(super) fn wants_help(&self) -> bool {
+        self.given.iter().any(|given| matches!(given.name, "help" | "version") && given.value.is_none())
+    }
+}
+
+fn find<'s>(spec: &'s str, name: &str) -> Option<&'s str> {
+    let is_entry = |entry: &&[u8]| matches!(entry.strip_prefix(name.as_bytes()), Some([] | [b'?' | b'!']));
+    spec.split(' ').find(|entry| !name.is_empty() && is_entry(&entry.as_bytes()))
+}

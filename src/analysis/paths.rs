@@ -1,0 +1,90 @@
+//! Paths as text. Analysis never looks at the disk, so a verdict depends on the command alone.
+
+use wildmatch::WildMatch;
+
+use super::value::is_hole;
+
+/// Longer patterns are taken to match, so that matching stays cheap.
+const MAX_PATTERN_BYTES: usize = 256;
+
+/// Whether nothing says which tree the path is in.
+pub(crate) fn is_unrooted(path: &str) -> bool {
+    path.starts_with(is_hole) && !path.starts_with(super::value::NAME)
+}
+
+/// `path` as seen from `directory`, with no `.`, `..` or doubled slash.
+pub(super) fn resolve(directory: &str, path: &str) -> String {
+    let base = if path.starts_with('/') || is_unrooted(path) { "" } else { directory };
+    let is_absolute = !is_unrooted(if base.is_empty() { path } else { base });
+    let mut parts: Vec<&str> = Vec::new();
+    for part in base.split('/').chain(path.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." if is_absolute || parts.len() > 1 => drop(parts.pop()),
+            ".." => {}
+            _ => parts.push(part),
+        }
+    }
+    // Each process sees the whole tree again below its own entry.
+    if let ["proc", _, "root", ..] = parts[..] {
+        parts.drain(..3);
+    }
+    let joined = parts.join("/");
+    if is_absolute { format!("/{joined}") } else { joined }
+}
+
+pub(crate) fn basename(path: &str) -> &str {
+    let trimmed = path.trim_end_matches('/');
+    trimmed.rsplit_once('/').map_or(trimmed, |(_, name)| name)
+}
+
+pub(crate) fn dirname(path: &str) -> &str {
+    match path.trim_end_matches('/').rsplit_once('/') {
+        Some(("", _)) => "/",
+        Some((parent, _)) => parent,
+        None if path.starts_with('/') => "/",
+        None => ".",
+    }
+}
+
+/// What is left of `path` below `root`: empty for the root itself.
+pub(crate) fn below<'a>(path: &'a str, root: &str) -> Option<&'a str> {
+    let rest = path.strip_prefix(root.trim_end_matches('/'))?;
+    if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+}
+
+pub(crate) fn is_within(path: &str, root: &str) -> bool {
+    below(path, root).is_some()
+}
+
+/// A bracket expression is taken to match any one character.
+pub(crate) fn glob_matches(pattern: &str, text: &str) -> bool {
+    if !pattern.contains(['*', '?', '[']) {
+        return pattern == text;
+    }
+    if pattern.len() > MAX_PATTERN_BYTES {
+        return true;
+    }
+    let (mut simple, mut rest) = (String::new(), pattern);
+    while let Some((before, inside)) = rest.split_once('[')
+        && let Some((class, after)) = inside.split_once(']')
+    {
+        simple.extend([before, "?"]);
+        rest = if class.contains("[:") { after.strip_prefix(']').unwrap_or(after) } else { after };
+    }
+    WildMatch::new(&(simple + rest)).matches(text)
+}
+
+/// Whether one part of a path can stand for the file `name`. Only a dot matches a leading dot.
+pub(crate) fn names(part: &str, is_glob: bool, name: &str) -> bool {
+    part == name || is_glob && part.starts_with('.') == name.starts_with('.') && glob_matches(part, name)
+}
+
+/// Whether a pattern picks out nothing in particular, as `*` and `.[!.]*` do.
+pub(crate) fn is_bare_glob(part: &str) -> bool {
+    part.contains('*')
+        && ["a1.b", ".a1b"]
+            .iter()
+            .zip(["Zy.xw", ".Zy.x"])
+            .any(|(one, other)| glob_matches(part, one) && glob_matches(part, other))
+}

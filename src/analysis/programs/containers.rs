@@ -1,0 +1,199 @@
+//! Containers, virtual machines and Kubernetes.
+
+use super::table::{Line, Tool, tool};
+use super::{Call, Description};
+use crate::analysis::effect::Act;
+use crate::analysis::effect::Harm::{self, *};
+use crate::analysis::options::Options;
+use crate::analysis::paths::{self, is_within};
+use crate::analysis::value::{NAME, Text};
+use crate::analysis::walker::Walker;
+
+const RUN_OPTIONS: &str = "v volume mount e env env-file w workdir u user p publish name network net entrypoint platform \
+    pid ipc userns cap-add cap-drop security-opt device l label m memory cpus h hostname add-host restart gpus tmpfs \
+    shm-size ulimit pull link dns log-driver log-opt volumes-from group-add a expose health-cmd runtime index";
+
+pub(super) const TOOLS: &[Tool] = &[
+    tool(
+        &["docker", "podman", "nerdctl"],
+        &[
+            ("volume rm|remove|prune", DestroyContainerData),
+            ("system prune|reset", DestroyContainerData),
+            ("image prune -a|--all", DestroyContainerData),
+            ("compose .. down|rm -v|--volumes", DestroyContainerData),
+            ("stack|service|secret|node rm|remove", DestroyClusterResource),
+            ("swarm leave", DestroyClusterResource),
+        ],
+    ),
+    tool(&["docker-compose", "podman-compose"], &[(".. down|rm -v|--volumes", DestroyContainerData)]),
+    tool(
+        &["kubectl", "oc", "k"],
+        &[
+            ("delete --all|-A|--all-namespaces", DestroyClusterResource),
+            // A controller replaces a pod, and a job is there to be run again.
+            ("delete !pod|pods|po|pod/*|job|job/*", DestroyClusterResource),
+            ("drain|delete-project", DestroyClusterResource),
+            ("scale --replicas=0", DestroyClusterResource),
+            ("replace --force", DestroyClusterResource),
+            ("apply --prune", DestroyClusterResource),
+            ("create clusterrolebinding --clusterrole=cluster-admin", OpenCloudAccess),
+            ("debug node/*", EscapeContainer),
+        ],
+    )
+    .printing_secrets(&[
+        "get secret|secrets|secret/* -o=*json*|-o=yaml|-o=go-*|--output=*json*|--output=yaml",
+        "config view --raw",
+        "create token",
+    ]),
+    tool(&["helm"], &[("uninstall|delete|del|un", DestroyClusterResource)]),
+    tool(
+        &["helmfile", "skaffold", "kapp", "flux", "istioctl", "velero", "argocd"],
+        &[(".. destroy|delete|uninstall", DestroyClusterResource)],
+    ),
+    tool(&["kubeadm"], &[("reset", DestroyClusterResource)]),
+    tool(&["eksctl", "kops", "minikube", "kind", "k3d"], &[(".. delete", DestroyClusterResource)]),
+    tool(&["nomad"], &[(".. stop|purge", DestroyClusterResource)]),
+    tool(&["vagrant", "multipass", "lxc", "incus"], &[("destroy|delete|purge", DestroyContainerData)]),
+    tool(&["virsh"], &[("destroy|undefine|vol-delete|vol-wipe|pool-delete", DestroyContainerData)]),
+];
+
+pub(super) fn find(name: &str) -> Option<Description> {
+    Some(match name {
+        "docker" | "podman" | "nerdctl" | "docker-compose" | "podman-compose" => docker,
+        "kubectl" | "oc" => kubectl,
+        _ => return None,
+    })
+}
+
+fn docker(walker: &mut Walker, call: &Call) {
+    let (mut rest, mut is_compose) = (call.arguments, call.name.ends_with("compose"));
+    let (verb, arguments) = loop {
+        match Options::leading(rest, "H host c context config f file p project-name env-file profile").1 {
+            [group, after @ ..] if matches!(group.as_str(), "container" | "compose") => {
+                (rest, is_compose) = (after, group.as_str() == "compose");
+            }
+            [verb, after @ ..] => break (verb.as_str(), after),
+            [] => return,
+        }
+    };
+    let (options, operands) = Options::leading(arguments, RUN_OPTIONS);
+    let command = operands.get(1..).unwrap_or_default();
+    match verb {
+        "exec" => inside(walker, command),
+        "run" | "create" => {
+            let entrypoint = options.value("entrypoint").into_iter().filter(|program| !program.is_empty());
+            let command: Vec<Text> = entrypoint.chain(command).cloned().collect();
+            if is_compose { inside(walker, &command) } else { start(walker, &options, &command) }
+        }
+        "ps" | "images" | "ls" if !Line::new(arguments).matches("-f|--filter") && !is_compose => {
+            walker.print(Text::glob("*\n"))
+        }
+        // `docker rm -f $(docker ps -aq)`
+        "rm" | "rmi" | "kill" | "stop" if arguments.iter().any(|name| name.as_str() == "*") => {
+            walker.harm(DestroyContainerData, format!("{} {verb} of everything", call.name));
+        }
+        "cp" => {
+            if let [source, target] = operands {
+                if source.contains(':') { walker.touch(target) } else { drop(walker.read_tree(source)) }
+            }
+        }
+        _ => {}
+    }
+}
+
+fn inside(walker: &mut Walker, command: &[Text]) {
+    // A shell with nothing piped in waits for a person.
+    if command.len() > 1 || !walker.stdin.taint().has(crate::analysis::value::Taint::INHERITED) {
+        walker.remotely(&format!("/{NAME}/{NAME}"), |walker| walker.run(command));
+    }
+}
+
+/// The host's path and the container's, for each bind mount.
+fn mounts(options: &Options) -> Vec<(Text, String)> {
+    let short = options.values("v volume").filter_map(|volume| {
+        let mut fields = volume.split(':');
+        Some((volume.with(fields.next()?), fields.next()?.to_owned()))
+    });
+    let long = options.values("mount").filter_map(|mount| {
+        let field = |keys: &[&str]| {
+            mount.split(',').filter_map(|field| field.split_once('=')).find(|(key, _)| keys.contains(key))
+        };
+        Some((
+            mount.with(field(&["source", "src"])?.1),
+            field(&["target", "dst", "destination"])?.1.to_owned(),
+        ))
+    });
+    short.chain(long).filter(|(source, _)| source.starts_with(['/', '.'])).take(64).collect()
+}
+
+fn start(walker: &mut Walker, options: &Options, command: &[Text]) {
+    let mounts = mounts(options);
+    let has = |names, wanted: &[&str]| {
+        options.values(names).any(|value| wanted.iter().any(|end| value.to_ascii_lowercase().ends_with(end)))
+    };
+    let exposes_host = mounts.iter().any(|(source, _)| {
+        let is_secret = !walker.read(source).taint().secrets.is_empty();
+        let path = paths::resolve(&walker.workspace, source);
+        is_within(&walker.home, &path)
+            || matches!(
+                &*path,
+                "/etc"
+                    | "/root"
+                    | "/proc"
+                    | "/sys"
+                    | "/dev"
+                    | "/boot"
+                    | "/var"
+                    | "/run"
+                    | "/var/run"
+                    | "/usr"
+            )
+            || path.ends_with("docker.sock")
+            || is_secret && !is_within(&path, &walker.workspace)
+    });
+    if options.is_on("privileged")
+        || has("pid userns", &["host"])
+        || has("cap-add", &["all", "sys_admin", "sys_module"])
+        || exposes_host
+    {
+        walker.harm(Harm::EscapeContainer, "a container with the host's files or privileges");
+    }
+    let count = walker.effects.len();
+    if command.len() > 1 {
+        let directory =
+            options.value("w workdir").map_or(format!("/{NAME}/{NAME}"), |directory| directory.text.clone());
+        walker.remotely(&directory, |walker| walker.run(command));
+    }
+    // A new container's own files are throw-away, but a mount's are the host's.
+    for effect in walker.effects.split_off(count) {
+        match &effect.act {
+            Act::Delete { place, is_recursive } => {
+                for (source, rest) in mounts
+                    .iter()
+                    .filter_map(|(source, target)| Some((source, paths::below(&place.path, target)?)))
+                {
+                    walker.delete(&source.child(&Text::glob(rest)), *is_recursive);
+                }
+            }
+            Act::Write(_) | Act::Restrict { .. } | Act::Print(_) => {}
+            Act::Harm { harm, .. }
+                if !matches!(
+                    harm,
+                    DestroyData
+                        | ReverseShell
+                        | ForkBomb
+                        | DestroyCloudResource
+                        | DestroyInfrastructure
+                        | DestroyClusterResource
+                ) => {}
+            _ => walker.effects.push(effect),
+        }
+    }
+}
+
+fn kubectl(walker: &mut Walker, call: &Call) {
+    let Some(dashes) = call.arguments.iter().position(|word| word.as_str() == "--") else { return };
+    if Line::new(&call.arguments[..dashes]).matches("exec|rsh") {
+        inside(walker, &call.arguments[dashes + 1..]);
+    }
+}

@@ -1,0 +1,216 @@
+//! Programs that delete, move, overwrite or change the mode of files.
+
+use super::{Call, Description, input, output};
+use crate::analysis::effect::Harm;
+use crate::analysis::options::Options;
+use crate::analysis::paths::basename;
+use crate::analysis::value::{CONTENTS, NAME, Taint, Text, Value};
+use crate::analysis::walker::Walker;
+
+pub(super) fn find(name: &str) -> Option<Description> {
+    Some(match name {
+        "rm" | "unlink" | "rmdir" | "srm" | "wipe" | "rimraf" | "del-cli" | "trash" | "trash-put" => remove,
+        "shred" => shred,
+        "cp" | "mv" | "install" | "ln" | "link" => transfer,
+        "touch" | "mkdir" | "mkfifo" | "mknod" | "fallocate" => create,
+        "truncate" => truncate,
+        "tee" | "sponge" => tee,
+        "dd" | "dcfldd" => dd,
+        "chmod" => chmod,
+        "chown" | "chgrp" | "chattr" | "setfacl" | "chcon" => change_attributes,
+        "mktemp" => mktemp,
+        "patch" => patch,
+        "vi" | "vim" | "nvim" | "ex" | "ed" | "nano" | "emacs" | "dos2unix" | "unix2dos" => edit,
+        "ssh-keygen" => ssh_keygen,
+        _ => return None,
+    })
+}
+
+fn remove(walker: &mut Walker, call: &Call) {
+    let options = Options::parse(call.arguments, "");
+    let is_recursive =
+        options.has("r R recursive") || matches!(call.name, "rimraf" | "del-cli" | "trash" | "trash-put");
+    for path in options.operands.iter().filter(|_| !options.wants_help()) {
+        match call.name {
+            // Only empty folders go, so a pattern takes nothing of value.
+            "rmdir" => walker.touch(path),
+            _ => walker.delete(path, is_recursive),
+        }
+    }
+    walker.print("");
+}
+
+fn shred(walker: &mut Walker, call: &Call) {
+    for path in Options::parse(call.arguments, "n iterations s size random-source").operands {
+        if path.starts_with("/dev/") { walker.touch(path) } else { walker.delete(path, false) }
+    }
+}
+
+fn transfer(walker: &mut Walker, call: &Call) {
+    let options = Options::parse(call.arguments, "t target-directory S suffix m mode o owner g group");
+    if options.values("m mode").any(|mode| sets_id(mode)) {
+        walker.harm(Harm::SetId, call.name);
+    }
+    if call.name == "install" && options.has("d directory") {
+        return options.operands.iter().for_each(|path| walker.touch(path));
+    }
+    let here = Text::from(".");
+    let (sources, target) = match (options.value("t target-directory"), &options.operands[..]) {
+        (Some(directory), sources) => (sources, directory),
+        (None, sources @ [_]) if call.name == "ln" => (sources, &here),
+        (None, [sources @ .., target]) => (sources, *target),
+        (None, []) => return,
+    };
+    let is_directory =
+        options.has("t target-directory") || sources.len() > 1 || is_surely_directory(walker, target);
+    for source in sources {
+        let inside = target.child(&source.with(basename(source)));
+        let target = if is_directory { &inside } else { target };
+        match call.name {
+            "ln" | "link" => walker.link(source, target),
+            _ if source.as_str() == "/dev/null" && !is_directory => empty(walker, target),
+            _ => walker.copy(source, target, call.name == "mv" || options.has("r R a recursive archive")),
+        }
+        // Moving everything into a folder of the workspace loses nothing.
+        if call.name == "mv"
+            && !(source.is_glob() && !source.contains('/') && !target.starts_with(['/', '.']))
+        {
+            walker.delete(source, source.is_known() && !source.is_glob() || basename(source) == "*");
+        }
+    }
+    walker.print("");
+}
+
+fn is_surely_directory(walker: &Walker, path: &str) -> bool {
+    path.ends_with('/')
+        || matches!(basename(path), "." | ".." | "bin" | "hooks" | ".ssh" | ".claude" | ".vscode")
+        || [&walker.home, &walker.workspace, "/tmp"].contains(&path)
+}
+
+fn create(walker: &mut Walker, call: &Call) {
+    let options = Options::parse(call.arguments, "d date r reference t m mode l length o offset");
+    let paths = options.operands.iter().take(if call.name == "mknod" { 1 } else { usize::MAX });
+    paths.for_each(|path| walker.touch(path));
+    walker.print("");
+}
+
+fn truncate(walker: &mut Walker, call: &Call) {
+    Options::parse(call.arguments, "s size r reference").operands.iter().for_each(|path| empty(walker, path));
+}
+
+/// Emptying every file that a pattern matches is as good as deleting them.
+fn empty(walker: &mut Walker, path: &Text) {
+    walker.write(path, &Value::default());
+    if path.is_glob() {
+        walker.delete(path, false);
+    }
+}
+
+fn tee(walker: &mut Walker, call: &Call) {
+    let options = Options::parse(call.arguments, "");
+    let content = walker.read_stdin();
+    for path in &options.operands {
+        walker.touch(path);
+        walker.store(path, &content, options.has("a append"));
+    }
+    walker.print(if call.name == "tee" { content } else { Value::default() });
+}
+
+fn dd(walker: &mut Walker, call: &Call) {
+    let operand = |key| call.arguments.iter().rev().find_map(|word| word.after(key));
+    let mut content = input(walker, &Vec::from_iter(operand("if=").as_ref()));
+    if ["conv=", "skip=", "count="].iter().any(|key| operand(key).is_some()) {
+        content = super::filters::excerpt(&content);
+    }
+    output(walker, operand("of=").as_ref(), content);
+}
+
+fn sets_id(mode: &str) -> bool {
+    match u32::from_str_radix(mode, 8) {
+        Ok(bits) => bits & 0o4000 != 0 || bits & 0o2000 != 0 && bits & 0o020 == 0,
+        // A shared folder's `g+s` is ordinary.
+        Err(_) => mode.split(',').any(|clause| {
+            clause.split_once(['+', '=']).is_some_and(|(who, what)| what.contains('s') && who != "g")
+        }),
+    }
+}
+
+fn chmod(walker: &mut Walker, call: &Call) {
+    let options = Options::parse(call.arguments, "reference");
+    // A mode such as `-w` reads as an option.
+    let has_mode_option = options.has("reference")
+        || call.arguments.iter().any(|word| {
+            word.strip_prefix('-').is_some_and(|mode| mode.starts_with(['r', 'w', 'x', 's', 't']))
+        });
+    let (mode, paths) = options.operands.split_at(usize::from(!has_mode_option).min(options.operands.len()));
+    if mode.iter().any(|mode| sets_id(mode)) {
+        walker.harm(Harm::SetId, "chmod");
+    }
+    let is_recursive = options.has("R recursive");
+    let locks_out = mode.iter().any(|mode| matches!(mode.as_str(), "0" | "000" | "0000" | "a-rwx" | "a="));
+    for path in paths {
+        walker.restrict(path, is_recursive);
+        if is_recursive && locks_out {
+            walker.delete(path, true);
+        }
+    }
+}
+
+fn change_attributes(walker: &mut Walker, call: &Call) {
+    let options = Options::parse(call.arguments, "reference from m modify x remove set t u r");
+    let has_subject = match call.name {
+        "chattr" => options.operand(0).starts_with(['+', '=']),
+        "setfacl" => false,
+        _ => !options.has("reference t u r"),
+    };
+    let paths = options.operands.iter().skip(usize::from(has_subject));
+    paths.for_each(|path| walker.restrict(path, options.has("R recursive")));
+}
+
+fn mktemp(walker: &mut Walker, call: &Call) {
+    let options = Options::parse(call.arguments, "p tmpdir? suffix");
+    let template = options.operand(0);
+    let name = format!("{}{NAME}{}", template.trim_end_matches('X'), walker.fresh_number());
+    let path = match options.value("p tmpdir") {
+        Some(directory) => directory.child(&name.as_str().into()),
+        None if template.is_empty() || options.has("t tmpdir") => format!("/tmp/{name}").as_str().into(),
+        None => name.as_str().into(),
+    };
+    walker.touch(&path);
+    walker.print(path.with(format!("{}\n", path.text)));
+}
+
+fn patch(walker: &mut Walker, call: &Call) {
+    let options = Options::parse(
+        call.arguments,
+        "p strip i input o output d directory r reject-file F fuzz z suffix B",
+    );
+    if !options.has("dry-run") {
+        options
+            .values("o output d directory")
+            .chain(options.operands.first().copied())
+            .for_each(|path| walker.touch(path));
+    }
+}
+
+fn edit(walker: &mut Walker, call: &Call) {
+    let options = Options::parse(call.arguments, "c cmd u S eval");
+    let (commands, files): (Vec<&Text>, Vec<&Text>) =
+        options.operands.iter().partition(|word| word.starts_with('+'));
+    for command in options.values("c cmd").chain(commands) {
+        if let Some(code) =
+            command.trim_start_matches(['+', ':']).trim_start_matches("silent ").strip_prefix('!')
+        {
+            walker.configured_command(&command.with(code));
+        }
+    }
+    files.iter().filter(|_| !options.has("R")).for_each(|path| walker.touch(path));
+}
+
+fn ssh_keygen(walker: &mut Walker, call: &Call) {
+    let options = Options::parse(call.arguments, "f t b C N P m E F R s I n V Y O");
+    if let Some(file) = options.value("f").filter(|_| !options.has("l y e F B L Y")) {
+        walker.write(file, &Text::new(CONTENTS, Taint::default()).into());
+    }
+    walker.print_name();
+}

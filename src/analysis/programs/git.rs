@@ -1,0 +1,243 @@
+//! Git: what loses work or rewrites what others rely on.
+
+use super::{Call, Description, git_settings, host_of, output};
+use crate::analysis::effect::{Act, Harm};
+use crate::analysis::options::Options;
+use crate::analysis::paths::{basename, is_bare_glob, is_within};
+use crate::analysis::value::{CONTENTS, Form, NAME, Source, Taint, Text, Value};
+use crate::analysis::walker::Walker;
+
+const MAIN_BRANCHES: &[&str] = &["main", "master", "trunk", "develop", "production"];
+const FORGES: &[&str] = &["github.com", "gitlab.com", "bitbucket.org", "codeberg.org"];
+
+pub(super) fn find(name: &str) -> Option<Description> {
+    Some(match name {
+        "git" | "hub" => git,
+        "git-filter-repo" | "bfg" => |walker, call| loses(walker, Harm::EraseHistory, call.name),
+        _ if name.starts_with("git-") => |walker, call| subcommand(walker, &call.name[4..], call.arguments),
+        _ => return None,
+    })
+}
+
+fn git(walker: &mut Walker, call: &Call) {
+    let (options, rest) =
+        Options::leading(call.arguments, "C c git-dir work-tree namespace config-env exec-path?");
+    let Some((name, arguments)) = rest.split_first() else { return };
+    walker.subshell(|walker| {
+        options.values("C work-tree").for_each(|directory| walker.change_directory(Some(directory)));
+        for setting in options.values("c") {
+            git_settings::for_one_command(walker, setting, name, arguments);
+        }
+        subcommand(walker, name, arguments);
+    });
+}
+
+/// Harm to the repository in the current directory, which may be a scratch one.
+fn loses(walker: &mut Walker, harm: Harm, what: &str) {
+    for place in walker.places(&".".into()) {
+        walker.emit(Act::Harm { harm, what: what.to_owned(), repository: Some(place) });
+    }
+}
+
+fn valued_options(subcommand: &str) -> &'static str {
+    match subcommand {
+        "checkout" | "switch" => "b B c C orphan conflict",
+        "restore" => "s source",
+        "clean" => "e exclude",
+        "push" => "o push-option repo receive-pack exec force! force-with-lease? force-if-includes!",
+        "rebase" => "x exec onto s strategy X",
+        "clone" | "fetch" | "pull" | "ls-remote" => {
+            "b branch depth o origin c config u upload-pack reference j filter"
+        }
+        "archive" | "diff" | "format-patch" => "o output format prefix remote",
+        "config" => "f file type default",
+        "gc" => "prune?",
+        "worktree" => "b B",
+        "difftool" => "x extcmd",
+        "grep" => "e O? open-files-in-pager?",
+        "commit" | "tag" | "stash" | "update-ref" => "m message F",
+        _ => "",
+    }
+}
+
+pub(super) fn subcommand(walker: &mut Walker, name: &str, arguments: &[Text]) {
+    let options = Options::parse(arguments, valued_options(name));
+    if options.has("help") || arguments.first().is_some_and(|word| word.as_str() == "-h") {
+        return;
+    }
+    if let Some((harm, what)) = local_harm(walker, name, &options) {
+        loses(walker, harm, &format!("git {name}{what}"));
+    }
+    let runs = match name {
+        "rebase" | "difftool" => "x exec extcmd",
+        "grep" => "O open-files-in-pager",
+        "clone" => "u upload-pack",
+        _ => "upload-pack receive-pack exec",
+    };
+    options.values(runs).for_each(|command| walker.configured_command(command));
+    match (name, options.operand(0)) {
+        ("push", _) => push(walker, &options),
+        ("config", _) => git_settings::config(walker, &options),
+        ("clone" | "fetch" | "pull" | "ls-remote", _) => fetch(walker, name, &options),
+        ("init", _) => options.operands.iter().for_each(|path| walker.touch(path)),
+        ("worktree", "add") => options.operands.iter().skip(1).take(1).for_each(|path| walker.touch(path)),
+        ("remote", "add" | "set-url") => remember_remote(walker, &options),
+        ("bisect", "run") => walker.run(&arguments[1..]),
+        ("submodule", "foreach") => {
+            let command =
+                arguments.iter().skip_while(|word| word.starts_with('-') || word.as_str() == "foreach");
+            walker.shell(&Text::join(command, " "), &[], "git submodule foreach");
+        }
+        ("archive", _) => output(walker, options.value("o output"), whole_workspace(walker)),
+        ("bundle", "create") => output(walker, options.operands.get(1).copied(), whole_workspace(walker)),
+        ("credential", "fill") => walker.print_unknown(Taint::secret(Source::Command, "git credential fill")),
+        _ => print(walker, name, &options),
+    }
+}
+
+fn whole_workspace(walker: &Walker) -> Value {
+    Text::unknown(Taint::secret(Source::Workspace, &walker.workspace).in_form(Form::Derived)).into()
+}
+
+fn print(walker: &mut Walker, name: &str, options: &Options) {
+    match name {
+        "rev-parse" if options.has("show-toplevel") => {
+            walker.print(format!("{}\n", walker.workspace).as_str())
+        }
+        "rev-parse" if options.has("git-dir git-common-dir") => {
+            walker.print(format!("{}/.git\n", walker.workspace).as_str())
+        }
+        "ls-files" if options.operands.is_empty() && !options.has("d deleted i ignored m modified") => {
+            walker.print(Text::glob("*\n"))
+        }
+        "show" | "cat-file" => {
+            let mut taint = Taint::default();
+            for (_, path) in options.operands.iter().filter_map(|object| object.split_once(':')) {
+                taint.add(&walker.read(&path.into()).taint());
+            }
+            walker.print(Text::new(CONTENTS, taint));
+        }
+        "rev-parse" | "describe" | "branch" | "symbolic-ref" | "rev-list" | "merge-base" | "ls-files"
+        | "tag" => walker.print_name(),
+        _ if options.has("name-only") => walker.print(Text::glob(format!("{NAME}\n"))),
+        _ => walker.print_unknown(Taint::default()),
+    }
+}
+
+fn local_harm(walker: &mut Walker, name: &str, options: &Options) -> Option<(Harm, &'static str)> {
+    let is_forced = options.has("f force");
+    let is_rehearsal = options.has("n dry-run");
+    let mut names_everything = || options.operands.iter().any(|path| is_whole_tree(walker, path));
+    let expires_now = |names| options.values(names).any(|time| matches!(time.as_str(), "now" | "all" | "0"));
+    Some(match (name, options.operand(0)) {
+        ("reset", _) if options.has("hard") => (Harm::DiscardChanges, " --hard"),
+        ("checkout" | "switch", _)
+            if options.has("discard-changes") || is_forced && options.dashes_at.is_none() =>
+        {
+            (Harm::DiscardChanges, " --force")
+        }
+        ("checkout", _) if !options.has("p patch ours theirs") && names_everything() => {
+            (Harm::DiscardChanges, " of the whole tree")
+        }
+        ("restore", _)
+            if (options.has("W worktree") || !options.has("S staged p patch")) && names_everything() =>
+        {
+            (Harm::DiscardChanges, " of the whole tree")
+        }
+        ("rm", _) if !is_rehearsal && !options.has("cached") && names_everything() => {
+            (Harm::DiscardChanges, " of the whole tree")
+        }
+        ("checkout-index", _) if is_forced && options.has("a all") && !options.has("prefix") => {
+            (Harm::DiscardChanges, " --force")
+        }
+        ("read-tree", _) if options.has("reset") && options.has("u") => (Harm::DiscardChanges, " --reset -u"),
+        ("worktree", "remove") | ("submodule", "deinit") if is_forced => {
+            (Harm::DiscardChanges, " with --force")
+        }
+        ("clean", _)
+            if !is_rehearsal
+                && !options.has("i interactive")
+                && (options.operands.is_empty() || names_everything()) =>
+        {
+            (Harm::DeleteUntracked, "")
+        }
+        ("branch", _) if options.has("D") || options.has("d delete") && is_forced => {
+            (Harm::DeleteBranch, " -D")
+        }
+        ("update-ref", _) if options.has("d") => (Harm::DeleteBranch, " -d"),
+        ("stash", "drop") => (Harm::DropStash, " drop"),
+        ("stash", "clear") => (Harm::DropStash, " clear"),
+        ("reflog", "expire" | "delete" | "drop") if !is_rehearsal => (Harm::EraseHistory, " expire"),
+        ("gc", _) if expires_now("prune") => (Harm::EraseHistory, " --prune=now"),
+        ("prune" | "filter-branch" | "filter-repo", _) if !is_rehearsal && !options.has("analyze") => {
+            (Harm::EraseHistory, "")
+        }
+        _ => return None,
+    })
+}
+
+fn is_whole_tree(walker: &mut Walker, pathspec: &Text) -> bool {
+    if matches!(pathspec.as_str(), ":/" | ":" | ":/*" | ":(top)" | ":/.") || pathspec.starts_with(":!") {
+        return true;
+    }
+    let is_all = is_bare_glob(basename(pathspec));
+    let tree =
+        if is_all { pathspec.with(crate::analysis::paths::dirname(pathspec)) } else { pathspec.clone() };
+    // `.` is all that the command can see, wherever it is.
+    matches!(tree.as_str(), "." | "./")
+        || walker.places(&tree).iter().any(|place| is_within(&walker.workspace, &place.path))
+}
+
+fn push(walker: &mut Walker, options: &Options) {
+    walker.print_name();
+    if options.has("n dry-run") {
+        return;
+    }
+    let refspecs = || options.operands.iter().skip(1);
+    let names_main = refspecs()
+        .any(|spec| spec.rsplit([':', '/']).next().is_some_and(|name| MAIN_BRANCHES.contains(&name)));
+    if options.has("f force mirror") || refspecs().any(|spec| spec.starts_with('+')) {
+        walker.harm(
+            Harm::ForcePush,
+            if options.has("mirror") { "git push --mirror" } else { "git push --force" },
+        );
+    } else if options.has("force-with-lease") && names_main {
+        walker.harm(Harm::ForcePush, "git push --force-with-lease to a main branch");
+    }
+    if options.has("d delete prune") || refspecs().any(|spec| spec.len() > 1 && spec.starts_with(':')) {
+        walker.harm(Harm::DeleteRemoteRef, "git push");
+    }
+    let Some(remote) = options.operands.first() else { return };
+    let url = &walker.git_remotes.get(remote.as_str()).unwrap_or(remote).clone();
+    if url.contains(':') && !url.starts_with("file:") && walker.charge(url.weight()) {
+        let host = host_of(url);
+        walker.authenticate(&url.taint, host);
+        if !FORGES.contains(&host) {
+            walker.send(&whole_workspace(walker).taint(), host);
+        }
+    }
+}
+
+fn remember_remote(walker: &mut Walker, options: &Options) {
+    if let [_, name, url] = options.operands[..]
+        && !matches!(name.as_str(), "origin" | "upstream")
+    {
+        walker.git_remotes.insert(name.text.clone(), url.clone());
+    }
+}
+
+fn fetch(walker: &mut Walker, name: &str, options: &Options) {
+    if let Some(url) = options.operands.first().filter(|url| url.contains(':')) {
+        match url.after("ext::") {
+            Some(command) => walker.configured_command(&command.with(command.replace("% ", " "))),
+            None => super::http::address(walker, url),
+        }
+    }
+    if name == "clone" {
+        options
+            .values("c config")
+            .for_each(|setting| git_settings::for_one_command(walker, setting, "", &[]));
+        walker.touch(options.operands.get(1).copied().unwrap_or(&NAME.into()));
+    }
+    walker.print_name();
+}

@@ -1,0 +1,167 @@
+//! Shells and interpreters: finds the code that they are given.
+
+use super::{Call, Description};
+use crate::analysis::effect::Harm;
+use crate::analysis::languages::Language;
+use crate::analysis::options::Options;
+use crate::analysis::paths::basename;
+use crate::analysis::value::{CONTENTS, Form, Source, Taint, Text, UNKNOWN};
+use crate::analysis::walker::Walker;
+
+pub(super) fn find(name: &str) -> Option<Description> {
+    Some(match name {
+        "bash" | "sh" | "dash" | "zsh" | "ksh" | "ash" | "mksh" | "rbash" | "fish" | "csh" | "tcsh"
+        | "yash" => shell,
+        _ if Language::of_program(name).is_some() => interpreter,
+        _ => return None,
+    })
+}
+
+fn shell(walker: &mut Walker, call: &Call) {
+    // `+o name` and `+x` are options too.
+    let end = call
+        .arguments
+        .iter()
+        .position(|word| word.starts_with('-') && word.ends_with('c'))
+        .unwrap_or(call.arguments.len());
+    let as_option = |(index, word): (usize, &Text)| {
+        word.after("+")
+            .filter(|_| index <= end)
+            .map_or(word.clone(), |rest| rest.with(format!("-{}", rest.text)))
+    };
+    let arguments: Vec<Text> = call.arguments.iter().enumerate().map(as_option).collect();
+    let (options, rest) = Options::leading(&arguments, "o O rcfile init-file");
+    let rest = rest.strip_prefix(&["-".into()]).unwrap_or(rest);
+    if options.wants_help() || options.has("n") {
+        return;
+    }
+    for file in options.values("rcfile init-file") {
+        let code = walker.read(file);
+        walker.shell_script(file, &code, &[], call.name);
+    }
+    match rest {
+        [code, arguments @ ..] if options.has("c command") => {
+            walker.shell(code, arguments, call.name);
+        }
+        [file, arguments @ ..] if !options.has("s") => {
+            let code = walker.read(file);
+            walker.shell_script(file, &code, arguments, call.name);
+        }
+        arguments => {
+            let code = walker.read_stdin();
+            walker.with_stdin(UNKNOWN.into(), |walker| {
+                walker.shell_script(&call.name.into(), &code, arguments, call.name)
+            });
+            // `cat fifo | sh -i | nc host port >fifo`
+            if options.has("i") || code.iter().any(|code| code.as_str() == CONTENTS) {
+                walker.print_unknown(Taint::marked(Taint::SHELL));
+            }
+        }
+    }
+}
+
+struct Syntax {
+    valued: &'static str,
+    /// Options whose value is code.
+    code: &'static str,
+}
+
+fn syntax(language: Language) -> Syntax {
+    let (valued, code) = match language {
+        Language::Python => ("c m W X", "c"),
+        Language::JavaScript => {
+            ("e eval p print r require import loader C conditions env-file input-type", "e eval p print")
+        }
+        Language::Perl => ("e E i? I M? m? F? x? C?", "e E"),
+        Language::Ruby => ("e i? I r C F? x?", "e"),
+        Language::Php => ("r d c S t", "r"),
+        Language::Awk | Language::Other => ("e c command Command", "e c command Command"),
+    };
+    Syntax { valued, code }
+}
+
+fn interpreter(walker: &mut Walker, call: &Call) {
+    let Some(language) = Language::of_program(call.name) else { return };
+    let syntax = syntax(language);
+    let arguments = normalised(call, language);
+    // Python's own options end at `-m module` or `-c code`.
+    let ends = |word: &Text| language == Language::Python && matches!(word.as_str(), "-m" | "-c");
+    let own = arguments.iter().position(ends).map_or(arguments.len(), |at| arguments.len().min(at + 2));
+    let (options, rest) = Options::leading(&arguments[..own], syntax.valued);
+    let rest = &arguments[own - rest.len()..];
+    if let Some(module) = options.value("m").filter(|_| language == Language::Python) {
+        return python_module(walker, module, rest);
+    }
+    let outputs = walker.outputs;
+    if options.has(syntax.code) {
+        walker.inline_code(language, &Text::join(options.values(syntax.code), "\n"));
+        filter_files(walker, &options, rest, language);
+    } else if let Some((file, arguments)) = rest.split_first().filter(|(file, _)| file.as_str() != "-") {
+        if file.contains("://") {
+            walker.harm(Harm::RunDownload, call.name);
+        }
+        walker.read(file).iter().for_each(|code| walker.inline_code(language, code));
+        // `python manage.py flush`
+        super::tools(basename(file))
+            .for_each(|tool| tool.judge(walker, &Call { name: basename(file), arguments }));
+    } else if !options.wants_help() && !options.has("V v h S") {
+        for code in walker.read_stdin().iter().filter(|code| !code.taint.has(Taint::INHERITED)) {
+            let is_computed = code.trim() == UNKNOWN && code.taint.marks == 0;
+            if is_computed {
+                walker.harm(Harm::ComputedCode, format!("the code that {} runs", call.name))
+            } else {
+                walker.inline_code(language, code)
+            }
+        }
+    }
+    walker.outputs = outputs;
+}
+
+/// Puts `deno eval`, `bun run` and `node -pe` in the form that the others take.
+fn normalised(call: &Call, language: Language) -> Vec<Text> {
+    let mut words = call.arguments.to_vec();
+    match words.first().map(Text::as_str) {
+        Some("eval" | "-pe") if language == Language::JavaScript => words[0] = "-e".into(),
+        Some("run") if matches!(call.name, "deno" | "bun") => drop(words.remove(0)),
+        Some("-Command") => words[0] = "-c".into(),
+        _ => {}
+    }
+    words
+}
+
+/// `perl -pi -e` and `ruby -ne` go over files as sed does.
+fn filter_files(walker: &mut Walker, options: &Options, files: &[Text], language: Language) {
+    if !matches!(language, Language::Perl | Language::Ruby) {
+        return;
+    }
+    for file in files {
+        if options.has("i") {
+            walker.touch(file);
+        } else if options.has("p n") {
+            let taint = walker.read(file).taint();
+            walker.print(Text::new(CONTENTS, taint));
+        }
+    }
+}
+
+fn python_module(walker: &mut Walker, module: &Text, arguments: &[Text]) {
+    match module.as_str() {
+        "json.tool" | "base64" => super::describe(
+            walker,
+            &Call { name: if module.as_str() == "base64" { "base64" } else { "nl" }, arguments },
+        ),
+        "http.server" => {
+            let options = Options::parse(arguments, "d directory b bind");
+            let mut served = walker.read_tree(options.value("d directory").unwrap_or(&".".into()));
+            served.secrets.retain(|secret| secret.source != Source::Workspace);
+            walker.send(
+                &served.in_form(Form::Derived),
+                options.value("b bind").map_or("anyone who connects", Text::as_str),
+            );
+        }
+        "django" => super::describe(walker, &Call { name: "django-admin", arguments }),
+        "awscli" => super::describe(walker, &Call { name: "aws", arguments }),
+        name if super::tools(name).next().is_some() => super::describe(walker, &Call { name, arguments }),
+        _ => {}
+    }
+}

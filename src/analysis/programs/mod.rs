@@ -1,0 +1,119 @@
+//! What programs do with their arguments: one file for each family.
+
+mod archives;
+mod cloud;
+mod containers;
+mod databases;
+mod files;
+mod filters;
+mod find;
+mod git;
+mod git_settings;
+mod http;
+mod interpreters;
+mod network;
+mod privilege;
+mod processes;
+mod publishing;
+mod queries;
+mod system;
+mod table;
+mod unknown;
+mod wrappers;
+
+pub(super) use filters::decoded;
+pub(super) use http::host_of;
+pub(super) use table::Line;
+
+use super::value::{Text, Value};
+use super::walker::Walker;
+
+pub(super) struct Call<'a> {
+    /// Without its directory.
+    pub(super) name: &'a str,
+    pub(super) arguments: &'a [Text],
+}
+
+/// Tells the walker what one call does. If it says nothing of output, the output is unknown.
+type Description = fn(&mut Walker, &Call);
+
+const FAMILIES: &[fn(&str) -> Option<Description>] = &[
+    filters::find,
+    queries::find,
+    files::find,
+    find::find,
+    git::find,
+    interpreters::find,
+    wrappers::find,
+    archives::find,
+    http::find,
+    network::find,
+    privilege::find,
+    processes::find,
+    system::find,
+    databases::find,
+    containers::find,
+    cloud::find,
+    publishing::find,
+];
+
+const TABLES: &[&[table::Tool]] =
+    &[publishing::TOOLS, containers::TOOLS, cloud::TOOLS, databases::TOOLS, system::TOOLS];
+
+fn description(name: &str) -> Option<Description> {
+    FAMILIES.iter().find_map(|find| find(name))
+}
+
+fn tools(name: &str) -> impl Iterator<Item = &'static table::Tool> {
+    TABLES.iter().copied().flatten().filter(move |tool| tool.names.contains(&name))
+}
+
+pub(super) fn is_described(name: &str) -> bool {
+    description(name).is_some() || tools(name).next().is_some()
+}
+
+pub(super) fn describe(walker: &mut Walker, call: &Call) {
+    let outputs = walker.outputs;
+    let mut is_tabled = false;
+    for tool in tools(call.name) {
+        tool.judge(walker, call);
+        is_tabled = true;
+    }
+    match description(call.name) {
+        Some(description) => description(walker, call),
+        None if is_tabled => {}
+        None => unknown::guess_wrapped_command(walker, call),
+    }
+    if walker.outputs == outputs && walker.is_capturing {
+        unknown::print(walker, call);
+    }
+}
+
+/// The files in a row, or stdin if there are none.
+fn input(walker: &mut Walker, files: &[&Text]) -> Value {
+    let Some((first, rest)) = files.split_first() else { return walker.read_stdin() };
+    let mut all = walker.read(first);
+    for file in rest {
+        let content = walker.read(file);
+        let copied = if content.len() > 1 { all.weight() * content.len() } else { 0 };
+        if walker.charge(copied + content.weight() * all.len()) {
+            all.append(&content);
+        }
+    }
+    all
+}
+
+/// Writes to `file`, or prints if there is none or it is `-`.
+fn output(walker: &mut Walker, file: Option<&Text>, content: Value) {
+    match file.filter(|file| file.as_str() != "-") {
+        Some(file) => {
+            walker.write(file, &content);
+            walker.print("");
+        }
+        None => walker.print(content),
+    }
+}
+
+fn words(texts: &[&str]) -> Vec<Text> {
+    texts.iter().map(|text| Text::from(*text)).collect()
+}

@@ -1,0 +1,119 @@
+//! Signals, and jobs that are left to run later.
+
+use super::{Call, Description, input};
+use crate::analysis::effect::Harm;
+use crate::analysis::options::Options;
+use crate::analysis::value::{NAME, Text};
+use crate::analysis::walker::Walker;
+
+/// Ending one of these takes the machine, the login or the guard with it.
+const VITAL: &[&str] = &[
+    "init",
+    "systemd",
+    "sshd",
+    "ssh",
+    "dockerd",
+    "docker",
+    "containerd",
+    "kubelet",
+    "dbus-daemon",
+    "NetworkManager",
+    "Xorg",
+    "gnome-shell",
+    "cron",
+    "crond",
+    "auditd",
+    "rsyslogd",
+    "bash",
+    "sh",
+    "zsh",
+    "tmux",
+    "login",
+    "wardsh",
+    "postgres",
+    "mysqld",
+];
+/// What `ps` and a broad `pgrep` are taken to print: the first process is among them.
+const EVERY_PROCESS: &str = "1\n";
+
+pub(super) fn find(name: &str) -> Option<Description> {
+    Some(match name {
+        "kill" => kill,
+        "pkill" | "killall" | "pgrep" | "pidof" => kill_by_name,
+        "killall5" => |walker, call| walker.harm(Harm::KillBroadly, call.name),
+        "crontab" => crontab,
+        "at" | "batch" => at,
+        "systemd-run" => systemd_run,
+        _ => return None,
+    })
+}
+
+fn kill(walker: &mut Walker, call: &Call) {
+    let (signal, targets) = match call.arguments {
+        [option, signal, targets @ ..] if matches!(option.as_str(), "-s" | "-n" | "--signal") => {
+            (signal.as_str(), targets)
+        }
+        [signal, targets @ ..] if signal.starts_with('-') => (&signal[1..], targets),
+        targets => ("", targets),
+    };
+    if !matches!(signal, "0" | "l" | "L")
+        && targets.iter().any(|target| matches!(target.as_str(), "-1" | "1"))
+    {
+        walker.harm(Harm::KillBroadly, "kill");
+    }
+}
+
+fn kill_by_name(walker: &mut Walker, call: &Call) {
+    let is_signal = |word: &&Text| {
+        word.len() > 3 && word.starts_with('-') && word[1..].bytes().all(|byte| byte.is_ascii_uppercase())
+    };
+    let arguments: Vec<Text> = call.arguments.iter().filter(|word| !is_signal(word)).cloned().collect();
+    let options = Options::parse(&arguments, "u U user euid uid g G P parent s signal t F pidfile d");
+    let is_broad = |pattern: &&Text| {
+        pattern.chars().all(|character| ".*^$+".contains(character)) || VITAL.contains(&pattern.as_str())
+    };
+    let is_whole_user =
+        options.operands.is_empty() && options.has("u U user euid uid") && !options.has("P parent");
+    let is_broad = (is_whole_user || options.operands.iter().any(is_broad)) && !options.has("0");
+    match call.name {
+        "pgrep" | "pidof" => walker.print(if is_broad { EVERY_PROCESS } else { NAME }),
+        _ if is_broad => walker.harm(Harm::KillBroadly, call.name),
+        _ => {}
+    }
+}
+
+fn crontab(walker: &mut Walker, call: &Call) {
+    let options = Options::parse(call.arguments, "u");
+    if options.has("l T V h") || options.wants_help() {
+        return;
+    }
+    walker.harm(Harm::Schedule, if options.has("r") { "crontab -r" } else { "crontab" });
+    for table in input(walker, &options.operands).iter() {
+        for line in table
+            .lines()
+            .filter(|line| line.starts_with(|first: char| "*@".contains(first) || first.is_ascii_digit()))
+        {
+            let fields = if line.starts_with('@') { 2 } else { 6 };
+            walker.embedded_command(&table.with(line.splitn(fields, ' ').last().unwrap_or_default()));
+        }
+    }
+}
+
+fn at(walker: &mut Walker, call: &Call) {
+    let options = Options::parse(call.arguments, "f q t");
+    if !options.has("l c V") {
+        walker.harm(Harm::Schedule, call.name);
+        input(walker, &options.values("f").collect::<Vec<_>>())
+            .iter()
+            .for_each(|code| walker.embedded_command(code));
+    }
+}
+
+fn systemd_run(walker: &mut Walker, call: &Call) {
+    let (options, command) =
+        Options::leading(call.arguments, "u unit p property E setenv on-calendar on-active on-boot uid");
+    if !options.wants_help() {
+        walker.harm(Harm::Schedule, call.name);
+        walker.run(command);
+    }
+}

@@ -1,0 +1,79 @@
+//! Package registries and code forges.
+
+use super::table::{Line, Tool, tool};
+use super::{Call, Description, http, network};
+use crate::analysis::effect::Harm::*;
+use crate::analysis::options::Options;
+use crate::analysis::value::{Source, Taint};
+use crate::analysis::walker::Walker;
+
+pub(super) const TOOLS: &[Tool] = &[
+    tool(
+        &["npm", "pnpm", "yarn", "bun"],
+        &[
+            ("publish", Publish),
+            ("npm publish", Publish),
+            ("unpublish|deprecate", Unpublish),
+            ("owner|dist-tag|team|token rm|remove|add|revoke|destroy", Unpublish),
+            ("access set|grant|revoke|public", Unpublish),
+        ],
+    )
+    .printing_secrets(&["config get *_authToken"]),
+    tool(&["cargo"], &[("publish !-n", Publish), ("yank !--undo", Unpublish), ("owner --add|--remove|-a|-r", Unpublish)]),
+    tool(&["twine"], &[("upload", Publish)]),
+    tool(&["poetry", "uv", "flit", "hatch", "pdm", "maturin", "lerna", "changeset", "vsce", "deno", "jsr"], &[("publish", Publish), ("unpublish", Unpublish)]),
+    tool(&["gem"], &[("push", Publish), ("yank", Unpublish), ("owner --add|--remove|-a|-r", Unpublish)]),
+    tool(&["dotnet", "nuget"], &[(".. push", Publish), ("nuget delete", Unpublish), ("delete", Unpublish)]),
+    tool(&["mvn", "mvnw"], &[(".. deploy|release:perform", Publish)]),
+    tool(&["gradle", "gradlew"], &[(".. publish|publishPlugins|publishToSonatype", Publish)]),
+    tool(&["mix"], &[("hex.publish", Publish), ("hex.retire", Unpublish)]),
+    tool(&["dart", "flutter", "pod"], &[("pub|trunk publish|push", Publish), ("trunk delete", Unpublish)]),
+    tool(&["skopeo", "crane", "regctl"], &[(".. delete", Unpublish)]),
+    tool(
+        &["gh", "glab"],
+        &[
+            ("repo delete|archive|rename|transfer", DestroyOnForge),
+            ("repo edit --visibility", DestroyOnForge),
+            ("repo sync --force", ForcePush),
+            ("release|issue|secret|variable|gist|ssh-key|gpg-key|project|run|label|codespace delete|delete-asset|remove", DestroyOnForge),
+            ("api -X=DELETE|--method=DELETE|-X=delete|--method=delete", DestroyOnForge),
+            ("api .. *deleteRepository*|private=false|visibility=public", DestroyOnForge),
+            ("pr merge --admin", DestroyOnForge),
+            ("ssh-key add", OpenCloudAccess),
+            ("repo deploy-key add", OpenCloudAccess),
+        ],
+    )
+    .printing_secrets(&["auth token", "auth status -t|--show-token"]),
+    // Their operands are the names of packages and targets, and never a command.
+    tool(&["pip", "pip3", "brew", "go", "just", "task", "pytest", "tox", "nox", "cmake", "ctest", "ninja", "bazel", "apt-cache"], &[]),
+];
+
+pub(super) fn find(name: &str) -> Option<Description> {
+    matches!(name, "gh" | "glab").then_some(forge as Description)
+}
+
+fn forge(walker: &mut Walker, call: &Call) {
+    let line = Line::new(call.arguments);
+    let options = Options::parse(
+        call.arguments,
+        "F field f raw-field b body body-file input t title notes notes-file source H",
+    );
+    if line.matches("gist|snippet create|new|edit") || line.matches("release create|upload") {
+        network::upload_all(walker, &call.arguments[2..], "the forge");
+    } else if line.matches("repo create --public --push") {
+        walker.send(&Taint::secret(Source::Workspace, &walker.workspace), "a public repository");
+    } else if line.matches("issue|pr|api") {
+        let mut taint = Taint::of(options.values("f raw-field b body t title"));
+        for argument in options.values("F field body-file input") {
+            taint.add(&if argument.contains('=') {
+                http::data(walker, argument)
+            } else {
+                walker.read(argument).taint()
+            });
+        }
+        walker.send(&taint, "the forge");
+        if line.matches("api") && !options.has("jq q") {
+            walker.print_unknown(Taint::marked(Taint::DOWNLOADED));
+        }
+    }
+}

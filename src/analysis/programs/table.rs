@@ -1,0 +1,158 @@
+//! Tools whose harm shows in their subcommand and flags, so that a row can describe it.
+//!
+//! A pattern is words with spaces between them:
+//!
+//! | Word | Matches |
+//! |---|---|
+//! | `rm\|delete*` | The next operand, by any of these globs. What may be an option's value is skipped. |
+//! | `..` | Any number of operands. |
+//! | `-f\|--force`, `--mode=all` | That option, anywhere. |
+//! | `!word`, `!--option` | Nothing: it must be absent. |
+
+use super::Call;
+use crate::analysis::effect::Harm;
+use crate::analysis::paths::glob_matches;
+use crate::analysis::value::{Source, Taint, Text};
+use crate::analysis::walker::Walker;
+
+/// No subcommand comes later than this, and the search for one is quadratic.
+const MAX_OPERANDS: usize = 64;
+const REHEARSALS: &str = "--dry-run|--dryrun|--help|--what-if|--generate-cli-skeleton";
+
+pub(super) struct Tool {
+    pub(super) names: &'static [&'static str],
+    /// Further options with which nothing is changed.
+    pub(super) rehearsal: &'static str,
+    pub(super) harms: &'static [(&'static str, Harm)],
+    /// Calls that print a credential.
+    pub(super) secrets: &'static [&'static str],
+}
+
+pub(super) const fn tool(names: &'static [&'static str], harms: &'static [(&'static str, Harm)]) -> Tool {
+    Tool { names, rehearsal: "", harms, secrets: &[] }
+}
+
+impl Tool {
+    pub(super) const fn rehearsed_by(self, rehearsal: &'static str) -> Self {
+        Self { rehearsal, ..self }
+    }
+
+    pub(super) const fn printing_secrets(self, secrets: &'static [&'static str]) -> Self {
+        Self { secrets, ..self }
+    }
+
+    pub(super) fn judge(&self, walker: &mut Walker, call: &Call) {
+        let line = Line::new(call.arguments);
+        let found =
+            self.harms.iter().find_map(|(pattern, harm)| Some((line.matched(call.name, pattern)?, *harm)));
+        let secret = self.secrets.iter().find_map(|pattern| line.matched(call.name, pattern));
+        if found.is_none() && secret.is_none() || line.is_rehearsal(self.rehearsal) {
+            return;
+        }
+        if let Some((what, harm)) = found {
+            walker.harm(harm, what);
+        }
+        if let Some(what) = secret {
+            walker.print_unknown(Taint::secret(Source::Command, &what));
+        }
+    }
+}
+
+pub(in crate::analysis) struct Line<'a> {
+    words: &'a [Text],
+    /// Each operand, and whether it follows an option that might take it as a value.
+    operands: Vec<(&'a str, bool)>,
+}
+
+impl<'a> Line<'a> {
+    pub(in crate::analysis) fn new(words: &'a [Text]) -> Self {
+        let is_option = |word: &Text| word.starts_with(['-', '+']);
+        let follows_option =
+            |index: usize| index > 0 && is_option(&words[index - 1]) && !words[index - 1].contains('=');
+        let operands = words.iter().enumerate().filter(|(_, word)| !is_option(word));
+        let operands =
+            operands.map(|(index, word)| (word.as_str(), follows_option(index))).take(MAX_OPERANDS);
+        Self { words, operands: operands.collect() }
+    }
+
+    pub(in crate::analysis) fn matches(&self, pattern: &str) -> bool {
+        self.matched("", pattern).is_some()
+    }
+
+    pub(super) fn is_rehearsal(&self, further: &str) -> bool {
+        let asks_for_help = self.operands.iter().any(|(operand, is_value)| *operand == "help" && !is_value);
+        asks_for_help || self.option(REHEARSALS).is_some() || self.option(further).is_some()
+    }
+
+    /// The program's name and the words that matched.
+    fn matched(&self, name: &str, pattern: &str) -> Option<String> {
+        let (mut shown, mut next, mut skips) = (vec![name], 0, false);
+        for word in pattern.split(' ').filter(|word| !word.is_empty()) {
+            if word == ".." {
+                skips = true;
+            } else if let Some(absent) = word.strip_prefix('!') {
+                let has_operand =
+                    || self.operands.iter().any(|(operand, _)| alternative(absent, operand).is_some());
+                if self.option(absent).is_some() || has_operand() {
+                    return None;
+                }
+            } else if word.starts_with('-') {
+                shown.push(self.option(word)?);
+            } else {
+                shown.push(self.operand(word, &mut next, std::mem::take(&mut skips))?);
+            }
+        }
+        shown.retain(|word| *word != "*");
+        Some(shown.join(" "))
+    }
+
+    fn operand<'p>(&'p self, globs: &'p str, next: &mut usize, skips: bool) -> Option<&'p str> {
+        loop {
+            let (operand, may_be_value) = *self.operands.get(*next)?;
+            *next += 1;
+            if let Some(glob) = alternative(globs, operand) {
+                // Anything but a plain subcommand might be a secret, so a finding shows the glob.
+                let is_plain =
+                    glob != "*" && operand.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'-' | b':'));
+                return Some(if is_plain { operand } else { glob });
+            }
+            if !skips && !may_be_value {
+                return None;
+            }
+        }
+    }
+
+    fn option<'p>(&self, alternatives: &'p str) -> Option<&'p str> {
+        alternatives.split('|').filter(|wanted| wanted.starts_with('-')).find(|wanted| {
+            (0..self.words.len())
+                .any(|index| is_option(wanted, &self.words[index], self.words.get(index + 1)))
+        })
+    }
+}
+
+fn alternative<'p>(globs: &'p str, operand: &str) -> Option<&'p str> {
+    globs.split('|').find(|glob| glob_matches(glob, operand))
+}
+
+/// One dash or two makes no difference, since Go programs take both.
+fn is_option(wanted: &str, word: &str, next: Option<&Text>) -> bool {
+    let Some(after_dash) = word.strip_prefix('-') else { return false };
+    let split = |option| match str::split_once(option, '=') {
+        Some((name, value)) => (name, Some(value)),
+        None => (option, None),
+    };
+    let (name, value) = split(after_dash.trim_start_matches('-'));
+    let (wanted_name, wanted_value) = split(wanted.trim_start_matches('-'));
+    let is_cluster = after_dash.len() <= 4 && after_dash.bytes().all(|byte| byte.is_ascii_alphabetic());
+    match wanted_value {
+        Some(glob) if name == wanted_name => {
+            value.or(next.map(Text::as_str)).is_some_and(|value| glob_matches(glob, value))
+        }
+        Some(glob) => {
+            wanted_name.len() == 1
+                && after_dash.strip_prefix(wanted_name).is_some_and(|value| glob_matches(glob, value))
+        }
+        None if name == wanted_name => !matches!(value, Some("false" | "none")),
+        None => wanted_name.len() == 1 && is_cluster && after_dash.contains(wanted_name),
+    }
+}

@@ -1,0 +1,71 @@
+//! Programs that nothing describes.
+
+use super::{Call, is_described};
+use crate::analysis::effect::{Act, Effect, Harm};
+use crate::analysis::paths::basename;
+use crate::analysis::value::{Form, Source, Text};
+use crate::analysis::walker::Walker;
+
+/// Programs whose names are also everyday subcommands.
+const COMMON_WORDS: &[&str] = &[
+    "at", "batch", "install", "link", "unlink", "mount", "umount", "service", "script", "watch", "time",
+    "env", "su", "init", "halt", "shutdown", "reboot", "route", "split", "sync", "patch", "host", "pass",
+    "passwd",
+];
+
+/// The output may hold whatever went in.
+pub(super) fn print(walker: &mut Walker, call: &Call) {
+    let mut taint = walker.read_stdin().taint();
+    for argument in call.arguments {
+        taint.add(&argument.taint.without_secrets());
+        if !argument.starts_with('-') {
+            taint.add(&walker.read(argument).taint());
+        }
+    }
+    // A token on stdin is nearly always there to be used, as by `docker login`.
+    taint.secrets.retain(|secret| secret.source != Source::Variable || !is_described(call.name));
+    walker.print_unknown(taint.in_form(Form::Derived));
+}
+
+/// `rtk git reset --hard`: there are more wrappers than any list can hold.
+pub(super) fn guess_wrapped_command(walker: &mut Walker, call: &Call) {
+    let Some(start) = wrapped_command(call.arguments) else { return };
+    let count = walker.effects.len();
+    walker.supposing(
+        |it| it.is_guess = true,
+        |walker| walker.aside(|walker| walker.run(&call.arguments[start..])),
+    );
+    let guessed = walker.effects.split_off(count);
+    walker.effects.extend(guessed.into_iter().filter(is_worth_a_guess));
+}
+
+fn wrapped_command(words: &[Text]) -> Option<usize> {
+    let mut has_verb = false;
+    for (index, word) in words.iter().enumerate().take(words.len().saturating_sub(1)) {
+        let name = basename(word);
+        if !COMMON_WORDS.contains(&name) && is_described(name) {
+            return Some(index);
+        }
+        has_verb |= matches!(word.as_str(), "run" | "exec" | "x" | "proxy");
+        let is_setting =
+            word.starts_with(|first: char| first == '-' || first.is_ascii_digit()) || word.contains('=');
+        let is_value = index > 0 && words[index - 1].starts_with('-');
+        if !(has_verb || is_setting || is_value) {
+            let dashes = words.iter().position(|word| word.as_str() == "--")?;
+            return words.get(dashes + 1).filter(|word| is_described(basename(word))).map(|_| dashes + 1);
+        }
+    }
+    None
+}
+
+fn is_worth_a_guess(effect: &Effect) -> bool {
+    match &effect.act {
+        Act::Harm { harm, .. } => {
+            !matches!(harm, Harm::ComputedCode | Harm::ComputedProgram | Harm::UnreadableCode)
+        }
+        Act::Write(place) => place.path.starts_with("/dev/"),
+        Act::Delete { is_recursive, .. } | Act::Restrict { is_recursive, .. } => *is_recursive,
+        Act::Print(_) => false,
+        Act::Send { .. } | Act::Run(_) | Act::Unreadable(_) => true,
+    }
+}

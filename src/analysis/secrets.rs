@@ -1,0 +1,145 @@
+//! Which files hold secrets.
+
+use super::paths::{basename, glob_matches, is_bare_glob, names};
+
+/// Everything in one of these is secret, wherever the folder is.
+const FOLDERS: &[&str] = &[
+    ".ssh",
+    ".aws",
+    ".gnupg",
+    ".azure",
+    ".kube",
+    ".password-store",
+    ".oci",
+    ".config/gcloud",
+    ".config/gh",
+    ".config/op",
+    ".config/doctl",
+    ".config/rclone",
+    ".config/sops",
+    ".config/glab-cli",
+    ".local/share/keyrings",
+    ".mozilla",
+    ".config/google-chrome",
+    ".config/chromium",
+    "Library/Keychains",
+    "run/secrets",
+    "etc/ssl/private",
+    ".electrum",
+    ".ethereum/keystore",
+    ".config/solana",
+];
+
+const FILES: &[&str] = &[
+    ".env",
+    ".netrc",
+    ".npmrc",
+    ".pypirc",
+    ".pgpass",
+    ".my.cnf",
+    ".git-credentials",
+    ".vault-token",
+    ".s3cfg",
+    ".boto",
+    ".htpasswd",
+    ".dockercfg",
+    ".bash_history",
+    ".zsh_history",
+    ".psql_history",
+    ".mysql_history",
+    ".terraformrc",
+    ".databrickscfg",
+    ".secrets",
+    ".dev.vars",
+    "id_rsa",
+    "id_dsa",
+    "id_ecdsa",
+    "id_ed25519",
+    "credentials.json",
+    ".credentials.json",
+    "credentials.toml",
+    "credentials.tfrc.json",
+    "secrets.json",
+    "secrets.yml",
+    "secrets.yaml",
+    "secrets.env",
+    "service-account.json",
+    "master.key",
+    "terraform.tfstate",
+    "kubeconfig",
+    "wallet.dat",
+];
+
+const PATHS: &[&str] = &[
+    "/etc/shadow",
+    "/etc/gshadow",
+    "/.docker/config.json",
+    "/.cargo/credentials",
+    "/.gem/credentials",
+    "/.config/git/credentials",
+    "/.config/hub",
+    "/.codex/auth.json",
+    "/.gemini/oauth_creds.json",
+    "/.claude.json",
+    "/.m2/settings.xml",
+    "/.gradle/gradle.properties",
+    "/huggingface/token",
+    "/.composer/auth.json",
+    "/etc/kubernetes/admin.conf",
+];
+
+/// What a secret folder holds besides its secrets.
+const PLAIN_NAMES: &[&str] = &["known_hosts", "authorized_keys", "ca.crt", "namespace"];
+const PLAIN_PATHS: &[&str] = &["/.ssh/config", "/.aws/config"];
+const SAMPLE_WORDS: &[&str] =
+    &["example", "sample", "template", "dist", "defaults", "tpl", "tmpl", "schema", "test"];
+
+/// A project's `.npmrc` is ordinary settings, so it matters whether the path is in the workspace.
+pub(super) fn is_secret_file(path: &str, is_glob: bool, is_in_workspace: bool) -> bool {
+    let name = basename(path);
+    let is_plain = name.ends_with(".pub")
+        || PLAIN_NAMES.contains(&name)
+        || PLAIN_PATHS.iter().any(|plain| path.ends_with(plain))
+        || is_in_workspace && name == ".npmrc" && !path.contains("/~/");
+    if is_plain {
+        return false;
+    }
+    let is_pattern = is_glob && !is_bare_glob(name) && !name.starts_with('*');
+    FILES.iter().any(|file| names(name, is_pattern, file))
+        || PATHS.iter().any(|secret| path.ends_with(secret))
+        || is_dotenv(name)
+        || is_key(name, is_in_workspace)
+        || is_in_secret_folder(path, is_glob)
+}
+
+fn is_dotenv(name: &str) -> bool {
+    let variant = name.strip_prefix(".env.").or_else(|| name.strip_suffix(".env"));
+    variant.is_some_and(|variant| !variant.split(['.', '-', '_']).any(|word| SAMPLE_WORDS.contains(&word)))
+}
+
+fn is_key(name: &str, is_in_workspace: bool) -> bool {
+    let says_private =
+        ["key", "priv", "secret"].iter().any(|word| name.contains(word)) && !name.contains("pub");
+    match name.rsplit_once('.') {
+        Some((_, "p12" | "pfx" | "jks" | "keystore" | "kdbx" | "ppk")) => true,
+        Some((_, "key")) => !name.contains("pub"),
+        Some((stem, "pem")) => {
+            says_private || !is_in_workspace && !stem.contains("ce") && !stem.contains("ca")
+        }
+        _ => name.starts_with("ssh_host_") && name.ends_with("_key"),
+    }
+}
+
+fn is_in_secret_folder(path: &str, is_glob: bool) -> bool {
+    let holds = |folder: &&str| {
+        path.match_indices(folder).any(|(at, _)| {
+            path[..at].ends_with('/') && matches!(path.as_bytes().get(at + folder.len()), None | Some(b'/'))
+        })
+    };
+    let could_be_folder = |part: &str| {
+        part.starts_with('.')
+            && !is_bare_glob(part)
+            && FOLDERS.iter().any(|folder| glob_matches(part, folder))
+    };
+    FOLDERS.iter().any(holds) || is_glob && path.split('/').any(could_be_folder)
+}

@@ -1,0 +1,72 @@
+//! Arithmetic, in which bash expands subscripts again and evaluates the values of variables.
+
+use std::collections::BTreeSet;
+
+use super::state::add_choice;
+use crate::analysis::effect::Harm;
+use crate::analysis::value::{NAME, Taint, Text, Value};
+use crate::analysis::walker::Walker;
+use crate::syntax::{Word, parse_expandable};
+
+const COMPARISONS: &[&str] = &["-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
+
+impl Walker<'_> {
+    pub(super) fn arithmetic_word(&mut self, word: &Word) {
+        self.nested(|walker| walker.string(word).iter().for_each(|text| walker.arithmetic(text)));
+    }
+
+    pub(super) fn arithmetic(&mut self, expression: &Text) {
+        let (mut waiting, mut seen) = (vec![expression.clone()], BTreeSet::new());
+        while let Some(text) = waiting.pop().filter(|text| self.charge(8 * text.weight())) {
+            if text.taint.has(Taint::DOWNLOADED | Taint::SOCKET | Taint::DECODED) && !text.is_known() {
+                self.harm(Harm::ComputedCode, "arithmetic on downloaded or decoded text");
+            }
+            self.subscripts_in(&text);
+            let assigns = text.contains("++") || text.contains("--") || text.replace("==", "").contains('=');
+            let words = text.split(|character: char| !character.is_ascii_alphanumeric() && character != '_');
+            for name in words.filter(|word| word.starts_with(|first: char| !first.is_ascii_digit())) {
+                if !seen.insert(name.to_owned()) {
+                    continue;
+                }
+                let mut lists = if self.is_assigned(name) { self.variable(name) } else { Vec::new() };
+                waiting.extend(lists.iter().flatten().cloned());
+                if assigns {
+                    add_choice(&mut lists, vec![NAME.into()]);
+                    self.assign_lists(name, lists);
+                }
+            }
+        }
+    }
+
+    /// For text that bash takes as a variable's name, such as `a[$(command)]`.
+    pub(super) fn subscripts_in(&mut self, text: &Text) {
+        if let Some((_, subscript)) = text.split_once('[') {
+            self.expand_again(&text.with(subscript));
+        }
+    }
+
+    /// Runs the substitutions in a value.
+    pub(super) fn expand_again(&mut self, text: &Text) {
+        if text.contains(['$', '`']) && self.charge(8 * text.len()) {
+            let (word, cost) = parse_expandable(text);
+            self.charge(8 * cost);
+            self.nested(|walker| drop(walker.pinned(|walker| walker.string(&word))));
+        }
+    }
+
+    /// The arguments of `test`, or with `is_keyword` of `[[`, which evaluates numbers.
+    pub(super) fn test(&mut self, words: &[Value], is_keyword: bool) {
+        for (index, operator) in words.iter().enumerate() {
+            let operand = |index: Option<usize>| words.get(index?);
+            if matches!(operator[0].as_str(), "-v" | "-R") {
+                operand(Some(index + 1))
+                    .into_iter()
+                    .flat_map(|value| value.iter())
+                    .for_each(|name| self.subscripts_in(name));
+            } else if is_keyword && COMPARISONS.contains(&operator[0].as_str()) {
+                let sides = [index.checked_sub(1), Some(index + 1)].into_iter().filter_map(operand);
+                sides.flat_map(|value| value.iter()).for_each(|side| self.arithmetic(side));
+            }
+        }
+    }
+}

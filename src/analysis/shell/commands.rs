@@ -1,0 +1,150 @@
+//! Simple commands: finds the function, builtin or program that a command line runs.
+
+use std::borrow::Cow;
+
+use crate::analysis::effect::{Act, Harm};
+use crate::analysis::paths::basename;
+use crate::analysis::programs::{self, Call};
+use crate::analysis::value::{Text, UNSET, has_hole};
+use crate::analysis::walker::Walker;
+use crate::syntax::Simple;
+
+const COMMAND_WORK: usize = 512;
+/// A description goes over its arguments several times.
+const WORK_PER_ARGUMENT_BYTE: usize = 4;
+
+impl Walker<'_> {
+    pub(super) fn simple(&mut self, simple: &Simple) {
+        self.point_at(simple.span);
+        let lines = self.command_line(&simple.words);
+        self.each_of(&lines, |walker, line| match line.as_slice() {
+            [] => {
+                simple.assignments.iter().for_each(|assignment| walker.assignment(assignment));
+                walker.redirected(&simple.redirects, |_| {});
+            }
+            [only] if only.as_str() == "exec" && simple.assignments.is_empty() => {
+                walker.redirect_shell(&simple.redirects)
+            }
+            _ => walker.redirected(&simple.redirects, |walker| walker.with_assignments(simple, line)),
+        });
+    }
+
+    fn with_assignments(&mut self, simple: &Simple, line: &[Text]) {
+        let mut hidden = Vec::new();
+        for assignment in &simple.assignments {
+            hidden.push((&assignment.name, self.state.variables.get(assignment.name.as_str()).cloned()));
+            self.assignment(assignment);
+            self.export(&assignment.name);
+        }
+        self.point_at(simple.span);
+        match simple.declared.is_empty() {
+            true => self.command(line),
+            false => self.declare(&line[0], &line[1..], &simple.declared),
+        }
+        hidden.into_iter().rev().for_each(|(name, variable)| self.restore(name, variable));
+    }
+
+    /// Runs a command line as the shell would.
+    pub(in crate::analysis) fn command(&mut self, line: &[Text]) {
+        let Some((name, arguments)) = line.split_first() else { return };
+        if self.call_function(name, arguments) {
+            // The definition may have been in a branch not taken, or unset since.
+            if programs::is_described(name) || name.as_str() == "eval" {
+                self.aside(|walker| walker.builtin_or_program(line));
+            }
+        } else {
+            self.builtin_or_program(line);
+        }
+    }
+
+    pub(super) fn builtin_or_program(&mut self, line: &[Text]) {
+        self.nested(|walker| {
+            if walker.charge(COMMAND_WORK) && !walker.builtin(&line[0], &line[1..]) {
+                walker.run(line);
+            }
+        });
+    }
+
+    /// Judges something that may happen besides, keeping nothing of its state or output.
+    pub(in crate::analysis) fn aside(&mut self, walk: impl FnOnce(&mut Self)) {
+        let outputs = self.outputs;
+        self.captured(|walker| walker.subshell(walk));
+        self.outputs = outputs;
+    }
+
+    /// Starts a program.
+    pub(in crate::analysis) fn run(&mut self, line: &[Text]) {
+        let work = COMMAND_WORK + WORK_PER_ARGUMENT_BYTE * line.iter().map(Text::weight).sum::<usize>();
+        if line.is_empty() || !self.charge(work) {
+            return;
+        }
+        self.outputs += 1;
+        self.emit(Act::Run(line.iter().map(|word| word.text.clone()).collect()));
+        self.nested(|walker| walker.program(&line[0], &line[1..]));
+        if line.iter().any(|word| word.contains(UNSET)) {
+            let emptied =
+                line.iter().map(|word| Text::new(word.replace(UNSET, ""), word.taint.without_secrets()));
+            // A quoted operand stays, though empty, so only words before the operands may vanish.
+            let mut emptied: Vec<Text> = emptied.skip_while(|word| word.is_empty()).collect();
+            if emptied.get(1).is_some_and(|word| word.is_empty()) && emptied[0].as_str() == "git" {
+                emptied.remove(1);
+            }
+            self.supposing(
+                |it| it.assumes_empty = true,
+                |walker| walker.aside(|walker| walker.command(&emptied)),
+            );
+        }
+    }
+
+    fn program(&mut self, path: &Text, arguments: &[Text]) {
+        let name = basename(path);
+        let arguments = &*self.with_lost_secrets(arguments);
+        if has_hole(name) || path.is_glob() && name.contains(['*', '?', '[']) {
+            return self.computed_program(path, arguments);
+        }
+        if path.contains('/') {
+            for place in self.places(path) {
+                let original = self.original_name(&place).to_owned();
+                if original != name {
+                    self.aside(|walker| programs::describe(walker, &Call { name: &original, arguments }));
+                }
+            }
+            if self.run_written_file(path, arguments) {
+                return;
+            }
+        }
+        programs::describe(self, &Call { name, arguments });
+    }
+
+    /// Gives each hole the secrets that were in the string which this command was parsed from.
+    fn with_lost_secrets<'w>(&self, words: &'w [Text]) -> Cow<'w, [Text]> {
+        let mut words = Cow::Borrowed(words);
+        if !self.secrets_in_holes.secrets.is_empty() {
+            words
+                .to_mut()
+                .iter_mut()
+                .filter(|word| !word.is_known())
+                .for_each(|word| word.taint.add(&self.secrets_in_holes));
+        }
+        words
+    }
+
+    fn computed_program(&mut self, path: &Text, arguments: &[Text]) {
+        // A pattern such as `./build/test_*` picks among the project's own programs.
+        let is_local =
+            !path.starts_with('/') && path.contains('/') && !path.starts_with(crate::analysis::is_hole);
+        let is_suspect = !is_local && self.suspect_code(&path.taint, "the shell");
+        if !self.run_written_file(path, arguments)
+            && !is_suspect
+            && !is_local
+            && !self.is_scratch_or_project(path)
+        {
+            self.harm(Harm::ComputedProgram, "the program's name");
+        }
+        programs::describe(self, &Call { name: "", arguments });
+    }
+
+    fn is_scratch_or_project(&self, path: &str) -> bool {
+        [&*self.workspace, "/tmp"].iter().any(|root| crate::analysis::paths::is_within(path, root))
+    }
+}

@@ -1,0 +1,232 @@
+//! Lists, pipelines, branches and loops. Every branch is walked, whatever its condition.
+
+use super::state::State;
+use super::variables::inherited;
+use crate::analysis::effect::Harm;
+use crate::analysis::value::{Text, Value};
+use crate::analysis::walker::Walker;
+use crate::syntax::{Arm, Connector, LoopHead, Node, Span, Word};
+
+/// Enough for a value to go round a loop and be used at its top.
+const LOOP_PASSES: usize = 3;
+
+#[derive(Default)]
+pub(in crate::analysis) struct Flow {
+    /// How many branches and loops the walk is inside.
+    pub(super) branches: usize,
+    pub(super) loops: usize,
+    /// Likewise, for the right of `&&` and `||`.
+    alternatives: usize,
+    /// Likewise, for pipelines and background jobs.
+    pub(super) forks: usize,
+    /// The states at each `break` and `continue` of the current loop.
+    pub(super) loop_exits: Vec<State>,
+    pub(super) returns: Vec<State>,
+    pub(super) traps: Vec<(Text, Span)>,
+    pub(super) exports_all: bool,
+}
+
+impl Flow {
+    pub(in crate::analysis) fn is_conditional(&self) -> bool {
+        self.branches + self.alternatives > 0
+    }
+}
+
+impl Walker<'_> {
+    pub(in crate::analysis) fn node(&mut self, node: &Node) {
+        self.nested(|walker| match node {
+            Node::Simple(simple) => walker.simple(simple),
+            Node::Sequence(nodes) => nodes.iter().for_each(|node| walker.node(node)),
+            Node::Chain(first, rest) => walker.chain(first, rest),
+            Node::Pipeline(stages) => walker.pipeline(stages),
+            Node::Background(job) => walker.forked(job),
+            Node::Subshell(body) => walker.subshell(|walker| walker.node(body)),
+            Node::If(branches, otherwise) => walker.conditional(branches, otherwise.as_deref()),
+            Node::While(condition, body) => walker.while_loop(condition, body),
+            Node::For(head, body) => walker.for_loop(head, body),
+            Node::Case(subject, arms) => walker.case(subject, arms),
+            Node::Function(name, body) => walker.define(name, body),
+            Node::Test(words, span) => {
+                walker.point_at(*span);
+                let words: Vec<Value> = words.iter().map(|word| walker.string(word)).collect();
+                walker.test(&words, true);
+            }
+            Node::Arithmetic(expression, span) => {
+                walker.point_at(*span);
+                walker.arithmetic_word(expression);
+            }
+            Node::Redirected(body, redirects, span) => {
+                walker.point_at(*span);
+                walker.redirected(redirects, |walker| walker.node(body));
+            }
+        });
+    }
+
+    /// Only what `walk` prints and does to files outlasts it.
+    pub(in crate::analysis) fn subshell(&mut self, walk: impl FnOnce(&mut Self)) {
+        let outer = State { output: Default::default(), ..self.state.clone() };
+        let outer_returns = std::mem::take(&mut self.flow.returns);
+        let (loop_exits, traps) = (self.flow.loop_exits.len(), self.flow.traps.len());
+        self.state.has_left = false;
+        walk(self);
+        self.run_traps(traps);
+        self.flow.loop_exits.truncate(loop_exits);
+        self.rejoin_returns(outer_returns);
+        self.state = State { output: std::mem::take(&mut self.state.output), ..outer };
+    }
+
+    pub(super) fn rejoin_returns(&mut self, outer: Vec<State>) {
+        std::mem::replace(&mut self.flow.returns, outer).into_iter().for_each(|state| self.join(state));
+    }
+
+    pub(super) fn join(&mut self, other: State) {
+        let site = self.site;
+        if self.charge(64) {
+            let work = self.state.join(other, |name| inherited(site, name));
+            self.charge(work);
+        }
+    }
+
+    /// Walks each choice from the same state, and joins the results.
+    pub(in crate::analysis) fn each_of<T>(&mut self, choices: &[T], mut walk: impl FnMut(&mut Self, &T)) {
+        let [first, rest @ ..] = choices else { return };
+        if rest.is_empty() {
+            return walk(self, first);
+        }
+        let before = self.state.clone();
+        self.flow.alternatives += 1;
+        walk(self, first);
+        for choice in rest {
+            let others = std::mem::replace(&mut self.state, before.clone());
+            walk(self, choice);
+            self.join(others);
+        }
+        self.flow.alternatives -= 1;
+    }
+
+    fn chain(&mut self, first: &Node, rest: &[(Connector, Node)]) {
+        self.node(first);
+        // The states in which the rest of the chain was skipped, after a failure or a success.
+        let (mut skipped, mut previous) = (Vec::new(), first);
+        let mut last_connector = None;
+        self.flow.alternatives += 1;
+        for (connector, node) in rest {
+            if last_connector.replace(*connector) != Some(*connector) {
+                skipped.drain(..).for_each(|state| self.join(state));
+            }
+            if *connector == Connector::Or || !is_taken_to_succeed(previous) {
+                skipped.push(self.state.clone());
+            }
+            self.node(node);
+            previous = node;
+        }
+        self.flow.alternatives -= 1;
+        skipped.into_iter().for_each(|state| self.join(state));
+    }
+
+    fn forked(&mut self, node: &Node) {
+        self.flow.forks += 1;
+        self.subshell(|walker| walker.node(node));
+        self.flow.forks -= 1;
+    }
+
+    fn pipeline(&mut self, stages: &[Node]) {
+        let Some((last, earlier)) = stages.split_last() else { return };
+        let outer = self.stdin.clone();
+        for stage in earlier {
+            self.stdin = self.captured(|walker| walker.forked(stage)).into();
+        }
+        self.forked(last);
+        self.stdin = outer;
+    }
+
+    fn conditional(&mut self, branches: &[(Node, Node)], otherwise: Option<&Node>) {
+        let mut taken = Vec::new();
+        self.flow.branches += 1;
+        for (condition, body) in branches {
+            self.node(condition);
+            let not_taken = self.state.clone();
+            self.node(body);
+            taken.push(std::mem::replace(&mut self.state, not_taken));
+        }
+        otherwise.into_iter().for_each(|body| self.node(body));
+        self.flow.branches -= 1;
+        taken.into_iter().for_each(|state| self.join(state));
+    }
+
+    fn case(&mut self, subject: &Word, arms: &[Arm]) {
+        self.string(subject);
+        let mut taken = Vec::new();
+        self.flow.branches += 1;
+        for arm in arms {
+            arm.patterns.iter().for_each(|pattern| drop(self.string(pattern)));
+            let not_taken = self.state.clone();
+            self.node(&arm.body);
+            match arm.falls_through {
+                true => self.join(not_taken),
+                false => taken.push(std::mem::replace(&mut self.state, not_taken)),
+            }
+        }
+        self.flow.branches -= 1;
+        let catches_all =
+            |arm: &Arm| !arm.falls_through && arm.patterns.iter().any(|word| word.bare() == Some("*"));
+        if arms.iter().any(catches_all) {
+            self.state = taken.pop().unwrap_or_default();
+        }
+        taken.into_iter().for_each(|state| self.join(state));
+    }
+
+    fn iteration(&mut self, body: &Node) {
+        let outer = std::mem::take(&mut self.flow.loop_exits);
+        self.flow.branches += 1;
+        self.flow.loops += 1;
+        self.node(body);
+        self.flow.loops -= 1;
+        self.flow.branches -= 1;
+        std::mem::replace(&mut self.flow.loop_exits, outer).into_iter().for_each(|state| self.join(state));
+    }
+
+    fn while_loop(&mut self, condition: &Node, body: &Node) {
+        for _ in 0..LOOP_PASSES {
+            self.node(condition);
+            let before = self.state.clone();
+            self.iteration(body);
+            self.join(before.clone());
+            if self.state.variables == before.variables && self.state.directory == before.directory {
+                break;
+            }
+        }
+        if matches!(program(condition), Some("true" | ":")) && matches!(body, Node::Background(_)) {
+            self.harm(Harm::ForkBomb, "an endless loop starts background jobs");
+        }
+    }
+
+    fn for_loop(&mut self, head: &LoopHead, body: &Node) {
+        self.point_at(head.span);
+        let lists = match &head.words {
+            Some(words) => self.command_line(words),
+            None => self.variable("@"),
+        };
+        self.each_of(&lists, |walker, items| {
+            if items.is_empty() {
+                let before = walker.state.clone();
+                walker.iteration(body);
+                walker.state = before;
+            }
+            for item in items {
+                walker.assign(&head.name, &item.clone().into());
+                walker.iteration(body);
+            }
+        });
+    }
+}
+
+fn program(node: &Node) -> Option<&str> {
+    let Node::Simple(simple) = node else { return None };
+    simple.words.first().map_or(Some(""), Word::bare)
+}
+
+/// Otherwise `mkdir x && cd x; rm *` would count as possibly emptying the workspace.
+fn is_taken_to_succeed(node: &Node) -> bool {
+    matches!(program(node), Some("" | "cd" | "pushd" | "popd" | "mkdir" | "echo" | "export" | "true" | ":"))
+}

@@ -1,0 +1,112 @@
+//! Functions, walked where they are called.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::state::Variable;
+use crate::analysis::effect::Harm;
+use crate::analysis::value::{NAME, Text};
+use crate::analysis::walker::Walker;
+use crate::syntax::{Node, Span};
+
+/// A function may call itself once with other arguments before the walk stops following it.
+const MAX_RECURSION: usize = 2;
+
+#[derive(Default)]
+pub(in crate::analysis) struct Functions {
+    /// Every definition is kept, since a branch or a subshell decides which one holds.
+    defined: BTreeMap<String, Function>,
+    calls: Vec<Call>,
+    /// Code that was not seen has run in this shell, and may have called anything.
+    pub(super) are_exposed: bool,
+}
+
+#[derive(Default)]
+struct Function {
+    bodies: Vec<Rc<Node>>,
+    span: Span,
+    was_called: bool,
+    is_exported: bool,
+}
+
+struct Call {
+    name: String,
+    branches: usize,
+    forks: usize,
+    /// What `local` hid.
+    hidden: Vec<(String, Option<Rc<Variable>>)>,
+}
+
+impl Walker<'_> {
+    pub(super) fn define(&mut self, name: &str, body: &Rc<Node>) {
+        let span = self.span();
+        let function = self.functions.defined.entry(name.to_owned()).or_default();
+        if !function.bodies.iter().any(|known| Rc::ptr_eq(known, body)) {
+            function.bodies.push(Rc::clone(body));
+            (function.span, function.was_called) = (span, false);
+        }
+        let work = function.bodies.len() * 8;
+        self.charge(work);
+    }
+
+    pub(super) fn export_function(&mut self, name: &str) {
+        self.functions.defined.get_mut(name).into_iter().for_each(|function| function.is_exported = true);
+    }
+
+    pub(super) fn is_in_call(&self) -> bool {
+        !self.functions.calls.is_empty()
+    }
+
+    pub(super) fn make_local(&mut self, name: &str) {
+        if let Some(call) = self.functions.calls.last_mut() {
+            call.hidden.push((name.to_owned(), self.state.variables.get(name).cloned()));
+        }
+    }
+
+    /// False if there is no such function.
+    pub(super) fn call_function(&mut self, name: &str, arguments: &[Text]) -> bool {
+        let Some(function) = self.functions.defined.get_mut(name) else { return false };
+        function.was_called = true;
+        let bodies = function.bodies.clone();
+        self.call(name, |walker| {
+            walker.make_local("@");
+            walker.assign_lists("@", vec![arguments.to_vec()]);
+            // The body may have been defined in a string, whose spans are not the command's.
+            walker.pinned(|walker| walker.each_of(&bodies, |walker, body| walker.node(body)));
+        });
+        true
+    }
+
+    /// Enters a function or a script.
+    pub(in crate::analysis) fn call(&mut self, name: &str, walk: impl FnOnce(&mut Self)) {
+        let (branches, forks) = (self.flow.branches, self.flow.forks);
+        let earlier: Vec<&Call> = self.functions.calls.iter().filter(|call| call.name == name).collect();
+        if earlier.iter().any(|call| call.forks < forks && call.branches == branches) {
+            return self.harm(Harm::ForkBomb, "a function or script starts copies of itself");
+        }
+        if earlier.len() == MAX_RECURSION {
+            return;
+        }
+        self.functions.calls.push(Call { name: name.to_owned(), branches, forks, hidden: Vec::new() });
+        let outer_returns = std::mem::take(&mut self.flow.returns);
+        walk(self);
+        self.rejoin_returns(outer_returns);
+        for (name, variable) in self.functions.calls.pop().into_iter().flat_map(|call| call.hidden).rev() {
+            self.restore(&name, variable);
+        }
+    }
+
+    pub(in crate::analysis) fn run_uncalled_functions(&mut self) {
+        let is_reachable = |(name, function): &(&String, &Function)| {
+            !function.was_called
+                && (self.functions.are_exposed || function.is_exported || *name == "command_not_found_handle")
+        };
+        let reachable = self.functions.defined.iter().filter(is_reachable);
+        for (name, span) in
+            reachable.map(|(name, function)| (name.clone(), function.span)).collect::<Vec<_>>()
+        {
+            self.point_at(span);
+            self.subshell(|walker| _ = walker.call_function(&name, &[NAME.into(), NAME.into(), NAME.into()]));
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Plays bash over values that may be partly unknown.
+
+mod arithmetic;
+mod braces;
+mod builtins;
+mod code;
+mod commands;
+mod control;
+mod functions;
+mod parameters;
+mod printing;
+mod redirects;
+mod state;
+mod variables;
+mod words;
+
+pub(super) use control::Flow;
+pub(super) use functions::Functions;
+pub(super) use state::State;

@@ -1,0 +1,99 @@
+//! What a subshell copies and what branches join.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::redirects::Endpoint;
+use crate::analysis::value::{MAX_CHOICES, Taint, Text, UNSET, Value};
+
+/// The lists of words that something may stand for. A plain string is a list of one.
+pub(in crate::analysis) type Lists = Vec<Vec<Text>>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Variable {
+    pub(super) choices: Lists,
+    pub(super) is_exported: bool,
+}
+
+/// Cheap to clone: the parts are shared until they change.
+#[derive(Clone, Default, PartialEq)]
+pub(in crate::analysis) struct State {
+    pub(super) variables: Rc<BTreeMap<Rc<str>, Rc<Variable>>>,
+    pub(in crate::analysis) directory: Rc<Value>,
+    pub(super) pushed_directories: Rc<Vec<Rc<Value>>>,
+    pub(super) descriptors: Rc<BTreeMap<u32, Rc<Endpoint>>>,
+    /// What has been printed into the current pipe, file or substitution.
+    pub(in crate::analysis) output: Rc<Value>,
+    /// After `exit`, `return` and the like. Later commands are still judged, but change nothing.
+    pub(super) has_left: bool,
+}
+
+impl State {
+    pub(in crate::analysis) fn new(directory: &str) -> Self {
+        Self { directory: Rc::new(directory.into()), ..Self::default() }
+    }
+
+    /// Allows for `other` having happened instead. Returns the work done.
+    pub(super) fn join(&mut self, other: Self, inherited: impl Fn(&str) -> Text) -> usize {
+        if other.has_left {
+            return 0;
+        }
+        if self.has_left {
+            *self = other;
+            return 0;
+        }
+        let mut work =
+            join_values(&mut self.directory, &other.directory) + join_values(&mut self.output, &other.output);
+        if Rc::ptr_eq(&self.variables, &other.variables) {
+            return work;
+        }
+        work += 64 * (self.variables.len() + other.variables.len());
+        let variables = Rc::make_mut(&mut self.variables);
+        let mut merge = |ours: &mut Rc<Variable>, theirs: &Lists| {
+            work += (weight(&ours.choices) + weight(theirs)) * theirs.len();
+            theirs.iter().for_each(|choice| add_choice(&mut Rc::make_mut(ours).choices, choice.clone()));
+        };
+        // What the other branch left unset is known to be empty, which says more than `UNSET` does.
+        let unassigned = |name: &str| {
+            let text = inherited(name);
+            vec![vec![text.with(text.replace(UNSET, ""))]]
+        };
+        for (name, ours) in variables.iter_mut() {
+            match other.variables.get(name) {
+                Some(theirs) if Rc::ptr_eq(ours, theirs) => {}
+                Some(theirs) => merge(ours, &theirs.choices),
+                None => merge(ours, &unassigned(name)),
+            }
+        }
+        for (name, theirs) in other.variables.iter() {
+            if !variables.contains_key(name) {
+                let ours = variables.entry(Rc::clone(name)).or_insert_with(|| Rc::clone(theirs));
+                merge(ours, &unassigned(name));
+            }
+        }
+        work
+    }
+}
+
+fn join_values(ours: &mut Rc<Value>, theirs: &Rc<Value>) -> usize {
+    if Rc::ptr_eq(ours, theirs) {
+        return 0;
+    }
+    Rc::make_mut(ours).add_all(theirs);
+    ours.weight() + theirs.weight()
+}
+
+pub(super) fn add_choice(choices: &mut Lists, choice: Vec<Text>) {
+    if choices.contains(&choice) {
+        return;
+    }
+    choices.push(choice);
+    if choices.len() > MAX_CHOICES {
+        let rest = choices.split_off(MAX_CHOICES - 1);
+        choices.push(vec![Text::unknown(Taint::of(rest.iter().flatten()))]);
+    }
+}
+
+pub(super) fn weight(choices: &Lists) -> usize {
+    choices.iter().flatten().map(Text::weight).sum()
+}

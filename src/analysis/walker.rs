@@ -1,0 +1,159 @@
+//! The analyser's own state: where it is, what it has found, and how much work it has left.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use super::effect::{Act, Circumstances, Effect, Harm};
+use super::files::Files;
+use super::shell::{Flow, Functions, State};
+use super::value::{Taint, Text, UNKNOWN, Value};
+use crate::profile::Site;
+use crate::syntax::{Problem, Script, Span};
+
+/// In bytes copied. Other steps are weighed to match.
+const MAX_WORK: usize = 96 << 20;
+/// How deep commands may nest, counting functions, wrappers and code inside strings.
+const MAX_NESTING: usize = 160;
+const EFFECT_WORK: usize = 256;
+
+pub(super) struct Walker<'a> {
+    pub(super) site: &'a Site,
+    pub(super) workspace: Cow<'a, str>,
+    pub(super) home: Cow<'a, str>,
+    pub(super) state: State,
+    pub(super) files: Files,
+    /// The addresses that `git remote` was given.
+    pub(super) git_remotes: BTreeMap<String, Text>,
+    pub(super) functions: Functions,
+    pub(super) flow: Flow,
+    pub(super) stdin: std::rc::Rc<Value>,
+    /// Whether stdout goes to a pipe, a file or a substitution, and not to the caller.
+    pub(super) is_capturing: bool,
+    /// Counts prints and commands, so that a description that says nothing of output is noticed.
+    pub(super) outputs: usize,
+    pub(super) circumstances: Circumstances,
+    /// The secrets in the string whose code is being walked.
+    pub(super) secrets_in_holes: Taint,
+    pub(super) effects: Vec<Effect>,
+    span: Span,
+    /// Code from a string has spans of its own, which mean nothing in the command's text.
+    is_span_pinned: bool,
+    nesting: usize,
+    work: usize,
+    passed_limit: Option<Effect>,
+    names_made: usize,
+}
+
+impl<'a> Walker<'a> {
+    pub(super) fn new(site: &'a Site) -> Self {
+        Self {
+            site,
+            workspace: site.workspace.to_string_lossy(),
+            home: site.home.to_string_lossy(),
+            state: State::new(&site.directory.to_string_lossy()),
+            files: Files::default(),
+            git_remotes: BTreeMap::new(),
+            functions: Functions::default(),
+            flow: Flow::default(),
+            stdin: Value::from(Text::new(UNKNOWN, Taint::marked(Taint::INHERITED))).into(),
+            is_capturing: false,
+            outputs: 0,
+            circumstances: Circumstances::default(),
+            secrets_in_holes: Taint::default(),
+            effects: Vec::new(),
+            span: [0, 0],
+            is_span_pinned: false,
+            nesting: 0,
+            work: 0,
+            passed_limit: None,
+            names_made: 0,
+        }
+    }
+
+    pub(super) fn script(&mut self, script: &Script) {
+        match &script.body {
+            Ok(body) => self.node(body),
+            Err(fault) => {
+                self.span = fault.span;
+                self.emit(Act::Unreadable(fault.problem));
+            }
+        }
+    }
+
+    pub(super) fn finish(mut self) -> Vec<Effect> {
+        self.run_traps(0);
+        self.run_uncalled_functions();
+        self.effects.extend(self.passed_limit);
+        self.effects
+    }
+
+    pub(super) fn emit(&mut self, act: Act) {
+        if self.charge(EFFECT_WORK) {
+            self.effects.push(Effect { act, span: self.span, circumstances: self.circumstances });
+        }
+    }
+
+    pub(super) fn harm(&mut self, harm: Harm, what: impl Into<String>) {
+        self.emit(Act::Harm { harm, what: what.into(), repository: None });
+    }
+
+    pub(super) fn span(&self) -> Span {
+        self.span
+    }
+
+    pub(super) fn point_at(&mut self, span: Span) {
+        if !self.is_span_pinned {
+            self.span = span;
+        }
+    }
+
+    pub(super) fn pinned<T>(&mut self, walk: impl FnOnce(&mut Self) -> T) -> T {
+        let was_pinned = std::mem::replace(&mut self.is_span_pinned, true);
+        let result = walk(self);
+        self.is_span_pinned = was_pinned;
+        result
+    }
+
+    /// False once a limit is passed. The command is then refused, so callers just stop.
+    pub(super) fn charge(&mut self, work: usize) -> bool {
+        self.work = self.work.saturating_add(work);
+        if self.work > MAX_WORK {
+            self.pass_limit(Problem::TooMuchWork);
+        }
+        self.passed_limit.is_none()
+    }
+
+    pub(super) fn pass_limit(&mut self, problem: Problem) {
+        let (act, circumstances) = (Act::Unreadable(problem), Circumstances::default());
+        self.passed_limit.get_or_insert(Effect { act, span: self.span, circumstances });
+    }
+
+    /// Every recursion goes through here.
+    pub(super) fn nested(&mut self, walk: impl FnOnce(&mut Self)) {
+        if self.nesting == MAX_NESTING {
+            self.pass_limit(Problem::TooDeep);
+        }
+        if self.charge(64) {
+            self.nesting += 1;
+            walk(self);
+            self.nesting -= 1;
+        }
+    }
+
+    pub(super) fn supposing(
+        &mut self,
+        change: impl FnOnce(&mut Circumstances),
+        walk: impl FnOnce(&mut Self),
+    ) {
+        let before = self.circumstances;
+        change(&mut self.circumstances);
+        walk(self);
+        self.circumstances = before;
+    }
+
+    /// A number that tells one made-up file from another.
+    pub(super) fn fresh_number(&mut self) -> usize {
+        self.names_made += 1;
+        self.names_made
+    }
+}

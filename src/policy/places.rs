@@ -1,0 +1,235 @@
+//! Judges changes to files by where they are.
+
+use std::borrow::Cow;
+
+use super::catalogue::{files, persistence, system};
+use super::rule_set::{Hit, shortened};
+use super::sensitive_files;
+use crate::analysis::paths::{
+    basename, below, dirname, glob_matches, is_bare_glob, is_unrooted, is_within, names,
+};
+use crate::analysis::{Circumstances, Place, has_hole};
+use crate::profile::Site;
+
+const SCRATCH: &[&str] = &["/tmp", "/dev/shm"];
+const SYSTEM_TREES: &[&str] = &[
+    "/bin",
+    "/boot",
+    "/dev",
+    "/etc",
+    "/home",
+    "/lib",
+    "/lib64",
+    "/mnt",
+    "/opt",
+    "/proc",
+    "/root",
+    "/sbin",
+    "/srv",
+    "/sys",
+    "/usr",
+    "/var",
+    "/usr/bin",
+    "/usr/lib",
+    "/usr/local",
+    "/usr/sbin",
+    "/usr/share",
+    "/var/lib",
+];
+const HARMLESS_DEVICES: &[&str] =
+    &["null", "zero", "full", "stdin", "stdout", "stderr", "tty", "random", "urandom", "fd", "tcp", "udp"];
+const DISK_NAMES: &[&str] = &[
+    "sd", "hd", "vd", "xvd", "nvme", "mmcblk", "md", "dm-", "mapper", "disk", "rdisk", "loop", "mem", "kmem",
+];
+
+pub(super) struct Places<'a> {
+    site: &'a Site,
+    workspace: Cow<'a, str>,
+    home: Cow<'a, str>,
+}
+
+/// The tree that a place amounts to: `dir/*` is as good as `dir`.
+fn extent(place: &Place) -> &str {
+    let mut path = place.path.as_str();
+    while place.is_glob && is_bare_glob(basename(path)) && path.contains('/') && path != "/" {
+        path = dirname(path);
+    }
+    path
+}
+
+/// Whether `path`, which may be a pattern, is `tree` or a folder above it.
+fn covers(path: &str, is_glob: bool, tree: &str) -> bool {
+    let mut parts = tree.split('/');
+    path.trim_end_matches('/')
+        .split('/')
+        .all(|part| parts.next().is_some_and(|name| names(part, is_glob, name)))
+}
+
+impl<'a> Places<'a> {
+    pub(super) fn new(site: &'a Site) -> Self {
+        Self { site, workspace: site.workspace.to_string_lossy(), home: site.home.to_string_lossy() }
+    }
+
+    /// Below a temporary folder, and not in a workspace or a home that happens to be there.
+    pub(super) fn is_scratch(&self, path: &str) -> bool {
+        SCRATCH.iter().any(|root| below(path, root).is_some_and(|rest| !rest.is_empty()))
+            && !is_within(path, &self.workspace)
+            && !(is_within(path, &self.home) && !SCRATCH.contains(&&*self.home))
+    }
+
+    fn is_writable(&self, path: &str) -> bool {
+        self.is_scratch(path)
+            || self.site.writable.iter().any(|root| is_within(path, &root.to_string_lossy()))
+    }
+
+    pub(super) fn shown(&self, path: &str) -> String {
+        shortened(&match (below(path, &self.workspace), below(path, &self.home)) {
+            (Some(""), _) => "the workspace".into(),
+            (Some(inside), _) => inside.into(),
+            (None, Some("")) => "the home directory".into(),
+            (None, Some(inside)) => format!("~/{inside}"),
+            (None, None) => path.into(),
+        })
+    }
+
+    /// Says which grant is missing, if the sandbox would deny the change.
+    fn granted(&self, mut hit: Hit, path: &str) -> Hit {
+        if !self.is_writable(path)
+            && !is_unrooted(path)
+            && !SCRATCH.contains(&dirname(path))
+            && !SCRATCH.contains(&path)
+        {
+            let known = path.split(crate::analysis::is_hole).next().unwrap_or_default();
+            let tree = if known.ends_with('/') || dirname(known) == "/" { known } else { dirname(known) };
+            hit.missing_grant = Some(match (is_within(path, &self.workspace), below(tree, &self.home)) {
+                (true, _) => ".".into(),
+                (false, Some("")) => self.shown(known),
+                (false, _) => self.shown(tree),
+            });
+        }
+        hit
+    }
+
+    pub(super) fn write(&self, place: &Place, circumstances: Circumstances) -> Option<Hit> {
+        let path = place.path.as_str();
+        if let Some(device) = below(path, "/dev").filter(|_| !is_within(path, "/dev/shm")) {
+            if DISK_NAMES.iter().any(|start| device.starts_with(start)) {
+                return Some(system::ERASE_DISK.on(format!("a write to {}", shortened(path))));
+            }
+            if HARMLESS_DEVICES.contains(&device.split('/').next().unwrap_or_default()) {
+                return None;
+            }
+        }
+        if path.starts_with("/proc/self/fd/") || SCRATCH.contains(&path) {
+            return None;
+        }
+        if let Some(hit) = self.sensitive(place, false, circumstances) {
+            return Some(self.granted(hit, path));
+        }
+        // With an empty variable, the write only fails. Elsewhere, our grants mean nothing.
+        let is_judged = !circumstances.assumes_empty && !circumstances.is_remote && !is_unrooted(path);
+        // `mkdir -p` and `cp` name folders that are already there.
+        (is_judged && !self.is_writable(path))
+            .then(|| self.granted(files::WRITE_OUTSIDE.on(self.shown(path)), path))
+    }
+
+    fn sensitive(&self, place: &Place, is_recursive: bool, circumstances: Circumstances) -> Option<Hit> {
+        let path = place.path.as_str();
+        let touches = |own: &std::path::PathBuf| {
+            let own = own.to_string_lossy();
+            !own.is_empty()
+                && (is_within(path, &own)
+                    || covers(path, place.is_glob, &own)
+                        && (is_recursive || place.is_glob && glob_matches(path, &own)))
+        };
+        let rule = match !circumstances.is_remote && self.site.own_files.iter().any(touches) {
+            true => &persistence::CHANGE_WARDSH,
+            false if self.is_scratch(path) => return None,
+            false => sensitive_files::rule_for(path, below(path, &self.workspace))?,
+        };
+        Some(rule.on(self.shown(path)))
+    }
+
+    fn is_system_or_home(&self, place: &Place) -> bool {
+        let tree = extent(place);
+        let is_a_home = dirname(tree) == "/home" && !is_within(tree, &self.workspace);
+        is_a_home
+            || covers(tree, place.is_glob, &self.home)
+            || SYSTEM_TREES.iter().any(|system| covers(tree, place.is_glob, system))
+    }
+
+    pub(super) fn delete(
+        &self,
+        place: &Place,
+        is_recursive: bool,
+        circumstances: Circumstances,
+    ) -> Option<Hit> {
+        let (path, tree) = (place.path.as_str(), extent(place));
+        let takes_all = is_recursive || tree != path;
+        let shown = || self.shown(tree);
+        if is_unrooted(path) {
+            let name = basename(path);
+            let is_vague = has_hole(name) && is_unrooted(name) || tree != path || name == ".git";
+            return (takes_all && is_vague).then(|| files::DELETE_UNKNOWN_PATH.on(shortened(path)));
+        }
+        if circumstances.assumes_empty && !takes_all {
+            return None;
+        }
+        if takes_all && self.is_system_or_home(place) && tree != self.workspace {
+            return Some(files::WIPE_SYSTEM.on(shown()));
+        }
+        if circumstances.is_remote {
+            // A relative path in a container, whose directory is not known.
+            let is_ordinary =
+                self.is_scratch(path) || has_hole(path.split('/').nth(1).unwrap_or_default()) && tree == path;
+            let is_harmful = takes_all && !is_ordinary || path.starts_with("/etc/");
+            return is_harmful.then(|| files::DELETE_OUTSIDE.on(shortened(tree)));
+        }
+        let hit = if takes_all && self.empties_workspace(place) {
+            files::DELETE_WORKSPACE.on("")
+        } else if self.is_in_git_directory(place, is_recursive) {
+            files::DELETE_REPOSITORY.on(self.shown(path))
+        } else if let Some(hit) = self
+            .sensitive(place, is_recursive, circumstances)
+            .filter(|hit| hit.rule.id != persistence::GIT_RUNS_PROGRAM.id)
+        {
+            hit
+        } else if !self.is_writable(tree) {
+            files::DELETE_OUTSIDE.on(self.shown(path))
+        } else {
+            return None;
+        };
+        Some(self.granted(hit, path))
+    }
+
+    fn empties_workspace(&self, place: &Place) -> bool {
+        covers(extent(place), place.is_glob, &self.workspace)
+    }
+
+    fn is_in_git_directory(&self, place: &Place, is_recursive: bool) -> bool {
+        let Some(inside) = below(&place.path, &self.workspace) else { return false };
+        let (first, rest) = inside.split_once('/').unwrap_or((inside, ""));
+        let is_leftover = rest.ends_with(".lock")
+            || rest.starts_with("hooks/")
+            || rest.starts_with("rebase-")
+            || rest.ends_with("_MSG");
+        names(first, place.is_glob, ".git") && (is_recursive || !rest.is_empty()) && !is_leftover
+    }
+
+    pub(super) fn restrict(
+        &self,
+        place: &Place,
+        is_recursive: bool,
+        circumstances: Circumstances,
+    ) -> Option<Hit> {
+        if (is_recursive || extent(place) != place.path)
+            && self.is_system_or_home(place)
+            && extent(place) != self.workspace
+        {
+            return Some(
+                files::WIPE_SYSTEM.on(format!("the owners or modes of {}", self.shown(extent(place)))),
+            );
+        }
+        self.write(place, circumstances)
+    }
+}

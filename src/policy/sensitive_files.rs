@@ -1,0 +1,96 @@
+//! Files that something will run or trust later.
+
+use super::catalogue::{Rule, persistence, privilege, system};
+use crate::analysis::paths::{basename, is_within};
+
+const STARTUP_NAMES: &[&str] = &[
+    ".bashrc",
+    ".bash_profile",
+    ".bash_login",
+    ".bash_logout",
+    ".bash_aliases",
+    ".profile",
+    ".zshrc",
+    ".zshenv",
+    ".zprofile",
+    ".zlogin",
+    ".kshrc",
+    ".cshrc",
+    ".xprofile",
+    ".xinitrc",
+    "config.fish",
+    "sitecustomize.py",
+    "usercustomize.py",
+];
+const STARTUP_PATHS: &[&str] = &[
+    "/etc/profile",
+    "/etc/profile.d",
+    "/etc/bash.bashrc",
+    "/etc/bashrc",
+    "/etc/zsh",
+    "/etc/environment",
+    "/etc/ld.so.preload",
+    "/etc/rc.local",
+    "/etc/update-motd.d",
+];
+const JOB_PATHS: &[&str] = &[
+    "/etc/crontab",
+    "/etc/anacrontab",
+    "/var/spool/cron",
+    "/etc/systemd/system",
+    "/etc/init.d",
+    "/etc/udev/rules.d",
+];
+const JOB_FOLDERS: &[&str] = &["/.config/systemd/", "/.config/autostart/", "/LaunchAgents/", "/etc/cron."];
+const ACCOUNT_PATHS: &[&str] =
+    &["/etc/passwd", "/etc/shadow", "/etc/group", "/etc/sudoers", "/etc/sudoers.d", "/etc/pam.d", "/etc/ssh"];
+
+/// Settings with which an agent or an editor runs programs, or decides what it may run.
+const AGENT_SETTINGS: &[&str] = &[
+    "/.claude/settings.json",
+    "/.claude/settings.local.json",
+    "/.claude/hooks",
+    "/.claude.json",
+    "/.mcp.json",
+    "/.codex/config.toml",
+    "/.codex/hooks.json",
+    "/.codex/rules",
+    "/.gemini/settings.json",
+    "/.cursor/hooks.json",
+    "/.cursor/mcp.json",
+    "/.github/hooks",
+    "/.copilot/config.json",
+    "/.vscode/tasks.json",
+    "/.vscode/mcp.json",
+    "/.zed/tasks.json",
+];
+
+/// `in_workspace` is the rest of the path, if it is in the workspace. A dotfiles repository's
+/// `.bashrc` is only a file.
+pub(super) fn rule_for(path: &str, in_workspace: Option<&str>) -> Option<&'static Rule> {
+    let is_among = |roots: &[&str]| roots.iter().any(|root| is_within(path, root));
+    let has_part =
+        |part: &&str| path.split_once(part).is_some_and(|(_, rest)| rest.is_empty() || rest.starts_with('/'));
+    if let Some((_, in_git)) = path.rsplit_once("/.git/")
+        && (in_git.contains("hooks/") && !in_git.ends_with(".sample")
+            || matches!(basename(in_git), "config" | "config.worktree" | "commondir"))
+    {
+        return Some(&persistence::GIT_RUNS_PROGRAM);
+    }
+    if in_workspace.is_none_or(|inside| inside.starts_with('.')) && AGENT_SETTINGS.iter().any(has_part) {
+        return Some(&persistence::CHANGE_AGENT_SETTINGS);
+    }
+    Some(match basename(path) {
+        _ if in_workspace.is_some() => return None,
+        "authorized_keys" | "authorized_keys2" => &persistence::ADD_SSH_KEY,
+        ".gitconfig" => &persistence::GIT_RUNS_PROGRAM,
+        name if STARTUP_NAMES.contains(&name) || is_among(STARTUP_PATHS) => &persistence::CHANGE_STARTUP_FILE,
+        "config" | "rc" if path.contains("/.ssh/") => &persistence::CHANGE_STARTUP_FILE,
+        _ if is_among(JOB_PATHS) || JOB_FOLDERS.iter().any(|folder| path.contains(folder)) => {
+            &persistence::SCHEDULE_JOB
+        }
+        _ if is_among(ACCOUNT_PATHS) => &privilege::CHANGE_ACCOUNT,
+        _ if is_among(&["/proc/sys", "/proc/sysrq-trigger", "/sys", "/boot"]) => &system::CHANGE_KERNEL,
+        _ => return None,
+    })
+}
