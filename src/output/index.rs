@@ -10,15 +10,29 @@ pub(super) const GRAM: usize = 3;
 const CASE_BITS: u64 = u64::from_ne_bytes([0x20; 8]);
 const SLOT_BITS: u32 = 15;
 const BUCKETS: usize = 2048;
+const WORD: usize = 8;
 const BLOCK: usize = 64;
+const MOST_PLACES: usize = 4096;
+const MOST_HITS: usize = 256;
 
 pub(super) struct Index {
     occupied: Box<[u8; 1 << SLOT_BITS]>,
-    /// Each bucket's latest trigger.
-    heads: Box<[Link; BUCKETS]>,
+    buckets: Box<[Bucket; BUCKETS]>,
     triggers: Vec<Trigger>,
     /// Detectors with no fixed start.
     everywhere: Vec<usize>,
+}
+
+#[derive(Clone, Copy)]
+struct Bucket {
+    latest: Link,
+    /// The fourth and fifth bytes that its triggers accept, as `class` bits.
+    followers: [u16; 2],
+}
+
+/// One of sixteen bits, the same for both cases of a letter.
+fn class(byte: u8) -> u16 {
+    1 << (byte & 15)
 }
 
 struct Trigger {
@@ -74,8 +88,9 @@ impl Word {
         (self.bits ^ other.bits) & self.mask & other.mask == 0
     }
 
+    /// Hashed apart from `slot`, so that the two seldom err together.
     fn bucket(self) -> usize {
-        slot((self.bits | CASE_BITS) as u32) % BUCKETS
+        ((self.bits | CASE_BITS) as u32).wrapping_mul(0x85eb_cb00) as usize >> (32 - BUCKETS.ilog2())
     }
 }
 
@@ -88,7 +103,7 @@ impl Index {
     pub(super) fn new() -> Self {
         Self {
             occupied: Box::new([0; _]),
-            heads: Box::new([None; _]),
+            buckets: Box::new([Bucket { latest: None, followers: [0; 2] }; _]),
             triggers: Vec::with_capacity(256),
             everywhere: Vec::new(),
         }
@@ -99,6 +114,7 @@ impl Index {
         let Some(&[a, b, c]) = start.first_chunk::<GRAM>() else {
             return self.everywhere.push(entry);
         };
+        let followers = [GRAM, GRAM + 1].map(|at| start.get(at).map_or(u16::MAX, |&byte| class(byte)));
         let next_byte = if fit == Fit::WordEnd { 0xffu64.unbounded_shl(8 * start.len() as u32) } else { 0 };
         let mut start = Word::new(start);
         let mut spellings = 1;
@@ -111,9 +127,10 @@ impl Index {
             };
             self.occupied[slot(u32::from_le_bytes([flipped(a, 0), flipped(b, 1), flipped(c, 2), 0]))] = 1;
         }
-        let head = &mut self.heads[start.bucket()];
-        self.triggers.push(Trigger { start, next_byte, entry: entry as u32, next: *head });
-        *head = NonZeroU32::new(self.triggers.len() as u32);
+        let bucket = &mut self.buckets[start.bucket()];
+        bucket.followers = [0, 1].map(|at| bucket.followers[at] | followers[at]);
+        self.triggers.push(Trigger { start, next_byte, entry: entry as u32, next: bucket.latest });
+        bucket.latest = NonZeroU32::new(self.triggers.len() as u32);
     }
 
     /// The first place from `at` on that may be of interest, with the detectors to ask there.
@@ -121,25 +138,26 @@ impl Index {
         &self,
         bytes: &[u8],
         mut at: usize,
-        memo: &mut Memo,
+        batch: &mut Batch,
         entries: &mut Vec<usize>,
     ) -> Option<usize> {
         entries.clear();
         while self.everywhere.is_empty() {
-            if !(memo.start..memo.end).contains(&at) {
-                let Some(block) = bytes[at..].first_chunk() else { break };
-                *memo = Memo { start: at, end: at + BLOCK, hits: self.hits(block) };
-            }
-            let mut hits = memo.hits >> (at - memo.start);
-            while hits != 0 {
-                let place = at + hits.trailing_zeros() as usize;
-                self.add_triggered(Word::new(&bytes[place..]), entries);
-                if !entries.is_empty() {
-                    return Some(place);
+            while let Some(&offset) = batch.hits[..batch.count].get(batch.taken) {
+                batch.taken += 1;
+                let place = batch.start + usize::from(offset);
+                if place >= at {
+                    self.add_triggered(Word::new(&bytes[place..]), entries);
+                    if !entries.is_empty() {
+                        return Some(place);
+                    }
                 }
-                hits &= hits - 1;
             }
-            at = memo.end;
+            at = at.max(batch.end);
+            if bytes.len() - at < BLOCK + WORD {
+                break;
+            }
+            self.refill(batch, bytes, at);
         }
         (at..bytes.len()).find(|&place| {
             self.interested(&bytes[place..], entries);
@@ -147,8 +165,43 @@ impl Index {
         })
     }
 
+    /// Looks up many places before any is confirmed, so that no branch waits for a look-up.
+    fn refill(&self, batch: &mut Batch, bytes: &[u8], start: usize) {
+        let (mut offset, mut count) = (0, 0);
+        while let Some(block) = bytes[start + offset..]
+            .first_chunk()
+            .filter(|_| offset < MOST_PLACES && count + BLOCK <= MOST_HITS)
+        {
+            let mut hits = self.hits(block);
+            let total = count + hits.count_ones() as usize;
+            // Writing a few too many is cheaper than a mispredicted end of the loop.
+            loop {
+                for hit in &mut batch.hits[count..count + 4] {
+                    *hit = offset as u16 + hits.trailing_zeros() as u16;
+                    hits &= hits.wrapping_sub(1);
+                }
+                count += 4;
+                if hits == 0 {
+                    break;
+                }
+            }
+            (offset, count) = (offset + BLOCK, total);
+        }
+        // Most hits are accidents of the hash, or words such as `tokio`.
+        let mut kept = 0;
+        for at in 0..count {
+            batch.hits[kept] = batch.hits[at];
+            let place = start + usize::from(batch.hits[at]);
+            let word = Word::new(&bytes[place..]);
+            let ([.., fourth, fifth, _, _, _], [fourths, fifths]) =
+                (word.bits.to_le_bytes(), self.buckets[word.bucket()].followers);
+            kept += usize::from((fourths & class(fourth) != 0) & (fifths & class(fifth) != 0));
+        }
+        (batch.start, batch.end, batch.count, batch.taken) = (start, start + offset, kept, 0);
+    }
+
     /// One bit for each place in a block, with no branch to mispredict.
-    fn hits(&self, block: &[u8; BLOCK + GRAM]) -> u64 {
+    fn hits(&self, block: &[u8; BLOCK + WORD]) -> u64 {
         let hit = |at: usize| {
             let four_bytes = block[at..].first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes));
             u64::from(self.occupied[slot(four_bytes)])
@@ -159,7 +212,7 @@ impl Index {
 
     #[inline(always)]
     fn add_triggered(&self, word: Word, entries: &mut Vec<usize>) {
-        let mut link = self.heads[word.bucket()];
+        let mut link = self.buckets[word.bucket()].latest;
         while let Some(number) = link {
             let trigger = &self.triggers[number.get() as usize - 1];
             trigger.offer(word, entries);
@@ -178,10 +231,18 @@ impl Index {
     }
 }
 
-/// The hits in the block that was looked up last, for as long as the text does not move.
-#[derive(Default)]
-pub(super) struct Memo {
+/// The table's hits in one stretch of a text.
+pub(super) struct Batch {
     start: usize,
     end: usize,
-    hits: u64,
+    /// Offsets from `start`.
+    hits: [u16; MOST_HITS],
+    count: usize,
+    taken: usize,
+}
+
+impl Batch {
+    pub(super) fn new() -> Self {
+        Self { start: 0, end: 0, hits: [0; _], count: 0, taken: 0 }
+    }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::catalogue::Catalogue;
 use super::detect::pattern::Walker;
 use super::detect::private_key::{self, Line};
-use super::index::Memo;
+use super::index::Batch;
 use super::text::{Read, Seen, Text, Wait};
 
 pub(super) struct Found {
@@ -72,11 +72,11 @@ impl<'a> Scanner<'a> {
     }
 
     fn decide(&mut self, text: Text) -> Read<()> {
-        let mut memo = Memo::default();
+        let mut batch = Batch::new();
         loop {
             self.follow_key(text)?;
             let place =
-                self.catalogue.index.next_place(text.bytes, self.cursor, &mut memo, &mut self.interested);
+                self.catalogue.index.next_place(text.bytes, self.cursor, &mut batch, &mut self.interested);
             self.cursor = place.unwrap_or(text.bytes.len());
             if place.is_none() {
                 return Ok(());
