@@ -88,6 +88,10 @@ pub(in crate::output) fn look(text: Text, at: usize, keyword: &str) -> Read<Seen
         return Ok(Seen::Nothing);
     };
     let (span, is_quoted) = value(text, after, style, lead)?;
+    // `<password>` with no closing tag is a placeholder itself.
+    if text.bytes[end] == b'>' && !text.holding(span.start).has(span.end, b"</")? {
+        return Ok(Seen::judged(span, false));
+    }
     let value = &text.bytes[span.clone()];
     Ok(Seen::judged(span, is_secret(value, name, style, is_quoted)))
 }

@@ -64,6 +64,10 @@ struct Values {
 }
 
 impl Values {
+    fn is_full(&self) -> bool {
+        self.limit.is_some_and(|limit| self.all.len() >= limit)
+    }
+
     fn add_variable(&mut self, name: &str, value: &str) {
         self.add_url_passwords(value);
         if !is_secret_name(name) {
@@ -105,6 +109,9 @@ impl Values {
     /// In a file of settings, a random value is a secret under any name but a plainly public one.
     fn add_assignments(&mut self, text: &str) {
         for (name, value) in dotenv::assignments(text) {
+            if self.is_full() {
+                break;
+            }
             self.add_variable(name, &value);
             let is_public = || shape::words(name.as_bytes()).any(|word| shape::is_one_of(word, PUBLIC_WORDS));
             if is_lone_token(&value) && !is_public() {
@@ -146,7 +153,7 @@ impl Values {
     fn add_in_parts(&mut self, value: &[u8]) {
         let parts = value.len().div_ceil(LONGEST_VALUE).max(1);
         for part in value.chunks(value.len().div_ceil(parts).max(1)) {
-            if self.limit.is_none_or(|limit| self.all.len() < limit) && is_distinctive(part) {
+            if !self.is_full() && is_distinctive(part) {
                 self.all.insert(String::from_utf8_lossy(part).into_owned());
             }
         }

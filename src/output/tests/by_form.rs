@@ -139,7 +139,7 @@ fn code_hashes_and_lock_files_stay_intact() {
         Bearer authentication needs Authorization: Basic credentials
         postgres://user:password@localhost:5432/db postgres://${USER}:${PASS}@db
         http://localhost:8080/@scope/name ssh://git@example.com:22/repo https://example.com/a:b@c
-        docker://alpine:3.20@sha256:{h64}
+        socks5://<user>:<password>@proxy:1080 docker://alpine:3.20@sha256:{h64}
         ghp_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx task-{h32} disk-{a24}
         PASSWORD=[REDACTED:known-secret] https://me:[REDACTED:url-password]@host
         if pem.starts_with("-----BEGIN RSA PRIVATE KEY-----") {
