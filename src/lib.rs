@@ -5,19 +5,29 @@
 compile_error!("wardsh needs Linux: it confines commands with Landlock and seccomp");
 
 mod analysis;
+mod delivery;
+mod denial;
+mod egress;
 mod error;
 mod frontends;
+mod outcome;
 mod output;
 mod pipeline;
 mod policy;
 mod profile;
 mod request;
+mod sandbox;
+mod supervisor;
 mod syntax;
+mod witness;
 
+pub use denial::Denial;
 pub use error::Error;
 #[doc(hidden)]
 pub use frontends::main;
+pub use outcome::Outcome;
+pub use output::Redaction;
 pub use pipeline::Ward;
 pub use policy::{Decision, Finding, Verdict};
-pub use profile::Profile;
+pub use profile::{Profile, Tier};
 pub use request::Request;

@@ -1,12 +1,12 @@
 //! `wardsh check`: verdicts, with nothing run.
 
-use std::io::{BufRead, Read, Write};
+use std::io::{BufRead, Read};
 
 use serde::Deserialize;
 
 use super::command_input::CommandInput;
 use super::options::Options;
-use super::refusal;
+use super::{print_json, refusal};
 use crate::error::{Doing, Result};
 use crate::pipeline::Ward;
 use crate::policy::{Decision, Verdict};
@@ -21,7 +21,7 @@ pub(super) struct Arguments {
     options: Options,
     /// Print the verdict as JSON
     #[arg(long)]
-    pub(super) json: bool,
+    json: bool,
     /// Read {"command": ...} lines from stdin, and print one verdict for each
     #[arg(long, conflicts_with = "input")]
     batch: bool,
@@ -36,10 +36,9 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
     }
     let request = arguments.input.request()?;
     let verdict = ward.check(request.clone());
-    let mut stdout = std::io::stdout().lock();
     match arguments.json {
-        true => print_json(&mut stdout, &verdict),
-        false => refusal::print(&mut stdout, &request.text, &verdict),
+        true => print_json(&verdict),
+        false => refusal::print(&mut std::io::stdout(), &request.text, &verdict),
     }
     .doing("print the verdict")?;
     Ok(u8::from(verdict.decision != Decision::Allow))
@@ -53,7 +52,7 @@ fn batch(ward: &Ward) -> std::io::Result<()> {
     let bad_line = |why: String| {
         Verdict::unjudged("bad-request", why, r#"Send one {"command": "..."} object per line."#)
     };
-    let (mut stdin, mut stdout) = (std::io::stdin().lock(), std::io::stdout().lock());
+    let mut stdin = std::io::stdin().lock();
     let mut line = Vec::new();
     while (&mut stdin).take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
         let verdict = if line.len() as u64 == MAX_LINE_BYTES && !line.ends_with(b"\n") {
@@ -66,14 +65,8 @@ fn batch(ward: &Ward) -> std::io::Result<()> {
                 Err(error) => bad_line(format!("the line is no request: {error}")),
             }
         };
-        print_json(&mut stdout, &verdict)?;
+        print_json(&verdict)?;
         line.clear();
     }
     Ok(())
-}
-
-pub(super) fn print_json(out: &mut impl Write, value: &impl serde::Serialize) -> std::io::Result<()> {
-    let mut line = serde_json::to_vec(value)?;
-    line.push(b'\n');
-    out.write_all(&line)
 }

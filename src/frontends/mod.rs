@@ -2,39 +2,97 @@
 
 mod check;
 mod command_input;
+mod doctor;
 mod options;
+mod profile;
 mod redact;
 mod refusal;
 mod rules;
+mod run;
+mod shell_forms;
 
+use std::ffi::OsString;
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Parser, Subcommand};
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::outcome::{EXIT_FAILED, Outcome};
+use crate::policy::Verdict;
+
+/// `check` answers with 0 or 1, and so fails with 2.
+const EXIT_CHECK_FAILED: u8 = 2;
 
 /// Judges a shell command, runs it confined, and redacts what it prints.
 #[derive(Parser)]
-#[command(name = "wardsh", version)]
+#[command(name = "wardsh", version, after_help = shell_forms::HELP)]
 enum Cli {
+    /// Judge a command and, if it is allowed, run it in the sandbox
+    Run(run::Arguments),
     /// Judge a command, and run nothing
     Check(check::Arguments),
     /// Copy stdin to stdout with secrets removed
     Redact(redact::Arguments),
+    /// Say what this machine enforces
+    Doctor(doctor::Arguments),
     /// List the rules, or explain one
     Rules(rules::Arguments),
+    /// Print the effective profile, or add a host to yours
+    Profile(profile::Arguments),
 }
 
 /// The `wardsh` program. It is no part of the library's API.
 pub fn main() -> ExitCode {
-    let result = match Cli::parse() {
-        Cli::Check(arguments) => check::main(arguments),
-        Cli::Redact(arguments) => redact::main(arguments),
-        Cli::Rules(arguments) => rules::main(arguments),
-    };
-    result.map_or_else(
-        |error| {
-            eprintln!("wardsh: {error}");
-            ExitCode::from(2)
-        },
-        ExitCode::from,
-    )
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let first = words.get(1).and_then(|word| word.to_str());
+    let result = catch_unwind(AssertUnwindSafe(|| dispatch(&words, first)));
+    let status = result.unwrap_or_else(|_| Err(Error::new("internal error; please report it as a bug")));
+    status.unwrap_or_else(|error| fail(&error, first == Some("check"), &words)).into()
+}
+
+fn dispatch(words: &[OsString], first: Option<&str>) -> Result<u8> {
+    let is_ours =
+        |word: &str| ["help", "-h", "--help", "-V", "--version"].contains(&word) || Cli::has_subcommand(word);
+    if words.len() > 1 && !first.is_some_and(is_ours) {
+        return shell_forms::main(&words[1..]);
+    }
+    match Cli::try_parse_from(words) {
+        Ok(Cli::Run(arguments)) => run::main(arguments),
+        Ok(Cli::Check(arguments)) => check::main(arguments),
+        Ok(Cli::Redact(arguments)) => redact::main(arguments),
+        Ok(Cli::Doctor(arguments)) => doctor::main(arguments),
+        Ok(Cli::Rules(arguments)) => rules::main(arguments),
+        Ok(Cli::Profile(arguments)) => profile::main(arguments),
+        Err(usage) if usage.use_stderr() => Err(usage_error(&usage)),
+        Err(help) => Ok(u8::from(help.print().is_err())),
+    }
+}
+
+fn usage_error(usage: &clap::Error) -> Error {
+    Error::new(usage.to_string().trim_start_matches("error: ").trim_end())
+}
+
+/// With `--json` there is still one object on stdout, and it reads as a refusal.
+fn fail(error: &Error, is_check: bool, words: &[OsString]) -> u8 {
+    let shown: Vec<String> = error.to_string().lines().map(refusal::printable).collect();
+    let _ = writeln!(std::io::stderr(), "wardsh: {}", shown.join("\n"));
+    if words.iter().take_while(|word| *word != "--" && *word != "-c").any(|word| word == "--json") {
+        let verdict = Verdict::unjudged(
+            "wardsh-failed",
+            error.to_string(),
+            "`wardsh doctor` checks the profile and this machine.",
+        );
+        let _ = if is_check { print_json(&verdict) } else { print_json(&Outcome::not_run(verdict)) };
+    }
+    if is_check { EXIT_CHECK_FAILED } else { EXIT_FAILED }
+}
+
+/// One line, in one write.
+fn print_json(value: &impl Serialize) -> std::io::Result<()> {
+    let mut line = serde_json::to_vec(value)?;
+    line.push(b'\n');
+    std::io::stdout().write_all(&line)
 }

@@ -36,6 +36,10 @@ impl Options {
         Ok(profile)
     }
 
+    pub(super) fn names_workspace(&self) -> bool {
+        self.workspace.is_some()
+    }
+
     pub(super) fn ward(&self) -> Result<Ward> {
         Ward::at(self.profile()?, self.workspace.as_deref())
     }

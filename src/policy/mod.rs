@@ -1,6 +1,7 @@
 //! Effects and a profile to a verdict.
 
 pub(crate) mod catalogue;
+mod approved;
 mod custom;
 mod data_flow;
 mod places;
@@ -8,6 +9,7 @@ mod rule_set;
 mod sensitive_files;
 mod verdict;
 
+pub(crate) use approved::Approved;
 pub(crate) use rule_set::RuleSet;
 pub(crate) use verdict::failing_closed;
 pub use verdict::{Decision, Finding, Verdict};

@@ -84,6 +84,25 @@ pub(crate) struct Limits {
     pub(crate) cpu_time: Time,
     pub(crate) file_size: Bytes,
     pub(crate) output: Bytes,
+    /// A delegated cgroup v2 directory, under which each command gets one of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cgroup: Option<std::path::PathBuf>,
+}
+
+impl Guarantee {
+    pub(crate) const ALL: [Self; 11] = [
+        Self::Files,
+        Self::FileMetadata,
+        Self::ProtectedPaths,
+        Self::PrivateTmp,
+        Self::Network,
+        Self::PrivateLoopback,
+        Self::HostSockets,
+        Self::Signals,
+        Self::HiddenProcesses,
+        Self::DiesWithWardsh,
+        Self::TreeLimits,
+    ];
 }
 
 impl fmt::Display for Tier {

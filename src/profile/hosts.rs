@@ -1,11 +1,13 @@
 //! The `[network]` section: which hosts a command may reach.
 
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+/// Where a command finds the proxy. The port is above those that the kernel hands out.
+pub(crate) const PROXY_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 61_080);
 /// What a grant without a port covers.
 const WEB_PORTS: [u16; 2] = [80, 443];
 

@@ -32,7 +32,7 @@ struct Layer {
     settings: Settings,
 }
 
-pub(crate) fn user_profile_path() -> Option<PathBuf> {
+pub(super) fn user_profile_path() -> Option<PathBuf> {
     base_directory("XDG_CONFIG_HOME", ".config").map(|config| config.join("profile.toml"))
 }
 
@@ -62,7 +62,7 @@ fn resolve(outermost: Layer) -> Result<Profile> {
         1 => layers.remove(0).settings,
         _ => merged(&layers)?,
     };
-    Ok(Profile { name, sources, settings })
+    Ok(Profile { name, sources, settings, is_default: false })
 }
 
 fn merged(layers: &[Layer]) -> Result<Settings> {

@@ -1,6 +1,7 @@
 //! Loads, layers and validates profiles. Every other room imports this one.
 
 mod confinement;
+mod editing;
 mod environment;
 mod hosts;
 mod layers;
@@ -16,12 +17,12 @@ use serde::{Deserialize, Serialize};
 
 pub use confinement::Tier;
 pub(crate) use confinement::{Files, Guarantee, Limits, Sandbox, TierChoice, Tmp};
+pub(crate) use editing::allow_hosts;
 pub(crate) use environment::{Environment, is_secret_name};
-pub(crate) use hosts::{Host, HostGrant, Network};
-pub(crate) use layers::user_profile_path;
+pub(crate) use hosts::{Host, HostGrant, Network, PROXY_ADDRESS};
 pub(crate) use mistakes::nearest;
 pub use rules::Decision;
-pub(crate) use site::Site;
+pub(crate) use site::{Site, spare_directory};
 pub(crate) use units::{Bytes, Time};
 
 use crate::error::{Doing, Result};
@@ -34,6 +35,8 @@ pub struct Profile {
     /// Every file that was read, so that the sandbox can protect them.
     pub(crate) sources: Vec<PathBuf>,
     pub(crate) settings: Settings,
+    /// Chosen because no profile was named.
+    is_default: bool,
 }
 
 /// One TOML layer, or all of them merged.
@@ -67,10 +70,11 @@ impl Profile {
 
     /// The user's own profile if there is one, else `agent`.
     pub(crate) fn for_user() -> Result<Self> {
-        match user_profile_path() {
+        let profile = match layers::user_profile_path() {
             Some(path) if path.symlink_metadata().is_ok() => layers::load_file(&path),
             _ => Self::load(layers::ROOT),
-        }
+        };
+        Ok(Self { is_default: true, ..profile? })
     }
 
     /// The effective settings, as a file that loads to the same settings.

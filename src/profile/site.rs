@@ -21,6 +21,8 @@ pub(crate) struct Site {
     pub(crate) writable: Vec<PathBuf>,
     /// Logs and other records that commands must not reach.
     pub(crate) state: PathBuf,
+    /// Holds each workspace's temporary files and caches.
+    pub(crate) cache: PathBuf,
     /// wardsh's own settings, state and profile files.
     pub(crate) own_files: Vec<PathBuf>,
 }
@@ -35,7 +37,12 @@ impl Site {
             None => default_workspace(current.as_ref().doing("find the current directory")?, &home)?,
         };
         let directory = current.ok().filter(|current| current.starts_with(&workspace));
-        let state = base_directory("XDG_STATE_HOME", ".local/state").unwrap_or_default();
+        let outside = |base: Option<PathBuf>| {
+            base.filter(|base| !base.starts_with(&workspace))
+                .unwrap_or_else(|| spare_directory(nix::unistd::geteuid().as_raw()))
+        };
+        let state = outside(base_directory("XDG_STATE_HOME", ".local/state"));
+        let cache = outside(base_directory("XDG_CACHE_HOME", ".cache"));
         let mut own_files = profile.sources.clone();
         own_files.extend(base_directory("XDG_CONFIG_HOME", ".config"));
         own_files.push(state.clone());
@@ -46,6 +53,7 @@ impl Site {
             environment: profile.settings.environment.passed(std::env::vars_os()),
             writable: Vec::new(),
             state,
+            cache,
             own_files,
         };
         site.writable = profile.settings.files.write.iter().map(|p| site.resolve(p)).collect();
@@ -60,6 +68,25 @@ impl Site {
         };
         joined.components().collect()
     }
+
+    /// Like `resolve`, but `$NAME/rest` stands for `rest` below each directory in that variable.
+    pub(crate) fn resolve_all(&self, entry: &str) -> Vec<PathBuf> {
+        let Some(named) = entry.strip_prefix('$') else { return vec![self.resolve(entry)] };
+        let (name, rest) = named.split_once('/').unwrap_or((named, ""));
+        let directories = self.environment.get(name).into_iter().flat_map(std::env::split_paths);
+        let paths = directories.map(|directory| directory.join(rest).components().collect::<PathBuf>());
+        // `PATH=$HOME:...` must not open the whole home directory.
+        paths
+            .filter(|path| {
+                path.is_absolute() && !self.home.starts_with(path) && !path.iter().any(|part| part == "..")
+            })
+            .collect()
+    }
+}
+
+/// Stands in for wardsh's folders in the home directory where those cannot be used.
+pub(crate) fn spare_directory(uid: u32) -> PathBuf {
+    format!("/var/tmp/wardsh-{uid}").into()
 }
 
 fn home() -> Option<PathBuf> {
@@ -73,6 +100,14 @@ pub(super) fn base_directory(variable: &str, below_home: &str) -> Option<PathBuf
 }
 
 fn existing_directory(path: &Path) -> Result<PathBuf> {
+    // A command that shares /tmp can move its workspace away, and leave a link to anywhere.
+    if std::path::absolute(path).is_ok_and(|path| {
+        path.ancestors().any(|part| part.starts_with("/tmp") && part != "/tmp" && part.is_symlink())
+    }) {
+        return Err(Error::new(format!(
+            "the workspace {path:?} is behind a link in /tmp; name its real path"
+        )));
+    }
     // The trailing `.` makes the kernel reject anything but a directory.
     (path.metadata().and_then(|_| path.join(".").metadata()))
         .and_then(|_| path.canonicalize())

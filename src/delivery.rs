@@ -1,0 +1,119 @@
+//! Takes a command's output through redaction to where the caller wants it.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use crate::output::{Audience, Capture, Redactor, Stream, Summary};
+use crate::profile::Settings;
+use crate::supervisor::{Wiring, interrupt};
+
+/// Once wardsh is asked to end, how long it still waits for a reader.
+const LAST_CHANCE_MS: u16 = 200;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Delivery {
+    /// Into the outcome, with no input: for a program that embeds wardsh.
+    Returned,
+    /// Into the outcome, from a command that has wardsh's stdin and signals.
+    Captured,
+    /// To wardsh's own stdout and stderr, as it comes.
+    Streamed,
+}
+
+impl Delivery {
+    pub(crate) fn wiring(self) -> Wiring {
+        let identity =
+            |file: BorrowedFd| nix::sys::stat::fstat(file).ok().map(|status| (status.st_dev, status.st_ino));
+        Wiring {
+            is_foreground: self != Self::Returned,
+            merges_output: self == Self::Streamed
+                && identity(io::stdout().as_fd()) == identity(io::stderr().as_fd()),
+        }
+    }
+}
+
+/// One of the command's two output streams.
+pub(crate) struct Outlet<'a> {
+    stream: Stream<'a>,
+    target: Target,
+    released: Vec<u8>,
+}
+
+enum Target {
+    Kept(Capture),
+    Stdout,
+    Stderr,
+}
+
+#[derive(Default)]
+pub(crate) struct Delivered {
+    pub(crate) text: String,
+    pub(crate) is_truncated: bool,
+    pub(crate) summary: Summary,
+}
+
+impl<'a> Outlet<'a> {
+    /// For stdout and stderr.
+    pub(crate) fn pair(delivery: Delivery, redactor: &'a Redactor, settings: &Settings) -> [Self; 2] {
+        [Target::Stdout, Target::Stderr].map(|own| {
+            let (audience, target) = match delivery {
+                Delivery::Streamed => (Audience::Passthrough, own),
+                Delivery::Returned | Delivery::Captured => {
+                    (Audience::Model, Target::Kept(Capture::new(&settings.output)))
+                }
+            };
+            Self { stream: redactor.stream(audience), target, released: Vec::new() }
+        })
+    }
+
+    pub(crate) fn push(&mut self, bytes: &[u8]) -> nix::Result<()> {
+        self.released.clear();
+        self.stream.push(bytes, &mut self.released);
+        self.target.write(&self.released)
+    }
+
+    pub(crate) fn finish(mut self) -> (Delivered, nix::Result<()>) {
+        self.released.clear();
+        let summary = self.stream.finish(&mut self.released);
+        let written = self.target.write(&self.released);
+        let (text, is_truncated) = match self.target {
+            Target::Kept(capture) => capture.finish(),
+            Target::Stdout | Target::Stderr => Default::default(),
+        };
+        (Delivered { text, is_truncated, summary }, written)
+    }
+}
+
+impl Target {
+    fn write(&mut self, bytes: &[u8]) -> nix::Result<()> {
+        match self {
+            Self::Kept(capture) => capture.push(bytes),
+            Self::Stdout => write_all(io::stdout().as_fd(), bytes)?,
+            Self::Stderr => write_all(io::stderr().as_fd(), bytes)?,
+        }
+        Ok(())
+    }
+}
+
+/// Unbuffered. Waits for a slow reader, but not once wardsh has been asked to end.
+fn write_all(file: BorrowedFd, mut bytes: &[u8]) -> nix::Result<()> {
+    let await_room = |longest: PollTimeout| poll(&mut [PollFd::new(file, PollFlags::POLLOUT)], longest);
+    while !bytes.is_empty() {
+        let is_ending = interrupt::received().is_some();
+        if is_ending && await_room(LAST_CHANCE_MS.into()) == Ok(0) {
+            return Err(Errno::EPIPE);
+        }
+        let most = if is_ending { libc::PIPE_BUF } else { bytes.len() };
+        match nix::unistd::write(file, &bytes[..bytes.len().min(most)]) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(Errno::EINTR) => {}
+            // The caller made its end non-blocking.
+            Err(Errno::EAGAIN) => drop(await_room(PollTimeout::NONE)),
+            Err(errno) => return Err(errno),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,147 @@
+//! `wardsh doctor`: does the whole set-up, runs nothing, and says what holds.
+
+use std::fmt::Write as _;
+use std::io::Write as _;
+use std::path::Path;
+
+use serde_json::json;
+
+use super::options::Options;
+use super::print_json;
+use crate::denial::Denials;
+use crate::error::{Doing, Result};
+use crate::pipeline::Ward;
+use crate::profile::{Guarantee, Limits};
+use crate::sandbox::Sandbox;
+use crate::supervisor::{self, Probe};
+
+/// Stands in where the current directory is no workspace. Nothing runs in it.
+const ANY_DIRECTORY: &str = "/usr";
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    options: Options,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn main(Arguments { options, json }: Arguments) -> Result<u8> {
+    let mut notes = Vec::new();
+    let ward = match options.ward() {
+        Err(error) if !options.names_workspace() => {
+            let ward = Ward::at(options.profile()?, Some(Path::new(ANY_DIRECTORY)))?;
+            notes.push(format!("No command would run from here: {error}."));
+            ward
+        }
+        ward => ward?,
+    };
+    let mut restored = Denials::default();
+    let sandbox = Sandbox::prepare(&ward.profile, &ward.site, &mut restored)?;
+    let probe = supervisor::probe(&sandbox)?;
+    notes.extend(restored.0.iter().map(|denial| format!("{:?}: {}", denial.target, denial.hint)));
+    notes.extend(advice(&sandbox, &probe));
+    let limits = limits(&ward.profile.settings.limits, &sandbox);
+    let mode = probe.mode;
+    if json {
+        let limits: serde_json::Map<_, _> =
+            limits.into_iter().map(|(name, text)| (name.into(), text.into())).collect();
+        let report = json!({
+            "profile": ward.profile.name, "tier": mode.tier, "landlock_abi": mode.landlock_abi, "broker": mode.is_brokered,
+            "guarantees": probe.guarantees, "limits": limits, "notes": notes,
+        });
+        return print_json(&report).map(|()| 0).doing("print the report");
+    }
+    let broker = if mode.is_brokered { "with" } else { "without" };
+    let mut report = format!(
+        "profile {}, tier {}, Landlock ABI {}, seccomp {broker} a broker\n\nGuarantees\n",
+        ward.profile.name, mode.tier, mode.landlock_abi
+    );
+    for guarantee in Guarantee::ALL {
+        let (holds, lacks) = meaning(guarantee);
+        let (mark, text) = if probe.guarantees.contains(&guarantee) { ("yes", holds) } else { ("NO", lacks) };
+        let _ = writeln!(report, "  {mark:<4}{:<18}{text}", guarantee.to_string());
+    }
+    report += "\nLimits\n";
+    report.extend(limits.iter().map(|(name, text)| format!("  {name:<11}{text}\n")));
+    report.extend(notes.iter().map(|note| format!("\n{note}\n")));
+    std::io::stdout().write_all(report.as_bytes()).map(|()| 0).doing("print the report")
+}
+
+/// What it means that a guarantee holds, and that it does not.
+fn meaning(guarantee: Guarantee) -> (&'static str, &'static str) {
+    match guarantee {
+        Guarantee::Files => ("only granted paths can be read or written", ""),
+        Guarantee::Network => ("only granted hosts can be reached; no DNS or UDP leaves", ""),
+        Guarantee::HostSockets => ("the host's Unix sockets and loopback services are out of reach", ""),
+        Guarantee::FileMetadata => (
+            "modes and times outside the grants cannot be changed",
+            "mode and time changes outside the grants are not stopped",
+        ),
+        Guarantee::ProtectedPaths => {
+            ("protected paths that exist are read-only", "changes to protected paths are put back afterwards")
+        }
+        Guarantee::PrivateTmp => {
+            ("the host's /tmp is out of reach", "the host's /tmp is readable and writable")
+        }
+        Guarantee::PrivateLoopback => (
+            "the host cannot reach the command's servers",
+            "programs on this host can reach the command's servers",
+        ),
+        Guarantee::Signals => {
+            ("other processes cannot be signalled", "the user's other processes can be signalled")
+        }
+        Guarantee::HiddenProcesses => {
+            ("other processes cannot be seen", "other processes' command lines can be read")
+        }
+        Guarantee::DiesWithWardsh => (
+            "every process ends with the command, or with wardsh",
+            "a command that kills its guardian can outlive wardsh",
+        ),
+        Guarantee::TreeLimits => {
+            ("a cgroup limits the whole tree", "limits are for each process; `limits.cgroup` changes that")
+        }
+    }
+}
+
+fn limits(limits: &Limits, sandbox: &Sandbox) -> [(&'static str, String); 5] {
+    let by = |is_set: bool, value: &dyn std::fmt::Display, how: &str| {
+        if is_set { format!("{value}, {how}") } else { "none".into() }
+    };
+    let (processes, memory) = match &limits.cgroup {
+        Some(_) => ("by cgroup", "by cgroup"),
+        None if sandbox.runs_as_root() => {
+            ("counted four times a second, since no rlimit binds root", "of data for each process")
+        }
+        None => ("by rlimit", "of data for each process"),
+    };
+    [
+        ("processes", by(limits.processes > 0, &limits.processes, processes)),
+        ("memory", by(limits.memory.0.is_some(), &limits.memory, memory)),
+        ("cpu_time", by(limits.cpu_time.0.is_some(), &limits.cpu_time, "for each process")),
+        ("file_size", by(limits.file_size.0.is_some(), &limits.file_size, "for each file")),
+        ("output", by(limits.output.0.is_some(), &limits.output, "for the whole command")),
+    ]
+}
+
+fn advice(sandbox: &Sandbox, probe: &Probe) -> Vec<String> {
+    let mut notes: Vec<String> =
+        probe.faults.iter().map(|fault| format!("A stronger set-up failed: {fault}.")).collect();
+    let is_basic = !probe.mode.is_full();
+    if !probe.mode.is_brokered {
+        notes.push("Without a broker, nested repositories are not watched, and denials are inferred from error messages.".into());
+    }
+    if let Some(owner) = sandbox.owner {
+        notes.push(format!("Commands run as user {}, who owns the workspace, and so cannot use toolchains that only root can read.", owner.uid));
+    }
+    if is_basic && sandbox.runs_as_root() {
+        notes.push("Commands run as root without capabilities, who still owns the system's files and can change their modes. Prefer an unprivileged user.".into());
+    }
+    let is_writable =
+        |program: &Path| program.starts_with(&sandbox.site.workspace) && !sandbox.site.writable.is_empty();
+    if is_basic && std::env::current_exe().is_ok_and(|program| is_writable(&program)) {
+        notes.push("wardsh is installed inside the workspace, where it can only be restored afterwards. Install it elsewhere.".into());
+    }
+    notes
+}

@@ -1,0 +1,79 @@
+//! `wardsh run`.
+
+use std::io::{self, Write};
+
+use super::command_input::CommandInput;
+use super::options::Options;
+use super::print_json;
+use super::refusal::{self, printable};
+use crate::delivery::Delivery;
+use crate::error::{Doing, Result};
+use crate::outcome::Outcome;
+use crate::profile::Time;
+use crate::request::Request;
+use crate::supervisor::interrupt;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    how: How,
+    #[command(flatten)]
+    input: CommandInput,
+}
+
+/// What `run` shares with the shell forms.
+#[derive(clap::Args, Default)]
+pub(super) struct How {
+    #[command(flatten)]
+    options: Options,
+    /// Capture the output, and print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn main(arguments: Arguments) -> Result<u8> {
+    run(&arguments.input.request()?, &arguments.how)
+}
+
+pub(super) fn run(request: &Request, how: &How) -> Result<u8> {
+    let ward = how.options.ward()?;
+    let outcome = ward.execute(request, if how.json { Delivery::Captured } else { Delivery::Streamed })?;
+    if how.json {
+        print_json(&outcome).doing("print the result")?;
+    } else {
+        // The exit status matters more than a note that nobody reads.
+        let _ = explain(request, &outcome, ward.profile.settings.timeout);
+    }
+    // Even if the command caught the signal and exited with 0.
+    Ok(interrupt::received().map_or(outcome.exit_status(), |signal| 128 + signal as u8))
+}
+
+fn explain(request: &Request, outcome: &Outcome, timeout: Time) -> io::Result<()> {
+    let mut stderr = io::stderr().lock();
+    if outcome.tier.is_none() {
+        return refusal::print(&mut stderr, &request.text, &outcome.verdict);
+    }
+    for denial in &outcome.denials {
+        let certainty = if denial.certain { "denied" } else { "likely denied" };
+        writeln!(
+            stderr,
+            "wardsh: {certainty} [{}]: {}\n  hint: {}",
+            denial.kind,
+            printable(&denial.target),
+            printable(&denial.hint)
+        )?;
+    }
+    if outcome.ended_background_jobs {
+        writeln!(
+            stderr,
+            "wardsh: background jobs were ended with the command\n  hint: Start a server and use it in the same command, or end with `wait`."
+        )?;
+    }
+    if outcome.timed_out {
+        writeln!(
+            stderr,
+            "wardsh: timed out after {timeout}\n  hint: Do less in one command, or raise --timeout."
+        )?;
+    }
+    Ok(())
+}

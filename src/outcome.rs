@@ -1,0 +1,76 @@
+//! What came of asking to run a command.
+
+use serde::Serialize;
+
+use crate::denial::Denial;
+use crate::output::Redaction;
+use crate::policy::Verdict;
+use crate::profile::{Guarantee, Tier};
+
+pub(crate) const EXIT_TIMED_OUT: u8 = 124;
+pub(crate) const EXIT_FAILED: u8 = 125;
+pub(crate) const EXIT_REFUSED: u8 = 126;
+
+/// The result of [`Ward::run`](crate::Ward::run), and the object that `run --json` prints.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Why the command was allowed or refused.
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    /// `None` if the command did not run, or was ended by a signal.
+    pub exit_code: Option<i32>,
+    /// The signal that ended the command.
+    pub signal: Option<i32>,
+    /// The command was ended because its time ran out. Its output so far is kept.
+    pub timed_out: bool,
+    /// Redacted and capped.
+    pub stdout: String,
+    /// Redacted and capped.
+    pub stderr: String,
+    /// The middle of `stdout` or `stderr` was left out.
+    pub truncated: bool,
+    /// What was removed from the output.
+    pub redactions: Vec<Redaction>,
+    /// What the sandbox stopped or put back.
+    pub denials: Vec<Denial>,
+    /// `None` if the command did not run.
+    pub tier: Option<Tier>,
+    /// From the request to this result.
+    pub duration_ms: u64,
+    /// Processes outlived the command, and were ended.
+    pub ended_background_jobs: bool,
+    pub(crate) guarantees: Vec<Guarantee>,
+}
+
+impl Outcome {
+    pub(crate) fn not_run(verdict: Verdict) -> Self {
+        Self {
+            verdict,
+            exit_code: None,
+            signal: None,
+            timed_out: false,
+            stdout: String::new(),
+            stderr: String::new(),
+            truncated: false,
+            redactions: Vec::new(),
+            denials: Vec::new(),
+            tier: None,
+            duration_ms: 0,
+            ended_background_jobs: false,
+            guarantees: Vec::new(),
+        }
+    }
+
+    /// What `wardsh run` exits with: the command's own code, 128 plus a signal's number, 124 after
+    /// a timeout, or 126 for a refusal.
+    pub fn exit_status(&self) -> u8 {
+        match (self.exit_code, self.signal) {
+            _ if self.verdict.decision == crate::Decision::Block => EXIT_REFUSED,
+            _ if self.timed_out => EXIT_TIMED_OUT,
+            (Some(code), _) => code as u8,
+            (None, Some(signal)) => 128 + signal as u8,
+            (None, None) => EXIT_REFUSED,
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Points package managers at caches of the workspace's own, so that the user's stay unwritten.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::OFlag;
+use serde::Deserialize;
+
+use super::Sandbox;
+use super::environment::Variables;
+use super::paths::{give_to_owner_of, open_exact, open_exact_with, reclaim_directory};
+
+const MAX_LOCK_FILE_BYTES: u64 = 16 << 20;
+
+/// Below `$XDG_CACHE_HOME`, which most tools follow by themselves.
+const REDIRECTED: &[(&str, &str)] = &[
+    ("XDG_CACHE_HOME", ""),
+    ("npm_config_cache", "npm"),
+    ("npm_config_store_dir", "pnpm"),
+    ("YARN_GLOBAL_FOLDER", "yarn"),
+    ("BUN_INSTALL_CACHE_DIR", "bun"),
+    ("GRADLE_USER_HOME", "gradle"),
+    ("CCACHE_DIR", "ccache"),
+];
+
+/// Installed programs that live in the user's cache, and would be lost with it.
+const KEPT: &[(&str, &str)] = &[
+    ("PLAYWRIGHT_BROWSERS_PATH", ".cache/ms-playwright"),
+    ("COREPACK_HOME", ".cache/node/corepack"),
+    ("POETRY_VIRTUALENVS_PATH", ".cache/pypoetry/virtualenvs"),
+];
+
+/// The variables, and the directories to grant beside the cache itself.
+pub(super) fn redirect(sandbox: &Sandbox) -> io::Result<(Variables, Vec<PathBuf>)> {
+    let (site, store) = (sandbox.site, &sandbox.store);
+    let redirected = REDIRECTED.iter().map(|(name, below)| (*name, store.cache.join(below)));
+    let kept =
+        KEPT.iter().map(|(name, below)| (*name, site.home.join(below))).filter(|(_, path)| path.exists());
+    let mut variables: Variables =
+        redirected.chain(kept).map(|(name, path)| (name.into(), path.into())).collect();
+
+    // Cargo and Go build offline from the user's cache, read-only, until they can download.
+    let can_download = !sandbox.profile.settings.network.allow_hosts.is_empty();
+    let [cargo, go] = ["cargo", "go"].map(|name| store.scratch.join(name));
+    if can_download && !cargo.exists() {
+        let users =
+            site.environment.get("CARGO_HOME").map_or_else(|| site.home.join(".cargo"), PathBuf::from);
+        seed_cargo_home(&cargo, &users, &site.workspace, &store.scratch)?;
+    }
+    let mut granted = Vec::new();
+    if cargo.exists() {
+        variables.insert("CARGO_HOME".into(), cargo.clone().into());
+        granted.push(cargo);
+    }
+    if can_download && site.workspace.join("go.mod").exists() || go.exists() {
+        reclaim_directory(&go)?;
+        variables.insert("GOMODCACHE".into(), go.clone().into());
+        granted.push(go);
+    }
+    Ok((variables, granted))
+}
+
+/// Starts with the user's settings and the crates that the workspace locks, so that what built
+/// offline still does. It is filled under another name, where no command can reach it.
+fn seed_cargo_home(home: &Path, users: &Path, workspace: &Path, scratch: &Path) -> io::Result<()> {
+    let draft = home.with_extension(nix::unistd::gettid().to_string());
+    reclaim_directory(&draft)?;
+    let link = |path: &Path| match users.join(path).exists() {
+        true => reclaim_directory(&draft.join(path.parent().unwrap_or(path)))
+            .and_then(|_| std::os::unix::fs::symlink(users.join(path), draft.join(path))),
+        false => Ok(()),
+    };
+    link(Path::new("config.toml"))?;
+    let crates = locked_crates(workspace).unwrap_or_default();
+    for registry in users.join("registry/index").read_dir().into_iter().flatten().flatten() {
+        let [index, cache] =
+            ["index", "cache"].map(|kind| Path::new("registry").join(kind).join(registry.file_name()));
+        // Cargo rewrites index files, so those are copies.
+        let entries = crates.iter().map(|locked| index.join(".cache").join(index_path(&locked.name)));
+        for entry in entries.chain([index.join("config.json")]).filter(|entry| users.join(entry).is_file()) {
+            reclaim_directory(&draft.join(entry.parent().unwrap_or(&entry)))?;
+            std::fs::copy(users.join(&entry), draft.join(&entry))?;
+            give_to_owner_of(&open_exact(scratch)?, &open_exact(&draft.join(entry))?);
+        }
+        for locked in &crates {
+            // The same crate may be locked from two sources.
+            let _ = link(&cache.join(format!("{}-{}.crate", locked.name, locked.version)));
+        }
+    }
+    // This fails where another run got there first.
+    std::fs::rename(&draft, home).or_else(|_| std::fs::remove_dir_all(&draft))
+}
+
+#[derive(Deserialize)]
+struct Locked {
+    name: String,
+    version: String,
+}
+
+fn locked_crates(workspace: &Path) -> Option<Vec<Locked>> {
+    #[derive(Deserialize)]
+    struct LockFile {
+        package: Vec<Locked>,
+    }
+    let file = open_exact_with(&workspace.join("Cargo.lock"), OFlag::O_NONBLOCK).ok()?;
+    let text = io::read_to_string(std::fs::File::from(file).take(MAX_LOCK_FILE_BYTES)).ok()?;
+    let mut crates = toml::from_str::<LockFile>(&text).ok()?.package;
+    // A command may have written these, and they become paths.
+    let is_made_of =
+        |text: &str, signs: &[u8]| text.bytes().all(|b| b.is_ascii_alphanumeric() || signs.contains(&b));
+    crates.retain(|locked| {
+        !locked.name.is_empty() && is_made_of(&locked.name, b"-_") && is_made_of(&locked.version, b"-+.")
+    });
+    Some(crates)
+}
+
+fn index_path(name: &str) -> String {
+    let name = name.to_lowercase();
+    match name.len() {
+        1 | 2 => format!("{}/{name}", name.len()),
+        3 => format!("3/{}/{name}", &name[..1]),
+        _ => format!("{}/{}/{name}", &name[..2], &name[2..4]),
+    }
+}

@@ -1,0 +1,48 @@
+//! The variables that a command starts with.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use super::Sandbox;
+use crate::profile::PROXY_ADDRESS;
+
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+pub(crate) type Variables = BTreeMap<String, OsString>;
+
+/// What the profile passes, plus where temporary files, caches and the proxy are.
+pub(super) fn variables(sandbox: &Sandbox, tmp: &Path, caches: Variables) -> Variables {
+    let site = sandbox.site;
+    let mut all = site.environment.clone();
+    all.entry("PATH".into()).or_insert_with(|| DEFAULT_PATH.into());
+    all.entry("HOME".into()).or_insert_with(|| site.home.clone().into());
+    all.extend(caches);
+    let mut set = |name: &str, value: OsString| all.insert(name.into(), value);
+    set("PWD", site.directory.clone().into());
+    set("TMPDIR", tmp.into());
+    // Set even where no host is granted, so that a refusal can name the host.
+    for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
+        set(name, format!("http://{PROXY_ADDRESS}").into());
+    }
+    for name in ["NO_PROXY", "no_proxy"] {
+        set(name, "localhost,127.0.0.1,::1,0.0.0.0".into());
+    }
+    if sandbox.owner.is_some()
+        && site.home.metadata().is_ok_and(|home| home.uid() == 0 && home.mode() & 1 == 0)
+    {
+        // Otherwise git warns, on every call, that it cannot look into root's home.
+        set("XDG_CONFIG_HOME", sandbox.store.cache.join("config").into());
+    }
+    all.extend(
+        sandbox
+            .profile
+            .settings
+            .environment
+            .set
+            .keys()
+            .filter_map(|name| Some((name.clone(), site.environment.get(name)?.clone()))),
+    );
+    all
+}

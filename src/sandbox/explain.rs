@@ -1,0 +1,161 @@
+//! Says which file accesses the sandbox denied, and does not blame it for anything else.
+
+use std::path::{Path, PathBuf};
+
+use memchr::memmem;
+use nix::unistd::{AccessFlags, eaccess};
+
+use super::paths::is_within;
+use super::{Plan, Sandbox};
+use crate::denial::Denial;
+
+/// Without their first letter, which is written in either case.
+const COMPLAINTS: &[&str] = &["ermission denied", "ead-only file system", "esource busy", "EACCES"];
+const LOOKUP_FAILURES: &[&str] = &["failure in name resolution", "EAI_AGAIN", "ould not resolve host"];
+const MOST_KEPT: usize = 64;
+const LONGEST_LINE: usize = 1024;
+const SYSTEM_PREFIXES: &[&str] = &["/usr", "/etc", "/var", "/opt", "/lib", "/bin"];
+
+pub(crate) struct Explainer<'a> {
+    sandbox: &'a Sandbox<'a>,
+    plan: &'a Plan,
+    denied_writes: Vec<PathBuf>,
+    /// Lines that look like a denial, each with whether it was on stderr.
+    complaints: Vec<(String, bool)>,
+    /// The unfinished line of stdout and of stderr.
+    partial: [Vec<u8>; 2],
+}
+
+impl<'a> Explainer<'a> {
+    pub(crate) fn new(sandbox: &'a Sandbox<'a>, plan: &'a Plan) -> Self {
+        Self { sandbox, plan, denied_writes: Vec::new(), complaints: Vec::new(), partial: Default::default() }
+    }
+
+    /// The command is about to change `path`.
+    pub(crate) fn note_change(&mut self, path: &Path) {
+        if !self.can_write(path)
+            && self.denied_writes.len() < MOST_KEPT
+            && !is_incidental(path)
+            && host_can_write(path)
+        {
+            self.denied_writes.push(path.to_owned());
+        }
+    }
+
+    pub(crate) fn note_output(&mut self, bytes: &[u8], is_stderr: bool) {
+        if self.complaints.len() >= MOST_KEPT {
+            return;
+        }
+        let mut text = std::mem::take(&mut self.partial[usize::from(is_stderr)]);
+        text.extend_from_slice(bytes);
+        let whole = memchr::memrchr(b'\n', &text).map_or(0, |newline| newline + 1);
+        for sign in COMPLAINTS.iter().chain(LOOKUP_FAILURES) {
+            for at in memmem::find_iter(&text[..whole], sign).take(MOST_KEPT) {
+                let start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
+                let end = at + memchr::memchr(b'\n', &text[at..]).unwrap_or(0);
+                let line = &text[start.max(at.saturating_sub(LONGEST_LINE))..end.min(at + LONGEST_LINE)];
+                self.complaints.push((String::from_utf8_lossy(line).into_owned(), is_stderr));
+            }
+        }
+        text.drain(..whole.max(text.len().saturating_sub(LONGEST_LINE)));
+        self.partial[usize::from(is_stderr)] = text;
+    }
+
+    pub(crate) fn denials(mut self, has_failed: bool) -> Vec<Denial> {
+        self.note_output(b"\n", false);
+        self.note_output(b"\n", true);
+        let mut denials: Vec<Denial> =
+            self.denied_writes.iter().map(|path| self.denied_write(path)).collect();
+        // A command that succeeds may only be printing someone else's errors.
+        for (line, _) in self.complaints.iter().filter(|(_, is_stderr)| has_failed || *is_stderr) {
+            let likely =
+                self.paths_in(line).filter_map(|path| self.likely_denial(&path)).chain(lookup_failure(line));
+            denials.extend(likely.map(|denial| Denial { certain: false, ..denial }));
+        }
+        denials
+    }
+
+    fn paths_in(&self, line: &str) -> impl Iterator<Item = PathBuf> {
+        let words = line.split(|c: char| c.is_whitespace() || "'\"`‘’:,()".contains(c));
+        let paths =
+            words.filter(|word| word.contains(['/', '.'])).map(|word| self.sandbox.site.directory.join(word));
+        paths.filter_map(|path| {
+            path.canonicalize()
+                .ok()
+                .or_else(|| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?)))
+        })
+    }
+
+    fn likely_denial(&self, path: &Path) -> Option<Denial> {
+        if self.denied_writes.iter().any(|known| known == path)
+            || path.starts_with("/proc")
+            || path.starts_with("/dev")
+        {
+            None
+        } else if is_within(path, &self.sandbox.fences.hidden) {
+            Some(Denial::new("read", path.display(), "The profile hides this path, in `files.hide`."))
+        } else if !self.can_read(path) && eaccess(path, AccessFlags::R_OK).is_ok() {
+            Some(Denial::new("read", path.display(), self.grant_hint("read", path)))
+        } else {
+            // With a broker, every denied write is already known.
+            let is_denied = !self.plan.mode.is_brokered && !self.can_write(path) && host_can_write(path);
+            is_denied.then(|| self.denied_write(path))
+        }
+    }
+
+    fn denied_write(&self, path: &Path) -> Denial {
+        if self.sandbox.grants.can_write(path) {
+            let hint = "The profile protects this path, in `files.protect`. Ask the user to make the change.";
+            return Denial::new("protected", path.display(), hint);
+        }
+        let mut hint = self.grant_hint("write", path.parent().filter(|_| !path.exists()).unwrap_or(path));
+        if SYSTEM_PREFIXES.iter().any(|prefix| path.starts_with(prefix)) {
+            hint += " To install packages, use a virtual environment in the workspace, or, in a \
+                     throw-away container, `--profile container`.";
+        }
+        Denial::new("write", path.display(), hint)
+    }
+
+    fn grant_hint(&self, access: &str, path: &Path) -> String {
+        let shown = match path.strip_prefix(&self.sandbox.site.home) {
+            Ok(rest) => Path::new("~").join(rest),
+            Err(_) => path.to_owned(),
+        };
+        let quoted = toml::Value::from(shown.to_string_lossy().as_ref());
+        format!(
+            "Stay in the workspace or $TMPDIR, or add `{access} = [{quoted}]` under `[files]` in the profile."
+        )
+    }
+
+    fn can_read(&self, path: &Path) -> bool {
+        self.sandbox.grants.can_read(path) || is_within(path, &self.plan.temporary)
+    }
+
+    fn can_write(&self, path: &Path) -> bool {
+        let is_granted = self.sandbox.grants.can_write(path) || is_within(path, &self.plan.temporary);
+        is_granted && !is_within(path, &self.plan.mounted)
+    }
+}
+
+/// Where the user could not have written either, the sandbox is not the cause.
+fn host_can_write(path: &Path) -> bool {
+    let changed = if path.exists() { Some(path) } else { path.parent() };
+    changed.is_some_and(|changed| eaccess(changed, AccessFlags::W_OK).is_ok())
+}
+
+/// Bookkeeping that tools try in passing, and do without.
+fn is_incidental(path: &Path) -> bool {
+    let is_bookkeeping = |name: &str| {
+        name == "__pycache__"
+            || [".package-cache", ".global-cache", ".pyenv-", "CACHEDIR.TAG"]
+                .iter()
+                .any(|start| name.starts_with(start))
+    };
+    path.iter().any(|name| name.to_str().is_some_and(is_bookkeeping))
+}
+
+fn lookup_failure(line: &str) -> Option<Denial> {
+    let hint = "No DNS query leaves the sandbox. Grant the host with --allow-host HOST, and have the \
+                program connect through $HTTPS_PROXY, which looks the name up.";
+    LOOKUP_FAILURES.iter().any(|sign| line.contains(sign)).then(|| Denial::new("network", "DNS", hint))
+}

@@ -1,0 +1,88 @@
+//! The protected and hidden paths inside the granted trees.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, eaccess};
+
+use super::globs::Glob;
+use super::grants::Grants;
+use super::store::Store;
+use crate::error::{Error, Result};
+use crate::profile::{Files, Site};
+
+#[derive(Default)]
+pub(super) struct Fences {
+    /// These may not exist yet.
+    pub(super) protected: Vec<PathBuf>,
+    pub(super) protected_globs: Vec<Glob>,
+    /// Real paths, all of which exist.
+    pub(super) hidden: Vec<PathBuf>,
+}
+
+impl Fences {
+    pub(super) fn find(
+        files: &Files,
+        site: &Site,
+        grants: &Grants,
+        store: &Store,
+        shared_git_directory: Option<&Path>,
+    ) -> Result<Self> {
+        let mut fences = Self::default();
+        let expand = |entry: &str| -> Result<(Option<Glob>, Vec<PathBuf>)> {
+            Ok(match Glob::of(entry, |base| site.resolve(base)) {
+                Some(glob) => (Some(glob.clone()), glob.matches(&store.records)?),
+                None => (None, vec![site.resolve(entry)]),
+            })
+        };
+        for entry in &files.protect {
+            let (glob, paths) = expand(entry)?;
+            fences.protected_globs.extend(glob.filter(|glob| grants.can_write(&glob.base)));
+            fences.protected.extend(paths);
+            if let (Some(shared), Some(inside)) = (shared_git_directory, entry.strip_prefix(".git/")) {
+                fences.protected.push(shared.join(inside));
+            }
+        }
+        fences.protected.extend(site.own_files.iter().cloned());
+        fences.protected.extend(std::env::current_exe().iter().flat_map(|program| installation(program)));
+        fences.protected.retain(|path| grants.can_write(path));
+
+        for entry in &files.hide {
+            for path in expand(entry)?.1 {
+                fences.hide(&path, grants)?;
+            }
+        }
+        if grants.can_write(&site.state) {
+            fences.protected.retain(|path| *path != site.state);
+            fences.hide(&site.state, grants)?;
+        }
+        Ok(fences)
+    }
+
+    fn hide(&mut self, path: &Path, grants: &Grants) -> Result<()> {
+        let Ok(status) = path.metadata() else { return Ok(()) };
+        let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let is_closed =
+            status.uid() != nix::unistd::geteuid().as_raw() && eaccess(&real, AccessFlags::R_OK).is_err();
+        if is_closed || !grants.can_read(&real) {
+            return Ok(());
+        }
+        if status.is_file() && status.nlink() > 1 {
+            return Err(Error::new(format!(
+                "cannot hide {path:?}: it has another hard link, which would expose it; \
+                 find that with `find . -samefile` and remove it"
+            )));
+        }
+        self.hidden.push(real);
+        Ok(())
+    }
+}
+
+/// The program, and its Python package where it was installed into a virtual environment.
+fn installation(program: &Path) -> Vec<PathBuf> {
+    let environment = program.ancestors().nth(2).filter(|prefix| prefix.join("pyvenv.cfg").exists());
+    let libraries = environment.and_then(|prefix| prefix.join("lib").read_dir().ok());
+    let packages =
+        libraries.into_iter().flatten().flatten().map(|python| python.path().join("site-packages/wardsh"));
+    packages.chain([program.to_owned()]).collect()
+}

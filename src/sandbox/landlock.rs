@@ -1,0 +1,127 @@
+//! The Landlock ruleset: which files, and no TCP, UDP or host socket unless a namespace covers it.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+
+use landlock::{
+    ABI, Access, AccessFs, AccessNet, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr, Scope, make_bitflags,
+};
+use nix::errno::Errno;
+
+use super::Mode;
+use crate::error::{Error, Result};
+
+const MINIMUM_ABI: i32 = 2;
+pub(super) const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{Execute | ReadFile | ReadDir});
+pub(super) const DEVICE: BitFlags<AccessFs> =
+    make_bitflags!(AccessFs::{ReadFile | ReadDir | WriteFile | Truncate | IoctlDev});
+/// `ResolveUnix` is never granted: the command's own sockets work without it, and the host's would
+/// work with it.
+pub(super) const WRITE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{
+    Execute | ReadFile | ReadDir | WriteFile | Truncate | RemoveDir | RemoveFile | Refer
+        | MakeDir | MakeReg | MakeSock | MakeFifo | MakeSym
+});
+
+/// The kernel's Landlock version, if it is enough to run anything.
+pub(super) fn abi() -> Result<i32> {
+    const ASK_VERSION: u32 = 1;
+    // SAFETY: with this flag the kernel reads no attributes.
+    let answer = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0, 0, ASK_VERSION) };
+    let problem = match Errno::result(answer).map(|abi| (abi as i32).min(simulated_abi())) {
+        Ok(abi) if abi >= MINIMUM_ABI => return Ok(abi),
+        Ok(abi) => format!("this kernel has Landlock ABI {abi}; upgrade to Linux 5.19 or later"),
+        Err(Errno::EOPNOTSUPP) => {
+            "Landlock is switched off; add `landlock` to the kernel's `lsm=` parameter".into()
+        }
+        Err(errno) => format!(
+            "Landlock is not available ({errno}); use Linux 5.19 or later, and a container runtime that allows it"
+        ),
+    };
+    Err(Error::new(format!("cannot confine commands, so nothing runs: {problem}")))
+}
+
+/// Lets the tests stand in for an older kernel. A release build has no such switch.
+fn simulated_abi() -> i32 {
+    let asked = cfg!(debug_assertions).then(|| std::env::var("WARDSH_TEST_LANDLOCK_ABI").ok()?.parse().ok());
+    asked.flatten().unwrap_or(i32::MAX)
+}
+
+pub(super) struct Rules {
+    ruleset: RulesetCreated,
+    handled: BitFlags<AccessFs>,
+}
+
+impl Rules {
+    pub(super) fn new(mode: Mode) -> io::Result<Self> {
+        let abi = ABI::from(mode.landlock_abi);
+        let handled = AccessFs::from_all(abi);
+        // Binding TCP is left open: only the broker can listen or connect.
+        let network = AccessNet::from_all(abi) & !AccessNet::BindTcp;
+        let create = || {
+            let mut ruleset = Ruleset::default().handle_access(handled)?;
+            if !mode.is_full() && !network.is_empty() {
+                ruleset = ruleset.handle_access(network)?;
+            }
+            if mode.landlock_covers_signals() {
+                ruleset = ruleset.scope(Scope::from_all(abi))?;
+            }
+            ruleset.create()
+        };
+        Ok(Self { ruleset: create().map_err(io::Error::other)?, handled })
+    }
+
+    /// On a file, the rights that only apply to directories are left out.
+    pub(super) fn allow(&mut self, handle: impl AsFd, access: BitFlags<AccessFs>) -> io::Result<()> {
+        (&mut self.ruleset)
+            .add_rule(PathBeneath::new(handle, access & self.handled))
+            .map(drop)
+            .map_err(io::Error::other)
+    }
+
+    pub(super) fn allow_devices(&mut self) -> io::Result<()> {
+        for device in
+            ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx"]
+        {
+            if let Some(tree) = super::grants::Tree::open(Path::new(device)) {
+                self.allow(tree.handle, DEVICE)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(self) -> io::Result<Domain> {
+        let ruleset =
+            Option::from(self.ruleset).ok_or_else(|| io::Error::other("Landlock made no ruleset"))?;
+        Ok(Domain { ruleset, handled: self.handled })
+    }
+}
+
+/// A finished ruleset. Its methods only make system calls.
+pub(super) struct Domain {
+    pub(super) ruleset: OwnedFd,
+    handled: BitFlags<AccessFs>,
+}
+
+impl Domain {
+    /// For a file system that was mounted after the fork.
+    pub(super) fn allow_directory(&self, handle: BorrowedFd, access: BitFlags<AccessFs>) -> nix::Result<()> {
+        const PATH_BENEATH: u32 = 1;
+        #[repr(C, packed)]
+        struct Rule(u64, i32);
+        let rule = Rule((access & self.handled).bits(), handle.as_raw_fd());
+        let ruleset = self.ruleset.as_raw_fd();
+        // SAFETY: `Rule` has the layout of `landlock_path_beneath_attr`, and outlives the call.
+        Errno::result(unsafe {
+            libc::syscall(libc::SYS_landlock_add_rule, ruleset, PATH_BENEATH, &raw const rule, 0)
+        })
+        .map(drop)
+    }
+
+    pub(super) fn enter(&self) -> nix::Result<()> {
+        // SAFETY: the call takes only integers.
+        Errno::result(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.ruleset.as_raw_fd(), 0) })
+            .map(drop)
+    }
+}

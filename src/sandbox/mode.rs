@@ -1,0 +1,54 @@
+//! One way of confining a command, and what holds under it.
+
+use crate::profile::{Guarantee, Tier};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Mode {
+    pub(crate) tier: Tier,
+    pub(crate) landlock_abi: i32,
+    /// False inside another sandbox, which holds the one seccomp listener that a process can have.
+    pub(crate) is_brokered: bool,
+    pub(crate) is_read_only: bool,
+}
+
+impl Mode {
+    pub(crate) fn is_full(self) -> bool {
+        self.tier == Tier::Full
+    }
+
+    pub(super) fn landlock_covers_truncation(self) -> bool {
+        self.landlock_abi >= 3
+    }
+
+    pub(super) fn landlock_covers_signals(self) -> bool {
+        self.landlock_abi >= 6
+    }
+
+    pub(crate) fn landlock_covers_unix_sockets(self) -> bool {
+        self.landlock_abi >= 9
+    }
+
+    pub(super) fn kernel_covers_udp(self) -> bool {
+        self.is_full() || self.landlock_abi >= 10
+    }
+
+    /// Where this is false, the broker makes each connection itself.
+    pub(crate) fn kernel_covers_connections(self) -> bool {
+        self.is_full() && self.landlock_covers_unix_sockets()
+    }
+
+    pub(super) fn guarantees(self, shares_tmp: bool, has_cgroup: bool) -> Vec<Guarantee> {
+        let guardian_is_safe = self.is_full() || self.landlock_covers_signals() || self.is_brokered;
+        let holds = |guarantee: &Guarantee| match guarantee {
+            Guarantee::Files | Guarantee::Network | Guarantee::HostSockets => true,
+            Guarantee::FileMetadata
+            | Guarantee::ProtectedPaths
+            | Guarantee::PrivateLoopback
+            | Guarantee::HiddenProcesses => self.is_full(),
+            Guarantee::PrivateTmp => !shares_tmp,
+            Guarantee::Signals | Guarantee::DiesWithWardsh => guardian_is_safe,
+            Guarantee::TreeLimits => has_cgroup,
+        };
+        Guarantee::ALL.into_iter().filter(holds).collect()
+    }
+}

@@ -1,0 +1,97 @@
+//! Opens paths that a command may have tampered with, without following its links.
+
+use std::ffi::CString;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+use nix::NixPath;
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+
+/// The kernel's own limit.
+pub(crate) const MAX_LINKS: usize = 40;
+
+/// Fails with `ELOOP` if any component is a link. Does not allocate when given a `CStr`.
+pub(crate) fn open_exact(path: &(impl NixPath + ?Sized)) -> nix::Result<OwnedFd> {
+    open_exact_with(path, OFlag::O_PATH)
+}
+
+pub(crate) fn open_exact_with(path: &(impl NixPath + ?Sized), flags: OFlag) -> nix::Result<OwnedFd> {
+    let how = OpenHow::new().flags(flags | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    openat2(AT_FDCWD, path, how)
+}
+
+/// A path to an open file, which no later rename can redirect.
+pub(crate) fn through(descriptor: &impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", descriptor.as_fd().as_raw_fd()).into()
+}
+
+/// The real path and a handle to it, unless the way there takes a link that `is_trusted` rejects.
+pub(super) fn open_trusted(path: &Path, is_trusted: impl Fn(&Path) -> bool) -> Option<(PathBuf, OwnedFd)> {
+    if !path.components().any(|part| part == Component::ParentDir) {
+        match open_exact(path) {
+            Err(Errno::ELOOP) => {}
+            opened => return Some((path.to_owned(), opened.ok()?)),
+        }
+    }
+    let (mut real, mut rest, mut links) = (PathBuf::new(), path.to_owned(), 0);
+    loop {
+        let mut parts = rest.components();
+        match parts.next() {
+            None => return open_exact(&real).ok().map(|handle| (real, handle)),
+            Some(Component::CurDir) => {}
+            Some(Component::ParentDir) => drop(real.pop()),
+            Some(part) => real.push(part),
+        }
+        rest = parts.as_path().to_owned();
+        if let Ok(target) = real.read_link() {
+            links += 1;
+            if links > MAX_LINKS || !is_trusted(&real) {
+                return None;
+            }
+            real.pop();
+            rest = target.join(rest);
+        }
+    }
+}
+
+/// Opens a directory that we must be able to change: makes it if missing, and gives its owner
+/// back the access that a command took away.
+pub(crate) fn reclaim_directory(path: &Path) -> io::Result<OwnedFd> {
+    let open = || open_exact_with(path, OFlag::O_PATH | OFlag::O_DIRECTORY);
+    let directory = match (open(), path.parent(), path.file_name()) {
+        (Err(Errno::ENOENT | Errno::EACCES), Some(parent), Some(name)) => {
+            let parent = reclaim_directory(parent)?;
+            match std::fs::create_dir(through(&parent).join(name)) {
+                Ok(()) => give_to_owner_of(&parent, &open()?),
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                Err(error) => return Err(error),
+            }
+            open()?
+        }
+        (opened, ..) => opened?,
+    };
+    let mode = nix::sys::stat::fstat(&directory)?.st_mode;
+    if mode & 0o700 != 0o700 {
+        std::fs::set_permissions(through(&directory), PermissionsExt::from_mode(mode | 0o700))?;
+    }
+    Ok(directory)
+}
+
+/// What root makes in another user's tree belongs to that user. For anyone else this does nothing.
+pub(crate) fn give_to_owner_of(directory: &impl AsFd, made: &impl AsFd) {
+    if let (true, Ok(status)) = (nix::unistd::geteuid().is_root(), nix::sys::stat::fstat(directory)) {
+        let _ = std::os::unix::fs::chown(through(made), Some(status.st_uid), Some(status.st_gid));
+    }
+}
+
+pub(crate) fn is_within(path: &Path, trees: &[PathBuf]) -> bool {
+    trees.iter().any(|tree| path.starts_with(tree))
+}
+
+pub(super) fn c_path(path: &Path) -> io::Result<CString> {
+    Ok(CString::new(path.as_os_str().as_bytes())?)
+}

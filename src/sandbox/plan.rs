@@ -1,0 +1,240 @@
+//! Everything that one mode needs after the fork, made before it.
+
+use std::ffi::CString;
+use std::fmt;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use sha2::{Digest, Sha256};
+
+use super::carving::Carving;
+use super::environment::{self, Variables};
+use super::grants::{HOST_SHARED_MEMORY, HOST_TMP, Tree};
+use super::landlock::{self, Domain, Rules};
+use super::limits::Bounds;
+use super::namespaces::{self, Mounts};
+use super::paths::{c_path, is_within, open_exact};
+use super::{Mode, Owner, Sandbox, caches, identity, seccomp};
+use crate::error::{Doing, Error, Result};
+use crate::profile::{Guarantee, Tmp};
+
+pub(crate) struct Plan {
+    pub(crate) mode: Mode,
+    pub(crate) guarantees: Vec<Guarantee>,
+    pub(crate) variables: Variables,
+    /// Writable beside the profile's grants, as the command names them.
+    pub(super) temporary: Vec<PathBuf>,
+    /// Protected paths that a mount makes read-only.
+    pub(super) mounted: Vec<PathBuf>,
+    mounts: Mounts,
+    domain: Domain,
+    filter: seccomp::Program,
+    bounds: Bounds,
+    owner: Option<Owner>,
+    directory: CString,
+}
+
+/// Where the set-up failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    Namespaces,
+    Mounts,
+    Directory,
+    Limits,
+    Privileges,
+    Landlock,
+    Seccomp,
+    Process,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Fault {
+    pub(crate) step: Step,
+    pub(crate) errno: Errno,
+}
+
+pub(crate) trait AtStep<T> {
+    fn at(self, step: Step) -> std::result::Result<T, Fault>;
+}
+
+impl<T> AtStep<T> for nix::Result<T> {
+    fn at(self, step: Step) -> std::result::Result<T, Fault> {
+        self.map_err(|errno| Fault { step, errno })
+    }
+}
+
+impl Step {
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Namespaces,
+        Self::Mounts,
+        Self::Directory,
+        Self::Limits,
+        Self::Privileges,
+        Self::Landlock,
+        Self::Seccomp,
+        Self::Process,
+    ];
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let what = match self.step {
+            Step::Namespaces => "set up the namespaces of the `full` tier",
+            Step::Mounts => "mount the granted and protected paths",
+            Step::Directory => "enter the working directory",
+            Step::Limits => "apply the limits",
+            Step::Privileges => "drop privileges",
+            Step::Landlock => "apply Landlock",
+            Step::Seccomp => "install the seccomp filter",
+            Step::Process => "start bash",
+        };
+        write!(f, "cannot {what}: {}", self.errno.desc())
+    }
+}
+
+impl Sandbox<'_> {
+    /// `broker_makes_sockets` is for machines where the broker cannot borrow the command's.
+    pub(crate) fn plan(&self, mode: Mode, broker_makes_sockets: bool) -> Result<Plan> {
+        if !mode.is_full() && !mode.is_brokered && !self.profile.settings.network.allow_hosts.is_empty() {
+            return Err(Error::new(
+                "cannot grant hosts: the `basic` tier needs a seccomp listener for that, and an \
+                 outer sandbox holds it; grant them in the outer sandbox, or run outside it",
+            ));
+        }
+        let plan = self.build(mode, broker_makes_sockets).doing("prepare the sandbox")?;
+        match self
+            .profile
+            .settings
+            .sandbox
+            .require
+            .iter()
+            .find(|required| !plan.guarantees.contains(required))
+        {
+            None => Ok(plan),
+            Some(missing) => Err(Error::new(format!(
+                "the profile requires `{missing}`, which does not hold in the `{}` tier on this \
+                 machine; `wardsh doctor` lists what does",
+                mode.tier
+            ))),
+        }
+    }
+
+    fn build(&self, mode: Mode, broker_makes_sockets: bool) -> io::Result<Plan> {
+        let wants_host_tmp = match self.profile.settings.files.tmp {
+            Tmp::Private => false,
+            Tmp::PreferPrivate => !mode.is_full(),
+            Tmp::Shared => true,
+        };
+        let shares_tmp =
+            wants_host_tmp && self.can_share(HOST_TMP) || self.grants.can_write(Path::new(HOST_TMP));
+        let covers_tmp = mode.is_full() && !shares_tmp;
+        let (cache_variables, mut temporary) = caches::redirect(self)?;
+        temporary.push(self.store.cache.clone());
+        temporary.push(self.store.tmp.clone());
+        temporary.extend(shares_tmp.then(|| HOST_TMP.into()));
+        temporary.extend(
+            (!mode.is_full() && self.can_share(HOST_SHARED_MEMORY)).then(|| HOST_SHARED_MEMORY.into()),
+        );
+        let extra: Vec<Tree> = temporary.iter().filter_map(|path| Tree::open(path)).collect();
+
+        let (mut mounts, mut mounted) = (Mounts::default(), Vec::new());
+        if mode.is_full() {
+            let writable = self
+                .grants
+                .writable
+                .iter()
+                .chain(&extra)
+                .filter(|tree| !covers_tmp || tree.path != self.store.tmp);
+            let trees: Vec<(&Path, bool)> = (writable.map(|tree| (tree.path.as_path(), true)))
+                .chain(self.grants.readable.iter().map(|tree| (tree.path.as_path(), false)))
+                .filter(|(path, is_writable)| *is_writable || *path != Path::new(HOST_TMP))
+                .collect();
+            mounted =
+                self.fences.protected.iter().filter(|path| open_exact(*path).is_ok()).cloned().collect();
+            let private_tmp = covers_tmp.then_some(self.store.tmp.as_path());
+            mounts = Mounts::plan(&trees, private_tmp, &mounted, &self.fences.hidden)?;
+            temporary.extend([HOST_TMP.into(), HOST_SHARED_MEMORY.into()]);
+        }
+
+        let bounds = Bounds::new(&self.profile.settings.limits, mode)?;
+        let tmp = if covers_tmp { Path::new(HOST_TMP) } else { &self.store.tmp };
+        Ok(Plan {
+            mode,
+            guarantees: mode.guarantees(shares_tmp, bounds.cgroup.is_some()),
+            variables: environment::variables(self, tmp, cache_variables),
+            domain: self.domain(mode, &extra)?,
+            filter: seccomp::compile(mode, broker_makes_sockets)?,
+            owner: self.owner,
+            directory: c_path(&self.site.directory)?,
+            temporary,
+            mounted,
+            mounts,
+            bounds,
+        })
+    }
+
+    /// Sharing a directory must not open what it happens to hold: a home, our records, or a
+    /// workspace that is meant to be read-only.
+    fn can_share(&self, directory: &str) -> bool {
+        let site = self.site;
+        let closed = [&site.home, &site.workspace, &self.store.records].into_iter().chain(&site.own_files);
+        !closed.filter(|path| !self.grants.can_write(path)).any(|path| path.starts_with(directory))
+    }
+
+    fn domain(&self, mode: Mode, extra: &[Tree]) -> io::Result<Domain> {
+        let mut carving = Carving::around(if mode.is_full() { &[] } else { &self.fences.hidden });
+        let writable: Vec<PathBuf> = self.grants.writable.iter().map(|tree| tree.path.clone()).collect();
+        let hide = &self.profile.settings.files.hide;
+        let record = self.store.records.join(format!("hidden-{:x}.json", Sha256::digest(hide.join("\0"))));
+        if !mode.is_full()
+            && (self.fences.hidden.iter().any(|path| is_within(path, &writable)) || record.exists())
+        {
+            carving.remember(&record)?;
+        }
+        let mut rules = Rules::new(mode)?;
+        for tree in self.grants.writable.iter().chain(extra) {
+            carving.allow(&mut rules, tree, landlock::WRITE)?;
+        }
+        for tree in &self.grants.readable {
+            carving.allow(&mut rules, tree, landlock::READ)?;
+        }
+        rules.allow_devices()?;
+        // `/dev/stdin` opens the file again. A pipe needs no rule, and the kernel takes none.
+        if nix::sys::stat::fstat(io::stdin()).is_ok_and(|stdin| stdin.st_mode & libc::S_IFMT == libc::S_IFREG)
+        {
+            let _ = rules.allow(io::stdin(), landlock::READ);
+        }
+        rules.finish()
+    }
+}
+
+/// These run between fork and exec, and only make system calls.
+impl Plan {
+    /// The descriptors that must stay open until `confine` has run.
+    pub(crate) fn descriptors(&self) -> impl Iterator<Item = RawFd> {
+        let cgroup = self.bounds.cgroup.as_ref().map(|cgroup| cgroup.descriptor().as_raw_fd());
+        cgroup.into_iter().chain([self.domain.ruleset.as_raw_fd()])
+    }
+
+    /// In the first process of the new namespaces. `await_mapping` returns once it has a user.
+    pub(crate) fn enter_namespaces(
+        &self,
+        await_mapping: impl FnOnce() -> nix::Result<()>,
+    ) -> std::result::Result<(), Fault> {
+        namespaces::detach().and_then(|()| await_mapping()).at(Step::Namespaces)?;
+        self.mounts.apply(&self.domain)
+    }
+
+    /// In the process that becomes bash. Returns the broker's listener.
+    pub(crate) fn confine(&self) -> std::result::Result<Option<OwnedFd>, Fault> {
+        // By name, because the inherited directory lies beneath the new mounts.
+        nix::unistd::chdir(self.directory.as_c_str()).at(Step::Directory)?;
+        self.owner.map_or(Ok(()), Owner::assume).at(Step::Privileges)?;
+        self.bounds.apply().at(Step::Limits)?;
+        identity::drop_privileges().at(Step::Privileges)?;
+        self.domain.enter().at(Step::Landlock)?;
+        self.filter.install().at(Step::Seccomp)
+    }
+}

@@ -1,0 +1,194 @@
+//! Which of git's files can make it run a program, and which changes to them are harmless.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::git_config::{self, Setting};
+use super::journal::{Record, Subject};
+use super::snapshot::{self, Entries, Entry};
+use crate::profile::Site;
+use crate::sandbox::paths::is_within;
+
+const CONFIGS: [&str; 2] = ["config", "config.worktree"];
+/// How many directories of a tree that is moved into the workspace are searched for repositories.
+const MOST_SEARCHED: usize = 20_000;
+
+pub(super) enum Repair {
+    Nothing,
+    Revert,
+    /// To this content, which lacks the named settings.
+    Rewrite(Entry, String),
+}
+
+/// Adds the control files of a git directory, its linked worktrees and its submodules.
+pub(super) fn scan(repository: &Path, entries: &mut Entries) -> io::Result<()> {
+    if !snapshot::look_at(repository, entries)? {
+        return Ok(());
+    }
+    for name in CONFIGS.iter().chain(&["commondir", "hooks"]) {
+        snapshot::scan(&repository.join(name), entries)?;
+    }
+    scan_nested(&repository.join("worktrees"), entries)?;
+    scan_nested(&repository.join("modules"), entries)
+}
+
+/// A submodule's name may have several components.
+fn scan_nested(directory: &Path, entries: &mut Entries) -> io::Result<()> {
+    if !snapshot::look_at(directory, entries)? {
+        return Ok(());
+    }
+    for child in snapshot::children(directory)? {
+        match child.join("HEAD").symlink_metadata() {
+            Ok(_) => scan(&child, entries)?,
+            Err(_) if child.is_dir() => scan_nested(&child, entries)?,
+            Err(_) => {}
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn is_sample_hook(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "sample")
+        && path.parent().is_some_and(|parent| parent.ends_with("hooks"))
+}
+
+pub(super) fn is_bare_control_file(path: &Path) -> bool {
+    ["config", "commondir"].iter().any(|name| path.ends_with(name)) && path.with_file_name("HEAD").is_file()
+}
+
+/// Relative to `tree`.
+pub(super) fn repositories_below(tree: &Path) -> Vec<PathBuf> {
+    let (mut found, mut pending) = (Vec::new(), vec![PathBuf::new()]);
+    for _ in 0..MOST_SEARCHED {
+        let Some(directory) = pending.pop() else { break };
+        for entry in tree.join(&directory).read_dir().into_iter().flatten().flatten() {
+            match entry.file_name().to_str() {
+                Some(".git") => found.push(directory.join(".git")),
+                Some("HEAD") => found.push(directory.clone()),
+                _ if entry.file_type().is_ok_and(|kind| kind.is_dir()) => {
+                    pending.push(directory.join(entry.file_name()))
+                }
+                _ => {}
+            }
+        }
+    }
+    found
+}
+
+pub(super) fn repair(path: &Path, old: Option<&Entry>, now: &Entry, watched: &[Record]) -> Repair {
+    let (Some((mode, content)), Some(directory)) = (now.content(), path.parent()) else {
+        return Repair::Revert;
+    };
+    let is_harmless = match path.file_name().and_then(|name| name.to_str()) {
+        _ if directory.ends_with("hooks") => false,
+        Some(name) if CONFIGS.contains(&name) => return repair_config(directory, old, mode, &content),
+        Some("commondir") => content.trim_ascii_end() == b"../.." && is_worktree(directory),
+        Some(".git") => {
+            pointer_target(directory, &content).is_some_and(|target| is_scanned(&target, watched))
+        }
+        _ => false,
+    };
+    if is_harmless { Repair::Nothing } else { Repair::Revert }
+}
+
+fn is_worktree(directory: &Path) -> bool {
+    directory
+        .parent()
+        .is_some_and(|parent| parent.ends_with("worktrees") && parent.with_file_name("HEAD").is_file())
+}
+
+/// Whether `target` is a git directory whose control files are checked as well.
+fn is_scanned(target: &Path, watched: &[Record]) -> bool {
+    let holds = |record: &&Record| {
+        matches!(record.subject, Subject::Repository(_)) && target.starts_with(record.subject.path())
+    };
+    watched.iter().filter(holds).any(|record| {
+        let mut entries = Entries::new();
+        let has_control_file = |entries: &Entries| {
+            ["config", "commondir"].iter().any(|name| entries.contains_key(&target.join(name)))
+        };
+        scan(record.subject.path(), &mut entries).is_ok() && has_control_file(&entries)
+    })
+}
+
+/// Keeps the command's harmless settings, and the user's own earlier ones.
+fn repair_config(directory: &Path, old: Option<&Entry>, mode: u32, content: &[u8]) -> Repair {
+    let Some(now) = git_config::parse(content) else { return Repair::Revert };
+    let before =
+        old.and_then(Entry::content).and_then(|(_, old)| git_config::parse(&old)).unwrap_or_default();
+    let is_planted = |setting: &Setting| {
+        // Git sets this for a submodule, always to a path in the repository that holds it.
+        let is_submodule = setting.is("core", "worktree") && directory.iter().any(|part| part == "modules");
+        let stays_inside = || {
+            let top =
+                directory.ancestors().filter(|part| part.ends_with(".git")).last().and_then(Path::parent);
+            let target = directory.join(setting.path()).canonicalize();
+            top.zip(target.ok()).is_some_and(|(top, target)| target.starts_with(top))
+        };
+        setting.can_run_program() && !before.contains(setting) && !(is_submodule && stays_inside())
+    };
+    let (planted, mut kept): (Vec<Setting>, Vec<Setting>) = now.into_iter().partition(is_planted);
+    if planted.is_empty() {
+        return Repair::Nothing;
+    }
+    let was_overwritten =
+        |old: &&Setting| planted.iter().any(|new| new.name() == old.name()) && !kept.contains(old);
+    let overwritten: Vec<Setting> = before.iter().filter(was_overwritten).cloned().collect();
+    kept.extend(overwritten);
+    let names: Vec<String> = planted.iter().take(5).map(Setting::name).collect();
+    Repair::Rewrite(Entry::file(mode, &git_config::render(&kept)), names.join(", "))
+}
+
+/// The hooks folder and the included files that a config names.
+pub(super) fn files_named_by(path: &Path, entry: &Entry) -> Vec<PathBuf> {
+    let (true, Some(directory)) = (CONFIGS.iter().any(|name| path.ends_with(name)), path.parent()) else {
+        return Vec::new();
+    };
+    let settings = entry.content().and_then(|(_, content)| git_config::parse(&content)).unwrap_or_default();
+    let named = settings.iter().filter_map(|setting| match setting {
+        _ if setting.is("core", "hookspath") => Some(directory.parent()?.join(setting.path())),
+        _ if setting.is("include", "path") || setting.is("includeif", "path") => {
+            Some(directory.join(setting.path()))
+        }
+        _ => None,
+    });
+    named.map(|path| path.canonicalize().unwrap_or(path)).collect()
+}
+
+fn pointer_target(directory: &Path, content: &[u8]) -> Option<PathBuf> {
+    let target = str::from_utf8(content).ok()?.strip_prefix("gitdir: ")?.trim_end_matches(['\r', '\n']);
+    directory.join(target).canonicalize().ok()
+}
+
+/// The git directory outside a linked worktree or submodule. The `.git` pointer is believed only
+/// if that directory, which no command could have made, points back at the workspace.
+pub(in crate::sandbox) fn shared_git_directory(site: &Site) -> Option<PathBuf> {
+    let read = |path: &Path| {
+        let mut entries = Entries::new();
+        let is_file = path.symlink_metadata().ok()?.is_file();
+        is_file.then(|| snapshot::look_at(path, &mut entries))?.ok()?;
+        Some(entries.remove(path)?.content()?.1)
+    };
+    let pointer = site.workspace.join(".git");
+    let target = pointer_target(&site.workspace, &read(&pointer)?)?;
+    if target.starts_with(&site.workspace) || is_within(&target, &site.writable) {
+        return None;
+    }
+    let leads_to = |relative: &Path, expected: &Path| {
+        target.join(relative).canonicalize().is_ok_and(|real| real == expected)
+    };
+    let shared = if is_worktree(&target) {
+        let back = String::from_utf8(read(&target.join("gitdir"))?).ok()?;
+        target.ancestors().nth(2).filter(|_| leads_to(Path::new(back.trim_end()), &pointer))?
+    } else {
+        let settings = git_config::parse(&read(&target.join("config"))?)?;
+        let points_back =
+            |setting: &Setting| setting.is("core", "worktree") && leads_to(setting.path(), &site.workspace);
+        settings.iter().any(points_back).then_some(target.as_path())?
+    };
+    // In a shared /tmp a command can forge all of this, but then gains only what is git's own.
+    let is_git_directory = shared.join("objects").is_dir()
+        && !site.home.starts_with(shared)
+        && !site.workspace.starts_with(shared);
+    is_git_directory.then(|| shared.to_owned())
+}

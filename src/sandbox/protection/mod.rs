@@ -1,0 +1,143 @@
+//! Detects changes to protected paths and git's control files, and puts them back.
+//!
+//! What they held is written to a journal before the command starts, so a check that a crash cut
+//! short is finished by the next run. Commands that overlap share one journal: otherwise the later
+//! one would take what the earlier one planted for the user's own.
+
+mod git;
+mod git_config;
+mod journal;
+mod restore;
+mod snapshot;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub(super) use git::shared_git_directory;
+use journal::{Journal, Record, Subject};
+use snapshot::Entries;
+
+use super::{Plan, Sandbox};
+use crate::denial::Denial;
+use crate::error::{Doing, Result};
+
+/// Watches for as long as one command runs.
+pub(crate) struct Watch<'a> {
+    workspace: &'a Path,
+    journal: Journal,
+}
+
+impl<'a> Watch<'a> {
+    pub(crate) fn begin(sandbox: &Sandbox<'a>, plan: &Plan) -> Result<Self> {
+        let begin = || {
+            let workspace = sandbox.site.workspace.as_path();
+            let mut watch = Self { workspace, journal: Journal::join(&sandbox.store.records)? };
+            let fences = &sandbox.fences;
+            // A mounted file needs watching too: an editor's rename on the host removes its mount.
+            let exposed =
+                fences.protected.iter().filter(|path| !(plan.mounted.contains(path) && path.is_dir()));
+            let hidden = fences.hidden.iter().filter(|path| !plan.mode.is_full() && path.is_file());
+            let repositories = [Some(workspace.join(".git")), sandbox.shared_git_directory.clone()];
+            let subjects = (exposed.chain(hidden).map(|path| Subject::Path(path.into())))
+                .chain(repositories.into_iter().flatten().map(|path| Subject::Repository(path.into())))
+                .filter(|subject| sandbox.grants.can_write(subject.path()))
+                .chain(fences.protected_globs.iter().cloned().map(Subject::Glob));
+            watch.add(subjects.collect())?;
+            io::Result::Ok(watch)
+        };
+        begin().doing("record the protected paths")
+    }
+
+    /// The command is about to change `path`, which may lie in a nested repository.
+    pub(crate) fn before_change(&mut self, path: &Path) -> io::Result<()> {
+        let Ok(inside) = path.strip_prefix(self.workspace) else { return Ok(()) };
+        if let Some(repository) = inside.ancestors().filter(|part| part.ends_with(".git")).last() {
+            return self.add(vec![Subject::Repository(self.workspace.join(repository).into())]);
+        }
+        match path.parent() {
+            // Git takes any directory with a HEAD for a bare repository.
+            Some(directory) if path.ends_with("HEAD") && !path.exists() => {
+                self.journal.append(vec![Record::absent(directory)])
+            }
+            Some(directory) if git::is_bare_control_file(path) => {
+                self.add(vec![Subject::Repository(directory.into())])
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The directory `from` is about to become `to`. `seen` is where we can look into it.
+    pub(crate) fn before_move(&mut self, from: &Path, seen: &Path, to: &Path) -> io::Result<()> {
+        if !to.starts_with(self.workspace) {
+            return Ok(());
+        }
+        let arriving = match from.starts_with(self.workspace) {
+            true => self.journal.records().iter().filter_map(|record| record.moved(from, to)).collect(),
+            false => {
+                git::repositories_below(seen).iter().map(|inner| Record::absent(&to.join(inner))).collect()
+            }
+        };
+        self.journal.append(arriving)
+    }
+
+    /// Records each subject that is new, and whatever its links and settings lead to.
+    fn add(&mut self, mut subjects: Vec<Subject>) -> io::Result<()> {
+        let mut records: Vec<Record> = Vec::new();
+        while let Some(subject) = subjects.pop() {
+            if self.journal.records().iter().chain(&records).all(|known| known.subject != subject) {
+                let entries = scan(&subject, self.journal.directory())?;
+                snapshot::keep_images(&entries, self.journal.directory())?;
+                let reached = reached_from(&subject, &entries).into_iter();
+                let reached =
+                    reached.filter(|path| path.starts_with(self.workspace) && path != self.workspace);
+                subjects.extend(reached.map(|path| Subject::Path(path.into())));
+                records.push(Record::new(subject, entries));
+            }
+        }
+        self.journal.append(records)
+    }
+
+    /// Call once the command's processes are gone.
+    pub(crate) fn finish(self) -> Result<Vec<Denial>> {
+        self.journal.leave(restore::put_back).doing("check the protected paths")
+    }
+}
+
+/// Finishes the check of a run that was killed.
+pub(super) fn recover(records: &Path) -> Result<Vec<Denial>> {
+    let finish =
+        |journal: Option<Journal>| journal.map_or(Ok(Vec::new()), |journal| journal.leave(restore::put_back));
+    Journal::abandoned(records).and_then(finish).doing("finish an earlier check of the protected paths")
+}
+
+fn scan(subject: &Subject, records: &Path) -> io::Result<Entries> {
+    let mut entries = Entries::new();
+    match subject {
+        Subject::Path(path) => snapshot::scan(Path::new(path), &mut entries)?,
+        Subject::Repository(path) => git::scan(Path::new(path), &mut entries)?,
+        Subject::Glob(glob) => {
+            for path in glob.matches(records).map_err(io::Error::other)? {
+                snapshot::scan(&path, &mut entries)?;
+            }
+        }
+    }
+    entries.retain(|path, _| !git::is_sample_hook(path));
+    Ok(entries)
+}
+
+/// A protected link is only as safe as its target, and git's config can name more files.
+fn reached_from(subject: &Subject, entries: &Entries) -> Vec<PathBuf> {
+    let mut reached = Vec::new();
+    for (path, entry) in entries {
+        match (entry, subject) {
+            (snapshot::Entry::Link(_), Subject::Repository(repository)) if path == repository => {}
+            (snapshot::Entry::Link(_), _) => {
+                let rest = subject.path().strip_prefix(path).unwrap_or(Path::new(""));
+                reached.extend(path.canonicalize().map(|target| target.join(rest).components().collect()));
+            }
+            (_, Subject::Repository(_)) => reached.extend(git::files_named_by(path, entry)),
+            _ => {}
+        }
+    }
+    reached
+}

@@ -1,0 +1,130 @@
+//! The seccomp filter: what Landlock and the namespaces leave open in one mode.
+
+pub(crate) mod calls;
+mod program;
+
+use libc::*;
+pub(super) use program::Program;
+use program::{Answer, Filter, all_bits, is, is_not, masked};
+
+use super::Mode;
+
+const NEW_NAMESPACES: c_int =
+    CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
+const F_SETOWN_EX: c_int = 15;
+const FIOSETOWN: c_int = 0x8901;
+const SIOCSPGRP: c_int = 0x8902;
+/// Set in `SOCK_DGRAM` and `SOCK_RAW`, and clear in `SOCK_STREAM` and `SOCK_SEQPACKET`.
+const CONNECTIONLESS: c_int = 2;
+
+/// `broker_makes_sockets` is for machines where the broker cannot borrow the command's.
+pub(super) fn compile(mode: Mode, broker_makes_sockets: bool) -> std::io::Result<Program> {
+    let mut filter = Filter::default();
+    escapes(&mut filter);
+    sockets(&mut filter, mode);
+    if !mode.is_full() {
+        host_files(&mut filter, mode);
+        host_processes(&mut filter, mode);
+    }
+    if mode.is_brokered {
+        brokered(&mut filter, mode, broker_makes_sockets);
+    }
+    filter.compile()
+}
+
+fn escapes(filter: &mut Filter) {
+    filter.always(calls::FORBIDDEN, Answer::Deny);
+    filter.always(calls::UNINSPECTABLE, Answer::Missing);
+    filter.if_any_bit(SYS_clone, 0, NEW_NAMESPACES, Answer::Deny);
+    filter.if_any_bit(SYS_unshare, 0, NEW_NAMESPACES, Answer::Deny);
+    for typing in [TIOCSTI, TIOCLINUX] {
+        filter.deny_if(SYS_ioctl, [is(1, typing as c_int)]);
+    }
+}
+
+/// Leaves TCP, Unix streams and routing queries; the rest only where the kernel confines it.
+fn sockets(filter: &mut Filter, mode: Mode) {
+    filter.deny_if(SYS_socket, [AF_UNIX, AF_INET, AF_INET6, AF_NETLINK].map(|family| is_not(0, family)));
+    filter.deny_if(SYS_socket, [is(0, AF_NETLINK), is_not(2, NETLINK_ROUTE)]);
+    // MPTCP and SCTP go past Landlock's TCP rules.
+    filter.deny_if(SYS_socket, [0, IPPROTO_TCP, IPPROTO_UDP].map(|protocol| is_not(2, protocol)));
+    filter.deny_if(SYS_socket, [is_not(0, AF_UNIX), all_bits(1, SOCK_SEQPACKET)]);
+    filter.deny_if(SYS_socketpair, [is_not(0, AF_UNIX)]);
+    if !mode.kernel_covers_udp() {
+        filter.deny_if(SYS_socket, [is_not(0, AF_UNIX), is_not(0, AF_NETLINK), all_bits(1, CONNECTIONLESS)]);
+    }
+    if !mode.landlock_covers_unix_sockets() {
+        // A datagram can be sent to any path, with no `connect` for the broker to see.
+        filter.deny_if(SYS_socket, [is(0, AF_UNIX), all_bits(1, CONNECTIONLESS)]);
+        filter.deny_if(SYS_socketpair, [all_bits(1, CONNECTIONLESS)]);
+        if !mode.is_brokered {
+            filter.deny_if(SYS_socket, [is(0, AF_UNIX)]);
+        }
+    }
+    if !mode.is_full() {
+        // Fast Open connects as it sends.
+        for (call, flags) in [(SYS_sendto, 3), (SYS_sendmsg, 2), (SYS_sendmmsg, 3)] {
+            filter.if_any_bit(call, flags, MSG_FASTOPEN, Answer::Deny);
+        }
+        if !mode.is_brokered {
+            filter.deny_if(SYS_socket, [is_not(0, AF_UNIX), is_not(0, AF_NETLINK)]);
+        }
+    }
+}
+
+fn host_files(filter: &mut Filter, mode: Mode) {
+    if mode.is_read_only {
+        filter.always(calls::METADATA, Answer::Deny);
+        // What is left is `touch` of an open file, which temporary files need.
+        filter.deny_unless_null(SYS_utimensat, 1);
+        filter.deny_unless_null(SYS_utimensat, 2);
+    }
+    // Root owns the system's programs, and needs no capability to make one set-user-id.
+    for (call, position) in calls::MODE_CHANGES {
+        filter.if_any_bit(*call, *position, S_ISUID as c_int, Answer::Deny);
+    }
+    if !mode.landlock_covers_truncation() {
+        filter.always(&[SYS_truncate], Answer::Deny);
+        for (call, flags) in calls::OPENS {
+            // Neither of these access modes asks Landlock for the right to write.
+            for access in [O_RDONLY, O_ACCMODE] {
+                filter.deny_if(*call, [masked(*flags, O_ACCMODE | O_TRUNC, access | O_TRUNC)]);
+            }
+        }
+    }
+}
+
+/// With no process namespace, a call that names a process is checked by the broker.
+fn host_processes(filter: &mut Filter, mode: Mode) {
+    let answer = if mode.is_brokered { Answer::Ask } else { Answer::Deny };
+    filter.always(calls::HOST_IPC, Answer::Deny);
+    filter.always(calls::PRIORITIES, answer);
+    filter.always(calls::SCHEDULING, answer);
+    filter.if_any_bit(SYS_prlimit64, 0, !0, answer);
+    if mode.is_brokered && !mode.landlock_covers_signals() {
+        filter.always(calls::SIGNALS, Answer::Ask);
+        filter.always(&[SYS_pidfd_send_signal], Answer::Missing);
+        // A descriptor's owner is sent a signal of the caller's choice.
+        filter.ask_if(SYS_fcntl, [is(1, F_SETOWN)]);
+        filter.deny_if(SYS_fcntl, [is(1, F_SETOWN_EX)]);
+        for request in [FIOSETOWN, SIOCSPGRP] {
+            filter.deny_if(SYS_ioctl, [is(1, request)]);
+        }
+    }
+}
+
+/// No call that only reads is here, so reading stays at full speed.
+fn brokered(filter: &mut Filter, mode: Mode, broker_makes_sockets: bool) {
+    filter.always(&[SYS_connect], Answer::Ask);
+    if !mode.kernel_covers_connections() {
+        filter.always(&[SYS_listen], Answer::Ask);
+        if broker_makes_sockets {
+            filter.ask_if(SYS_socket, [is_not(0, AF_NETLINK), masked(1, CONNECTIONLESS, 0)]);
+            filter.always(&[SYS_bind], Answer::Ask);
+        }
+    }
+    filter.always(calls::PATH_CHANGES, Answer::Ask);
+    for (call, flags) in calls::OPENS {
+        filter.if_any_bit(*call, *flags, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC, Answer::Ask);
+    }
+}

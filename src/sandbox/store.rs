@@ -1,0 +1,76 @@
+//! What wardsh keeps for one workspace between commands.
+
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::Owner;
+use super::paths::{is_within, reclaim_directory};
+use crate::error::{Doing, Result};
+use crate::profile::{Site, spare_directory};
+
+pub(crate) struct Store {
+    /// Out of the command's reach.
+    pub(crate) records: PathBuf,
+    /// Holds the directories below, and is not itself granted, so none of them can be swapped.
+    pub(super) scratch: PathBuf,
+    pub(crate) tmp: PathBuf,
+    pub(super) cache: PathBuf,
+}
+
+impl Store {
+    pub(super) fn open(site: &Site, owner: Option<Owner>) -> Result<Self> {
+        let digest = Sha256::digest(site.workspace.as_os_str().as_bytes());
+        // Short, because a socket's path under TMPDIR may have only 107 bytes.
+        let name = format!("{digest:x}")[..16].to_owned();
+        let records = private_directory(Some(&site.state), &format!("workspaces/{name}"), None)
+            .doing(format_args!("keep records in {:?}", site.state))?;
+        // Another user cannot get through root's home, and shares nothing with root.
+        let preferred =
+            Some(site.cache.as_path()).filter(|cache| owner.is_none() && !is_within(cache, &site.writable));
+        let scratch = private_directory(preferred, &name, owner)
+            .doing(format_args!("keep temporary files in {:?}", site.cache))?;
+        let [tmp, cache] = ["tmp", "cache"].map(|name| scratch.join(name));
+        for directory in [&tmp, &cache] {
+            reclaim_directory(directory).doing(format_args!("prepare {directory:?}"))?;
+        }
+        Ok(Self { records, scratch, tmp, cache })
+    }
+}
+
+/// Makes `name` below `preferred`, or below the spare directory where that cannot be written.
+fn private_directory(preferred: Option<&Path>, name: &str, owner: Option<Owner>) -> io::Result<PathBuf> {
+    let spare = spare_directory(owner.map_or_else(|| nix::unistd::geteuid().as_raw(), |owner| owner.uid));
+    let make = |path: &Path| -> io::Result<PathBuf> {
+        if super::paths::open_exact(path).is_ok() {
+            return Ok(path.to_owned());
+        }
+        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        path.canonicalize()
+    };
+    if let Some(Ok(made)) =
+        preferred.filter(|base| !base.starts_with(&spare)).map(|base| make(&base.join(name)))
+    {
+        return Ok(made);
+    }
+    claim(&spare, owner)?;
+    let path = spare.canonicalize()?.join(name);
+    reclaim_directory(&path).map(|_| path)
+}
+
+/// The spare directory's parent is open to all, so someone else may have made it first.
+fn claim(spare: &Path, owner: Option<Owner>) -> io::Result<()> {
+    if let (Ok(()), Some(owner)) = (DirBuilder::new().mode(0o700).create(spare), owner) {
+        std::os::unix::fs::lchown(spare, Some(owner.uid), Some(owner.gid))?;
+    }
+    let status = spare.symlink_metadata()?;
+    let uid = owner.map_or_else(|| nix::unistd::geteuid().as_raw(), |owner| owner.uid);
+    match status.is_dir() && status.uid() == uid && status.mode() & 0o077 == 0 {
+        true => Ok(()),
+        false => Err(io::Error::other(format!("{spare:?} is not a private directory of user {uid}"))),
+    }
+}

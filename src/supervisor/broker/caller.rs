@@ -1,0 +1,196 @@
+//! One held system call: its arguments, a look into the process that made it, and the reply.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+use nix::unistd::{setfsgid, setfsuid};
+
+use super::Scene;
+
+pub(super) enum Reply {
+    /// The kernel makes the call after all.
+    Continue,
+    Success,
+    Error(Errno),
+    /// The call returns a copy of this descriptor.
+    Descriptor {
+        file: OwnedFd,
+        closes_on_exec: bool,
+    },
+    /// Another thread will answer.
+    Later,
+}
+
+pub(super) struct Call<'a> {
+    pub(super) number: libc::c_long,
+    pub(super) thread: i32,
+    pub(super) scene: &'a Scene,
+    pub(super) answer: Answer,
+    arguments: [u64; 6],
+}
+
+#[derive(Clone)]
+pub(super) struct Answer {
+    notifications: Arc<OwnedFd>,
+    id: u64,
+}
+
+/// Asks the kernel to switch straight between caller and broker. Older kernels are just slower.
+pub(super) fn switch_directly(notifications: &OwnedFd) {
+    const SYNC_WAKE_UP: u64 = 1;
+    // SAFETY: this request takes an integer.
+    unsafe { libc::ioctl(notifications.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
+}
+
+impl<'a> Call<'a> {
+    /// `None` if the caller was interrupted or died in the meantime.
+    pub(super) fn receive(notifications: &Arc<OwnedFd>, scene: &'a Scene) -> io::Result<Option<Self>> {
+        // SAFETY: zeroes are valid for the struct, and the kernel fills in exactly that struct.
+        let received = unsafe {
+            let mut held: libc::seccomp_notif = std::mem::zeroed();
+            Errno::result(libc::ioctl(
+                notifications.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_RECV,
+                &raw mut held,
+            ))
+            .map(|_| held)
+        };
+        match received {
+            Ok(held) => Ok(Some(Self {
+                number: held.data.nr.into(),
+                thread: held.pid as i32,
+                scene,
+                answer: Answer { notifications: Arc::clone(notifications), id: held.id },
+                arguments: held.data.args,
+            })),
+            Err(Errno::ENOENT | Errno::EINTR) => Ok(None),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
+    pub(super) fn int(&self, position: usize) -> i32 {
+        self.arguments[position] as i32
+    }
+
+    /// Up to `length` bytes from where an argument points.
+    pub(super) fn bytes(&self, position: usize, length: usize) -> nix::Result<Vec<u8>> {
+        let memory = self.as_caller(|| File::open(self.proc("mem"))).map_err(|_| Errno::EPERM)?;
+        let mut bytes = vec![0; length];
+        let read = memory.read_at(&mut bytes, self.arguments[position]).map_err(|_| Errno::EFAULT)?;
+        bytes.truncate(read);
+        self.confirm().map(|()| bytes)
+    }
+
+    pub(super) fn path(&self, position: usize) -> nix::Result<PathBuf> {
+        const USUAL_LENGTH: usize = 512;
+        for length in [USUAL_LENGTH, libc::PATH_MAX as usize] {
+            let mut bytes = self.bytes(position, length)?;
+            if let Some(end) = memchr::memchr(0, &bytes) {
+                bytes.truncate(end);
+                return Ok(OsString::from_vec(bytes).into());
+            }
+        }
+        Err(Errno::ENAMETOOLONG)
+    }
+
+    /// `path` as the caller means it, relative to one of its descriptors or its directory.
+    pub(super) fn absolute(&self, directory: i32, path: &Path) -> nix::Result<PathBuf> {
+        if path.is_absolute() {
+            return Ok(path.to_owned());
+        }
+        let link = if directory == libc::AT_FDCWD {
+            self.proc("cwd")
+        } else {
+            self.proc(&format!("fd/{directory}"))
+        };
+        Ok(Path::new(&self.as_caller(|| nix::fcntl::readlink(&link))?).join(path))
+    }
+
+    /// A handle to what an absolute path leads to in the caller's view.
+    pub(super) fn open(&self, path: &Path, resolve: ResolveFlag) -> nix::Result<OwnedFd> {
+        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC);
+        match &self.scene.root {
+            Some(root) => openat2(root, path, how.resolve(resolve | ResolveFlag::RESOLVE_IN_ROOT)),
+            None => openat2(AT_FDCWD, path, how.resolve(resolve | ResolveFlag::RESOLVE_NO_MAGICLINKS)),
+        }
+    }
+
+    pub(super) fn proc(&self, entry: &str) -> PathBuf {
+        format!("/proc/{}/{entry}", self.thread).into()
+    }
+
+    /// Root in a container may not look into another user's processes, but that user may.
+    pub(super) fn as_caller<T>(&self, look: impl FnOnce() -> T) -> T {
+        let Some(owner) = self.scene.owner.filter(|_| !self.scene.mode.is_full()) else { return look() };
+        let (group, user) = (setfsgid(owner.gid.into()), setfsuid(owner.uid.into()));
+        let seen = look();
+        setfsuid(user);
+        setfsgid(group);
+        seen
+    }
+
+    /// Proves that the caller is still waiting, and so that its id was not another process's.
+    pub(super) fn confirm(&self) -> nix::Result<()> {
+        let Answer { notifications, id } = &self.answer;
+        // SAFETY: the kernel reads one integer.
+        Errno::result(unsafe {
+            libc::ioctl(notifications.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw const *id)
+        })
+        .map(drop)
+    }
+}
+
+impl Answer {
+    /// A caller that died needs no answer, so failure is ignored.
+    pub(super) fn send(&self, reply: Reply) {
+        let (error, flags) = match reply {
+            Reply::Continue => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            Reply::Success => (0, 0),
+            Reply::Error(errno) => (-(errno as i32), 0),
+            Reply::Descriptor { file, closes_on_exec } => match self.send_descriptor(&file, closes_on_exec) {
+                Ok(()) => return,
+                Err(errno) => (-(errno as i32), 0),
+            },
+            Reply::Later => return,
+        };
+        let response = libc::seccomp_notif_resp { id: self.id, val: 0, error, flags };
+        // SAFETY: the kernel reads exactly this struct.
+        let send = || unsafe {
+            libc::ioctl(self.notifications.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const response)
+        };
+        while Errno::result(send()) == Err(Errno::EINTR) {}
+    }
+
+    fn send_descriptor(&self, file: &OwnedFd, closes_on_exec: bool) -> nix::Result<()> {
+        let addition = libc::seccomp_notif_addfd {
+            id: self.id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+            srcfd: file.as_raw_fd() as u32,
+            newfd: 0,
+            newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+        };
+        // SAFETY: the kernel reads exactly this struct.
+        Errno::result(unsafe {
+            libc::ioctl(self.notifications.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const addition)
+        })
+        .map(drop)
+    }
+}
+
+impl From<nix::Result<()>> for Reply {
+    fn from(result: nix::Result<()>) -> Self {
+        result.map_or_else(Self::Error, |()| Self::Success)
+    }
+}
+
+pub(super) fn errno_of(error: io::Error) -> Errno {
+    Errno::try_from(error).unwrap_or(Errno::EIO)
+}

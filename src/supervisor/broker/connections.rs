@@ -1,0 +1,328 @@
+//! `listen` and `connect`: only the command's own sockets, the proxy and granted addresses.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::Path;
+use std::sync::Arc;
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, ResolveFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::socket::{
+    Backlog, SockType, SockaddrLike, SockaddrStorage, UnixAddr, connect, getsockname, getsockopt, listen,
+    setsockopt, sockopt,
+};
+
+use super::caller::{Call, Reply, errno_of};
+use super::listeners::{self, Listeners, Name};
+use super::sockets::Sockets;
+use crate::denial::Denial;
+use crate::egress::Egress;
+use crate::profile::{Host, PROXY_ADDRESS};
+use crate::sandbox::paths::through;
+
+const DNS_PORT: u16 = 53;
+const ACCEPT_TIMEOUT_MS: u16 = 5000;
+/// The C library tries these for every user lookup or log line, and does without them.
+const INCIDENTAL_SOCKETS: &[&str] =
+    &["/run/nscd", "/run/systemd/userdb", "/run/systemd/journal", "/dev/log", "/var/lib/sss"];
+
+pub(super) struct Network {
+    pub(super) sockets: Sockets,
+    own: Listeners,
+    egress: Arc<Egress>,
+    /// Read once, and only to tell a denial from an ordinary failure.
+    host_listeners: Option<Vec<SocketAddr>>,
+}
+
+enum Destination {
+    Internet(SocketAddr),
+    Unix(UnixAddr),
+    /// `AF_UNSPEC`, which disconnects.
+    Nowhere,
+}
+
+impl Network {
+    pub(super) fn new(egress: Arc<Egress>, makes_sockets: bool) -> Self {
+        Self { sockets: Sockets::new(makes_sockets), own: Listeners::default(), egress, host_listeners: None }
+    }
+
+    pub(super) fn listen(&mut self, call: &Call) -> nix::Result<Reply> {
+        let socket = match self.sockets.named_by(call) {
+            // Listening again only changes the backlog.
+            Err(Errno::EISCONN) => return Ok(Reply::Success),
+            named => named?,
+        };
+        let is_new = !getsockopt(&socket, sockopt::AcceptConn)?;
+        let before: SockaddrStorage = getsockname(socket.as_raw_fd())?;
+        if let Some(address) = internet(&before).filter(|_| !call.scene.mode.is_full()) {
+            keep_on_loopback(&socket)?;
+            // Sharing a port with a host's server would make that server's address look like ours.
+            let is_taken = || {
+                listeners::tcp_listeners(Path::new("/proc/self"))
+                    .iter()
+                    .any(|other| other.port() == address.port())
+            };
+            let is_ours = |own: &mut Listeners| {
+                [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into(), address.ip()]
+                    .iter()
+                    .any(|ip| own.has_tcp(SocketAddr::new(*ip, address.port())))
+            };
+            if is_new && getsockopt(&socket, sockopt::ReusePort)? && !is_ours(&mut self.own) && is_taken() {
+                return Err(Errno::EADDRINUSE);
+            }
+        }
+        listen(&socket, Backlog::new(call.int(1)).unwrap_or(Backlog::MAXCONN))?;
+        self.sockets.let_go(&socket);
+        if let Some(name) = is_new.then(|| name_of(&socket, call).ok()).flatten().flatten() {
+            self.own.add(&socket, name)?;
+        }
+        Ok(Reply::Success)
+    }
+
+    pub(super) fn connect(&mut self, call: &Call) -> nix::Result<Reply> {
+        if call.scene.mode.kernel_covers_connections() {
+            match destination(call) {
+                Ok(Destination::Internet(address)) => self.note_unreachable(call, address),
+                Ok(Destination::Unix(address)) => self.note_if_outside(call, &address),
+                _ => {}
+            }
+            return Ok(Reply::Continue);
+        }
+        match destination(call)? {
+            Destination::Internet(address) => self.connect_internet(call, address),
+            Destination::Unix(address) => self.connect_unix(call, address),
+            Destination::Nowhere => {
+                let nowhere = libc::sockaddr { sa_family: libc::AF_UNSPEC as _, sa_data: [0; 14] };
+                let socket = self.sockets.named_by(call)?;
+                // SAFETY: the kernel reads one `sockaddr`.
+                let result = unsafe {
+                    libc::connect(socket.as_raw_fd(), &raw const nowhere, size_of_val(&nowhere) as _)
+                };
+                Ok(Errno::result(result).map(drop).into())
+            }
+        }
+    }
+
+    fn connect_internet(&mut self, call: &Call, asked: SocketAddr) -> nix::Result<Reply> {
+        let address = canonical(asked);
+        if call.scene.mode.is_full() {
+            self.note_unreachable(call, asked);
+            return self.dial(call, self.sockets.named_by(call)?, asked.into(), |_| {});
+        }
+        if address == PROXY_ADDRESS {
+            return self.connect_proxy(call, asked);
+        }
+        if !(self.egress.grants_address(address) || address.ip().is_loopback() && self.own.has_tcp(address)) {
+            self.note_unreachable(call, asked);
+            return Err(if address.ip().is_loopback() { Errno::ECONNREFUSED } else { Errno::ENETUNREACH });
+        }
+        let socket = self.sockets.named_by(call)?;
+        if getsockopt(&socket, sockopt::SockType)? != SockType::Stream {
+            return Err(Errno::ENETUNREACH);
+        }
+        self.dial(call, socket, in_family_of(asked, address), |_| {})
+    }
+
+    /// The proxy listens only for this one connection, so no other user of the host can use it.
+    fn connect_proxy(&mut self, call: &Call, asked: SocketAddr) -> nix::Result<Reply> {
+        let socket = self.sockets.named_by(call)?;
+        if getsockopt(&socket, sockopt::SockType)? != SockType::Stream {
+            return Err(Errno::ECONNREFUSED);
+        }
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(errno_of)?;
+        let (address, egress) = (listener.local_addr().map_err(errno_of)?, Arc::clone(&self.egress));
+        self.dial(call, socket, in_family_of(asked, address), move |ours| {
+            let _ = std::thread::Builder::new().spawn(move || {
+                while poll(&mut [PollFd::new(listener.as_fd(), PollFlags::POLLIN)], ACCEPT_TIMEOUT_MS)
+                    == Ok(1)
+                {
+                    match listener.accept() {
+                        Ok((client, peer)) if Some(peer) == ours => return egress.serve(client),
+                        Ok(_) => {}
+                        Err(_) => return,
+                    }
+                }
+            });
+        })
+    }
+
+    fn connect_unix(&mut self, call: &Call, address: UnixAddr) -> nix::Result<Reply> {
+        let socket = self.sockets.named_by(call)?;
+        let Some(path) = address.path() else {
+            let name = address.as_abstract().ok_or(Errno::EINVAL)?;
+            // Abstract names belong to a network, and in `full` the socket's network is private.
+            if !call.scene.mode.is_full()
+                && !self.own.has_abstract(name, getsockopt(&socket, sockopt::SockType)?)
+            {
+                return Err(Errno::ECONNREFUSED);
+            }
+            return self.dial(call, socket, stored(&address)?, |_| {});
+        };
+        let file = open_socket_file(call, path)?;
+        if !self.own.has_file(&file) {
+            return Err(if self.note_host_socket(&file) { Errno::EACCES } else { Errno::ECONNREFUSED });
+        }
+        let address = stored(&UnixAddr::new(&through(&file))?)?;
+        self.dial(call, socket, address, move |_| drop(file))
+    }
+
+    /// `afterwards` gets the socket's own address.
+    fn dial(
+        &mut self,
+        call: &Call,
+        socket: OwnedFd,
+        address: SockaddrStorage,
+        afterwards: impl FnOnce(Option<SocketAddr>) + Send + 'static,
+    ) -> nix::Result<Reply> {
+        self.sockets.let_go(&socket);
+        let may_block = fcntl(&socket, FcntlArg::F_GETFL)? & libc::O_NONBLOCK == 0;
+        let dial = move || {
+            let result = connect(socket.as_raw_fd(), &address);
+            afterwards(getsockname(socket.as_raw_fd()).ok().as_ref().and_then(internet).map(canonical));
+            Reply::from(result)
+        };
+        if !may_block {
+            return Ok(dial());
+        }
+        let answer = call.answer.clone();
+        std::thread::Builder::new().spawn(move || answer.send(dial())).map_err(errno_of)?;
+        Ok(Reply::Later)
+    }
+
+    /// Records a denial if the connection fails because of the sandbox, and not otherwise.
+    fn note_unreachable(&mut self, call: &Call, asked: SocketAddr) {
+        let address = canonical(asked);
+        let host = Host::Address(address.ip());
+        let is_stream = || {
+            self.sockets.named_by(call).and_then(|s| getsockopt(&s, sockopt::SockType))
+                == Ok(SockType::Stream)
+        };
+        if address.port() == DNS_PORT || address == PROXY_ADDRESS {
+            // A failed lookup is explained from the command's own error, since many are harmless.
+        } else if !address.ip().is_loopback() {
+            if self.egress.grants_address(address) {
+                self.egress.deny(Denial::new(
+                    "network",
+                    address,
+                    "This address is granted, but only through $HTTPS_PROXY.",
+                ));
+            } else if is_stream() {
+                self.egress.refuse(&host, address.port());
+            }
+        } else {
+            let is_served = |listeners: &[SocketAddr]| {
+                listeners.iter().any(|listener| listeners::takes(*listener, listener.is_ipv6(), address))
+            };
+            let on_host =
+                self.host_listeners.get_or_insert_with(|| listeners::tcp_listeners(Path::new("/proc/self")));
+            let is_served_inside =
+                || call.scene.mode.is_full() && is_served(&listeners::tcp_listeners(&call.proc("")));
+            if is_served(on_host) && !is_served_inside() {
+                self.egress.refuse(&host, address.port());
+            }
+        }
+    }
+
+    /// Where Landlock decides, a socket is known to be the host's only if the command could not
+    /// have made it.
+    fn note_if_outside(&self, call: &Call, address: &UnixAddr) {
+        let is_read_only = |file: &OwnedFd| {
+            nix::sys::statvfs::fstatvfs(file)
+                .is_ok_and(|mount| mount.flags().contains(nix::sys::statvfs::FsFlags::ST_RDONLY))
+        };
+        if let Some(file) =
+            address.path().and_then(|path| open_socket_file(call, path).ok()).filter(is_read_only)
+        {
+            self.note_host_socket(&file);
+        }
+    }
+
+    /// Says whether the socket is live, and so whether the sandbox is what stands in the way.
+    fn note_host_socket(&self, file: &OwnedFd) -> bool {
+        let (path, is_live) = (through(file).read_link().unwrap_or_default(), listeners::is_live(file));
+        if is_live && !INCIDENTAL_SOCKETS.iter().any(|incidental| path.starts_with(incidental)) {
+            let hint = "The host's Unix sockets cannot be granted. For a database, use its TCP port with `--allow-host 127.0.0.1:PORT`.";
+            self.egress.deny(Denial::new("network", path.display(), hint));
+        }
+        is_live
+    }
+}
+
+fn open_socket_file(call: &Call, path: &Path) -> nix::Result<OwnedFd> {
+    call.open(&call.absolute(libc::AT_FDCWD, path)?, ResolveFlag::empty())
+}
+
+/// A server on all addresses would let other machines connect, and take what the command offers.
+fn keep_on_loopback(socket: &OwnedFd) -> nix::Result<()> {
+    let is_on_loopback = getsockopt(socket, sockopt::BindToDevice).is_ok_and(|device| device == "lo");
+    if is_on_loopback { Ok(()) } else { setsockopt(socket, sockopt::BindToDevice, &"lo".into()) }
+}
+
+fn name_of(listener: &OwnedFd, call: &Call) -> nix::Result<Option<Name>> {
+    let name: SockaddrStorage = getsockname(listener.as_raw_fd())?;
+    if let Some(address) = internet(&name) {
+        let is_wildcard_v6 = address.ip() == Ipv6Addr::UNSPECIFIED;
+        let takes_both_families = is_wildcard_v6 && !getsockopt(listener, sockopt::Ipv6V6Only)?;
+        return Ok(Some(Name::Tcp { address, takes_both_families }));
+    }
+    let unix: UnixAddr = getsockname(listener.as_raw_fd())?;
+    if let Some(name) = unix.as_abstract() {
+        return Ok(Some(Name::Abstract(name.to_vec(), getsockopt(listener, sockopt::SockType)?)));
+    }
+    let file = open_socket_file(call, unix.path().ok_or(Errno::EINVAL)?)?;
+    Ok(listeners::leads_to(&file, listener)?.then_some(Name::File(file)))
+}
+
+/// Parsed from our own copy, which is all that is used from here on.
+fn destination(call: &Call) -> nix::Result<Destination> {
+    let length =
+        usize::try_from(call.int(2)).ok().filter(|length| *length <= size_of::<libc::sockaddr_storage>());
+    let bytes = call.bytes(1, length.ok_or(Errno::EINVAL)?)?;
+    let (family, rest) = bytes.split_first_chunk().ok_or(Errno::EINVAL)?;
+    let with_port = |ip: Option<IpAddr>| Some(SocketAddr::new(ip?, u16::from_be_bytes(*rest.first_chunk()?)));
+    let address = match i32::from(u16::from_ne_bytes(*family)) {
+        libc::AF_UNSPEC => return Ok(Destination::Nowhere),
+        libc::AF_INET => with_port(rest.get(2..).and_then(<[u8]>::first_chunk::<4>).map(|ip| (*ip).into())),
+        libc::AF_INET6 => with_port(rest.get(6..).and_then(<[u8]>::first_chunk::<16>).map(|ip| (*ip).into())),
+        libc::AF_UNIX => {
+            return Ok(Destination::Unix(match rest {
+                [0, name @ ..] => UnixAddr::new_abstract(name)?,
+                path => UnixAddr::new(path.split(|byte| *byte == 0).next().unwrap_or_default())?,
+            }));
+        }
+        _ => return Err(Errno::EAFNOSUPPORT),
+    };
+    address.map(Destination::Internet).ok_or(Errno::EINVAL)
+}
+
+fn stored(address: &UnixAddr) -> nix::Result<SockaddrStorage> {
+    // SAFETY: the pointer and the length are those of one valid address.
+    unsafe { SockaddrStorage::from_raw(address.as_ptr().cast(), Some(address.len())) }.ok_or(Errno::EINVAL)
+}
+
+pub(super) fn internet(address: &SockaddrStorage) -> Option<SocketAddr> {
+    address
+        .as_sockaddr_in()
+        .map(|v4| (*v4).into())
+        .or_else(|| address.as_sockaddr_in6().map(|v6| (*v6).into()))
+}
+
+/// Where a connection really goes: IPv4 is not wrapped in IPv6, and "any" means loopback.
+fn canonical(address: SocketAddr) -> SocketAddr {
+    let ip = match address.ip().to_canonical() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+        ip => ip,
+    };
+    SocketAddr::new(ip, address.port())
+}
+
+fn in_family_of(asked: SocketAddr, address: SocketAddr) -> SockaddrStorage {
+    match (asked, address.ip()) {
+        (SocketAddr::V6(_), IpAddr::V4(ip)) => {
+            SocketAddr::new(ip.to_ipv6_mapped().into(), address.port()).into()
+        }
+        _ => address.into(),
+    }
+}

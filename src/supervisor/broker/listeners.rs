@@ -1,0 +1,138 @@
+//! Knows which listening sockets are the command's own.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::net::UnixListener;
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
+use nix::sys::socket::{
+    AddressFamily, SockFlag, SockType, UnixAddr, bind, connect, getpeername, getsockname, getsockopt, socket,
+    sockopt,
+};
+
+use super::caller::errno_of;
+use crate::sandbox::paths::through;
+
+pub(super) enum Name {
+    Tcp {
+        address: SocketAddr,
+        takes_both_families: bool,
+    },
+    Abstract(Vec<u8>, SockType),
+    /// The handle keeps the inode's number from being reused.
+    File(OwnedFd),
+}
+
+/// A copy of a listener would keep it open. An epoll registration does not, and ends with it.
+#[derive(Default)]
+pub(super) struct Listeners {
+    registrations: Option<Epoll>,
+    known: Vec<(u64, Name)>,
+    last_id: u64,
+}
+
+impl Listeners {
+    pub(super) fn add(&mut self, listener: &OwnedFd, name: Name) -> nix::Result<()> {
+        self.forget_closed();
+        let registrations = match &self.registrations {
+            Some(registrations) => registrations,
+            None => self.registrations.insert(Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?),
+        };
+        self.last_id += 1;
+        // With no events asked for, only a shutdown is reported.
+        let mut event = EpollEvent::new(EpollFlags::EPOLLONESHOT, self.last_id);
+        registrations.add(listener, event).or_else(|_| registrations.modify(listener, &mut event))?;
+        self.known.push((self.last_id, name));
+        Ok(())
+    }
+
+    pub(super) fn has_tcp(&mut self, wanted: SocketAddr) -> bool {
+        self.any(|name| matches!(name, Name::Tcp { address, takes_both_families } if takes(*address, *takes_both_families, wanted)))
+    }
+
+    pub(super) fn has_abstract(&mut self, wanted: &[u8], kind: SockType) -> bool {
+        self.any(|name| matches!(name, Name::Abstract(known, known_kind) if known == wanted && *known_kind == kind))
+    }
+
+    pub(super) fn has_file(&mut self, wanted: &OwnedFd) -> bool {
+        let identity = |file| nix::sys::stat::fstat(file).ok().map(|status| (status.st_dev, status.st_ino));
+        let wanted = identity(wanted.as_fd());
+        self.forget_closed();
+        self.known.iter().any(|(_, name)| matches!(name, Name::File(known) if wanted.is_some() && identity(known.as_fd()) == wanted))
+    }
+
+    fn any(&mut self, is_wanted: impl Fn(&Name) -> bool) -> bool {
+        self.forget_closed();
+        self.known.iter().any(|(_, name)| is_wanted(name))
+    }
+
+    fn forget_closed(&mut self) {
+        let Some(registrations) = &self.registrations else { return };
+        let mut shut_down = [EpollEvent::empty()];
+        while registrations.wait(&mut shut_down, PollTimeout::ZERO) == Ok(1) {
+            self.known.retain(|(id, _)| *id != shut_down[0].data());
+        }
+        let listed = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", registrations.0.as_raw_fd()))
+            .unwrap_or_default();
+        let id_in =
+            |line: &str| u64::from_str_radix(line.split_once("data:")?.1.split_whitespace().next()?, 16).ok();
+        let open: Vec<u64> = listed.lines().filter_map(id_in).collect();
+        self.known.retain(|(id, _)| open.contains(id));
+    }
+}
+
+/// Whether a listener at `address` gets connections to the loopback address `wanted`.
+pub(super) fn takes(address: SocketAddr, takes_both_families: bool, wanted: SocketAddr) -> bool {
+    let ip = address.ip().to_canonical();
+    let covers =
+        ip == wanted.ip() || ip.is_unspecified() && (ip.is_ipv4() == wanted.is_ipv4() || takes_both_families);
+    covers && address.port() == wanted.port()
+}
+
+/// Proves that `file` leads to `listener`: the command may have put a host's socket in its place.
+pub(super) fn leads_to(file: &OwnedFd, listener: &OwnedFd) -> nix::Result<bool> {
+    let probe = socket(
+        AddressFamily::Unix,
+        getsockopt(listener, sockopt::SockType)?,
+        SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK,
+        None,
+    )?;
+    bind(probe.as_raw_fd(), &UnixAddr::new_unnamed())?;
+    connect(probe.as_raw_fd(), &UnixAddr::new(&through(file))?)?;
+    if poll(&mut [PollFd::new(listener.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO)? == 0 {
+        return Ok(false);
+    }
+    let (accepted, _) =
+        UnixListener::from(listener.try_clone().map_err(errno_of)?).accept().map_err(errno_of)?;
+    Ok(getpeername::<UnixAddr>(accepted.as_raw_fd())? == getsockname(probe.as_raw_fd())?)
+}
+
+/// Whether anything is bound to this socket file. A datagram socket asks without being accepted.
+pub(super) fn is_live(file: &OwnedFd) -> bool {
+    let ask = || {
+        let asker = socket(AddressFamily::Unix, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None)?;
+        connect(asker.as_raw_fd(), &UnixAddr::new(&through(file))?)
+    };
+    matches!(ask(), Ok(()) | Err(Errno::EPROTOTYPE))
+}
+
+/// Every TCP listener in the network of the process whose `/proc` directory this is.
+pub(super) fn tcp_listeners(process: &std::path::Path) -> Vec<SocketAddr> {
+    const LISTENING: &str = "0A";
+    let parse = |line: &str| {
+        let mut fields = line.split_whitespace();
+        let (ip, port) = fields.nth(1)?.split_once(':')?;
+        let word = |at: usize| Some(u32::from_str_radix(ip.get(at..at + 8)?, 16).ok()?.to_ne_bytes());
+        let bytes: Vec<u8> = (0..ip.len()).step_by(8).filter_map(word).flatten().collect();
+        let ip: IpAddr = match <[u8; 4]>::try_from(&bytes[..]) {
+            Ok(v4) => Ipv4Addr::from(v4).into(),
+            Err(_) => Ipv6Addr::from(<[u8; 16]>::try_from(bytes).ok()?).into(),
+        };
+        (fields.nth(1)? == LISTENING).then_some(SocketAddr::new(ip, u16::from_str_radix(port, 16).ok()?))
+    };
+    let tables =
+        ["net/tcp", "net/tcp6"].map(|table| std::fs::read_to_string(process.join(table)).unwrap_or_default());
+    tables.iter().flat_map(|table| table.lines()).filter_map(parse).collect()
+}

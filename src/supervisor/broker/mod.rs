@@ -1,0 +1,87 @@
+//! Answers the system calls that the seccomp filter holds: those that the kernel cannot judge by
+//! itself, and those that change a file.
+//!
+//! Another thread of the command can change what an argument points to after we have read it. So
+//! where the decision is ours, we make the call ourselves, on our own copy. A call is only let
+//! through where its arguments are numbers, or where the kernel still confines it.
+
+mod caller;
+mod changes;
+mod connections;
+mod listeners;
+mod processes;
+mod sockets;
+mod terminals;
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+
+pub(crate) use changes::{Change, ChangeKind};
+pub(super) use sockets::can_borrow_sockets;
+
+use self::caller::{Call, Reply};
+use super::Observer;
+use crate::egress::Egress;
+use crate::sandbox::{Mode, Owner};
+
+/// Where the calls come from.
+pub(super) struct Scene {
+    pub(super) mode: Mode,
+    pub(super) guardian: i32,
+    pub(super) owner: Option<Owner>,
+    /// The sandbox's root directory, where that is not ours.
+    pub(super) root: Option<OwnedFd>,
+}
+
+pub(super) struct Broker {
+    notifications: Arc<OwnedFd>,
+    scene: Scene,
+    network: connections::Network,
+}
+
+impl Scene {
+    /// False where Yama forbids looking into other processes.
+    pub(super) fn can_read_memory(&self) -> bool {
+        self.owner.is_some() || std::fs::File::open(format!("/proc/{}/mem", self.guardian)).is_ok()
+    }
+}
+
+impl Broker {
+    pub(super) fn new(
+        notifications: OwnedFd,
+        scene: Scene,
+        egress: Arc<Egress>,
+        makes_sockets: bool,
+    ) -> Self {
+        caller::switch_directly(&notifications);
+        Self {
+            notifications: Arc::new(notifications),
+            scene,
+            network: connections::Network::new(egress, makes_sockets),
+        }
+    }
+
+    /// Answers the one call that is waiting.
+    pub(super) fn answer(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
+        let Some(call) = Call::receive(&self.notifications, &self.scene)? else { return Ok(()) };
+        let reply = match call.number {
+            libc::SYS_socket => self.network.sockets.make(&call),
+            libc::SYS_bind => Ok(self.network.sockets.before_bind(&call)),
+            libc::SYS_listen => self.network.listen(&call),
+            libc::SYS_connect => self.network.connect(&call),
+            _ => match changes::Attempt::of(&call) {
+                Some(attempt) => attempt.observe(&call, observer),
+                None => processes::check_target(&call),
+            },
+        };
+        call.answer.send(reply.unwrap_or_else(Reply::Error));
+        Ok(())
+    }
+}
+
+impl AsFd for Broker {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.notifications.as_fd()
+    }
+}

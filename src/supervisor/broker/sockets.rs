@@ -1,0 +1,131 @@
+//! Gets hold of the socket that a call names.
+//!
+//! Where `pidfd_getfd` is refused, as in default Docker, the broker makes each socket itself and
+//! keeps a copy until it is connected or listening.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+
+use nix::errno::Errno;
+use nix::sys::socket::{SockaddrStorage, getsockname};
+
+use super::caller::{Call, Reply};
+use crate::sandbox::{Mode, Owner};
+use crate::supervisor::tree;
+
+/// Past this many copies, those that the command has closed are looked for.
+const COPIES_BEFORE_SWEEP: usize = 128;
+
+pub(super) struct Sockets {
+    /// By inode. `None` where sockets can be borrowed.
+    copies: Option<BTreeMap<u64, OwnedFd>>,
+}
+
+pub(in crate::supervisor) fn can_borrow_sockets(mode: Mode, owner: Option<Owner>) -> bool {
+    let borrow_own = || borrow(&process_handle(std::process::id() as i32)?, libc::STDERR_FILENO);
+    // Borrowing from another user takes a capability that root in a container lacks.
+    (mode.is_full() || owner.is_none()) && borrow_own().is_ok()
+}
+
+impl Sockets {
+    pub(super) fn new(makes_sockets: bool) -> Self {
+        Self { copies: makes_sockets.then(BTreeMap::new) }
+    }
+
+    /// The filter has already checked the family, type and protocol.
+    pub(super) fn make(&mut self, call: &Call) -> nix::Result<Reply> {
+        if self
+            .copies
+            .as_ref()
+            .is_some_and(|copies| copies.len() % COPIES_BEFORE_SWEEP == COPIES_BEFORE_SWEEP - 1)
+        {
+            self.sweep(call);
+        }
+        // SAFETY: the call takes integers, and returns a new descriptor.
+        let socket = call.as_caller(|| unsafe {
+            owned(libc::socket(call.int(0), call.int(1) | libc::SOCK_CLOEXEC, call.int(2)).into())
+        })?;
+        let copy = socket.try_clone().map_err(|_| Errno::EMFILE)?;
+        self.copies.as_mut().ok_or(Errno::ENOSYS)?.insert(nix::sys::stat::fstat(&socket)?.st_ino, copy);
+        Ok(Reply::Descriptor { file: socket, closes_on_exec: call.int(1) & libc::SOCK_CLOEXEC != 0 })
+    }
+
+    /// Binding reaches nobody, but our copy of a closed socket would still hold its port.
+    pub(super) fn before_bind(&mut self, call: &Call) -> Reply {
+        let is_bound = |socket: &OwnedFd| {
+            getsockname::<SockaddrStorage>(socket.as_raw_fd()).is_ok_and(|name| match name.as_unix_addr() {
+                Some(unix) => !unix.is_unnamed(),
+                None => super::connections::internet(&name).is_some_and(|address| address.port() != 0),
+            })
+        };
+        if self.copies.iter().flat_map(BTreeMap::values).any(is_bound) {
+            self.sweep(call);
+        }
+        Reply::Continue
+    }
+
+    /// The call's first argument. `EISCONN` for a socket that we have let go of, or never made.
+    pub(super) fn named_by(&self, call: &Call) -> nix::Result<OwnedFd> {
+        let socket = match &self.copies {
+            None => borrow(
+                &process_handle(call.thread).or_else(|_| process_handle(process_of(call)?))?,
+                call.int(0),
+            )?,
+            Some(copies) => {
+                let status = call
+                    .as_caller(|| call.proc(&format!("fd/{}", call.int(0))).metadata())
+                    .map_err(|_| Errno::EBADF)?;
+                let inode = status.file_type().is_socket().then(|| status.ino()).ok_or(Errno::ENOTSOCK)?;
+                copies.get(&inode).ok_or(Errno::EISCONN)?.try_clone().map_err(|_| Errno::EMFILE)?
+            }
+        };
+        call.confirm().map(|()| socket)
+    }
+
+    /// Drops our copy, so that the socket closes when the command closes it.
+    pub(super) fn let_go(&mut self, socket: &OwnedFd) {
+        if let (Some(copies), Ok(status)) = (&mut self.copies, nix::sys::stat::fstat(socket)) {
+            copies.remove(&status.st_ino);
+        }
+    }
+
+    fn sweep(&mut self, call: &Call) {
+        let mut held = BTreeSet::new();
+        tree::for_each_descendant(call.scene.guardian, |process| {
+            call.as_caller(|| {
+                let descriptors =
+                    std::fs::read_dir(format!("/proc/{}/fd", process.id)).into_iter().flatten().flatten();
+                let inode =
+                    |link: &str| link.strip_prefix("socket:[")?.strip_suffix(']')?.parse::<u64>().ok();
+                held.extend(descriptors.filter_map(|entry| inode(entry.path().read_link().ok()?.to_str()?)));
+            });
+        });
+        self.copies.iter_mut().for_each(|copies| copies.retain(|inode, _| held.contains(inode)));
+    }
+}
+
+fn process_of(call: &Call) -> nix::Result<i32> {
+    let status = std::fs::read(call.proc("status")).map_err(|_| Errno::ESRCH)?;
+    String::from_utf8_lossy(&status)
+        .lines()
+        .find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
+        .ok_or(Errno::ESRCH)
+}
+
+fn process_handle(id: i32) -> nix::Result<OwnedFd> {
+    // SAFETY: the call takes integers, and returns a new descriptor.
+    unsafe { owned(libc::syscall(libc::SYS_pidfd_open, id, 0)) }
+}
+
+fn borrow(process: &OwnedFd, descriptor: RawFd) -> nix::Result<OwnedFd> {
+    // SAFETY: the call takes integers, and returns a new descriptor.
+    unsafe { owned(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), descriptor, 0)) }
+}
+
+/// # Safety
+/// `result` must come straight from a call that returns a new descriptor.
+unsafe fn owned(result: libc::c_long) -> nix::Result<OwnedFd> {
+    // SAFETY: the caller vouches that nothing else owns it.
+    Errno::result(result).map(|descriptor| unsafe { OwnedFd::from_raw_fd(descriptor as RawFd) })
+}

@@ -1,0 +1,126 @@
+//! The messages between wardsh and the guardian. Sending does not allocate.
+
+use std::io::{self, IoSliceMut};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+
+use nix::errno::Errno;
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
+
+use crate::sandbox::{Fault, Step};
+
+/// From wardsh: go on. Any other byte is a signal to end the tree with.
+pub(super) const PROCEED: u8 = 0;
+
+/// How a command ended.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Ending {
+    /// Bash's status, as `waitpid` gives it.
+    pub(crate) wait_status: i32,
+    pub(crate) timed_out: bool,
+    pub(crate) ended_background_jobs: bool,
+    pub(crate) had_too_many_processes: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Report {
+    Failed(Fault),
+    /// Comes with the sandbox's root directory.
+    Root,
+    /// Comes with a socket that listens in the sandbox's network.
+    Listening,
+    /// Confined and waiting to run. Comes with the broker's listener, if there is one.
+    Ready,
+    /// No process is left.
+    Ended(Ending),
+}
+
+impl Report {
+    fn encode(self) -> [i32; 3] {
+        match self {
+            Self::Failed(fault) => [0, fault.step as i32, fault.errno as i32],
+            Self::Root => [1, 0, 0],
+            Self::Listening => [2, 0, 0],
+            Self::Ready => [3, 0, 0],
+            Self::Ended(end) => {
+                let flags =
+                    [end.timed_out, end.ended_background_jobs, end.had_too_many_processes].map(i32::from);
+                [4, end.wait_status, flags[0] | flags[1] << 1 | flags[2] << 2]
+            }
+        }
+    }
+
+    fn decode([tag, first, second]: [i32; 3]) -> Option<Self> {
+        Some(match tag {
+            0 => {
+                Self::Failed(Fault { step: *Step::ALL.get(first as usize)?, errno: Errno::from_raw(second) })
+            }
+            1 => Self::Root,
+            2 => Self::Listening,
+            3 => Self::Ready,
+            4 => Self::Ended(Ending {
+                wait_status: first,
+                timed_out: second & 1 != 0,
+                ended_background_jobs: second & 2 != 0,
+                had_too_many_processes: second & 4 != 0,
+            }),
+            _ => return None,
+        })
+    }
+
+    pub(super) fn send(self, socket: BorrowedFd, descriptor: Option<BorrowedFd>) -> nix::Result<()> {
+        #[repr(C)]
+        struct Rights(libc::cmsghdr, RawFd);
+        let mut words = self.encode();
+        let mut data = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: size_of_val(&words) };
+        // SAFETY: zeroes are valid for both structs; `Rights` has the layout of a control message
+        // with one descriptor; and everything that `message` points to outlives the call.
+        Errno::result(unsafe {
+            let (mut message, mut rights): (libc::msghdr, Rights) = std::mem::zeroed();
+            (message.msg_iov, message.msg_iovlen) = (&raw mut data, 1);
+            if let Some(descriptor) = descriptor {
+                rights.0.cmsg_len = libc::CMSG_LEN(size_of::<RawFd>() as u32) as _;
+                (rights.0.cmsg_level, rights.0.cmsg_type) = (libc::SOL_SOCKET, libc::SCM_RIGHTS);
+                rights.1 = descriptor.as_raw_fd();
+                (message.msg_control, message.msg_controllen) =
+                    ((&raw mut rights).cast(), size_of::<Rights>() as _);
+            }
+            libc::sendmsg(socket.as_raw_fd(), &raw const message, libc::MSG_NOSIGNAL)
+        })
+        .map(drop)
+    }
+
+    pub(super) fn receive(socket: &OwnedFd) -> io::Result<(Self, Option<OwnedFd>)> {
+        let (mut bytes, mut space) = ([0; 12], nix::cmsg_space!(RawFd));
+        let mut parts = [IoSliceMut::new(&mut bytes)];
+        let (length, descriptor) = loop {
+            match recvmsg::<()>(socket.as_raw_fd(), &mut parts, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC)
+            {
+                // The reset says that an order went unread; the reports before it are still there.
+                Err(Errno::EINTR | Errno::ECONNRESET) => {}
+                received => {
+                    let message = received?;
+                    let rights = message.cmsgs()?.find_map(|control| match control {
+                        ControlMessageOwned::ScmRights(descriptors) => descriptors.first().copied(),
+                        _ => None,
+                    });
+                    // SAFETY: the kernel has just made this descriptor for us.
+                    break (message.bytes, rights.map(|raw| unsafe { OwnedFd::from_raw_fd(raw) }));
+                }
+            }
+        };
+        let words = std::array::from_fn(|index| i32::from_ne_bytes(bytes.as_chunks().0[index]));
+        let report = Self::decode(words).filter(|_| length == bytes.len());
+        Ok((report.ok_or_else(|| io::Error::other("the guardian process was killed"))?, descriptor))
+    }
+}
+
+/// Safe in a signal handler. An order to a guardian that has ended needs no delivery.
+pub(super) fn order(socket: RawFd, byte: u8) {
+    let _ = nix::sys::socket::send(socket, &[byte], MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT);
+}
+
+/// `None` when wardsh is gone.
+pub(super) fn await_order(socket: BorrowedFd) -> Option<u8> {
+    let mut byte = [0];
+    (nix::unistd::read(socket, &mut byte) == Ok(1)).then_some(byte[0])
+}

@@ -1,0 +1,53 @@
+//! Passes a signal that would end wardsh on to the command, so that wardsh can still clean up.
+
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
+
+use nix::errno::Errno;
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+
+use super::channel;
+
+static RECEIVED: AtomicI32 = AtomicI32::new(0);
+static CONTROL: AtomicI32 = AtomicI32::new(-1);
+
+/// The signal that asked wardsh to end, if one did.
+pub(crate) fn received() -> Option<i32> {
+    Some(RECEIVED.load(SeqCst)).filter(|signal| *signal != 0)
+}
+
+/// Forwards until it is dropped. The handlers stay, so a late signal cuts no clean-up short.
+pub(super) struct Forwarding;
+
+impl Forwarding {
+    pub(super) fn to(control: &OwnedFd) -> nix::Result<Self> {
+        CONTROL.store(control.as_raw_fd(), SeqCst);
+        // Without SA_RESTART, so that a write to a stalled reader returns.
+        let forward = SigAction::new(SigHandler::Handler(handle), SaFlags::empty(), SigSet::empty());
+        for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGQUIT, Signal::SIGHUP] {
+            // SAFETY: the handler uses only atomics and `send`, and the other action ignores.
+            unsafe {
+                let previous = sigaction(signal, &forward)?;
+                let is_under_nohup =
+                    signal == Signal::SIGHUP && matches!(previous.handler(), SigHandler::SigIgn);
+                if is_under_nohup {
+                    sigaction(signal, &previous)?;
+                }
+            }
+        }
+        Ok(Self)
+    }
+}
+
+impl Drop for Forwarding {
+    fn drop(&mut self) {
+        CONTROL.store(-1, SeqCst);
+    }
+}
+
+extern "C" fn handle(signal: libc::c_int) {
+    let errno = Errno::last();
+    RECEIVED.store(signal, SeqCst);
+    channel::order(CONTROL.load(SeqCst), signal as u8);
+    errno.set();
+}

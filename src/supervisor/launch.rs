@@ -1,0 +1,220 @@
+//! Tries each way of confining a command, strongest first, up to the moment before it runs.
+
+use std::fs::File;
+use std::io::{self, PipeReader};
+use std::net::{SocketAddr, TcpListener};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::sync::Arc;
+
+use nix::errno::Errno;
+use nix::sys::signal::{SigSet, SigmaskHow};
+use nix::sys::socket::{AddressFamily, Shutdown, SockFlag, SockType, shutdown, socketpair};
+use nix::unistd::{Pid, getegid, geteuid};
+
+use super::broker::{self, Broker};
+use super::channel::{self, PROCEED, Report};
+use super::guardian::Guardian;
+use super::program::Program;
+use crate::egress::Egress;
+use crate::error::{Doing, Error, Result};
+use crate::policy::Approved;
+use crate::profile::{Guarantee, PROXY_ADDRESS};
+use crate::sandbox::{CLONE_FLAGS, Fault, Mode, Owner, Plan, Sandbox, Step};
+
+const STACK_BYTES: usize = 256 << 10;
+
+/// How the command is connected to wardsh's own process.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Wiring {
+    /// The command reads wardsh's stdin, and gets the signals that would end wardsh.
+    pub(crate) is_foreground: bool,
+    /// One pipe for stdout and stderr, which keeps their order.
+    pub(crate) merges_output: bool,
+}
+
+/// A confined process that waits for the order to become bash. Dropping it ends the tree.
+pub(crate) struct Started {
+    pub(super) guardian: Child,
+    pub(super) wiring: Wiring,
+    /// stdout and stderr.
+    pub(super) pipes: [Option<PipeReader>; 2],
+    /// In the sandbox's network: the proxy's, then those of granted loopback services.
+    pub(super) listeners: Vec<TcpListener>,
+    pub(super) broker: Option<Broker>,
+    pub(super) egress: Arc<Egress>,
+}
+
+pub(super) struct Child {
+    pub(super) id: Pid,
+    pub(super) control: OwnedFd,
+}
+
+/// What `doctor` reports.
+pub(crate) struct Probe {
+    pub(crate) mode: Mode,
+    pub(crate) guarantees: Vec<Guarantee>,
+    /// Why stronger modes failed.
+    pub(crate) faults: Vec<Fault>,
+}
+
+pub(crate) fn start(sandbox: &Sandbox, approved: &Approved, wiring: Wiring) -> Result<(Started, Plan)> {
+    launch(sandbox, Some(approved), wiring, &mut Vec::new())
+}
+
+/// Does the whole set-up, and runs nothing.
+pub(crate) fn probe(sandbox: &Sandbox) -> Result<Probe> {
+    let mut faults = Vec::new();
+    let (started, plan) = launch(sandbox, None, Wiring::default(), &mut faults)?;
+    drop(started);
+    Ok(Probe { mode: plan.mode, guarantees: plan.guarantees, faults })
+}
+
+fn launch(
+    sandbox: &Sandbox,
+    approved: Option<&Approved>,
+    wiring: Wiring,
+    faults: &mut Vec<Fault>,
+) -> Result<(Started, Plan)> {
+    let mut mode = sandbox.best_mode();
+    loop {
+        let makes_sockets =
+            !mode.kernel_covers_connections() && !broker::can_borrow_sockets(mode, sandbox.owner);
+        let fault = if makes_sockets && mode.is_full() && mode.is_brokered {
+            // The broker's own sockets would be in the wrong network.
+            Fault { step: Step::Namespaces, errno: Errno::EPERM }
+        } else {
+            let plan = sandbox.plan(mode, makes_sockets)?;
+            let program =
+                approved.map(|approved| Program::new(approved, &plan)).transpose().doing("start bash")?;
+            match attempt(sandbox, &plan, program.as_ref(), wiring, makes_sockets)
+                .doing("start the sandbox")?
+            {
+                Ok(started) => return Ok((started, plan)),
+                Err(fault) => fault,
+            }
+        };
+        faults.push(fault);
+        let advice =
+            if fault.step == Step::Namespaces { "; use `--tier auto` to fall back to `basic`" } else { "" };
+        mode = sandbox.weaker_mode(mode, fault).ok_or_else(|| Error::new(format!("{fault}{advice}")))?;
+    }
+}
+
+/// The inner error is the sandbox's, and may have a remedy; the outer is ours.
+fn attempt(
+    sandbox: &Sandbox,
+    plan: &Plan,
+    program: Option<&Program>,
+    wiring: Wiring,
+    makes_sockets: bool,
+) -> io::Result<std::result::Result<Started, Fault>> {
+    let (settings, egress) = (&sandbox.profile.settings, Egress::new(sandbox.profile));
+    let (control, far_end) =
+        socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
+    let nothing = (!wiring.is_foreground).then(|| File::open("/dev/null")).transpose()?;
+    let (stdout, stderr) =
+        (pipe(sandbox.owner)?, (!wiring.merges_output).then(|| pipe(sandbox.owner)).transpose()?);
+    let mut kept: Vec<RawFd> = plan.descriptors().chain(program.and_then(Program::descriptor)).collect();
+    kept.push(far_end.as_raw_fd());
+    kept.sort_unstable();
+    let services = egress.loopback_grants().into_iter().filter(|address| *address != PROXY_ADDRESS);
+    let addresses: Vec<SocketAddr> = [PROXY_ADDRESS].into_iter().chain(services).collect();
+    let is_unbounded_root = sandbox.runs_as_root() && settings.limits.cgroup.is_none();
+
+    let forked = fork(&Guardian {
+        plan,
+        program,
+        control: far_end.as_fd(),
+        standard: [
+            nothing.as_ref().map_or(0, File::as_raw_fd),
+            stdout.1.as_raw_fd(),
+            stderr.as_ref().unwrap_or(&stdout).1.as_raw_fd(),
+        ],
+        kept: &kept,
+        addresses: &addresses,
+        timeout: settings.timeout.0,
+        grace: settings.grace.0.unwrap_or_default(),
+        most_processes: Some(settings.limits.processes).filter(|most| *most > 0 && is_unbounded_root),
+    });
+    drop(far_end);
+    let no_namespaces = |errno| Ok(Err(Fault { step: Step::Namespaces, errno }));
+    let guardian = match forked {
+        Ok(id) => Child { id, control },
+        // Running out of processes or memory says nothing about namespaces.
+        Err(errno) if plan.mode.is_full() && ![Errno::EAGAIN, Errno::ENOMEM].contains(&errno) => {
+            return no_namespaces(errno);
+        }
+        Err(errno) => return Err(errno.into()),
+    };
+    if plan.mode.is_full() {
+        if let Err(error) = map_users(guardian.id, sandbox.owner) {
+            return no_namespaces(Errno::try_from(error).unwrap_or(Errno::EPERM));
+        }
+        channel::order(guardian.control.as_raw_fd(), PROCEED);
+    }
+
+    let (mut root, mut listeners) = (None, Vec::new());
+    let notifications = loop {
+        match Report::receive(&guardian.control)? {
+            (Report::Root, descriptor) => root = descriptor,
+            (Report::Listening, descriptor) => listeners.extend(descriptor.map(TcpListener::from)),
+            (Report::Ready, descriptor) => break descriptor,
+            (Report::Failed(fault), _) => return Ok(Err(fault)),
+            (Report::Ended(_), _) => return Err(io::Error::other("the process was killed during set-up")),
+        }
+    };
+    let scene = broker::Scene { mode: plan.mode, guardian: guardian.id.as_raw(), owner: sandbox.owner, root };
+    if notifications.is_some() && !scene.can_read_memory() {
+        return Ok(Err(Fault { step: Step::Seccomp, errno: Errno::EPERM }));
+    }
+    let broker =
+        notifications.map(|listener| Broker::new(listener, scene, Arc::clone(&egress), makes_sockets));
+    let pipes = [Some(stdout.0), stderr.map(|pipe| pipe.0)];
+    Ok(Ok(Started { guardian, wiring, pipes, listeners, broker, egress }))
+}
+
+/// The command's user must own a pipe to open it again as `/dev/stdout`.
+fn pipe(owner: Option<Owner>) -> io::Result<(PipeReader, io::PipeWriter)> {
+    let pipe = io::pipe()?;
+    owner.map_or(Ok(()), |owner| std::os::unix::fs::fchown(&pipe.1, Some(owner.uid), Some(owner.gid)))?;
+    Ok(pipe)
+}
+
+fn fork(guardian: &Guardian) -> nix::Result<Pid> {
+    let mut stack = vec![0; STACK_BYTES];
+    let namespaces = if guardian.plan.mode.is_full() { CLONE_FLAGS } else { 0 };
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+    // SAFETY: with no stack and no CLONE_VM this is a fork. The child runs no signal handler, makes
+    // only system calls on memory that was prepared before, and never returns.
+    let id = Errno::result(unsafe { libc::syscall(libc::SYS_clone, namespaces | libc::SIGCHLD, 0, 0, 0, 0) });
+    if id == Ok(0) {
+        guardian.live(&mut stack);
+    }
+    mask.thread_set_mask()?;
+    id.map(|id| Pid::from_raw(id as i32))
+}
+
+/// Each id maps to itself, so that files and `id` look as they do outside.
+fn map_users(guardian: Pid, owner: Option<Owner>) -> io::Result<()> {
+    let write = |name: &str, text: &str| std::fs::write(format!("/proc/{guardian}/{name}"), text);
+    let map = |ours: u32, theirs: Option<u32>| -> String {
+        [Some(ours), theirs.filter(|id| *id != ours)]
+            .iter()
+            .flatten()
+            .map(|id| format!("{id} {id} 1\n"))
+            .collect()
+    };
+    if owner.is_none() {
+        write("setgroups", "deny")?;
+    }
+    write("uid_map", &map(geteuid().as_raw(), owner.map(|owner| owner.uid)))?;
+    write("gid_map", &map(getegid().as_raw(), owner.map(|owner| owner.gid)))
+}
+
+impl Drop for Child {
+    /// The guardian kills what is left when its channel closes.
+    fn drop(&mut self) {
+        let _ = shutdown(self.control.as_raw_fd(), Shutdown::Both);
+        while nix::sys::wait::waitpid(self.id, None) == Err(Errno::EINTR) {}
+    }
+}

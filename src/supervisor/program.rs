@@ -1,0 +1,106 @@
+//! The call of real bash that runs exactly the bytes that were judged.
+
+use std::convert::Infallible;
+use std::ffi::{CString, OsStr, c_char};
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, FdFlag, SealFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+use crate::policy::Approved;
+use crate::sandbox::Plan;
+
+/// Never from PATH, which may hold a directory that an earlier command wrote.
+const BASH_PATHS: &[&str] =
+    &["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash"];
+/// The kernel takes 128 KiB in one argument, and may allow no more for all of them together.
+const LONGEST_ARGUMENT: usize = 64 << 10;
+
+pub(super) struct Program {
+    path: CString,
+    arguments: Strings,
+    environment: Strings,
+    /// Holds a command that is too long to be an argument.
+    sealed: Option<File>,
+}
+
+/// A list in the form that `execve` takes.
+struct Strings {
+    pointers: Vec<*const c_char>,
+    _owned: Vec<CString>,
+}
+
+impl Program {
+    pub(super) fn new(approved: &Approved, plan: &Plan) -> io::Result<Self> {
+        let request = approved.request();
+        let bash = BASH_PATHS.iter().find(|path| Path::new(path).is_file());
+        let bash = bash.ok_or_else(|| io::Error::other("bash is not installed in /bin or /usr/bin"))?;
+        let sealed = (request.text.len() > LONGEST_ARGUMENT).then(|| seal(&request.text)).transpose()?;
+        let loader = sealed.as_ref().map(|file| {
+            let (number, text) = (file.as_raw_fd(), "BASH_EXECUTION_STRING");
+            format!("IFS= read -rd '' -u {number} {text} || :; exec {number}<&-; eval -- \"${text}\"")
+        });
+        let command = loader.as_ref().map_or(&request.text[..], String::as_bytes);
+
+        let options = ["bash", "--noprofile", "--norc"]
+            .into_iter()
+            .chain(request.shell_options.iter().map(String::as_str));
+        let arguments = (options.chain(["-c", "--"]).map(str::as_bytes))
+            .chain([command])
+            .chain(request.arguments.iter().map(String::as_bytes));
+        let variables = plan.variables.iter().map(|(name, value)| (name.as_str(), value.as_os_str()));
+        // Without SHELL, bash would look the user up.
+        let variables = [("SHELL", OsStr::new(bash))].into_iter().chain(variables);
+        Ok(Self {
+            path: CString::new(*bash)?,
+            arguments: Strings::new(arguments.map(<[u8]>::to_vec))?,
+            environment: Strings::new(
+                variables.map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat()),
+            )?,
+            sealed,
+        })
+    }
+
+    pub(super) fn descriptor(&self) -> Option<RawFd> {
+        self.sealed.as_ref().map(File::as_raw_fd)
+    }
+
+    /// Only makes system calls.
+    pub(super) fn execute(&self) -> nix::Result<Infallible> {
+        if let Some(file) = &self.sealed {
+            fcntl(file, FcntlArg::F_SETFD(FdFlag::empty()))?;
+        }
+        // SAFETY: both lists end in a null pointer, and point to strings that `self` owns.
+        unsafe {
+            libc::execve(
+                self.path.as_ptr(),
+                self.arguments.pointers.as_ptr(),
+                self.environment.pointers.as_ptr(),
+            )
+        };
+        Err(Errno::last())
+    }
+}
+
+impl Strings {
+    fn new(strings: impl Iterator<Item = Vec<u8>>) -> io::Result<Self> {
+        let owned = strings.map(CString::new).collect::<Result<Vec<_>, _>>()?;
+        let pointers = owned.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect();
+        Ok(Self { pointers, _owned: owned })
+    }
+}
+
+fn seal(text: &[u8]) -> io::Result<File> {
+    let mut file = File::from(memfd_create(c"command", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
+    file.write_all(text)?;
+    file.rewind()?;
+    let seals =
+        SealFlag::F_SEAL_WRITE | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_SEAL;
+    fcntl(&file, FcntlArg::F_ADD_SEALS(seals))?;
+    Ok(file)
+}

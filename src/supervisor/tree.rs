@@ -1,0 +1,79 @@
+//! Finds and signals the descendants of one process, without allocating.
+
+use std::ffi::CStr;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use nix::fcntl::{OFlag, open, openat};
+use nix::sys::signal::Signal;
+use nix::sys::stat::Mode;
+
+const DIRECTORY: OFlag = OFlag::O_DIRECTORY.union(OFlag::O_CLOEXEC);
+/// Bounds a walk up the tree, which reused ids could in theory turn into a circle.
+const DEEPEST: usize = 1 << 16;
+
+/// Holds its `/proc` directory, so a later process with the same id is never mistaken for it.
+pub(super) struct Process {
+    directory: OwnedFd,
+    pub(super) id: i32,
+    parent: i32,
+    pub(super) group: i32,
+    pub(super) threads: u64,
+}
+
+impl Process {
+    /// A thread's id works too.
+    pub(super) fn find(id: i32) -> Option<Self> {
+        let mut path = [0u8; 24];
+        std::io::Write::write_fmt(&mut &mut path[..], format_args!("/proc/{id}")).ok()?;
+        let directory = open(CStr::from_bytes_until_nul(&path).ok()?, DIRECTORY, Mode::empty()).ok()?;
+        let mut text = [0; 1024];
+        let length =
+            nix::unistd::read(openat(&directory, c"stat", OFlag::O_CLOEXEC, Mode::empty()).ok()?, &mut text)
+                .ok()?;
+        // The name, in brackets, may hold anything.
+        let after_name = text[..length].rsplit(|byte| *byte == b')').next()?;
+        let mut fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
+        let (parent, group) = (fields.nth(1)?.parse().ok()?, fields.next()?.parse().ok()?);
+        Some(Self { directory, id, parent, group, threads: fields.nth(14)?.parse().ok()? })
+    }
+
+    pub(super) fn descends_from(&self, ancestor: i32) -> bool {
+        let parents = std::iter::successors(Some(self.parent), |id| Some(Self::find(*id)?.parent));
+        parents.take(DEEPEST).take_while(|id| *id > 0).any(|id| id == ancestor)
+    }
+
+    pub(super) fn signal(&self, signal: Signal) {
+        // SAFETY: the call takes integers and a null pointer. It fails only if the process is gone.
+        unsafe {
+            libc::syscall(libc::SYS_pidfd_send_signal, self.directory.as_raw_fd(), signal as i32, 0, 0)
+        };
+    }
+}
+
+pub(super) fn for_each_descendant(ancestor: i32, mut visit: impl FnMut(&Process)) {
+    let Ok(all) = open(c"/proc", DIRECTORY, Mode::empty()) else { return };
+    for_each_name(all.as_fd(), |name| {
+        let process = name.to_str().ok().and_then(|name| name.parse().ok()).and_then(Process::find);
+        process.iter().filter(|process| process.descends_from(ancestor)).for_each(&mut visit);
+    });
+}
+
+/// `readdir` allocates.
+fn for_each_name(directory: BorrowedFd, mut visit: impl FnMut(&CStr)) {
+    const LENGTH_AT: usize = 16;
+    const NAME_AT: usize = 19;
+    let mut buffer = [0u8; 4096];
+    loop {
+        // SAFETY: the kernel writes at most the given length into the buffer.
+        let filled = unsafe {
+            libc::syscall(libc::SYS_getdents64, directory.as_raw_fd(), buffer.as_mut_ptr(), buffer.len())
+        };
+        let Ok(filled @ 1..) = usize::try_from(filled) else { return };
+        let mut rest = &buffer[..filled];
+        while rest.len() > NAME_AT {
+            let length = u16::from_ne_bytes([rest[LENGTH_AT], rest[LENGTH_AT + 1]]);
+            CStr::from_bytes_until_nul(&rest[NAME_AT..]).into_iter().for_each(&mut visit);
+            rest = rest.get(usize::from(length).max(NAME_AT)..).unwrap_or_default();
+        }
+    }
+}

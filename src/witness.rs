@@ -1,0 +1,140 @@
+//! Follows a running command: hands what it prints and changes to each room that needs to know,
+//! and gathers their findings into the outcome.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use nix::errno::Errno;
+
+use crate::delivery::Outlet;
+use crate::denial::{Denial, Denials};
+use crate::error::{Doing, Result};
+use crate::outcome::Outcome;
+use crate::policy::{Decision, Finding, Verdict};
+use crate::profile::Limits;
+use crate::sandbox::{Explainer, Plan, Sandbox, Watch};
+use crate::supervisor::{Change, ChangeKind, Ending, Flow, Observer};
+
+pub(crate) struct Witness<'a> {
+    outlets: [Outlet<'a>; 2],
+    watch: Watch<'a>,
+    explainer: Explainer<'a>,
+    limits: &'a Limits,
+    printed: u64,
+    /// Why output could not be passed on. A reader that left is no failure.
+    write_failure: Option<Errno>,
+}
+
+impl<'a> Witness<'a> {
+    pub(crate) fn new(sandbox: &'a Sandbox<'a>, plan: &'a Plan, outlets: [Outlet<'a>; 2]) -> Result<Self> {
+        Ok(Self {
+            outlets,
+            watch: Watch::begin(sandbox, plan)?,
+            explainer: Explainer::new(sandbox, plan),
+            limits: &sandbox.profile.settings.limits,
+            printed: 0,
+            write_failure: None,
+        })
+    }
+
+    /// Call once the command's processes are gone, however that came about.
+    pub(crate) fn conclude(
+        self,
+        ended: io::Result<(Ending, Vec<Denial>)>,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        let restored = self.watch.finish()?;
+        let [(stdout, stdout_written), (stderr, stderr_written)] = self.outlets.map(Outlet::finish);
+        let (ending, refused_connections) = ended.doing("supervise the command")?;
+        let failures = [self.write_failure, stdout_written.err(), stderr_written.err()];
+        failures
+            .into_iter()
+            .flatten()
+            .find(|errno| *errno != Errno::EPIPE)
+            .map_or(Ok(()), Err)
+            .doing("write the command's output")?;
+
+        let status = ExitStatus::from_raw(ending.wait_status);
+        (outcome.exit_code, outcome.signal) = (status.code(), status.signal());
+        (outcome.timed_out, outcome.ended_background_jobs) = (ending.timed_out, ending.ended_background_jobs);
+        let mut denials = Denials(std::mem::take(&mut outcome.denials));
+        denials.extend(
+            restored.into_iter().chain(refused_connections).chain(self.explainer.denials(!status.success())),
+        );
+        denials.extend(passed_limit(self.limits, self.printed, ending, outcome.exit_status()));
+        outcome.denials = denials.0;
+
+        let summary = stdout.summary.merge(stderr.summary);
+        outcome.redactions = summary.redactions;
+        match summary.blocked_by {
+            Some(kind) => withhold_output(&mut outcome.verdict, &kind),
+            None => {
+                outcome.truncated = stdout.is_truncated
+                    || stderr.is_truncated
+                    || self.limits.output.0.is_some_and(|most| self.printed > most);
+                (outcome.stdout, outcome.stderr) = (stdout.text, stderr.text);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Observer for Witness<'_> {
+    fn output(&mut self, bytes: &[u8], is_stderr: bool) -> Flow {
+        let room = self.limits.output.0.map_or(u64::MAX, |most| most.saturating_sub(self.printed));
+        self.printed += bytes.len() as u64;
+        let allowed = &bytes[..(bytes.len() as u64).min(room) as usize];
+        self.explainer.note_output(allowed, is_stderr);
+        match self.outlets[usize::from(is_stderr)].push(allowed) {
+            _ if allowed.len() < bytes.len() => Flow::EndCommand,
+            Ok(()) => Flow::Continue,
+            Err(errno) => {
+                self.write_failure = Some(errno);
+                Flow::CloseStream
+            }
+        }
+    }
+
+    fn before_change(&mut self, Change { path, kind }: &Change) -> io::Result<()> {
+        if !matches!(kind, ChangeKind::Link) {
+            self.explainer.note_change(path);
+        }
+        if let ChangeKind::Move { from, seen } = kind {
+            self.explainer.note_change(from);
+            seen.iter().try_for_each(|seen| self.watch.before_move(from, seen, path))?;
+        }
+        self.watch.before_change(path)
+    }
+}
+
+fn passed_limit(limits: &Limits, printed: u64, ending: Ending, exit_status: u8) -> Option<Denial> {
+    let died_of = |signal: i32| i32::from(exit_status) == 128 + signal;
+    let (key, value) = if limits.output.0.is_some_and(|most| printed > most) {
+        ("output", limits.output.to_string())
+    } else if ending.had_too_many_processes {
+        ("processes", limits.processes.to_string())
+    } else if limits.cpu_time.0.is_some() && died_of(libc::SIGXCPU) {
+        ("cpu_time", limits.cpu_time.to_string())
+    } else if limits.file_size.0.is_some() && died_of(libc::SIGXFSZ) {
+        ("file_size", limits.file_size.to_string())
+    } else {
+        return None;
+    };
+    let hint = format!(
+        "The command was ended at the limit of {value}. To raise it, set `{key}` under `[limits]` in the profile."
+    );
+    Some(Denial::new("limit", key, hint))
+}
+
+fn withhold_output(verdict: &mut Verdict, kind: &str) {
+    let message = format!("the command ran, but its output is withheld because it holds {kind}");
+    let finding = Finding::new(
+        "output-blocked",
+        Decision::Block,
+        message,
+        "Print only the part that you need.",
+        [0, 0],
+    );
+    *verdict = Verdict::of(verdict.findings.drain(..).chain([finding]).collect());
+}
