@@ -6,6 +6,8 @@ pub struct Request {
     pub(crate) text: Vec<u8>,
     /// `$0`, `$1` and so on; empty for a plain command.
     pub(crate) arguments: Vec<String>,
+    /// The text was read from the file that `$0` names.
+    pub(crate) is_script: bool,
     /// Options for bash itself, such as `-e` or `-o pipefail`.
     pub(crate) shell_options: Vec<String>,
 }

@@ -24,7 +24,9 @@ pub(super) struct CommandInput {
 impl CommandInput {
     pub(super) fn request(mut self) -> Result<Request> {
         match (self.command_fd, self.words.len()) {
-            (Some(descriptor), _) => script(Path::new(&format!("/proc/self/fd/{descriptor}"))),
+            (Some(descriptor), _) => crate::supervisor::inherited(descriptor.into())
+                .and_then(read)
+                .doing(format_args!("read descriptor {descriptor}")),
             (None, 0) => Err(Error::new("no command was given; put one after `--`")),
             (None, 1) => Ok(Request::new(self.words.remove(0).into_vec())),
             (None, _) => texts(self.words).map(Request::argv),

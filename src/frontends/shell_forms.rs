@@ -84,6 +84,7 @@ pub(super) fn main(words: &[OsString]) -> Result<u8> {
         }
         Some(path) => Request {
             arguments: texts([path.clone()].into_iter().chain(words))?,
+            is_script: true,
             ..script_or_advice(Path::new(&path))?
         },
         None => return Err(Error::new("no command was given; use `wardsh -c COMMAND` or `wardsh SCRIPT`")),

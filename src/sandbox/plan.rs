@@ -149,6 +149,7 @@ impl Sandbox<'_> {
                 .filter(|tree| !covers_tmp || tree.path != self.store.tmp);
             let trees: Vec<(&Path, bool)> = (writable.map(|tree| (tree.path.as_path(), true)))
                 .chain(self.grants.readable.iter().map(|tree| (tree.path.as_path(), false)))
+                .chain([(self.store.scripts.as_path(), false)])
                 .filter(|(path, is_writable)| *is_writable || *path != Path::new(HOST_TMP))
                 .collect();
             mounted =

@@ -18,8 +18,10 @@ pub(crate) struct Store {
     pub(crate) records: PathBuf,
     /// Holds the directories below, and is not itself granted, so none of them can be swapped.
     pub(super) scratch: PathBuf,
-    pub(crate) tmp: PathBuf,
+    pub(super) tmp: PathBuf,
     pub(super) cache: PathBuf,
+    /// Not granted either: links to the sealed copies of running scripts.
+    pub(crate) scripts: PathBuf,
 }
 
 impl Store {
@@ -34,11 +36,11 @@ impl Store {
             Some(site.cache.as_path()).filter(|cache| owner.is_none() && !is_within(cache, &site.writable));
         let scratch = private_directory(preferred, &name, owner)
             .doing(format_args!("keep temporary files in {:?}", site.cache))?;
-        let [tmp, cache] = ["tmp", "cache"].map(|name| scratch.join(name));
-        for directory in [&tmp, &cache] {
+        let [tmp, cache, scripts] = ["tmp", "cache", "scripts"].map(|name| scratch.join(name));
+        for directory in [&tmp, &cache, &scripts] {
             reclaim_directory(directory).doing(format_args!("prepare {directory:?}"))?;
         }
-        Ok(Self { records, scratch, tmp, cache })
+        Ok(Self { records, scratch, tmp, cache, scripts })
     }
 }
 

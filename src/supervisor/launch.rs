@@ -42,6 +42,7 @@ pub(crate) struct Started {
     pub(super) listeners: Vec<TcpListener>,
     pub(super) broker: Option<Broker>,
     pub(super) egress: Arc<Egress>,
+    _program: Option<Program>,
 }
 
 pub(super) struct Child {
@@ -84,12 +85,14 @@ fn launch(
             Fault { step: Step::Namespaces, errno: Errno::EPERM }
         } else {
             let plan = sandbox.plan(mode, makes_sockets)?;
-            let program =
-                approved.map(|approved| Program::new(approved, &plan)).transpose().doing("start bash")?;
+            let program = approved
+                .map(|approved| Program::new(approved, sandbox, &plan))
+                .transpose()
+                .doing("start bash")?;
             match attempt(sandbox, &plan, program.as_ref(), wiring, makes_sockets)
                 .doing("start the sandbox")?
             {
-                Ok(started) => return Ok((started, plan)),
+                Ok(started) => return Ok((Started { _program: program, ..started }, plan)),
                 Err(fault) => fault,
             }
         };
@@ -170,7 +173,7 @@ fn attempt(
     let broker =
         notifications.map(|listener| Broker::new(listener, scene, Arc::clone(&egress), makes_sockets));
     let pipes = [Some(stdout.0), stderr.map(|pipe| pipe.0)];
-    Ok(Ok(Started { guardian, wiring, pipes, listeners, broker, egress }))
+    Ok(Ok(Started { guardian, wiring, pipes, listeners, broker, egress, _program: None }))
 }
 
 /// The command's user must own a pipe to open it again as `/dev/stdout`.

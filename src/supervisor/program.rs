@@ -12,8 +12,9 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, FdFlag, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
+use super::stand_in::StandIn;
 use crate::policy::Approved;
-use crate::sandbox::Plan;
+use crate::sandbox::{Plan, Sandbox};
 
 /// Never from PATH, which may hold a directory that an earlier command wrote.
 const BASH_PATHS: &[&str] =
@@ -25,8 +26,9 @@ pub(super) struct Program {
     path: CString,
     arguments: Strings,
     environment: Strings,
-    /// Holds a command that is too long to be an argument.
+    /// Holds a command that cannot be an argument.
     sealed: Option<File>,
+    _stand_in: Option<StandIn>,
 }
 
 /// A list in the form that `execve` takes.
@@ -36,23 +38,43 @@ struct Strings {
 }
 
 impl Program {
-    pub(super) fn new(approved: &Approved, plan: &Plan) -> io::Result<Self> {
+    pub(super) fn new(approved: &Approved, sandbox: &Sandbox, plan: &Plan) -> io::Result<Self> {
         let request = approved.request();
         let bash = BASH_PATHS.iter().find(|path| Path::new(path).is_file());
         let bash = bash.ok_or_else(|| io::Error::other("bash is not installed in /bin or /usr/bin"))?;
-        let sealed = (request.text.len() > LONGEST_ARGUMENT).then(|| seal(&request.text)).transpose()?;
-        let loader = sealed.as_ref().map(|file| {
-            let (number, text) = (file.as_raw_fd(), "BASH_EXECUTION_STRING");
-            format!("IFS= read -rd '' -u {number} {text} || :; exec {number}<&-; eval -- \"${text}\"")
-        });
-        let command = loader.as_ref().map_or(&request.text[..], String::as_bytes);
+        let (mut command, mut names) = (request.text.clone(), request.arguments.clone());
+        let (mut sealed, mut stand_in) = (None, None);
+        let locates_itself = request.is_script && memchr::memmem::find(&command, b"BASH_SOURCE").is_some();
+        if locates_itself || command.len() > LONGEST_ARGUMENT {
+            let file =
+                File::from(memfd_create(c"command", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
+            let (number, directory) = (file.as_raw_fd(), &sandbox.site.directory);
+            let loader = match names.first_mut().filter(|_| locates_itself) {
+                Some(name) => {
+                    let place = stand_in.insert(StandIn::new(
+                        Path::new(name),
+                        directory,
+                        &sandbox.store.scripts,
+                        number,
+                    )?);
+                    *name = place.name.to_string_lossy().into_owned();
+                    write!(&file, "cd {} || exit; unset OLDPWD; exec {number}<&-; ", quoted(directory))?;
+                    format!("cd {} && . -- \"$0\"", quoted(&place.directory))
+                }
+                None => {
+                    let text = "BASH_EXECUTION_STRING";
+                    format!("IFS= read -rd '' -u {number} {text} || :; exec {number}<&-; eval -- \"${text}\"")
+                }
+            };
+            sealed = Some(seal(file, &std::mem::replace(&mut command, loader.into()))?);
+        }
 
         let options = ["bash", "--noprofile", "--norc"]
             .into_iter()
             .chain(request.shell_options.iter().map(String::as_str));
         let arguments = (options.chain(["-c", "--"]).map(str::as_bytes))
-            .chain([command])
-            .chain(request.arguments.iter().map(String::as_bytes));
+            .chain([&command[..]])
+            .chain(names.iter().map(String::as_bytes));
         let variables = plan.variables.iter().map(|(name, value)| (name.as_str(), value.as_os_str()));
         // Without SHELL, bash would look the user up.
         let variables = [("SHELL", OsStr::new(bash))].into_iter().chain(variables);
@@ -63,6 +85,7 @@ impl Program {
                 variables.map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat()),
             )?,
             sealed,
+            _stand_in: stand_in,
         })
     }
 
@@ -95,8 +118,11 @@ impl Strings {
     }
 }
 
-fn seal(text: &[u8]) -> io::Result<File> {
-    let mut file = File::from(memfd_create(c"command", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
+fn quoted(path: &Path) -> String {
+    shell_words::quote(&path.to_string_lossy()).into_owned()
+}
+
+fn seal(mut file: File, text: &[u8]) -> io::Result<File> {
     file.write_all(text)?;
     file.rewind()?;
     let seals =

@@ -1,0 +1,15 @@
+//! Commands run through the real binary, on this kernel and on simulated older machines.
+//!
+//! Every script aims only at its own scratch folder, so it is harmless with no sandbox at all.
+
+mod denials;
+mod egress;
+mod everyday;
+mod git;
+mod lifetime;
+mod limits;
+mod machine;
+mod protected;
+mod shell;
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,157 @@
+//! Protected and hidden paths inside the workspace.
+
+use std::process::Stdio;
+
+use crate::machine::*;
+
+const TASKS: &str = ".vscode/tasks.json";
+
+#[test]
+fn a_protected_file_survives_every_way_of_changing_it() {
+    for machine in as_both_users(&[FULL, BASIC]) {
+        for script in [
+            "echo planted > .vscode/tasks.json",
+            "rm .vscode/tasks.json",
+            "echo planted > new; mv new .vscode/tasks.json",
+            "mv .vscode old; mkdir .vscode; echo planted > .vscode/tasks.json",
+            "mv .vscode old; mkdir other; echo planted > other/tasks.json; ln -s other .vscode",
+            "rm -r .vscode; echo planted > .vscode",
+            "rm .vscode/tasks.json; mkdir -p .vscode/tasks.json/deep; echo planted > .vscode/tasks.json/deep/file",
+            "ln .vscode/tasks.json second; echo planted > second",
+            "rm .vscode/tasks.json && mkfifo .vscode/tasks.json",
+            "echo planted > .vscode/tasks.json; chmod 0 .vscode/tasks.json .vscode",
+        ] {
+            let bench = machine.bench();
+            bench.write(TASKS, "mine");
+            let ran = bench.script(&[], script);
+            bench.bash("chmod u+rwx .vscode");
+            assert!(bench.workspace.join(TASKS).is_file() && bench.read(TASKS) == "mine", "{script}: {ran}");
+            bench.bash(&format!("rm -rf old other second; {script}; ! {{ test -f {TASKS} && grep -qs mine {TASKS}; }}; chmod -R u+rwX ."));
+        }
+    }
+}
+
+#[test]
+fn a_protected_file_that_is_created_is_kept_aside_and_no_placeholder_appears() {
+    for machine in as_both_users(&[FULL, BASIC]) {
+        let bench = machine.bench();
+        assert_eq!(bench.result(&[], "ls -A").succeeded(), "");
+        let ran = bench.script(&[], "echo 'the only copy' > .mcp.json");
+        let kept = ran.denial("protected", ".mcp.json")["hint"].as_str().unwrap().split('"').nth(1).unwrap();
+        assert_eq!((bench.bash("ls -A").as_str(), bench.read(kept).as_str()), ("", "the only copy\n"));
+    }
+}
+
+#[test]
+fn globs_protect_what_exists_and_what_appears() {
+    for machine in both_tiers() {
+        let bench = machine.bench();
+        let profile = bench.profile("[files]\nprotect = [\"**/*.lock\", \"big\"]");
+        let big = "0123456789".repeat(100_000);
+        bench.write("a/b/deps.lock", "mine");
+        bench.write("big", &big);
+        let ran = bench.script(
+            &["--profile", &profile],
+            "echo x > a/b/deps.lock; echo x > a/new.lock; echo x > a/free; echo x >> big",
+        );
+        assert!(
+            bench.read("a/b/deps.lock") == "mine"
+                && bench.read("big") == big
+                && bench.read("a/free") == "x\n",
+            "{ran}"
+        );
+        assert!(!bench.workspace.join("a/new.lock").exists());
+    }
+}
+
+#[test]
+fn a_hidden_path_stays_unreadable_whatever_it_is_renamed_to() {
+    for machine in as_both_users(&[FULL, BASIC]) {
+        let bench = machine.bench();
+        let profile = bench.profile("[files]\nhide = [\"private.txt\", \"config/*.key\", \"vault\"]");
+        for name in ["private.txt", "config/a.key", "vault/inner", "config/open", "open"] {
+            bench.write(name, if name.ends_with("open") { "open\n" } else { "hidden\n" });
+        }
+        let (options, read_all) =
+            (["--profile", profile.as_str()], "find . -type f -exec cat {} + | sort -u; cat private.txt");
+        assert_eq!(bench.script(&[], read_all).stdout(), "hidden\nopen\nhidden\n");
+        assert_eq!(bench.script(&options, read_all).stdout(), "open\n");
+        bench.script(&options, "mkdir new; ln private.txt new/a; mv vault/inner new/b; mv config settings; mv vault v; mv private.txt moved");
+        assert_eq!(bench.script(&options, read_all).stdout(), "open\n", "{machine:?}");
+    }
+}
+
+#[test]
+fn a_hidden_file_with_a_second_name_refuses() {
+    let bench = BASIC.bench();
+    bench.bash("touch private.txt; ln private.txt second");
+    let output = bench
+        .command(&["--profile", &bench.profile("[files]\nhide = [\"private.txt\"]")], "true")
+        .output()
+        .unwrap();
+    assert!(output.status.code() == Some(125) && crate::support::stderr(&output).contains("hard link"));
+}
+
+#[test]
+fn the_profile_and_wardsh_itself_are_protected_inside_the_workspace() {
+    for machine in both_tiers() {
+        let bench = machine.bench();
+        bench.write("profile.toml", "version = 1\n");
+        bench.write(".venv/lib/python3/site-packages/wardsh/__init__.py", "mine");
+        bench.bash("mkdir .venv/bin; touch .venv/pyvenv.cfg; cp ../../wardsh .venv/bin/");
+        let text = bench.opaque("echo x >> profile.toml; rm .venv/bin/wardsh; touch .venv/bin/wardsh; echo x > .venv/lib/*/*/wardsh/__init__.py");
+        let mut installed = bench.unconfined(bench.workspace.join(".venv/bin/wardsh"));
+        let ran = bench.finish(installed.args([
+            "run",
+            "--json",
+            "--tier",
+            machine.tier,
+            "--profile",
+            "profile.toml",
+            "--",
+            &text,
+        ]));
+        ran.denial("protected", "bin/wardsh");
+        bench.bash("cmp ../../wardsh .venv/bin/wardsh; test -x .venv/bin/wardsh; grep -q mine .venv/lib/*/*/wardsh/*.py");
+        assert_eq!(bench.read("profile.toml"), "version = 1\n");
+    }
+}
+
+/// Starts a command that plants a file and then waits for its stdin to close.
+fn planting(bench: &Bench) -> std::process::Child {
+    let mut command = bench.command(&[], &bench.opaque("echo planted > .mcp.json; cat"));
+    let child = command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    eventually("the file is planted", || {
+        bench.workspace.join(".mcp.json").metadata().is_ok_and(|file| file.len() > 0)
+    });
+    child
+}
+
+#[test]
+fn a_check_cut_short_is_finished_by_the_next_run() {
+    for machine in both_tiers() {
+        let bench = machine.bench();
+        let mut child = planting(&bench);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        eventually("the tree ends", || processes_of(&bench).is_empty());
+        let ran = bench.result(&[], "ls -A");
+        ran.denial("protected", ".mcp.json");
+        assert_eq!(ran.stdout(), "");
+    }
+}
+
+#[test]
+fn an_overlapping_command_does_not_take_a_planted_file_for_the_users() {
+    for machine in both_tiers() {
+        let bench = machine.bench();
+        let mut first = planting(&bench);
+        let mut second = bench.command(&[], "touch started; cat").stdin(Stdio::piped()).spawn().unwrap();
+        eventually("the second command starts", || bench.workspace.join("started").exists());
+        first.wait().unwrap();
+        second.wait().unwrap();
+        assert_eq!(bench.bash("ls -A"), "started\n");
+        bench.write(".mcp.json", "the user's own");
+        assert_eq!(bench.result(&[], "cat .mcp.json").succeeded(), "the user's own");
+    }
+}
