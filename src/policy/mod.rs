@@ -1,7 +1,7 @@
 //! Effects and a profile to a verdict.
 
-pub(crate) mod catalogue;
 mod approved;
+pub(crate) mod catalogue;
 mod custom;
 mod data_flow;
 mod places;

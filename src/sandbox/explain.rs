@@ -13,6 +13,7 @@ use crate::denial::Denial;
 const COMPLAINTS: &[&str] = &["ermission denied", "ead-only file system", "esource busy", "EACCES"];
 const LOOKUP_FAILURES: &[&str] = &["failure in name resolution", "EAI_AGAIN", "ould not resolve host"];
 const MOST_KEPT: usize = 64;
+const MOST_WRITES: usize = 1024;
 const LONGEST_LINE: usize = 1024;
 const SYSTEM_PREFIXES: &[&str] = &["/usr", "/etc", "/var", "/opt", "/lib", "/bin"];
 
@@ -33,11 +34,9 @@ impl<'a> Explainer<'a> {
 
     /// The command is about to change `path`.
     pub(crate) fn note_change(&mut self, path: &Path) {
-        if !self.can_write(path)
-            && self.denied_writes.len() < MOST_KEPT
-            && !is_incidental(path)
-            && host_can_write(path)
-        {
+        let has_room =
+            self.denied_writes.len() < MOST_WRITES && !path.iter().any(|name| name == "__pycache__");
+        if !self.can_write(path) && has_room && host_can_write(path) {
             self.denied_writes.push(path.to_owned());
         }
     }
@@ -64,8 +63,12 @@ impl<'a> Explainer<'a> {
     pub(crate) fn denials(mut self, has_failed: bool) -> Vec<Denial> {
         self.note_output(b"\n", false);
         self.note_output(b"\n", true);
-        let mut denials: Vec<Denial> =
-            self.denied_writes.iter().map(|path| self.denied_write(path)).collect();
+        let mut denials: Vec<Denial> = self
+            .denied_writes
+            .iter()
+            .filter(|path| self.has_mattered(path))
+            .map(|path| self.denied_write(path))
+            .collect();
         // A command that succeeds may only be printing someone else's errors.
         for (line, _) in self.complaints.iter().filter(|(_, is_stderr)| has_failed || *is_stderr) {
             let likely =
@@ -73,6 +76,15 @@ impl<'a> Explainer<'a> {
             denials.extend(likely.map(|denial| Denial { certain: false, ..denial }));
         }
         denials
+    }
+
+    /// Tools try their own dot files in the home directory in passing, and mostly do without.
+    fn has_mattered(&self, path: &Path) -> bool {
+        let in_home =
+            path.strip_prefix(&self.sandbox.site.home).ok().filter(|_| !self.sandbox.grants.can_write(path));
+        let is_dot_file = in_home.is_some_and(|rest| rest.as_os_str().as_encoded_bytes().starts_with(b"."));
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        !is_dot_file || self.complaints.iter().any(|(line, _)| line.contains(name.as_ref()))
     }
 
     fn paths_in(&self, line: &str) -> impl Iterator<Item = PathBuf> {
@@ -108,8 +120,14 @@ impl<'a> Explainer<'a> {
             let hint = "The profile protects this path, in `files.protect`. Ask the user to make the change.";
             return Denial::new("protected", path.display(), hint);
         }
-        let mut hint = self.grant_hint("write", path.parent().filter(|_| !path.exists()).unwrap_or(path));
-        if SYSTEM_PREFIXES.iter().any(|prefix| path.starts_with(prefix)) {
+        // A grant needs a path that exists, but the whole home directory is never the advice.
+        let home = &self.sandbox.site.home;
+        let directory = path.parent().filter(|parent| !path.exists() && !home.starts_with(parent));
+        let mut hint = self.grant_hint("write", directory.unwrap_or(path));
+        if directory.is_none() && !path.exists() {
+            hint += " It must exist first.";
+        }
+        if !path.starts_with(home) && SYSTEM_PREFIXES.iter().any(|prefix| path.starts_with(prefix)) {
             hint += " To install packages, use a virtual environment in the workspace, or, in a \
                      throw-away container, `--profile container`.";
         }
@@ -141,17 +159,6 @@ impl<'a> Explainer<'a> {
 fn host_can_write(path: &Path) -> bool {
     let changed = if path.exists() { Some(path) } else { path.parent() };
     changed.is_some_and(|changed| eaccess(changed, AccessFlags::W_OK).is_ok())
-}
-
-/// Bookkeeping that tools try in passing, and do without.
-fn is_incidental(path: &Path) -> bool {
-    let is_bookkeeping = |name: &str| {
-        name == "__pycache__"
-            || [".package-cache", ".global-cache", ".pyenv-", "CACHEDIR.TAG"]
-                .iter()
-                .any(|start| name.starts_with(start))
-    };
-    path.iter().any(|name| name.to_str().is_some_and(is_bookkeeping))
 }
 
 fn lookup_failure(line: &str) -> Option<Denial> {

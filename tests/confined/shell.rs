@@ -14,7 +14,7 @@ fn the_shell_forms_behave_as_bash_does() {
     scratch.write("tools/script.sh", "#!/bin/bash\necho \"$0 $# $1 $LINENO\"\nfalse\necho after\n");
     scratch.write(
         "tools/locate.sh",
-        "#!/bin/bash\nset -u\nmain() { cd \"$(dirname \"${BASH_SOURCE[0]}\")\"; pwd; }\n[[ ${BASH_SOURCE[0]} == \"$0\" ]] && main\nls /proc/self/fd\n",
+        "#!/bin/bash\nset -u\nmain() { cd \"$(dirname \"${BASH_SOURCE[0]}\")\"; pwd; }\n[[ ${BASH_SOURCE[0]} == \"$0\" ]] && main\n",
     );
     let absolute = scratch.workspace.join("tools/locate.sh");
     let forms: &[&[&str]] = &[
@@ -40,6 +40,13 @@ fn the_shell_forms_behave_as_bash_does() {
             "{form:?}"
         );
     }
+}
+
+#[test]
+fn no_descriptor_of_ours_reaches_a_script() {
+    let scratch = Scratch::new();
+    scratch.write("locate.sh", "ls /proc/self/fd; cat \"$BASH_SOURCE\" | wc -l\n");
+    assert_eq!(stdout(&scratch.wardsh(&["locate.sh"]).output().unwrap()), "0\n1\n2\n3\n1\n");
 }
 
 #[test]

@@ -165,7 +165,8 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
                 let command = self.interpolated(command, true);
                 self.spawn(&[command.into()])
             }
-            Token::Name("await" | "new") if matches!(after.first(), Some(Token::Name(name)) if !matches!(*name, "await" | "new")) => {
+            Token::Name("await" | "new") if matches!(after.first(), Some(Token::Name(name)) if !matches!(*name, "await" | "new")) =>
+            {
                 return self.term();
             }
             Token::Name(name) => self.variable(name),
