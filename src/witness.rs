@@ -9,32 +9,41 @@ use nix::errno::Errno;
 
 use crate::delivery::Outlet;
 use crate::denial::{Denial, Denials};
-use crate::error::{Doing, Result};
+use crate::error::{Doing, Error, Result};
 use crate::outcome::Outcome;
 use crate::policy::{Decision, Finding, Verdict};
 use crate::profile::Limits;
+use crate::sandbox::paths::through;
 use crate::sandbox::{Explainer, Plan, Sandbox, Watch};
 use crate::supervisor::{Change, ChangeKind, Ending, Flow, Observer};
 
 pub(crate) struct Witness<'a> {
     outlets: [Outlet<'a>; 2],
-    watch: Watch<'a>,
+    sandbox: &'a Sandbox<'a>,
+    plan: &'a Plan,
+    /// With a broker this starts at the first change, so a command that only reads pays nothing.
+    watch: Option<Watch<'a>>,
     explainer: Explainer<'a>,
     limits: &'a Limits,
     printed: u64,
     /// Why output could not be passed on. A reader that left is no failure.
     write_failure: Option<Errno>,
+    /// Why a change had to be refused.
+    failure: Option<Error>,
 }
 
 impl<'a> Witness<'a> {
     pub(crate) fn new(sandbox: &'a Sandbox<'a>, plan: &'a Plan, outlets: [Outlet<'a>; 2]) -> Result<Self> {
         Ok(Self {
             outlets,
-            watch: Watch::begin(sandbox, plan)?,
+            sandbox,
+            plan,
+            watch: (!plan.mode.is_brokered).then(|| Watch::begin(sandbox, plan)).transpose()?,
             explainer: Explainer::new(sandbox, plan),
             limits: &sandbox.profile.settings.limits,
             printed: 0,
             write_failure: None,
+            failure: None,
         })
     }
 
@@ -44,7 +53,8 @@ impl<'a> Witness<'a> {
         ended: io::Result<(Ending, Vec<Denial>)>,
         outcome: &mut Outcome,
     ) -> Result<()> {
-        let restored = self.watch.finish()?;
+        let restored = self.watch.map_or(Ok(Vec::new()), Watch::finish)?;
+        self.failure.map_or(Ok(()), Err)?;
         let [(stdout, stdout_written), (stderr, stderr_written)] = self.outlets.map(Outlet::finish);
         let (ending, refused_connections) = ended.doing("supervise the command")?;
         let failures = [self.write_failure, stdout_written.err(), stderr_written.err()];
@@ -96,15 +106,33 @@ impl Observer for Witness<'_> {
         }
     }
 
-    fn before_change(&mut self, Change { path, kind }: &Change) -> io::Result<()> {
-        if !matches!(kind, ChangeKind::Link) {
-            self.explainer.note_change(path);
+    fn before_changes(&mut self, changes: &[Change]) -> nix::Result<()> {
+        self.note_changes(changes).map_err(|failure| {
+            self.failure = Some(failure);
+            Errno::EIO
+        })
+    }
+}
+
+impl Witness<'_> {
+    fn note_changes(&mut self, changes: &[Change]) -> Result<()> {
+        let watch = match &mut self.watch {
+            Some(watch) => watch,
+            None => self.watch.insert(Watch::begin(self.sandbox, self.plan)?),
+        };
+        for Change { path, kind } in changes {
+            if !matches!(kind, ChangeKind::Link | ChangeKind::Mode) {
+                self.explainer.note_change(path);
+            }
+            if let ChangeKind::Move { from, seen } = kind {
+                self.explainer.note_change(from);
+                seen.iter()
+                    .try_for_each(|(parent, name)| watch.before_move(from, &through(parent).join(name), path))
+                    .doing("record a nested repository")?;
+            }
+            watch.before_change(path).doing("record a nested repository")?;
         }
-        if let ChangeKind::Move { from, seen } = kind {
-            self.explainer.note_change(from);
-            seen.iter().try_for_each(|seen| self.watch.before_move(from, seen, path))?;
-        }
-        self.watch.before_change(path)
+        Ok(())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use super::paths::{is_within, open_trusted};
+use super::paths::{is_at_or_below, is_within, open_trusted};
 use crate::profile::{Files, Site};
 
 pub(super) const HOST_TMP: &str = "/tmp";
@@ -31,9 +31,11 @@ impl Grants {
         };
         let open_all = |paths: Vec<PathBuf>, already: &[Tree]| {
             let mut trees: Vec<Tree> = Vec::new();
-            for (path, handle) in paths.iter().filter_map(|path| open_trusted(path, is_trusted)) {
-                if !covers(already, &path) && !covers(&trees, &path) {
-                    trees.retain(|tree| !tree.path.starts_with(&path));
+            for path in &paths {
+                let is_new = |path: &Path| !covers(already, path) && !covers(&trees, path);
+                if let Some((path, handle)) = open_trusted(path, is_trusted).filter(|(real, _)| is_new(real))
+                {
+                    trees.retain(|tree| !is_at_or_below(&tree.path, &path));
                     trees.push(Tree { path, handle });
                 }
             }
@@ -63,5 +65,5 @@ impl Tree {
 }
 
 fn covers(trees: &[Tree], path: &Path) -> bool {
-    trees.iter().any(|tree| path.starts_with(&tree.path))
+    trees.iter().any(|tree| is_at_or_below(path, &tree.path))
 }

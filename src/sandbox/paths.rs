@@ -31,7 +31,7 @@ pub(crate) fn through(descriptor: &impl AsFd) -> PathBuf {
 
 /// The real path and a handle to it, unless the way there takes a link that `is_trusted` rejects.
 pub(super) fn open_trusted(path: &Path, is_trusted: impl Fn(&Path) -> bool) -> Option<(PathBuf, OwnedFd)> {
-    if !path.components().any(|part| part == Component::ParentDir) {
+    if !path.as_os_str().as_bytes().windows(2).any(|pair| pair == b"..") {
         match open_exact(path) {
             Err(Errno::ELOOP) => {}
             opened => return Some((path.to_owned(), opened.ok()?)),
@@ -89,7 +89,16 @@ pub(crate) fn give_to_owner_of(directory: &impl AsFd, made: &impl AsFd) {
 }
 
 pub(crate) fn is_within(path: &Path, trees: &[PathBuf]) -> bool {
-    trees.iter().any(|tree| path.starts_with(tree))
+    trees.iter().any(|tree| is_at_or_below(path, tree))
+}
+
+/// `Path::starts_with` for paths in normal form, at a fraction of its cost.
+pub(crate) fn is_at_or_below(path: &Path, tree: &Path) -> bool {
+    let tree = tree.as_os_str().as_bytes();
+    path.as_os_str()
+        .as_bytes()
+        .strip_prefix(tree)
+        .is_some_and(|rest| matches!(rest, [] | [b'/', ..]) || tree.ends_with(b"/"))
 }
 
 pub(super) fn c_path(path: &Path) -> io::Result<CString> {

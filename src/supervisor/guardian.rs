@@ -4,6 +4,7 @@
 //! takes a lock or returns.
 
 use std::convert::Infallible;
+use std::mem::MaybeUninit;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
@@ -44,7 +45,7 @@ pub(super) struct Guardian<'a> {
 
 impl Guardian<'_> {
     /// Call with all signals blocked. `stack` is for bash's process until it execs.
-    pub(super) fn live(&self, stack: &mut [u8]) -> ! {
+    pub(super) fn live(&self, stack: &mut [MaybeUninit<u8>]) -> ! {
         // Unwinding would run the caller's code a second time, in this process.
         struct ExitOnPanic;
         impl Drop for ExitOnPanic {
@@ -58,7 +59,7 @@ impl Guardian<'_> {
         exit()
     }
 
-    fn guard(&self, stack: &mut [u8]) -> Result<Ending, Fault> {
+    fn guard(&self, stack: &mut [MaybeUninit<u8>]) -> Result<Ending, Fault> {
         self.take_over().at(Step::Process)?;
         if self.plan.mode.is_full() {
             self.plan.enter_namespaces(|| self.await_proceed())?;
@@ -114,7 +115,7 @@ impl Guardian<'_> {
     }
 
     /// Returns once the child has become bash, or has reported why not.
-    fn spawn_shell(&self, stack: &mut [u8]) -> nix::Result<i32> {
+    fn spawn_shell(&self, stack: &mut [MaybeUninit<u8>]) -> nix::Result<i32> {
         extern "C" fn entry(guardian: *mut libc::c_void) -> libc::c_int {
             // SAFETY: this is the `&Guardian` below, whose owner is suspended until we exec or exit.
             let guardian = unsafe { &*guardian.cast::<Guardian>() };

@@ -21,7 +21,7 @@ use crate::policy::Approved;
 use crate::profile::{Guarantee, PROXY_ADDRESS};
 use crate::sandbox::{CLONE_FLAGS, Fault, Mode, Owner, Plan, Sandbox, Step};
 
-const STACK_BYTES: usize = 256 << 10;
+const STACK_BYTES: usize = 64 << 10;
 
 /// How the command is connected to wardsh's own process.
 #[derive(Clone, Copy, Default)]
@@ -184,7 +184,7 @@ fn pipe(owner: Option<Owner>) -> io::Result<(PipeReader, io::PipeWriter)> {
 }
 
 fn fork(guardian: &Guardian) -> nix::Result<Pid> {
-    let mut stack = vec![0; STACK_BYTES];
+    let mut stack = Box::new_uninit_slice(STACK_BYTES);
     let namespaces = if guardian.plan.mode.is_full() { CLONE_FLAGS } else { 0 };
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
     // SAFETY: with no stack and no CLONE_VM this is a fork. The child runs no signal handler, makes

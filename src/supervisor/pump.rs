@@ -30,8 +30,9 @@ pub(crate) enum Flow {
 pub(crate) trait Observer {
     fn output(&mut self, bytes: &[u8], is_stderr: bool) -> Flow;
 
-    /// An error fails the command's call.
-    fn before_change(&mut self, change: &Change) -> io::Result<()>;
+    /// Comes before each call that can change a file, also where its paths cannot be told. An
+    /// error fails the call.
+    fn before_changes(&mut self, changes: &[Change]) -> nix::Result<()>;
 }
 
 #[derive(Clone, Copy)]

@@ -17,6 +17,7 @@ pub(super) struct Process {
     pub(super) id: i32,
     parent: i32,
     pub(super) group: i32,
+    pub(super) has_terminal: bool,
     pub(super) threads: u64,
 }
 
@@ -34,7 +35,8 @@ impl Process {
         let after_name = text[..length].rsplit(|byte| *byte == b')').next()?;
         let mut fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
         let (parent, group) = (fields.nth(1)?.parse().ok()?, fields.next()?.parse().ok()?);
-        Some(Self { directory, id, parent, group, threads: fields.nth(14)?.parse().ok()? })
+        let has_terminal = fields.nth(1)? != "0";
+        Some(Self { directory, id, parent, group, has_terminal, threads: fields.nth(12)?.parse().ok()? })
     }
 
     pub(super) fn descends_from(&self, ancestor: i32) -> bool {

@@ -121,7 +121,6 @@ fn scan(subject: &Subject, records: &Path) -> io::Result<Entries> {
             }
         }
     }
-    entries.retain(|path, _| !git::is_sample_hook(path));
     Ok(entries)
 }
 

@@ -51,7 +51,10 @@ impl Entry {
 /// Adds everything at or below `path`. A link on the way there is an entry itself.
 pub(super) fn scan(path: &Path, entries: &mut Entries) -> io::Result<()> {
     match look_at(path, entries)? {
-        true => children(path)?.iter().try_for_each(|child| scan(child, entries)),
+        true => children(path)?
+            .iter()
+            .filter(|child| !super::git::is_sample_hook(child))
+            .try_for_each(|child| scan(child, entries)),
         false => Ok(()),
     }
 }

@@ -3,8 +3,8 @@
 use libc::*;
 
 /// Newer than the C library's list, and numbered alike on every architecture.
-pub(super) const FCHMODAT2: c_long = 452;
-const SETXATTRAT: c_long = 463;
+pub(crate) const FCHMODAT2: c_long = 452;
+pub(crate) const SETXATTRAT: c_long = 463;
 const REMOVEXATTRAT: c_long = 466;
 const OPEN_TREE_ATTR: c_long = 467;
 const FILE_SETATTR: c_long = 469;
@@ -74,10 +74,11 @@ pub(crate) const SCHEDULING: &[c_long] =
 /// Each takes a kind of target, and then the target.
 pub(crate) const PRIORITIES: &[c_long] = &[SYS_setpriority, SYS_ioprio_set];
 
-/// Calls that always change a path. Opens are judged by their flags.
+/// Calls that change a path, or its mode, which an ACL attribute can too. Opens are judged by their flags.
 pub(super) const PATH_CHANGES: &[c_long] = calls![
-    SYS_unlinkat, SYS_renameat2, SYS_mkdirat, SYS_symlinkat, SYS_linkat, SYS_mknodat, SYS_truncate, RENAMEAT;
-    SYS_creat, SYS_unlink, SYS_rmdir, SYS_rename, SYS_mkdir, SYS_symlink, SYS_link, SYS_mknod
+    SYS_unlinkat, SYS_renameat2, SYS_mkdirat, SYS_symlinkat, SYS_linkat, SYS_mknodat, SYS_truncate, RENAMEAT, SYS_fchmod, SYS_fchmodat, FCHMODAT2,
+    SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SETXATTRAT;
+    SYS_creat, SYS_unlink, SYS_rmdir, SYS_rename, SYS_mkdir, SYS_symlink, SYS_link, SYS_mknod, SYS_chmod
 ];
 pub(crate) const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 

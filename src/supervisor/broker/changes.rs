@@ -8,9 +8,9 @@ use nix::errno::Errno;
 use nix::fcntl::{AtFlags, ResolveFlag, readlinkat};
 use nix::sys::stat::fstatat;
 
-use super::caller::{Call, Reply, errno_of};
-use super::terminals;
-use crate::sandbox::calls::RENAMEAT;
+use super::caller::{Call, Reply};
+use super::devices;
+use crate::sandbox::calls::{FCHMODAT2, RENAMEAT, SETXATTRAT};
 use crate::sandbox::paths::{MAX_LINKS, through};
 use crate::supervisor::Observer;
 
@@ -27,10 +27,12 @@ pub(crate) enum ChangeKind {
     Remove,
     /// Given a second name, through which it can be written.
     Link,
-    /// Replaced by what is now at `from`. If that is a directory, we can look into it at `seen`.
+    Mode,
+    /// Replaced by what is now at `from`. If that is a directory, `seen` has its parent
+    /// and its name, through which we can look into it.
     Move {
         from: PathBuf,
-        seen: Option<PathBuf>,
+        seen: Option<(OwnedFd, PathBuf)>,
     },
 }
 
@@ -43,6 +45,8 @@ pub(super) enum Attempt {
     Remove(Operand),
     Link(Operand, Operand),
     Move(Operand, Operand),
+    /// With no operand, of the descriptor in the first position.
+    Mode(Option<Operand>),
 }
 
 /// A path whose directory exists.
@@ -64,6 +68,9 @@ impl Attempt {
             SYS_symlinkat => Self::Create((Some(1), 2)),
             SYS_unlinkat => Self::Remove(at),
             SYS_linkat => Self::Link(at, (Some(2), 3)),
+            SYS_fchmodat | FCHMODAT2 | SETXATTRAT => Self::Mode(Some(at)),
+            SYS_setxattr | SYS_lsetxattr => Self::Mode(Some(plain)),
+            SYS_fchmod | SYS_fsetxattr => Self::Mode(None),
             RENAMEAT | SYS_renameat2 => Self::Move(at, (Some(2), 3)),
             #[cfg(target_arch = "x86_64")]
             SYS_open => Self::Open(plain, call.int(1)),
@@ -79,55 +86,79 @@ impl Attempt {
             SYS_link => Self::Link(plain, (None, 1)),
             #[cfg(target_arch = "x86_64")]
             SYS_rename => Self::Move(plain, (None, 1)),
+            #[cfg(target_arch = "x86_64")]
+            SYS_chmod => Self::Mode(Some(plain)),
             _ => return None,
         })
     }
 
-    /// A path that cannot be resolved is left to the kernel, which will fail the call itself.
     pub(super) fn observe(self, call: &Call, observer: &mut dyn Observer) -> nix::Result<Reply> {
-        let named = |(directory, path): Operand| {
-            call.absolute(directory.map_or(AT_FDCWD, |at| call.int(at)), &call.path(path).ok()?).ok()
-        };
-        let place = |operand| Place::find(call, named(operand)?, false);
-        let mut tell = |place: Option<Place>, kind| match place {
-            Some(Place { path, .. }) => observer.before_change(&Change { path, kind }).map_err(errno_of),
-            None => Ok(()),
-        };
-        let (exists, is_missing) =
-            (|place: &Place| place.kind.is_some(), |place: &Place| place.kind.is_none());
-        match self {
+        let changes = match self {
             Self::Open(operand, flags) => {
-                let Some(path) = named(operand) else { return Ok(Reply::Continue) };
-                if let Some(number) = terminals::number(&path).filter(|_| !call.scene.mode.is_full()) {
-                    return terminals::open(call, number, flags);
+                let path = named(call, operand);
+                if let Some(reply) = path.as_deref().and_then(|path| devices::open(call, path, flags)) {
+                    return reply;
                 }
                 let is_exclusive = flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL;
                 let can_succeed = |place: &Place| match place.kind {
                     None => flags & O_CREAT != 0,
                     Some(kind) => kind == S_IFREG && !is_exclusive,
                 };
-                let follows = flags & O_NOFOLLOW == 0 && !is_exclusive;
-                tell(Place::find(call, path, follows).filter(can_succeed), ChangeKind::Write)?;
+                let place =
+                    path.and_then(|path| Place::find(call, path, flags & O_NOFOLLOW == 0 && !is_exclusive));
+                [place.filter(can_succeed).map(|place| place.change(ChangeKind::Write)), None]
             }
-            Self::Create(operand) => tell(place(operand).filter(is_missing), ChangeKind::Create)?,
-            Self::Remove(operand) => tell(place(operand).filter(exists), ChangeKind::Remove)?,
-            Self::Link(existing, new) => {
-                tell(place(existing).filter(exists), ChangeKind::Link)?;
-                tell(place(new).filter(is_missing), ChangeKind::Create)?;
+            Self::Create(operand) => {
+                [missing(call, operand).map(|place| place.change(ChangeKind::Create)), None]
             }
+            Self::Remove(operand) => {
+                [existing(call, operand).map(|place| place.change(ChangeKind::Remove)), None]
+            }
+            Self::Link(old, new) => [
+                existing(call, old).map(|place| place.change(ChangeKind::Link)),
+                missing(call, new).map(|place| place.change(ChangeKind::Create)),
+            ],
             Self::Move(from, to) => {
-                if let Some(source) = place(from).filter(exists) {
+                let target = named(call, to).and_then(|path| Place::find(call, path, false));
+                let change = existing(call, from).zip(target).map(|(source, target)| {
                     let name = source.path.file_name().filter(|_| source.kind == Some(S_IFDIR));
-                    let seen = name.map(|name| through(&source.directory).join(name));
-                    tell(place(to), ChangeKind::Move { from: source.path.clone(), seen })?;
-                }
+                    let seen = name.and_then(|name| Some((source.directory.try_clone().ok()?, name.into())));
+                    target.change(ChangeKind::Move { from: source.path.clone(), seen })
+                });
+                [change, None]
             }
-        }
-        Ok(Reply::Continue)
+            Self::Mode(operand) => {
+                let path = operand.map_or_else(
+                    || call.absolute(call.int(0), Path::new("")).ok(),
+                    |operand| named(call, operand),
+                );
+                let place =
+                    path.and_then(|path| Place::find(call, path, true)).filter(|place| place.kind.is_some());
+                [place.map(|place| place.change(ChangeKind::Mode)), None]
+            }
+        };
+        // A path that cannot be resolved is left to the kernel, which will fail the call itself.
+        observer.before_changes(&changes.into_iter().flatten().collect::<Vec<_>>()).map(|()| Reply::Continue)
     }
 }
 
+fn named(call: &Call, (directory, path): Operand) -> Option<PathBuf> {
+    call.absolute(directory.map_or(AT_FDCWD, |at| call.int(at)), &call.path(path).ok()?).ok()
+}
+
+fn existing(call: &Call, operand: Operand) -> Option<Place> {
+    Place::find(call, named(call, operand)?, false).filter(|place| place.kind.is_some())
+}
+
+fn missing(call: &Call, operand: Operand) -> Option<Place> {
+    Place::find(call, named(call, operand)?, false).filter(|place| place.kind.is_none())
+}
+
 impl Place {
+    fn change(self, kind: ChangeKind) -> Change {
+        Change { path: self.path, kind }
+    }
+
     fn find(call: &Call, mut path: PathBuf, follows_last_link: bool) -> Option<Self> {
         for _ in 0..MAX_LINKS {
             if path.starts_with("/proc") || path.starts_with("/dev") && !path.starts_with("/dev/shm") {

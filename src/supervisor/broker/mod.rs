@@ -8,10 +8,10 @@
 mod caller;
 mod changes;
 mod connections;
+mod devices;
 mod listeners;
 mod processes;
 mod sockets;
-mod terminals;
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
