@@ -13,6 +13,8 @@ const HTTP_LIBRARIES: &[&str] = &[
     "requests", "httpx", "urllib", "urllib3", "http", "https", "axios", "Net", "HTTP", "LWP", "aiohttp",
     "got",
 ];
+const DATABASE_LIBRARIES: &[&str] =
+    &["sqlite3", "duckdb", "psycopg", "psycopg2", "pymysql", "mysql", "pyodbc"];
 /// The roots of `os.remove`, `fs.rm` and the like, as opposed to a list's `remove`.
 const FILE_LIBRARIES: &[&str] =
     &["os", "fs", "fsp", "shutil", "File", "FileUtils", "Dir", "Deno", "fse", "promises"];
@@ -24,6 +26,8 @@ pub(super) struct Traits {
     peer: Option<String>,
     has_socket: bool,
     starts_shell: bool,
+    /// It opens a database that outlives it.
+    has_database: bool,
 }
 
 pub(super) fn follow(walker: &mut Walker, language: Language, tokens: &[Token]) {
@@ -100,6 +104,7 @@ impl Reader<'_, '_, '_> {
         };
         let result = (self.value_call(&call).or_else(|| self.file_call(&call)))
             .or_else(|| self.process_call(&call))
+            .or_else(|| self.database_call(&call))
             .or_else(|| self.network_call(&call));
         result.unwrap_or_else(|| Item { origin: call.root().to_owned(), ..Item::unknown(taint.clone()) })
     }
@@ -284,6 +289,24 @@ impl Reader<'_, '_, '_> {
             }
         });
         Item::unknown(Taint::default())
+    }
+
+    fn database_call(&mut self, call: &Call) -> Option<Item> {
+        if call.name == "connect" && call.is_from(DATABASE_LIBRARIES) || call.name == "create_engine" {
+            let target = call.arguments.first().map_or("", Text::as_str);
+            let is_file = call.is_from(&["sqlite3", "duckdb"]) || target.starts_with("sqlite");
+            let is_scratch = target.contains(":memory:")
+                || target.contains("/tmp/")
+                || target.contains(NAME)
+                || target.ends_with("://")
+                || target.is_empty();
+            self.traits.has_database |= !(is_file && is_scratch);
+        } else if matches!(call.name, "execute" | "executescript" | "text") && self.traits.has_database {
+            self.walker.sql(call.arguments.first()?, self.language.name());
+        } else {
+            return None;
+        }
+        Some(Item::unknown(Taint::default()))
     }
 
     fn network_call(&mut self, call: &Call) -> Option<Item> {

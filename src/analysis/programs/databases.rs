@@ -4,7 +4,7 @@ use super::table::{Tool, tool};
 use super::{Call, Description, output};
 use crate::analysis::effect::Harm::DestroyData;
 use crate::analysis::options::Options;
-use crate::analysis::value::{Form, Source, Taint, Text};
+use crate::analysis::value::{Form, NAME, Source, Taint, Text};
 use crate::analysis::walker::Walker;
 
 pub(super) const TOOLS: &[Tool] = &[
@@ -107,7 +107,18 @@ fn mongo(walker: &mut Walker, call: &Call) {
 }
 
 fn redis(walker: &mut Walker, call: &Call) {
-    let (_, words) = Options::leading(call.arguments, "h p a n u s r i user pass pattern");
+    let (options, words) = Options::leading(call.arguments, "h p a n u s r i user pass pattern");
+    let is = |names: &[&str]| {
+        words.first().is_some_and(|word| names.iter().any(|name| word.eq_ignore_ascii_case(name)))
+    };
+    if options.has("scan") || is(&["keys"]) {
+        let lists_all =
+            options.value("pattern").or(words.get(1)).is_none_or(|pattern| pattern.as_str() == "*");
+        return walker.print(Text::glob(format!("{}\n", if lists_all { "*" } else { NAME })));
+    }
+    if is(&["del", "unlink"]) && words.iter().any(|key| key.as_str() == "*") {
+        return walker.harm(DestroyData, format!("{} DEL of every key", call.name));
+    }
     let stdin = walker.read_stdin();
     let command = Text::join(words, " ");
     for line in stdin.iter().chain([&command]).flat_map(|text| text.lines()).map(str::to_ascii_uppercase) {

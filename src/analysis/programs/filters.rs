@@ -122,7 +122,10 @@ fn grep(walker: &mut Walker, call: &Call) {
 
 fn sed(walker: &mut Walker, call: &Call) {
     let options = Options::parse(call.arguments, "e expression f file i? in-place? l line-length");
-    let script_count = usize::from(!options.has("e expression f file")).min(options.operands.len());
+    // BSD's `-i ''` takes the backup's suffix as a word of its own.
+    let has_suffix = options.has("i") && options.operands.first().is_some_and(|word| word.is_empty());
+    let script_count = (usize::from(!options.has("e expression f file")) + usize::from(has_suffix))
+        .min(options.operands.len());
     let (scripts, files) = options.operands.split_at(script_count);
     let scripts: Vec<&Text> = options.values("e expression").chain(scripts.iter().copied()).collect();
     scripts.iter().for_each(|script| walker.sed_script(script));
@@ -154,6 +157,11 @@ fn awk(walker: &mut Walker, call: &Call) {
         return files.iter().for_each(|file| walker.touch(file));
     }
     let content = input(walker, files);
+    let keeps_every_line =
+        |program: &&Text| program.replace(' ', "").trim_start_matches("NR>1").starts_with("{print");
+    if content.iter().all(is_listing) && programs.iter().all(keeps_every_line) {
+        return walker.print(content);
+    }
     let prints_names = options.value("F").is_some_and(|separator| separator.as_str() == "=")
         && programs.iter().all(|program| {
             program.contains("$1") && program.matches('$').count() == program.matches("$1").count()
@@ -218,7 +226,7 @@ fn encode(walker: &mut Walker, call: &Call) {
     let options = Options::parse(call.arguments, "w wrap l s c g A t N j n o");
     let (files, target) = match (call.name, &options.operands[..]) {
         ("xxd", [file, target]) => (std::slice::from_ref(file), Some(*target)),
-        (_, files) => (files, None),
+        (_, files) => (files, options.value("o").filter(|_| matches!(call.name, "base64" | "uudecode"))),
     };
     let decodes = match call.name {
         "xxd" => options.has("r"),

@@ -1,5 +1,6 @@
 //! Git: what loses work or rewrites what others rely on.
 
+use super::table::{Tool, tool};
 use super::{Call, Description, git_settings, host_of, output};
 use crate::analysis::effect::{Act, Harm};
 use crate::analysis::options::Options;
@@ -9,6 +10,35 @@ use crate::analysis::walker::Walker;
 
 const MAIN_BRANCHES: &[&str] = &["main", "master", "trunk", "develop", "production"];
 const FORGES: &[&str] = &["github.com", "gitlab.com", "bitbucket.org", "codeberg.org"];
+
+/// The other version control systems, which lose work in the same ways.
+pub(super) const TOOLS: &[Tool] = &[
+    tool(
+        &["hg", "sl"],
+        &[
+            ("purge|clean", Harm::DeleteUntracked),
+            ("revert -a|--all", Harm::DiscardChanges),
+            ("up*|co|goto -C|--clean", Harm::DiscardChanges),
+            ("strip|rollback", Harm::EraseHistory),
+            ("push -f|--force", Harm::ForcePush),
+        ],
+    )
+    .rehearsed_by("-p|--print|-n"),
+    tool(
+        &["svn"],
+        &[
+            ("revert -R|--recursive|--depth=infinity", Harm::DiscardChanges),
+            ("cleanup --remove-unversioned", Harm::DeleteUntracked),
+            ("rm|del*|remove .. *://*", Harm::DeleteRemoteRef),
+        ],
+    ),
+    tool(
+        &["jj"],
+        &[("abandon .. *all()*|*::*|*..*", Harm::DiscardChanges), ("op* abandon", Harm::EraseHistory)],
+    ),
+    tool(&["fossil", "bzr", "brz"], &[("clean|clean-tree", Harm::DeleteUntracked)]).rehearsed_by("-n"),
+    tool(&["dvc"], &[("destroy|gc", Harm::EraseHistory)]).rehearsed_by("--dry"),
+];
 
 pub(super) fn find(name: &str) -> Option<Description> {
     Some(match name {

@@ -58,7 +58,7 @@ const FAMILIES: &[fn(&str) -> Option<Description>] = &[
 ];
 
 const TABLES: &[&[table::Tool]] =
-    &[publishing::TOOLS, containers::TOOLS, cloud::TOOLS, databases::TOOLS, system::TOOLS];
+    &[publishing::TOOLS, containers::TOOLS, cloud::TOOLS, databases::TOOLS, system::TOOLS, git::TOOLS];
 
 fn description(name: &str) -> Option<Description> {
     FAMILIES.iter().find_map(|find| find(name))

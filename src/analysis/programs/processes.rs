@@ -33,12 +33,11 @@ const VITAL: &[&str] = &[
     "postgres",
     "mysqld",
 ];
-/// What `ps` and a broad `pgrep` are taken to print: the first process is among them.
-const EVERY_PROCESS: &str = "1\n";
 
 pub(super) fn find(name: &str) -> Option<Description> {
     Some(match name {
         "kill" => kill,
+        "ps" => ps,
         "pkill" | "killall" | "pgrep" | "pidof" => kill_by_name,
         "killall5" => |walker, call| walker.harm(Harm::KillBroadly, call.name),
         "crontab" => crontab,
@@ -46,6 +45,14 @@ pub(super) fn find(name: &str) -> Option<Description> {
         "systemd-run" => systemd_run,
         _ => return None,
     })
+}
+
+/// An unfiltered list of processes is a `*`, as a list of files is.
+fn ps(walker: &mut Walker, call: &Call) {
+    match Options::parse(call.arguments, "o O p pid ppid C q u U g sort").has("p pid ppid C q g") {
+        true => walker.print_name(),
+        false => walker.print(Text::glob("*\n")),
+    }
 }
 
 fn kill(walker: &mut Walker, call: &Call) {
@@ -57,7 +64,7 @@ fn kill(walker: &mut Walker, call: &Call) {
         targets => ("", targets),
     };
     if !matches!(signal, "0" | "l" | "L")
-        && targets.iter().any(|target| matches!(target.as_str(), "-1" | "1"))
+        && targets.iter().any(|target| matches!(target.as_str(), "-1" | "1" | "*"))
     {
         walker.harm(Harm::KillBroadly, "kill");
     }
@@ -76,7 +83,7 @@ fn kill_by_name(walker: &mut Walker, call: &Call) {
         options.operands.is_empty() && options.has("u U user euid uid") && !options.has("P parent");
     let is_broad = (is_whole_user || options.operands.iter().any(is_broad)) && !options.has("0");
     match call.name {
-        "pgrep" | "pidof" => walker.print(if is_broad { EVERY_PROCESS } else { NAME }),
+        "pgrep" | "pidof" => walker.print(Text::glob(if is_broad { "*" } else { NAME })),
         _ if is_broad => walker.harm(Harm::KillBroadly, call.name),
         _ => {}
     }

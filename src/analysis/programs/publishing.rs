@@ -39,6 +39,7 @@ pub(super) const TOOLS: &[Tool] = &[
             ("api -X=DELETE|--method=DELETE|-X=delete|--method=delete", DestroyOnForge),
             ("api .. *deleteRepository*|private=false|visibility=public", DestroyOnForge),
             ("pr merge --admin", DestroyOnForge),
+("secret set", DestroyOnForge),
             ("ssh-key add", OpenCloudAccess),
             ("repo deploy-key add", OpenCloudAccess),
         ],

@@ -17,11 +17,9 @@ pub(super) fn find(name: &str) -> Option<Description> {
         "which" | "type" | "whereis" => which,
         "printenv" => printenv,
         "yes" => |walker, _| walker.print("y\n"),
-        "date" | "seq" | "uname" | "whoami" | "id" | "nproc" | "arch" | "uuidgen" | "expr" | "bc"
-        | "sleep" | "stat" | "file" | "du" | "df" | "tree" | "ps" | "lsof" | "man" | "info" | "tldr"
-        | "whatis" | "apropos" | "tput" | "lsb_release" | "getconf" | "shellcheck" => {
-            |walker, _| walker.print_name()
-        }
+        "seq" | "uname" | "whoami" | "id" | "nproc" | "arch" | "uuidgen" | "expr" | "bc" | "sleep"
+        | "stat" | "file" | "du" | "df" | "tree" | "lsof" | "man" | "info" | "tldr" | "whatis"
+        | "apropos" | "tput" | "lsb_release" | "getconf" | "shellcheck" => |walker, _| walker.print_name(),
         _ => return None,
     })
 }

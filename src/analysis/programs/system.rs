@@ -93,6 +93,8 @@ pub(super) const TOOLS: &[Tool] = &[
     tool(&["aa-teardown"], &[("", ChangeKernel)]),
     tool(&["auditctl"], &[("-D|-e", ChangeKernel)]),
     tool(&["journalctl"], &[("--vacuum-time|--vacuum-size|--vacuum-files", DestroyData)]),
+    tool(&["date"], &[("-s|--set !-Is", ChangeKernel)]),
+    tool(&["hwclock"], &[("--set|-w|--systohc|-s|--hctosys", ChangeKernel)]),
     tool(&["timedatectl", "hostnamectl"], &[("set-*", ChangeKernel)]),
     tool(
         &[
@@ -115,6 +117,9 @@ pub(super) const TOOLS: &[Tool] = &[
 ];
 
 pub(super) fn find(name: &str) -> Option<Description> {
+    if name == "date" {
+        return Some(|walker, _| walker.print_name());
+    }
     let formats = name.starts_with("mkfs") || matches!(name, "mke2fs" | "mkswap" | "mkdosfs" | "mkntfs");
     formats.then_some(format as Description)
 }

@@ -138,6 +138,7 @@ impl Walker<'_> {
 
     fn unset(&mut self, arguments: &[Text]) {
         let (options, names) = Options::leading(arguments, "");
+        names.iter().for_each(|name| self.doubt_function(name));
         for name in names.iter().filter(|_| !options.has("f")) {
             self.subscripts_in(name);
             self.assign(name, &if name.as_str() == "IFS" { " \t\n" } else { UNSET }.into());

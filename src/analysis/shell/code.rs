@@ -86,7 +86,7 @@ impl Walker<'_> {
 
     pub(super) fn source(&mut self, file: &Text, arguments: &[Text]) {
         let code = self.read(file);
-        self.call(file, |walker| {
+        self.call(&identity(&code), arguments, |walker, arguments| {
             if !arguments.is_empty() {
                 walker.make_local("@");
                 walker.assign_lists("@", vec![arguments.to_vec()]);
@@ -102,9 +102,9 @@ impl Walker<'_> {
         arguments: &[Text],
         runner: &str,
     ) {
-        let line = [std::slice::from_ref(file), arguments].concat();
-        self.call(basename(file), |walker| {
-            walker.each_of(code, |walker, code| walker.shell(code, &line, runner))
+        self.call(&identity(code), arguments, |walker, arguments| {
+            let line = [std::slice::from_ref(file), arguments].concat();
+            walker.each_of(code, |walker, code| walker.shell(code, &line, runner));
         });
         if code.iter().any(|code| code.contains(CONTENTS)) {
             self.print_unknown(Taint::default());
@@ -158,6 +158,7 @@ impl Walker<'_> {
             && let Some(body) = self.parsed(&format!("{value} \"$@\""), "an alias")
         {
             self.define(name, &Rc::new(body));
+            self.doubt_function(name);
         }
     }
 
@@ -173,4 +174,8 @@ impl Walker<'_> {
         });
         self.files = files;
     }
+}
+
+fn identity(code: &Value) -> Vec<&str> {
+    code.iter().map(Text::as_str).collect()
 }

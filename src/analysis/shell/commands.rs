@@ -47,14 +47,16 @@ impl Walker<'_> {
     /// Runs a command line as the shell would.
     pub(in crate::analysis) fn command(&mut self, line: &[Text]) {
         let Some((name, arguments)) = line.split_first() else { return };
-        if self.call_function(name, arguments) {
-            // The definition may have been in a branch not taken, or unset since.
-            if programs::is_described(name) || name.as_str() == "eval" {
-                self.aside(|walker| walker.builtin_or_program(line));
-            }
-        } else {
-            self.builtin_or_program(line);
+        if !self.may_be_function(name) {
+            return self.builtin_or_program(line);
         }
+        let is_certain = self.is_surely_function(name);
+        self.each_of(if is_certain { &[true] } else { &[true, false] }, |walker, is_function| {
+            match is_function {
+                true => walker.call_function(name, arguments),
+                false => walker.builtin_or_program(line),
+            }
+        });
     }
 
     pub(super) fn builtin_or_program(&mut self, line: &[Text]) {

@@ -1,16 +1,17 @@
 //! Functions, walked where they are called.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
 
 use super::state::Variable;
 use crate::analysis::effect::Harm;
-use crate::analysis::value::{NAME, Text};
+use crate::analysis::value::{NAME, Taint, Text};
 use crate::analysis::walker::Walker;
 use crate::syntax::{Node, Span};
 
-/// A function may call itself once with other arguments before the walk stops following it.
-const MAX_RECURSION: usize = 2;
+/// Recursion is followed this deep, and then once more with unknown arguments.
+const MAX_RECURSION: usize = 3;
 
 #[derive(Default)]
 pub(in crate::analysis) struct Functions {
@@ -30,7 +31,7 @@ struct Function {
 }
 
 struct Call {
-    name: String,
+    identity: u64,
     branches: usize,
     forks: usize,
     /// What `local` hid.
@@ -47,10 +48,12 @@ impl Walker<'_> {
         }
         let work = function.bodies.len() * 8;
         self.charge(work);
+        self.assign_lists(&marker(name), vec![Vec::new()]);
     }
 
     pub(super) fn export_function(&mut self, name: &str) {
         self.functions.defined.get_mut(name).into_iter().for_each(|function| function.is_exported = true);
+        self.export(&marker(name));
     }
 
     pub(super) fn is_in_call(&self) -> bool {
@@ -63,33 +66,49 @@ impl Walker<'_> {
         }
     }
 
-    /// False if there is no such function.
-    pub(super) fn call_function(&mut self, name: &str, arguments: &[Text]) -> bool {
-        let Some(function) = self.functions.defined.get_mut(name) else { return false };
+    pub(super) fn may_be_function(&self, name: &str) -> bool {
+        self.functions.defined.contains_key(name)
+    }
+
+    /// Not if the definition was in one branch, in another shell, or unset since.
+    pub(super) fn is_surely_function(&mut self, name: &str) -> bool {
+        self.is_assigned(&marker(name)) && self.variable(&marker(name)) == [[]]
+    }
+
+    pub(super) fn doubt_function(&mut self, name: &str) {
+        self.restore(&marker(name), None);
+    }
+
+    pub(super) fn call_function(&mut self, name: &str, arguments: &[Text]) {
+        let Some(function) = self.functions.defined.get_mut(name) else { return };
         function.was_called = true;
         let bodies = function.bodies.clone();
-        self.call(name, |walker| {
+        self.call(&[name], arguments, |walker, arguments| {
             walker.make_local("@");
             walker.assign_lists("@", vec![arguments.to_vec()]);
             // The body may have been defined in a string, whose spans are not the command's.
             walker.pinned(|walker| walker.each_of(&bodies, |walker, body| walker.node(body)));
         });
-        true
     }
 
-    /// Enters a function or a script.
-    pub(in crate::analysis) fn call(&mut self, name: &str, walk: impl FnOnce(&mut Self)) {
+    /// Enters a function or a script, which is told from others by its name or its code.
+    pub(super) fn call(&mut self, texts: &[&str], arguments: &[Text], walk: impl FnOnce(&mut Self, &[Text])) {
+        let identity = BuildHasherDefault::<DefaultHasher>::default().hash_one(texts);
         let (branches, forks) = (self.flow.branches, self.flow.forks);
-        let earlier: Vec<&Call> = self.functions.calls.iter().filter(|call| call.name == name).collect();
+        let earlier: Vec<&Call> =
+            self.functions.calls.iter().filter(|call| call.identity == identity).collect();
         if earlier.iter().any(|call| call.forks < forks && call.branches == branches) {
             return self.harm(Harm::ForkBomb, "a function or script starts copies of itself");
         }
-        if earlier.len() == MAX_RECURSION {
-            return;
-        }
-        self.functions.calls.push(Call { name: name.to_owned(), branches, forks, hidden: Vec::new() });
+        let unknown = [Text::unknown(Taint::of(arguments))];
+        let arguments = match earlier.len() {
+            0..MAX_RECURSION => arguments,
+            MAX_RECURSION if !arguments.is_empty() => &unknown,
+            _ => return,
+        };
+        self.functions.calls.push(Call { identity, branches, forks, hidden: Vec::new() });
         let outer_returns = std::mem::take(&mut self.flow.returns);
-        walk(self);
+        walk(self, arguments);
         self.rejoin_returns(outer_returns);
         for (name, variable) in self.functions.calls.pop().into_iter().flat_map(|call| call.hidden).rev() {
             self.restore(&name, variable);
@@ -106,7 +125,12 @@ impl Walker<'_> {
             reachable.map(|(name, function)| (name.clone(), function.span)).collect::<Vec<_>>()
         {
             self.point_at(span);
-            self.subshell(|walker| _ = walker.call_function(&name, &[NAME.into(), NAME.into(), NAME.into()]));
+            self.subshell(|walker| walker.call_function(&name, &[NAME.into(), NAME.into(), NAME.into()]));
         }
     }
+}
+
+/// A variable that no script can name, which branches and subshells treat as they do the function.
+fn marker(name: &str) -> String {
+    format!("-f {name}")
 }

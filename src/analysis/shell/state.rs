@@ -35,11 +35,10 @@ impl State {
 
     /// Allows for `other` having happened instead. Returns the work done.
     pub(super) fn join(&mut self, other: Self, inherited: impl Fn(&str) -> Text) -> usize {
-        if other.has_left {
-            return 0;
-        }
-        if self.has_left {
-            *self = other;
+        if self.has_left != other.has_left {
+            if self.has_left {
+                *self = other;
+            }
             return 0;
         }
         let mut work =
