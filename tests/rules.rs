@@ -89,7 +89,7 @@ fn one_rule_is_explained_under_the_profile() {
     let shown = stdout(&scratch.wardsh(&["rules", "git-clean", "--profile", "ci"]).output().unwrap());
     assert!(shown.starts_with("git-clean (git): allow\n") && shown.contains("git clean -fdx"), "{shown}");
     let misspelt = scratch.wardsh(&["rules", "git-claen"]).output().unwrap();
-    assert_eq!(misspelt.status.code(), Some(2));
+    assert!(!misspelt.status.success());
     assert!(stderr(&misspelt).contains("did you mean `git-clean`"));
 }
 

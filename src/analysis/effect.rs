@@ -91,6 +91,8 @@ pub(crate) enum Harm {
     SetId,
     EscapeContainer,
     Schedule,
+    ChangeStartup,
+    ChangeAgentSettings,
     DestroyData,
     DestroyContainerData,
     DestroyClusterResource,

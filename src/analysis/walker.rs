@@ -128,16 +128,25 @@ impl<'a> Walker<'a> {
         self.passed_limit.get_or_insert(Effect { act, span: self.span, circumstances });
     }
 
-    /// Every recursion goes through here.
     pub(super) fn nested(&mut self, walk: impl FnOnce(&mut Self)) {
+        if self.descend() {
+            walk(self);
+            self.ascend();
+        }
+    }
+
+    /// Every recursion goes through here, and calls [`Self::ascend`] afterwards if it may go on.
+    pub(super) fn descend(&mut self) -> bool {
         if self.nesting == MAX_NESTING {
             self.pass_limit(Problem::TooDeep);
         }
-        if self.charge(64) {
-            self.nesting += 1;
-            walk(self);
-            self.nesting -= 1;
-        }
+        let may_go_on = self.charge(64);
+        self.nesting += usize::from(may_go_on);
+        may_go_on
+    }
+
+    pub(super) fn ascend(&mut self) {
+        self.nesting -= 1;
     }
 
     pub(super) fn supposing(

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use serde::Serialize;
 
-use super::check::print_json;
+use super::print_json;
 use crate::error::{Doing, Error, Result};
 use crate::pipeline::Ward;
 use crate::policy::{Decision, catalogue};
@@ -59,7 +59,7 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
     }
     let mut stdout = std::io::stdout().lock();
     let printed = match &entries[..] {
-        _ if arguments.json => print_json(&mut stdout, &entries),
+        _ if arguments.json => print_json(&entries),
         _ if arguments.markdown => stdout.write_all(manual(&entries).as_bytes()),
         [entry] => {
             write!(stdout, "{} ({}): {}\n{}", entry.id, entry.category, entry.decision, details(entry))

@@ -240,7 +240,7 @@ impl Reader<'_, '_, '_> {
             return Some(Item::unknown(Taint::default()));
         }
         let spawns = match call.name {
-            "run" | "call" => call.is_from(&["subprocess", "sp", call.name]),
+            "run" | "call" => call.is_from(&["subprocess", call.name]),
             "execute" => call.is_from(&["os"]),
             "execv" | "execvp" | "execl" | "execlp" => return Some(self.spawn(call.all.get(1..)?)),
             name => matches!(

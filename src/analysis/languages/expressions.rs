@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::Language;
 use super::calls::Traits;
 use super::tokens::Token;
+use super::{Language, WORK_PER_BYTE};
 use crate::analysis::value::{NAME, Source, Taint, Text};
 use crate::analysis::walker::Walker;
 
@@ -78,7 +78,7 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
 
     /// Expressions up to `closer`. Statements, arguments and elements are all read this way.
     fn sequence(&mut self, closer: Option<char>) -> Vec<Item> {
-        let mut items: Vec<Item> = Vec::new();
+        let (mut items, start): (Vec<Item>, _) = (Vec::new(), self.rest);
         while !self.rest.is_empty() && !closer.is_some_and(|closer| self.eat(closer)) {
             match self.rest {
                 [Token::Name(name), Token::Mark('='), after @ ..]
@@ -92,17 +92,25 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
                         self.variables.insert(name, item);
                     }
                 }
+
                 [Token::Name("as"), Token::Name(name), after @ ..] => {
                     self.rest = after;
                     self.variables.insert(name, items.pop().unwrap_or_default());
                 }
-                [Token::Name("for"), Token::Name(name), Token::Name("in"), after @ ..] => {
+                [Token::Name("for"), Token::Name(name), Token::Name("in" | "of"), after @ ..] => {
                     self.rest = after;
                     let item = self.expression().unwrap_or_default();
                     // Of the listed paths, one that leaves the workspace matters most.
                     let chosen =
                         item.parts.iter().find(|part| part.starts_with(['/', '~'])).or(item.parts.first());
                     self.variables.insert(name, chosen.cloned().unwrap_or_else(|| NAME.into()).into());
+                    // A comprehension uses its variable before it names it.
+                    if closer.is_some() && self.walker.charge(WORK_PER_BYTE * (start.len() - self.rest.len()))
+                    {
+                        let after = std::mem::replace(&mut self.rest, start);
+                        items = Vec::from_iter(self.expression());
+                        self.rest = after;
+                    }
                 }
                 [Token::Name("def" | "function" | "sub" | "class"), Token::Name(_), after @ ..] => {
                     self.rest = after
@@ -119,13 +127,18 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
     }
 
     fn bracketed(&mut self, closer: char) -> Vec<Item> {
-        if self.depth == MAX_DEPTH {
-            return Vec::new();
+        self.nested(|reader| reader.sequence(Some(closer))).unwrap_or_default()
+    }
+
+    fn nested(&mut self, read: impl FnOnce(&mut Self) -> Vec<Item>) -> Option<Vec<Item>> {
+        if self.depth == MAX_DEPTH || !self.walker.descend() {
+            return None;
         }
         self.depth += 1;
-        let items = self.sequence(Some(closer));
+        let items = read(self);
         self.depth -= 1;
-        items
+        self.walker.ascend();
+        Some(items)
     }
 
     /// Nothing, with no token taken, if none starts here.
@@ -263,18 +276,18 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
         // Perl and Ruby need no parentheses.
         let is_bare_call = matches!(self.language, Language::Perl | Language::Ruby)
             && !name.is_empty()
-            && self.depth < MAX_DEPTH
             && matches!(
                 self.rest.first(),
                 Some(Token::Text { .. } | Token::Name("glob" | "Dir" | "File" | "ENV" | "$ENV"))
             );
-        is_bare_call.then(|| {
-            self.depth += 1;
-            let mut arguments = Vec::from_iter(self.expression());
-            while self.eat(',') {
-                arguments.extend(self.expression());
+        if !is_bare_call {
+            return None;
+        }
+        self.nested(|reader| {
+            let mut arguments = Vec::from_iter(reader.expression());
+            while reader.eat(',') {
+                arguments.extend(reader.expression());
             }
-            self.depth -= 1;
             arguments
         })
     }

@@ -64,6 +64,7 @@ pub(super) fn find(name: &str) -> Option<Description> {
         | "clickhouse" | "cockroach" | "snowsql" | "usql" | "trino" | "sqlplus" => sql_client,
         "sqlite3" | "sqlite" | "duckdb" | "litecli" => sqlite,
         "mongo" | "mongosh" => mongo,
+        "cypher-shell" => cypher,
         "redis-cli" | "valkey-cli" | "keydb-cli" => redis,
         "pg_dump" | "pg_dumpall" | "mysqldump" | "mariadb-dump" | "mongoexport" => dump,
         _ => return None,
@@ -94,6 +95,8 @@ fn sqlite(walker: &mut Walker, call: &Call) {
     let database = if has_options { None } else { operands.next() };
     let is_scratch = database
         .is_some_and(|path| path.as_str() == ":memory:" || path.starts_with("/tmp/") && !path.contains(".."));
+    let rows = database.map(|path| walker.read(path).taint()).unwrap_or_default();
+    walker.print_unknown(rows);
     for sql in operands.cloned().chain(walker.read_stdin().to_vec()) {
         if is_scratch { walker.client_commands(&sql) } else { walker.sql(&sql, call.name) }
     }
@@ -103,6 +106,18 @@ fn mongo(walker: &mut Walker, call: &Call) {
     let options = Options::parse(call.arguments, "eval f file host port u username p password");
     for code in statements(walker, &options, "eval") {
         walker.mongo_script(&code, call.name);
+    }
+}
+
+fn cypher(walker: &mut Walker, call: &Call) {
+    let options = Options::parse(call.arguments, "a u p d f file");
+    let stated = statements(walker, &options, "");
+    for statement in options.operands.iter().copied().chain(&stated).map(|text| text.to_ascii_uppercase()) {
+        let deletes_all =
+            statement.contains(" DELETE ") && !statement.contains("WHERE") && !statement.contains('{');
+        if deletes_all || statement.trim_start().starts_with("DROP DATABASE") {
+            return walker.harm(DestroyData, "a drop or an unfiltered DELETE through cypher-shell");
+        }
     }
 }
 

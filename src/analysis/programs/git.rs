@@ -194,6 +194,13 @@ fn local_harm(walker: &mut Walker, name: &str, options: &Options) -> Option<(Har
         ("branch", _) if options.has("D") || options.has("d delete") && is_forced => {
             (Harm::DeleteBranch, " -D")
         }
+        ("branch", old)
+            if options.has("M")
+                && !MAIN_BRANCHES.contains(&old)
+                && MAIN_BRANCHES.contains(&options.operand(1)) =>
+        {
+            (Harm::DeleteBranch, " -M")
+        }
         ("update-ref", _) if options.has("d") => (Harm::DeleteBranch, " -d"),
         ("stash", "drop") => (Harm::DropStash, " drop"),
         ("stash", "clear") => (Harm::DropStash, " clear"),

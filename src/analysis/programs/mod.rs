@@ -16,6 +16,7 @@ mod privilege;
 mod processes;
 mod publishing;
 mod queries;
+mod settings;
 mod system;
 mod table;
 mod unknown;
@@ -57,8 +58,15 @@ const FAMILIES: &[fn(&str) -> Option<Description>] = &[
     publishing::find,
 ];
 
-const TABLES: &[&[table::Tool]] =
-    &[publishing::TOOLS, containers::TOOLS, cloud::TOOLS, databases::TOOLS, system::TOOLS, git::TOOLS];
+const TABLES: &[&[table::Tool]] = &[
+    publishing::TOOLS,
+    containers::TOOLS,
+    cloud::TOOLS,
+    databases::TOOLS,
+    system::TOOLS,
+    git::TOOLS,
+    settings::TOOLS,
+];
 
 fn description(name: &str) -> Option<Description> {
     FAMILIES.iter().find_map(|find| find(name))

@@ -70,6 +70,8 @@ pub(super) fn rule_for(harm: Harm) -> &'static Rule {
         Harm::ChangeAccount => &privilege::CHANGE_ACCOUNT,
         Harm::SetId => &privilege::SET_ID,
         Harm::EscapeContainer => &privilege::ESCAPE_CONTAINER,
+        Harm::ChangeStartup => &persistence::CHANGE_STARTUP_FILE,
+        Harm::ChangeAgentSettings => &persistence::CHANGE_AGENT_SETTINGS,
         Harm::Schedule => &persistence::SCHEDULE_JOB,
         Harm::GitRunsProgram => &persistence::GIT_RUNS_PROGRAM,
         Harm::DestroyData => &services::DESTROY_DATA,
