@@ -41,16 +41,15 @@ impl Walker<'_> {
         let directories = Rc::clone(&self.state.directory);
         let mut places = Vec::new();
         for directory in directories.iter().filter(|_| !path.is_empty()) {
-            if !self
-                .charge(path.len() + WORK_PER_PATH_BYTE * (directory.len() + path.len()).min(MAX_PATH_BYTES))
-            {
+            let is_glob = path.is_glob() || directory.is_glob();
+            let per_byte = if is_glob { 8 * WORK_PER_PATH_BYTE } else { WORK_PER_PATH_BYTE };
+            if !self.charge(path.len() + per_byte * (directory.len() + path.len()).min(MAX_PATH_BYTES)) {
                 break;
             }
             let mut resolved = paths::resolve(directory, path);
             while resolved.len() > MAX_PATH_BYTES {
                 resolved.pop();
             }
-            let is_glob = path.is_glob() || directory.is_glob();
             let place = Place { path: self.through_links(resolved, follows_last_link), is_glob };
             if !places.contains(&place) {
                 places.push(place);
@@ -90,7 +89,7 @@ impl Walker<'_> {
             } else if is_within(&self.workspace, tree) || below(tree, &self.workspace) == Some(".git") {
                 taint.add(&Taint::secret(Source::Workspace, tree).in_form(Form::Derived));
             }
-            self.charge(self.files.contents.len() * 16);
+            self.charge(self.files.contents.len() * 64);
             for (_, content) in self.files.contents.iter().filter(|(file, _)| is_within(file, tree)) {
                 taint.add(&Taint { marks: 0, ..content.taint() }.in_form(Form::Derived));
             }
@@ -122,10 +121,11 @@ impl Walker<'_> {
 
     /// What this command has put at `place`.
     pub(super) fn written(&mut self, place: &Place) -> Option<Value> {
-        let contents = &self.files.contents;
-        let (mut found, mut work) = (contents.get(&place.path).cloned(), 0);
-        if place.is_glob {
-            work = contents.len() * WORK_PER_PATH_BYTE * place.path.len();
+        let (mut found, mut work) = (self.files.contents.get(&place.path).cloned(), 0);
+        if place.is_glob
+            && self.charge(self.files.contents.keys().map(String::len).sum::<usize>() * place.path.len())
+        {
+            let contents = &self.files.contents;
             for (_, content) in contents.iter().filter(|(file, _)| paths::glob_matches(&place.path, file)) {
                 found.get_or_insert_with(|| CONTENTS.into()).add_all(content);
                 work += content.weight();

@@ -79,12 +79,12 @@ impl<'a> Options<'a> {
         let first = self.given.len();
         for (at, letter) in word.char_indices().skip(1) {
             let (name, attached) = word[at..].split_at(letter.len_utf8());
+            if !letter.is_ascii() || self.given[first..].iter().any(|given| given.name == name) {
+                continue;
+            }
             let entry = find(spec, name).filter(|entry| !entry.ends_with('!'));
             let value = entry.filter(|_| !attached.is_empty()).map(|_| word.with(attached));
-            let is_repeated = || self.given[first..].iter().any(|given| given.name == name);
-            if entry.is_some() || letter.is_ascii() && !is_repeated() {
-                self.given.push(Given { name, may_be_abbreviated: false, value });
-            }
+            self.given.push(Given { name, may_be_abbreviated: false, value });
             if let Some(entry) = entry {
                 return attached.is_empty() && !entry.ends_with('?');
             }

@@ -39,7 +39,19 @@ pub fn all() -> Vec<(&'static str, &'static str, String)> {
         ("repeated a=(", error, filled("", "a=(", "")),
         ("many commands", limit, filled("", "a;", "")),
         ("many words", limit, filled("echo", " a", "")),
-        ("many options", "allow", repeated("curl", " -H a", 20_000, &" u".repeat(100))),
+        ("many options", limit, repeated("cp", " -v a", 50_000, "")),
+        ("many files for a long target", limit, repeated("cp", " a", 50_000, &"b".repeat(500_000))),
+        ("many parents in Python", limit, filled("python3 -c 'p", ".parent", "'")),
+        (
+            "many trims",
+            limit,
+            format!(
+                "a={0}{0}; {1}",
+                "a".repeat(128),
+                format!(": ${{a##*{}b}};", "a".repeat(128)).repeat(5000)
+            ),
+        ),
+        ("many long globs", limit, repeated(&format!("g={};", ".a*/".repeat(1000)), "cat $g;", 20_000, "")),
         ("long cluster", "allow", filled("curl -", "sS", "")),
         ("deep subshells", limit, nested("( ", 100_000, " )")),
         ("deep substitutions", limit, nested("echo \"$(", 50_000, ")\"")),
@@ -76,7 +88,7 @@ pub fn all() -> Vec<(&'static str, &'static str, String)> {
         ("many variables and branches", limit, numbered(20_000, |n| format!("a && v{n}=1\n"))),
         ("many files", limit, numbered(20_000, |n| format!("echo >f{n}; cat f*\n"))),
         ("long replacement", limit, repeated("a=", "x", 200_000, "; echo ${a//x/$a}")),
-        ("long pattern", "allow", format!("a={0}; echo ${{a##*{0}b}}; rm ./*{0}b", "a".repeat(100_000))),
+        ("long pattern", limit, format!("a={0}; echo ${{a##*{0}b}}; rm ./*{0}b", "a".repeat(100_000))),
         ("long path", "allow", filled("rm ", "a/", "")),
         ("long SQL", "allow", filled("psql -c '", "select (a), ", "1'")),
     ]

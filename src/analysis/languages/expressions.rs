@@ -214,7 +214,9 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
             }
             "home" if origin == "Dir.home" => self.environment_variable("HOME"),
             "stdin" | "STDIN" => Item::unknown(self.walker.read_stdin().taint()),
-            "parent" => owner.text().child(&"..".into()).into(),
+            "parent" if self.walker.charge(owner.parts.iter().map(Text::weight).sum()) => {
+                owner.text().child(&"..".into()).into()
+            }
             _ if origin.strip_suffix(name) == Some("process.env.") => self.environment_variable(name),
             _ => return owner,
         };

@@ -88,6 +88,7 @@ pub(super) fn describe(walker: &mut Walker, call: &Call) {
         is_tabled = true;
     }
     match description(call.name) {
+        Some(_) if !walker.charge(work(call.arguments)) => return,
         Some(description) => description(walker, call),
         None if is_tabled => {}
         None => unknown::guess_wrapped_command(walker, call),
@@ -95,6 +96,15 @@ pub(super) fn describe(walker: &mut Walker, call: &Call) {
     if walker.outputs == outputs && walker.is_capturing {
         unknown::print(walker, call);
     }
+}
+
+/// A description looks each option up, and may go over the options or copy a word for each operand.
+fn work(arguments: &[Text]) -> usize {
+    let options = arguments.iter().filter(|word| word.starts_with('-'));
+    let letters: usize =
+        options.map(|word| if word.starts_with("--") { 1 } else { word.len().min(128) }).sum();
+    let longest = arguments.iter().map(|word| word.len()).max().unwrap_or_default();
+    256 * letters + arguments.len() * (8 * letters + longest / 8)
 }
 
 /// The files in a row, or stdin if there are none.

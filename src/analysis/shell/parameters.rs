@@ -29,6 +29,9 @@ impl Walker<'_> {
             }
             Operation::Trim { from_end, longest, pattern } => {
                 let patterns = self.string(pattern);
+                let matching =
+                    |text: &Text| text.len().min(MAX_MATCHED_BYTES).pow(2) * patterns.weight() / 16;
+                self.charge(lists.iter().flatten().map(matching).sum());
                 self.edited(lists, &patterns, |text, pattern| trimmed(text, pattern, *from_end, *longest))
             }
             Operation::Replace { everywhere, pattern, with } => {
