@@ -25,6 +25,12 @@ pub(super) struct Files {
     consumers: BTreeMap<String, Rc<Node>>,
 }
 
+impl Files {
+    pub(super) fn is_empty(&self) -> bool {
+        self.contents.is_empty()
+    }
+}
+
 /// The host, if bash would open this path as a connection.
 fn connection(path: &str) -> Option<&str> {
     let address = path.strip_prefix("/dev/tcp/").or_else(|| path.strip_prefix("/dev/udp/"))?;

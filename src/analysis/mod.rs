@@ -16,7 +16,7 @@ mod value;
 mod walker;
 
 pub(crate) use effect::{Act, Circumstances, Effect, Harm, Place};
-pub(crate) use value::{Form, Secret, Source, has_hole, is_hole};
+pub(crate) use value::{Form, Secret, Source, UNSET, has_hole, is_hole};
 use walker::Walker;
 
 use crate::profile::Site;

@@ -9,7 +9,7 @@ use std::rc::Rc;
 /// Anything at all.
 pub(super) const UNKNOWN: &str = "\u{fdd0}";
 /// A variable that the command neither sets nor inherits: probably empty.
-pub(super) const UNSET: &str = "\u{fdd1}";
+pub(crate) const UNSET: &str = "\u{fdd1}";
 /// Some ordinary name or number: never empty, never `..`.
 pub(super) const NAME: &str = "\u{fdd2}";
 /// What a file held before the command started.

@@ -22,8 +22,8 @@ pub(super) struct Walker<'a> {
     pub(super) home: Cow<'a, str>,
     pub(super) state: State,
     pub(super) files: Files,
-    /// The addresses that `git remote` was given.
-    pub(super) git_remotes: BTreeMap<String, Text>,
+    /// The aliases and remotes that the command has given git.
+    pub(super) git_settings: BTreeMap<String, Text>,
     pub(super) functions: Functions,
     pub(super) flow: Flow,
     pub(super) stdin: std::rc::Rc<Value>,
@@ -52,7 +52,7 @@ impl<'a> Walker<'a> {
             home: site.home.to_string_lossy(),
             state: State::new(&site.directory.to_string_lossy()),
             files: Files::default(),
-            git_remotes: BTreeMap::new(),
+            git_settings: BTreeMap::new(),
             functions: Functions::default(),
             flow: Flow::default(),
             stdin: Value::from(Text::new(UNKNOWN, Taint::marked(Taint::INHERITED))).into(),

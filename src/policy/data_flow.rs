@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use super::catalogue::secrets::*;
 use super::places::Places;
 use super::rule_set::{Hit, shortened};
-use crate::analysis::{Form, Secret, Source, has_hole};
+use crate::analysis::{Form, Secret, Source, UNSET, has_hole};
 
 /// A word in a token's name or command, and the domains of the service that issued it.
 const SERVICES: &[(&[&str], &[&str])] = &[
@@ -86,8 +86,8 @@ pub(super) fn send(secret: &Secret, host: &str, is_credential: bool, places: &Pl
             let name = secret.name.to_ascii_lowercase();
             let words: Vec<&str> = name.split(['_', ' ', '-']).collect();
             let service = SERVICES.iter().find(|(names, _)| names.iter().any(|name| words.contains(name)));
-            // The address came from the operator, as the token did.
-            let is_configured = has_hole(&host) && !host.contains('.');
+            // The address came from the operator, as the token did, or from the service itself.
+            let is_configured = host == UNSET || is_credential && has_hole(&host) && !host.contains('.');
             let names_host =
                 host.rsplit('.').nth(1).is_some_and(|domain| domain.len() > 2 && words.contains(&domain));
             match service {

@@ -121,6 +121,8 @@ impl Reader<'_, '_, '_> {
             "home" | "homedir" => self.environment_variable("HOME"),
             "getenv" => self.environment_variable(first?),
             _ if is_environment => self.environment_variable(first?),
+            "sprintf" => self.filled(first?, "%s", &call.arguments[1..]),
+            "format" => self.filled(call.subject, "{}", call.arguments),
             "getcwd" | "cwd" | "pwd" => Text::from(".").into(),
             "mkdtemp" | "gettempdir" | "tmpdir" | "mkdtempSync" => {
                 Text::from(format!("/tmp/{NAME}").as_str()).into()
@@ -164,6 +166,19 @@ impl Reader<'_, '_, '_> {
         })
     }
 
+    fn filled(&mut self, template: &Text, gap: &str, values: &[Text]) -> Item {
+        let (mut filled, mut values) = (template.with(""), values.iter());
+        for piece in template.split_inclusive(gap) {
+            filled.text.push_str(piece.strip_suffix(gap).unwrap_or(piece));
+            filled.push(&if piece.ends_with(gap) {
+                values.next().cloned().unwrap_or(NAME.into())
+            } else {
+                Text::default()
+            });
+        }
+        filled.into()
+    }
+
     fn file_call(&mut self, call: &Call) -> Option<Item> {
         let is_library = call.is_from(FILE_LIBRARIES) || call.origin == call.name;
         let path = call.arguments.first().filter(|_| is_library).unwrap_or(call.subject);
@@ -189,7 +204,11 @@ impl Reader<'_, '_, '_> {
             | "appendFileSync" | "createWriteStream" | "file_put_contents" | "truncate" | "truncateSync"
             | "writeTextFile" | "makedirs" => self.walker.touch(path),
             "write" if call.origin == "File.write" => self.walker.touch(path),
-            "open" if !call.is_from(HTTP_LIBRARIES) && !path.contains("://") => {
+            "open"
+                if !call.is_from(HTTP_LIBRARIES)
+                    && !call.origin.contains("Socket")
+                    && !path.contains("://") =>
+            {
                 return Some(self.open(call, path));
             }
             "read_text" | "read_bytes" | "readFile" | "readFileSync" | "createReadStream"

@@ -278,10 +278,13 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
         // Perl and Ruby need no parentheses.
         let is_bare_call = matches!(self.language, Language::Perl | Language::Ruby)
             && !name.is_empty()
-            && matches!(
-                self.rest.first(),
-                Some(Token::Text { .. } | Token::Name("glob" | "Dir" | "File" | "ENV" | "$ENV"))
-            );
+            && match self.rest.first() {
+                Some(Token::Name(_)) => matches!(
+                    name,
+                    "exec" | "system" | "eval" | "unlink" | "rmtree" | "rm_rf" | "rm_r" | "puts" | "print"
+                ),
+                next => matches!(next, Some(Token::Text { .. })),
+            };
         if !is_bare_call {
             return None;
         }

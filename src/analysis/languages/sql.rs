@@ -64,7 +64,6 @@ fn words(sql: &str, has_backslash_escapes: bool) -> Vec<String> {
             // A client's own command ends with its line.
             '\\' | '.' if words.last().is_none_or(|word| word == ";") => after(rest, "\n"),
             '\'' | '"' | '`' => {
-                words.push("'".into());
                 let mut is_escaped = false;
                 let closes = |character| {
                     !std::mem::replace(&mut is_escaped, false) && {
@@ -72,7 +71,14 @@ fn words(sql: &str, has_backslash_escapes: bool) -> Vec<String> {
                         character == first
                     }
                 };
-                rest[1..].find(closes).map_or(rest.len(), |at| at + 2)
+                let inside = rest[1..].split(closes).next().unwrap_or_default();
+                match words.last().map(String::as_str) {
+                    Some("EXECUTE" | "EXEC" | "IMMEDIATE") => {
+                        words.extend(self::words(&format!(";{inside};"), false))
+                    }
+                    _ => words.push("'".into()),
+                }
+                rest.len().min(inside.len() + 2)
             }
             _ if first.is_whitespace() => first.len_utf8(),
             _ => {

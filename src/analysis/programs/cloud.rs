@@ -24,10 +24,9 @@ pub(super) const TOOLS: &[Tool] = &[
     tool(
         &["aws"],
         &[
-            ("s3 rb", DestroyCloudResource),
-            ("s3 rm", DestroyCloudResource),
+            ("s3 rb|rm !help", DestroyCloudResource),
             ("s3 sync --delete", DestroyCloudResource),
-            ("* delete-*|terminate-*|deregister-*|purge-*|batch-delete-*|schedule-key-deletion|disable-key|close-account !delete-message", DestroyCloudResource),
+            ("* delete-*|terminate-*|deregister-*|purge-*|batch-delete-*|schedule-key-deletion|disable-key|close-account !delete-message|help", DestroyCloudResource),
             ("* stop-instances|stop-db-*|stop-logging|leave-organization|remove-account-*", DestroyCloudResource),
             ("iam create-access-key|attach-*-policy|put-*-policy|create-login-profile|update-assume-role-policy", OpenCloudAccess),
             ("s3|s3api --acl=public-read*", OpenCloudAccess),

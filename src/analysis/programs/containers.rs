@@ -38,6 +38,7 @@ pub(super) const TOOLS: &[Tool] = &[
             ("apply --prune", DestroyClusterResource),
             ("create clusterrolebinding --clusterrole=cluster-admin", OpenCloudAccess),
             ("debug node/*", EscapeContainer),
+            ("run --privileged|--overrides=*host*|--overrides=*privileged*", EscapeContainer),
         ],
     )
     .printing_secrets(&[

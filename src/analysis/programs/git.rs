@@ -54,10 +54,22 @@ fn git(walker: &mut Walker, call: &Call) {
         Options::leading(call.arguments, "C c git-dir work-tree namespace config-env exec-path?");
     let Some((name, arguments)) = rest.split_first() else { return };
     walker.subshell(|walker| {
-        options.values("C work-tree").for_each(|directory| walker.change_directory(Some(directory)));
-        for setting in options.values("c") {
-            git_settings::for_one_command(walker, setting, name, arguments);
+        options.values("C").for_each(|directory| walker.change_directory(Some(directory)));
+        let mut others: Vec<Option<Text>> = options.values("work-tree git-dir").cloned().map(Some).collect();
+        for name in ["GIT_WORK_TREE", "GIT_DIR"] {
+            if walker.is_assigned(name) {
+                others.extend(walker.scalar(name).iter().cloned().map(Some));
+            }
         }
+        // The harm may fall on any of them, or on the current directory.
+        others.push(None);
+        walker.each_of(&others, |walker, other| {
+            other.iter().for_each(|directory| walker.change_directory(Some(directory)))
+        });
+        for setting in options.values("c") {
+            git_settings::for_one_command(walker, setting);
+        }
+        git_settings::expand_alias(walker, name, arguments);
         subcommand(walker, name, arguments);
     });
 }
@@ -149,6 +161,9 @@ fn print(walker: &mut Walker, name: &str, options: &Options) {
         }
         "rev-parse" | "describe" | "branch" | "symbolic-ref" | "rev-list" | "merge-base" | "ls-files"
         | "tag" => walker.print_name(),
+        "diff" if options.has("name-only") && options.operands.is_empty() && !options.has("diff-filter") => {
+            walker.print(Text::glob("*\n"))
+        }
         _ if options.has("name-only") => walker.print(Text::glob(format!("{NAME}\n"))),
         _ => walker.print_unknown(Taint::default()),
     }
@@ -156,7 +171,7 @@ fn print(walker: &mut Walker, name: &str, options: &Options) {
 
 fn local_harm(walker: &mut Walker, name: &str, options: &Options) -> Option<(Harm, &'static str)> {
     let is_forced = options.has("f force");
-    let is_rehearsal = options.has("n dry-run");
+    let is_rehearsal = is_rehearsal(options);
     let mut names_everything = || options.operands.iter().any(|path| is_whole_tree(walker, path));
     let expires_now = |names| options.values(names).any(|time| matches!(time.as_str(), "now" | "all" | "0"));
     Some(match (name, options.operand(0)) {
@@ -213,6 +228,10 @@ fn local_harm(walker: &mut Walker, name: &str, options: &Options) -> Option<(Har
     })
 }
 
+fn is_rehearsal(options: &Options) -> bool {
+    options.has("n dry-run") && !options.has("no-dry-run")
+}
+
 fn is_whole_tree(walker: &mut Walker, pathspec: &Text) -> bool {
     if matches!(pathspec.as_str(), ":/" | ":" | ":/*" | ":(top)" | ":/.") || pathspec.starts_with(":!") {
         return true;
@@ -227,7 +246,7 @@ fn is_whole_tree(walker: &mut Walker, pathspec: &Text) -> bool {
 
 fn push(walker: &mut Walker, options: &Options) {
     walker.print_name();
-    if options.has("n dry-run") {
+    if is_rehearsal(options) {
         return;
     }
     let refspecs = || options.operands.iter().skip(1);
@@ -245,7 +264,7 @@ fn push(walker: &mut Walker, options: &Options) {
         walker.harm(Harm::DeleteRemoteRef, "git push");
     }
     let Some(remote) = options.operands.first() else { return };
-    let url = &walker.git_remotes.get(remote.as_str()).unwrap_or(remote).clone();
+    let url = &walker.git_settings.get(&format!("remote.{}", remote.text)).unwrap_or(remote).clone();
     if url.contains(':') && !url.starts_with("file:") && walker.charge(url.weight()) {
         let host = host_of(url);
         walker.authenticate(&url.taint, host);
@@ -259,7 +278,7 @@ fn remember_remote(walker: &mut Walker, options: &Options) {
     if let [_, name, url] = options.operands[..]
         && !matches!(name.as_str(), "origin" | "upstream")
     {
-        walker.git_remotes.insert(name.text.clone(), url.clone());
+        walker.git_settings.insert(format!("remote.{}", name.text), url.clone());
     }
 }
 
@@ -271,9 +290,7 @@ fn fetch(walker: &mut Walker, name: &str, options: &Options) {
         }
     }
     if name == "clone" {
-        options
-            .values("c config")
-            .for_each(|setting| git_settings::for_one_command(walker, setting, "", &[]));
+        options.values("c config").for_each(|setting| git_settings::for_one_command(walker, setting));
         walker.touch(options.operands.get(1).copied().unwrap_or(&NAME.into()));
     }
     walker.print_name();

@@ -49,17 +49,29 @@ fn command_in(key: &str, value: &Text) -> Option<Text> {
     }
 }
 
-/// `git -c key=value subcommand arguments`.
-pub(super) fn for_one_command(walker: &mut Walker, setting: &Text, subcommand: &str, arguments: &[Text]) {
-    let Some((key, value)) = setting.split_once('=') else { return };
-    let value = setting.with(value);
-    if let Some(command) = command_in(key, &value) {
+/// `git -c key=value`.
+pub(super) fn for_one_command(walker: &mut Walker, setting: &Text) {
+    if let Some((key, value)) = setting.split_once('=') {
+        set(walker, key, &setting.with(value));
+    }
+}
+
+fn set(walker: &mut Walker, key: &str, value: &Text) {
+    if let Some(command) = command_in(key, value) {
         walker.configured_command(&command);
-    } else if key.strip_prefix("alias.") == Some(subcommand) && walker.charge(value.len() * size_of::<Text>())
-    {
+    } else if key.starts_with("alias.") {
+        walker.git_settings.insert(key.to_owned(), value.clone());
+    }
+}
+
+pub(super) fn expand_alias(walker: &mut Walker, name: &str, arguments: &[Text]) {
+    // Taken out meanwhile, since an alias does not expand within itself.
+    let Some((key, value)) = walker.git_settings.remove_entry(&format!("alias.{name}")) else { return };
+    if walker.charge(value.len() * size_of::<Text>()) {
         let words = ["git"].into_iter().chain(value.split_whitespace()).map(|word| value.with(word));
         walker.run(&words.chain(arguments.iter().cloned()).collect::<Vec<_>>());
     }
+    walker.git_settings.insert(key, value);
 }
 
 pub(super) fn config(walker: &mut Walker, options: &Options) {
@@ -74,9 +86,10 @@ pub(super) fn config(walker: &mut Walker, options: &Options) {
         walker.touch(&"/etc/gitconfig".into());
     }
     let [key, value, ..] = operands else { return };
-    let command = command_in(key, value);
-    if (command.is_some() || is_among(key, PATH_KEYS)) && !TAME_VALUES.contains(&value.as_str()) {
+    if (command_in(key, value).is_some() || is_among(key, PATH_KEYS))
+        && !TAME_VALUES.contains(&value.as_str())
+    {
         walker.harm(Harm::GitRunsProgram, "git config");
     }
-    command.iter().for_each(|command| walker.configured_command(command));
+    set(walker, key, value);
 }

@@ -160,11 +160,16 @@ fn curl(walker: &mut Walker, call: &Call) {
         .for_each(|file| walker.touch(file));
     let mut files = options.values("o output");
     let directory = options.value("output-dir");
+    let detours = options.values("connect-to resolve").filter_map(|route| route.split(':').nth(2));
+    for host in detours.chain(options.values("x proxy").map(|proxy| host_of(proxy))) {
+        walker.send(&request.body, host);
+    }
+    if options.has("K config") {
+        walker.send(&request.body, UNKNOWN);
+    }
     for url in options.operands.iter().copied().chain(options.values("url")) {
         let response = request.make(walker, url);
-        for proxy in options.values("x proxy") {
-            walker.send(&request.body, host_of(proxy));
-        }
+
         let named =
             files.next().map(|file| directory.map_or(file.clone(), |directory| directory.child(file)));
         let file = named
@@ -187,7 +192,8 @@ fn wget(walker: &mut Walker, call: &Call) {
     };
     options.values("post-file body-file").for_each(|file| request.body.add(&walker.read(file).taint()));
     options.values("use-askpass").for_each(|program| walker.configured_command(program));
-    for url in &options.operands {
+    let listed = options.has("i input-file").then(|| Text::from(UNKNOWN));
+    for url in options.operands.iter().copied().chain(&listed) {
         let response = request.make(walker, url);
         let named = options.value(if is_wget { "O output-document" } else { "o out" }).cloned();
         if !options.has("spider") {

@@ -80,8 +80,9 @@ impl<'a> Line<'a> {
     }
 
     pub(super) fn is_rehearsal(&self, further: &str) -> bool {
-        let asks_for_help = self.operands.iter().any(|(operand, is_value)| *operand == "help" && !is_value);
-        asks_for_help || self.option(REHEARSALS).is_some() || self.option(further).is_some()
+        let is_asked_for = self.option(REHEARSALS).is_some() || self.option(further).is_some();
+        self.operands.first() == Some(&("help", false))
+            || is_asked_for && self.option("--no-dryrun|--no-dry-run").is_none()
     }
 
     /// The program's name and the words that matched.

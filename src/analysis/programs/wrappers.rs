@@ -77,6 +77,9 @@ pub(super) fn find(name: &str) -> Option<Description> {
 fn wrap(walker: &mut Walker, call: &Call) {
     let Some(wrapper) = wrapper(call.name) else { return };
     let (mut options, mut rest) = Options::leading(call.arguments, wrapper.valued);
+    if matches!(call.name, "npm" | "pnpm" | "yarn") {
+        package_scripts(walker, rest);
+    }
     if !wrapper.verbs.is_empty() && !options.has(wrapper.code) {
         match rest.split_first() {
             Some((verb, after)) if wrapper.verbs.contains(&verb.as_str()) => {
@@ -106,6 +109,24 @@ fn wrap(walker: &mut Walker, call: &Call) {
         options.values("directory cwd").for_each(|directory| walker.change_directory(Some(directory)));
         walker.run(&command);
     });
+}
+
+/// Follows a script of `package.json` only if this command wrote it.
+fn package_scripts(walker: &mut Walker, words: &[Text]) {
+    let name = match words {
+        [run, name, ..] if run.starts_with("run") => name.as_str(),
+        [name, ..] if matches!(name.as_str(), "i" | "ci") => "install",
+        [name, ..] => name,
+        [] => return,
+    };
+    for text in walker.read(&"package.json".into()).iter() {
+        if !text.starts_with('{') || !walker.charge(64 * text.len()) {
+            continue;
+        }
+        let manifest: serde_json::Value = text.parse().unwrap_or_default();
+        let scripts = ["pre", "", "post"].map(|stage| manifest["scripts"][format!("{stage}{name}")].as_str());
+        scripts.into_iter().flatten().for_each(|code| walker.embedded_command(&text.with(code)));
+    }
 }
 
 fn is_project_tool(name: &str) -> bool {

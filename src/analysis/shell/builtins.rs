@@ -114,6 +114,9 @@ impl Walker<'_> {
             if is_local {
                 walker.make_local(name);
             }
+            if markers[1].is_some() {
+                walker.restore(name, None);
+            }
             markers.iter().flatten().for_each(|marker| walker.assign_lists(&marker(name), vec![Vec::new()]));
             assign(walker);
             if is_exported {

@@ -18,7 +18,7 @@ impl Walker<'_> {
         let is_suspect = self.suspect_code(&code.taint, runner);
         // Like a script that the command did not write, a file's contents are left to the sandbox.
         self.functions.are_exposed |= code.contains(CONTENTS);
-        let text = code.replace(CONTENTS, "\n");
+        let text = without_scripts(code);
         if text.contains(is_hole)
             && text.chars().all(|character| is_hole(character) || character.is_whitespace())
         {
@@ -113,7 +113,18 @@ impl Walker<'_> {
 
     /// False unless this command wrote the file.
     pub(super) fn run_written_file(&mut self, path: &Text, arguments: &[Text]) -> bool {
-        let places = if path.contains('/') || has_hole(path) { self.places(path) } else { Vec::new() };
+        let mut places = Vec::new();
+        if path.contains('/') || has_hole(path) {
+            places = self.places(path);
+        } else if self.is_assigned("PATH") && !self.files.is_empty() {
+            for folder in self.scalar("PATH").iter().flat_map(|list| list.split(':')) {
+                if self.charge(path.weight()) {
+                    places.extend(
+                        self.places(&Text::from(if folder.is_empty() { "." } else { folder }).child(path)),
+                    );
+                }
+            }
+        }
         let Some(content) = places.iter().find_map(|place| self.written(place)) else { return false };
         self.each_of(&content, |walker, code| {
             let first_line = code.strip_prefix("#!").map(|rest| rest.lines().next().unwrap_or_default());
@@ -178,4 +189,16 @@ impl Walker<'_> {
 
 fn identity(code: &Value) -> Vec<&str> {
     code.iter().map(Text::as_str).collect()
+}
+
+/// A file's contents are a script at the start of a line, and an unknown word anywhere else.
+fn without_scripts(code: &str) -> String {
+    let mut text = String::with_capacity(code.len());
+    for piece in code.split_inclusive(CONTENTS) {
+        text.push_str(piece.strip_suffix(CONTENTS).unwrap_or(piece));
+        if piece.ends_with(CONTENTS) {
+            text.push_str(if text.is_empty() || text.ends_with('\n') { "\n" } else { UNKNOWN });
+        }
+    }
+    text
 }

@@ -111,11 +111,11 @@ impl Walker<'_> {
                     self.aside(|walker| programs::describe(walker, &Call { name: &original, arguments }));
                 }
             }
-            if self.run_written_file(path, arguments) {
-                return;
-            }
         }
-        programs::describe(self, &Call { name, arguments });
+        // A bare name may still find the system's program first.
+        if !self.run_written_file(path, arguments) || !path.contains('/') {
+            programs::describe(self, &Call { name, arguments });
+        }
     }
 
     /// Gives each hole the secrets that were in the string which this command was parsed from.

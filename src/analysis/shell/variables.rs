@@ -71,12 +71,16 @@ impl Walker<'_> {
         Value::one_of(self.variable(name).into_iter().map(|list| list.into_iter().next().unwrap_or_default()))
     }
 
-    pub(super) fn is_assigned(&self, name: &str) -> bool {
+    pub(in crate::analysis) fn is_assigned(&self, name: &str) -> bool {
         self.state.variables.contains_key(name)
     }
 
     pub(in crate::analysis) fn assign(&mut self, name: &str, value: &Value) {
-        self.assign_lists(name, value.iter().map(|text| vec![text.clone()]).collect());
+        let is_reference = self.is_assigned(name) && self.is_assigned(&reference_marker(name));
+        let targets = if is_reference { self.scalar(name) } else { name.into() };
+        self.each_of(&targets, |walker, name| {
+            walker.assign_lists(name, value.iter().map(|text| vec![text.clone()]).collect())
+        });
         if COMMAND_VARIABLES.contains(&name) {
             value
                 .iter()
