@@ -12,6 +12,8 @@ use crate::syntax::{Problem, Script, Span};
 
 /// In bytes copied. Other steps are weighed to match.
 const MAX_WORK: usize = 96 << 20;
+/// Past this, a variable with several possible values is taken as unknown, which is far cheaper.
+const PRECISE_WORK: usize = MAX_WORK / 8;
 /// How deep commands may nest, counting functions, wrappers and code inside strings.
 const MAX_NESTING: usize = 160;
 const EFFECT_WORK: usize = 256;
@@ -121,6 +123,10 @@ impl<'a> Walker<'a> {
             self.pass_limit(Problem::TooMuchWork);
         }
         self.passed_limit.is_none()
+    }
+
+    pub(super) fn is_coarse(&self) -> bool {
+        self.work > PRECISE_WORK
     }
 
     pub(super) fn pass_limit(&mut self, problem: Problem) {

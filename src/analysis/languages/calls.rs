@@ -130,12 +130,7 @@ impl Reader<'_, '_, '_> {
             "expanduser" | "expand_path" | "expandvars" | "glob"
                 if first.is_none() || call.is_from(&["os", "glob", "File", "Dir", call.name]) =>
             {
-                let path = first.unwrap_or(call.subject);
-                let expanded = match path.strip_prefix('~').or_else(|| path.strip_prefix("$HOME")) {
-                    Some(rest) => format!("{}{rest}", self.environment_variable("HOME").text().text),
-                    None => path.text.clone(),
-                };
-                Text::glob(expanded).into()
+                self.with_home(first.unwrap_or(call.subject)).into()
             }
             "glob" | "rglob" => call.subject.child(&Text::glob(first?.as_str())).into(),
             "iterdir" => call.subject.child(&Text::glob("*")).into(),
@@ -166,6 +161,13 @@ impl Reader<'_, '_, '_> {
         })
     }
 
+    fn with_home(&mut self, path: &str) -> Text {
+        Text::glob(match path.strip_prefix('~').or_else(|| path.strip_prefix("$HOME")) {
+            Some(rest) => self.environment_variable("HOME").text().text + rest,
+            None => path.to_owned(),
+        })
+    }
+
     fn filled(&mut self, template: &Text, gap: &str, values: &[Text]) -> Item {
         let (mut filled, mut values) = (template.with(""), values.iter());
         for piece in template.split_inclusive(gap) {
@@ -189,6 +191,11 @@ impl Reader<'_, '_, '_> {
                 self.walker.delete(call.arguments.first().unwrap_or(path), true);
             }
             "rm" | "rmSync" | "rmdirSync" => self.walker.delete(call.arguments.first()?, call.all.len() > 1),
+            // R expands a tilde itself.
+            "unlink" if self.language == Language::Other => {
+                let path = self.with_home(path);
+                self.walker.delete(&path, call.all.len() > 1);
+            }
             "unlink" | "unlinkSync" | "rm_f" | "rmdir" | "removedirs" => self.walker.delete(path, false),
             "remove" | "delete" if is_library => self.walker.delete(path, call.is_from(&["Deno", "fse"])),
             "rename" | "renameSync" | "move" | "mv" if is_library => {
@@ -261,6 +268,8 @@ impl Reader<'_, '_, '_> {
         let spawns = match call.name {
             "run" | "call" => call.is_from(&["subprocess", call.name]),
             "execute" => call.is_from(&["os"]),
+            // Regular expressions and databases have an `exec` too.
+            "exec" => call.is_from(&["child_process", "cp", "shelljs", "Kernel", "Process", call.name]),
             "execv" | "execvp" | "execl" | "execlp" => return Some(self.spawn(call.all.get(1..)?)),
             name => matches!(
                 name,
@@ -271,7 +280,6 @@ impl Reader<'_, '_, '_> {
                     | "check_output"
                     | "getoutput"
                     | "getstatusoutput"
-                    | "exec"
                     | "execSync"
                     | "spawn"
                     | "spawnSync"

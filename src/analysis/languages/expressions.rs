@@ -10,6 +10,7 @@ use crate::analysis::walker::Walker;
 
 /// Brackets nested deeper than this are read as if they were not there.
 const MAX_DEPTH: usize = 12;
+const MAX_ORIGIN_BYTES: usize = 128;
 
 /// A string or a path is a list of one. What cannot be worked out is some [`NAME`], which is
 /// harmless wherever it goes, since most scripts compute their paths.
@@ -258,13 +259,17 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
                 }
                 _ => match self.arguments(name) {
                     Some(arguments) => {
-                        item = self.call(item, std::mem::take(&mut name), &arguments);
+                        // After `import rmtree as r`, the origin has the real name.
+                        let real =
+                            if name.is_empty() { "" } else { item.origin.rsplit('.').next().unwrap_or(name) };
+                        let real = if item.origin.len() < MAX_ORIGIN_BYTES { real } else { name }.to_owned();
+                        (item, name) = (self.call(item, &real, &arguments), "");
                         continue;
                     }
                     None => return item,
                 },
             }
-            if item.origin.len() < 128 {
+            if item.origin.len() < MAX_ORIGIN_BYTES {
                 item.origin.extend([".", name]);
             }
             item = self.member(item, name);

@@ -34,7 +34,7 @@ impl Language {
             "perl" => Self::Perl,
             "ruby" => Self::Ruby,
             "php" => Self::Php,
-            "lua" | "luajit" | "Rscript" | "julia" | "pwsh" | "tclsh" | "osascript" => Self::Other,
+            "lua" | "luajit" | "Rscript" | "julia" | "tclsh" | "osascript" => Self::Other,
             _ => return None,
         })
     }

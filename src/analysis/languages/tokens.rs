@@ -81,12 +81,10 @@ fn string<'a>(code: &'a str, language: Language, previous: Option<&Token>) -> Op
         false => unescape(inside, false).replace('\0', ""),
     };
     let interpolates = prefix.contains(['f', 'F']) || quote == "`" || quote == "\"" && runs_backticks;
+    // Bun and zx run a template that is tagged with `$`.
+    let is_run = runs_backticks || previous == Some(&Token::Name("$"));
     Some((
-        if quote == "`" && runs_backticks {
-            Token::Command(text)
-        } else {
-            Token::Text { text, interpolates }
-        },
+        if quote == "`" && is_run { Token::Command(text) } else { Token::Text { text, interpolates } },
         after,
     ))
 }

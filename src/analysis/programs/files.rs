@@ -9,7 +9,8 @@ use crate::analysis::walker::Walker;
 
 pub(super) fn find(name: &str) -> Option<Description> {
     Some(match name {
-        "rm" | "unlink" | "rmdir" | "srm" | "wipe" | "rimraf" | "del-cli" | "trash" | "trash-put" => remove,
+        "rm" | "unlink" | "rmdir" | "srm" | "wipe" | "rimraf" | "del-cli" | "trash" | "trash-put"
+        | "Remove-Item" => remove,
         "shred" => shred,
         "cp" | "mv" | "install" | "ln" | "link" => transfer,
         "touch" | "mkdir" | "mkfifo" | "mknod" | "fallocate" => create,

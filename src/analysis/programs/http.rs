@@ -37,7 +37,8 @@ pub(super) fn find(name: &str) -> Option<Description> {
         "curl" | "curlie" => curl,
         "wget" | "wget2" | "aria2c" => wget,
         "http" | "https" | "xh" | "xhs" | "httpie" => httpie,
-        "lynx" | "w3m" | "links" | "elinks" | "lwp-request" | "GET" | "POST" | "fetch" => browser,
+        "lynx" | "w3m" | "links" | "elinks" | "lwp-request" | "GET" | "POST" | "fetch"
+        | "Invoke-WebRequest" | "iwr" | "irm" => browser,
         _ => return None,
     })
 }

@@ -12,6 +12,7 @@ pub(super) fn find(name: &str) -> Option<Description> {
     Some(match name {
         "bash" | "sh" | "dash" | "zsh" | "ksh" | "ash" | "mksh" | "rbash" | "fish" | "csh" | "tcsh"
         | "yash" => shell,
+        "pwsh" | "powershell" | "Invoke-Expression" => powershell,
         _ if Language::of_program(name).is_some() => interpreter,
         _ => return None,
     })
@@ -60,6 +61,19 @@ fn shell(walker: &mut Walker, call: &Call) {
     }
 }
 
+/// Its simple commands and pipelines read as bash's do, and the rest is left to the sandbox.
+fn powershell(walker: &mut Walker, call: &Call) {
+    let input = walker.read_stdin().taint();
+    let start = call
+        .arguments
+        .iter()
+        .position(|word| ["-c", "-command"].iter().any(|option| word.eq_ignore_ascii_case(option)));
+    match start {
+        Some(start) => walker.embedded_command(&Text::join(&call.arguments[start + 1..], " ")),
+        None => _ = walker.suspect_code(&input, call.name),
+    }
+}
+
 struct Syntax {
     valued: &'static str,
     /// Options whose value is code.
@@ -75,7 +89,7 @@ fn syntax(language: Language) -> Syntax {
         Language::Perl => ("e E i? I M? m? F? x? C?", "e E"),
         Language::Ruby => ("e i? I r C F? x?", "e"),
         Language::Php => ("r d c S t", "r"),
-        Language::Awk | Language::Other => ("e c command Command", "e c command Command"),
+        Language::Awk | Language::Other => ("e", "e"),
     };
     Syntax { valued, code }
 }
@@ -123,7 +137,7 @@ fn normalised(call: &Call, language: Language) -> Vec<Text> {
     match words.first().map(Text::as_str) {
         Some("eval" | "-pe") if language == Language::JavaScript => words[0] = "-e".into(),
         Some("run") if matches!(call.name, "deno" | "bun") => drop(words.remove(0)),
-        Some("-Command") => words[0] = "-c".into(),
+
         _ => {}
     }
     words

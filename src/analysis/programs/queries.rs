@@ -16,10 +16,11 @@ pub(super) fn find(name: &str) -> Option<Description> {
         "realpath" | "readlink" => real_path,
         "which" | "type" | "whereis" => which,
         "printenv" => printenv,
+        "man" => man,
         "yes" => |walker, _| walker.print("y\n"),
         "seq" | "uname" | "whoami" | "id" | "nproc" | "arch" | "uuidgen" | "expr" | "bc" | "sleep"
-        | "stat" | "file" | "du" | "df" | "tree" | "lsof" | "man" | "info" | "tldr" | "whatis"
-        | "apropos" | "tput" | "lsb_release" | "getconf" | "shellcheck" => |walker, _| walker.print_name(),
+        | "stat" | "file" | "du" | "df" | "tree" | "lsof" | "info" | "tldr" | "whatis" | "apropos"
+        | "tput" | "lsb_release" | "getconf" | "shellcheck" => |walker, _| walker.print_name(),
         _ => return None,
     })
 }
@@ -77,4 +78,9 @@ fn printenv(walker: &mut Walker, call: &Call) {
         let value = walker.scalar(name);
         walker.print(value);
     }
+}
+
+fn man(walker: &mut Walker, call: &Call) {
+    let options = Options::parse(call.arguments, "P pager H? html?");
+    options.values("P pager H html").for_each(|command| walker.configured_command(command));
 }

@@ -132,9 +132,9 @@ impl Walker<'_> {
             match words().find_map(Language::of_program) {
                 Some(language) => walker.inline_code(language, code),
                 None if first_line.is_some() && !words().any(|word| word.ends_with("sh")) => {
-                    walker.suspect_code(&code.taint, "a written file");
+                    walker.suspect_code(&code.taint, "the shell");
                 }
-                None => walker.shell_script(path, &code.clone().into(), arguments, "a written file"),
+                None => walker.shell_script(path, &code.clone().into(), arguments, "the shell"),
             }
         });
         true

@@ -192,7 +192,9 @@ impl Walker<'_> {
             let before = self.state.clone();
             self.iteration(body);
             self.join(before.clone());
-            if self.state.variables == before.variables && self.state.directory == before.directory {
+            let is_settled =
+                self.state.variables == before.variables && self.state.directory == before.directory;
+            if is_settled || self.is_coarse() {
                 break;
             }
         }

@@ -46,10 +46,10 @@ impl State {
         if Rc::ptr_eq(&self.variables, &other.variables) {
             return work;
         }
-        work += 64 * (self.variables.len() + other.variables.len());
+        work += 24 * (self.variables.len() + other.variables.len());
         let variables = Rc::make_mut(&mut self.variables);
         let mut merge = |ours: &mut Rc<Variable>, theirs: &Lists| {
-            work += (weight(&ours.choices) + weight(theirs)) * theirs.len();
+            work += weight(&ours.choices) + weight(theirs);
             theirs.iter().for_each(|choice| add_choice(&mut Rc::make_mut(ours).choices, choice.clone()));
         };
         // What the other branch left unset is known to be empty, which says more than `UNSET` does.
@@ -89,10 +89,23 @@ pub(super) fn add_choice(choices: &mut Lists, choice: Vec<Text>) {
     choices.push(choice);
     if choices.len() > MAX_CHOICES {
         let rest = choices.split_off(MAX_CHOICES - 1);
-        choices.push(vec![Text::unknown(Taint::of(rest.iter().flatten()))]);
+        choices.push(vec![widened(&rest)]);
     }
 }
 
 pub(super) fn weight(choices: &Lists) -> usize {
     choices.iter().flatten().map(Text::weight).sum()
+}
+
+/// One text that stands for all the choices, and keeps the folder that they are all in.
+pub(super) fn widened(choices: &Lists) -> Text {
+    let mut texts = choices.iter().flatten().map(Text::as_str);
+    let first = texts.next().unwrap_or_default();
+    let same = |length: usize, text: &str| {
+        first.bytes().zip(text.bytes()).take(length).take_while(|(a, b)| a == b).count()
+    };
+    let common = &first.as_bytes()[..texts.fold(first.len(), same)];
+    let folder = &first[..common.iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash + 1)];
+    let unknown = Text::unknown(Taint::of(choices.iter().flatten()));
+    unknown.with([folder, &unknown].concat())
 }

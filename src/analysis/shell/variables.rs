@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::state::{Lists, Variable, add_choice, weight};
+use super::state::{Lists, Variable, add_choice, weight, widened};
 use crate::analysis::value::{NAME, Source, Taint, Text, UNKNOWN, UNSET, Value, combined};
 use crate::analysis::walker::Walker;
 use crate::profile::{Site, is_secret_name};
@@ -56,6 +56,13 @@ pub(super) fn inherited(site: &Site, name: &str) -> Text {
 
 impl Walker<'_> {
     pub(super) fn variable(&mut self, name: &str) -> Lists {
+        if self.is_coarse()
+            && let Some(variable) =
+                self.state.variables.get(name).filter(|variable| variable.choices.len() > 1)
+        {
+            let choices = vec![vec![widened(&variable.choices)]];
+            self.restore(name, Some(Rc::new(Variable { choices, ..**variable })));
+        }
         let work = self.state.variables.get(name).map_or(0, |variable| weight(&variable.choices));
         match self.state.variables.get(name).cloned() {
             _ if !self.charge(work + 128) => vec![vec![UNKNOWN.into()]],
