@@ -66,7 +66,14 @@ impl Site {
             Ok(rest) => self.home.join(rest),
             Err(_) => self.workspace.join(path),
         };
-        joined.components().collect()
+        let mut resolved = PathBuf::new();
+        for part in joined.components() {
+            match part {
+                std::path::Component::ParentDir => drop(resolved.pop()),
+                _ => resolved.push(part),
+            }
+        }
+        resolved
     }
 
     /// Like `resolve`, but `$NAME/rest` stands for `rest` below each directory in that variable.

@@ -9,7 +9,7 @@ use super::globs::Glob;
 use super::grants::Grants;
 use super::store::Store;
 use crate::error::{Error, Result};
-use crate::profile::{Files, Site};
+use crate::profile::{Settings, Site};
 
 #[derive(Default)]
 pub(super) struct Fences {
@@ -22,12 +22,13 @@ pub(super) struct Fences {
 
 impl Fences {
     pub(super) fn find(
-        files: &Files,
+        settings: &Settings,
         site: &Site,
         grants: &Grants,
         store: &Store,
         shared_git_directory: Option<&Path>,
     ) -> Result<Self> {
+        let (files, hash_key_file) = (&settings.files, &settings.output.hash_key_file);
         let mut fences = Self::default();
         let expand = |entry: &str| -> Result<(Option<Glob>, Vec<PathBuf>)> {
             Ok(match Glob::of(entry, |base| site.resolve(base)) {
@@ -47,7 +48,7 @@ impl Fences {
         fences.protected.extend(std::env::current_exe().iter().flat_map(|program| installation(program)));
         fences.protected.retain(|path| grants.can_write(path));
 
-        for entry in &files.hide {
+        for entry in files.hide.iter().chain(hash_key_file) {
             for path in expand(entry)?.1 {
                 fences.hide(&path, grants)?;
             }

@@ -67,8 +67,7 @@ impl<'a> Sandbox<'a> {
         restored.extend(protection::recover(&store.records)?);
         let shared_git_directory = protection::shared_git_directory(site);
         let grants = grants::Grants::resolve(&settings.files, site, shared_git_directory.as_deref());
-        let fences =
-            fences::Fences::find(&settings.files, site, &grants, &store, shared_git_directory.as_deref())?;
+        let fences = fences::Fences::find(settings, site, &grants, &store, shared_git_directory.as_deref())?;
         Ok(Self { profile, site, landlock_abi, owner, store, grants, fences, shared_git_directory })
     }
 

@@ -32,9 +32,10 @@ pub(crate) struct Wiring {
     pub(crate) merges_output: bool,
 }
 
-/// A confined process that waits for the order to become bash. Dropping it ends the tree.
+/// A confined process that has changed nothing yet. Dropping it ends the tree.
 pub(crate) struct Started {
     pub(super) guardian: Child,
+    pub(super) has_order: bool,
     pub(super) wiring: Wiring,
     /// stdout and stderr.
     pub(super) pipes: [Option<PipeReader>; 2],
@@ -156,6 +157,15 @@ fn attempt(
         channel::order(guardian.control.as_raw_fd(), PROCEED);
     }
 
+    if plan.mode.is_brokered && !broker::can_read_memory(guardian.id, sandbox.owner) {
+        return Ok(Err(Fault { step: Step::Seccomp, errno: Errno::EPERM }));
+    }
+    // The broker holds every call that changes anything, so bash may start without waiting for us.
+    let has_order = plan.mode.is_brokered && program.is_some();
+    if has_order {
+        channel::order(guardian.control.as_raw_fd(), PROCEED);
+    }
+
     let (mut root, mut listeners) = (None, Vec::new());
     let notifications = loop {
         match Report::receive(&guardian.control)? {
@@ -167,13 +177,11 @@ fn attempt(
         }
     };
     let scene = broker::Scene { mode: plan.mode, guardian: guardian.id.as_raw(), owner: sandbox.owner, root };
-    if notifications.is_some() && !scene.can_read_memory() {
-        return Ok(Err(Fault { step: Step::Seccomp, errno: Errno::EPERM }));
-    }
+
     let broker =
         notifications.map(|listener| Broker::new(listener, scene, Arc::clone(&egress), makes_sockets));
     let pipes = [Some(stdout.0), stderr.map(|pipe| pipe.0)];
-    Ok(Ok(Started { guardian, wiring, pipes, listeners, broker, egress, _program: None }))
+    Ok(Ok(Started { guardian, has_order, wiring, pipes, listeners, broker, egress, _program: None }))
 }
 
 /// The command's user must own a pipe to open it again as `/dev/stdout`.

@@ -54,7 +54,9 @@ impl Started {
             self.wiring.is_foreground.then(|| Forwarding::to(&self.guardian.control)).transpose()?;
         let allowed =
             settings.timeout.0.map(|timeout| timeout + settings.grace.0.unwrap_or_default() + PATIENCE);
-        self.order(PROCEED);
+        if !self.has_order {
+            self.order(PROCEED);
+        }
         let ending = self.serve(allowed.map(|time| Instant::now() + time), observer);
         let denials = self.egress.close();
         Ok((ending?, denials))

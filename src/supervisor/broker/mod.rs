@@ -40,11 +40,9 @@ pub(super) struct Broker {
     network: connections::Network,
 }
 
-impl Scene {
-    /// False where Yama forbids looking into other processes.
-    pub(super) fn can_read_memory(&self) -> bool {
-        self.owner.is_some() || std::fs::File::open(format!("/proc/{}/mem", self.guardian)).is_ok()
-    }
+/// False where Yama forbids looking into other processes.
+pub(super) fn can_read_memory(guardian: nix::unistd::Pid, owner: Option<Owner>) -> bool {
+    owner.is_some() || std::fs::File::open(format!("/proc/{guardian}/mem")).is_ok()
 }
 
 impl Broker {

@@ -1,5 +1,7 @@
 //! The `[sandbox]`, `[files]` and `[limits]` sections.
 
+mod path_lists;
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -54,11 +56,16 @@ pub(crate) struct Sandbox {
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Files {
+    /// `$NAME/rest` is also allowed here.
+    #[serde(deserialize_with = "path_lists::readable")]
     pub(crate) read: Vec<String>,
+    #[serde(deserialize_with = "path_lists::writable")]
     pub(crate) write: Vec<String>,
     /// Read-only, though inside a writable tree. Globs are allowed.
+    #[serde(deserialize_with = "path_lists::with_globs")]
     pub(crate) protect: Vec<String>,
     /// Unreadable, though inside a granted tree. Globs are allowed.
+    #[serde(deserialize_with = "path_lists::with_globs")]
     pub(crate) hide: Vec<String>,
     pub(crate) tmp: Tmp,
 }

@@ -1,0 +1,47 @@
+//! Checks the entries of `[files]` as they are read, so that a mistake is reported with its line.
+
+use serde::de::{Deserialize, Deserializer, Error};
+
+const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+
+pub(super) fn readable<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
+    checked(source, |entry| no_glob(entry).and_then(|()| plain(entry.trim_start_matches('$'))))
+}
+
+pub(super) fn writable<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
+    checked(source, |entry| no_glob(entry).and_then(|()| plain(entry)))
+}
+
+pub(super) fn with_globs<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
+    checked(source, |entry| match entry.contains(WILDCARDS) {
+        true => globset::Glob::new(entry).map_err(|error| error.to_string()).and_then(|_| plain(entry)),
+        false => plain(entry),
+    })
+}
+
+fn checked<'de, D: Deserializer<'de>>(
+    source: D,
+    check: fn(&str) -> Result<(), String>,
+) -> Result<Vec<String>, D::Error> {
+    let entries = Vec::<String>::deserialize(source)?;
+    entries.iter().try_for_each(|entry| check(entry)).map_err(D::Error::custom)?;
+    Ok(entries)
+}
+
+fn no_glob(entry: &str) -> Result<(), String> {
+    match entry.contains('*') {
+        true => Err(format!("{entry:?}: a grant cannot be a glob; name the directory")),
+        false => Ok(()),
+    }
+}
+
+fn plain(entry: &str) -> Result<(), String> {
+    match entry.as_bytes() {
+        [] => Err("a path cannot be empty; the workspace is \".\"".into()),
+        [b'$', ..] | [b'~', b'A'..=b'z', ..] => {
+            Err(format!("{entry:?}: a path here starts with `/`, with `~/`, or in the workspace"))
+        }
+        _ if entry.contains('\\') => Err(format!("{entry:?}: a path is written with `/`")),
+        _ => Ok(()),
+    }
+}
