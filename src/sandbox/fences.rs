@@ -16,7 +16,7 @@ pub(super) struct Fences {
     /// These may not exist yet.
     pub(super) protected: Vec<PathBuf>,
     pub(super) protected_globs: Vec<Glob>,
-    /// Real paths, all of which exist.
+    /// Real paths, all of which exist. Some may lie outside every grant.
     pub(super) hidden: Vec<PathBuf>,
 }
 
@@ -60,15 +60,20 @@ impl Fences {
         Ok(fences)
     }
 
+    /// The hidden paths that a grant would otherwise open.
+    pub(super) fn hidden_within(&self, grants: &Grants) -> Vec<PathBuf> {
+        self.hidden.iter().filter(|path| grants.can_read(path)).cloned().collect()
+    }
+
     fn hide(&mut self, path: &Path, grants: &Grants) -> Result<()> {
         let Ok(status) = path.metadata() else { return Ok(()) };
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let is_closed =
             status.uid() != nix::unistd::geteuid().as_raw() && eaccess(&real, AccessFlags::R_OK).is_err();
-        if is_closed || !grants.can_read(&real) {
+        if is_closed {
             return Ok(());
         }
-        if status.is_file() && status.nlink() > 1 {
+        if status.is_file() && status.nlink() > 1 && grants.can_read(&real) {
             return Err(Error::new(format!(
                 "cannot hide {path:?}: it has another hard link, which would expose it; \
                  find that with `find . -samefile` and remove it"

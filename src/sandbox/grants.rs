@@ -1,5 +1,6 @@
 //! The trees that a command may read and write, resolved to real paths.
 
+use std::cell::OnceCell;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
@@ -14,39 +15,27 @@ pub(super) struct Tree {
     pub(super) handle: OwnedFd,
 }
 
-pub(super) struct Grants {
+pub(super) struct Grants<'a> {
     pub(super) writable: Vec<Tree>,
-    pub(super) readable: Vec<Tree>,
+    /// Resolved late, so that `basic` can do it while the new process installs its filter.
+    readable: OnceCell<Vec<Tree>>,
+    files: &'a Files,
+    site: &'a Site,
+    shared_git_directory: Option<PathBuf>,
 }
 
-impl Grants {
-    pub(super) fn resolve(files: &Files, site: &Site, shared_git_directory: Option<&Path>) -> Self {
-        // A link in one of these may have been planted to widen the next command's grants.
-        let mut untrusted = site.writable.clone();
-        untrusted.push(site.workspace.clone());
-        let is_trusted = |link: &Path| {
-            let directory = link.parent().unwrap_or(link);
-            let is_temporary = link.starts_with(HOST_TMP) || link.starts_with(HOST_SHARED_MEMORY);
-            !is_within(directory, &untrusted) && (!is_temporary || link.starts_with(&site.home))
-        };
-        let open_all = |paths: Vec<PathBuf>, already: &[Tree]| {
-            let mut trees: Vec<Tree> = Vec::new();
-            for path in &paths {
-                let is_new = |path: &Path| !covers(already, path) && !covers(&trees, path);
-                if let Some((path, handle)) = open_trusted(path, is_trusted).filter(|(real, _)| is_new(real))
-                {
-                    trees.retain(|tree| !is_at_or_below(&tree.path, &path));
-                    trees.push(Tree { path, handle });
-                }
-            }
-            trees
-        };
-        let mut write = site.writable.clone();
-        let mut read: Vec<PathBuf> = files.read.iter().flat_map(|entry| site.resolve_all(entry)).collect();
-        let git_access = if is_within(&site.workspace, &write) { &mut write } else { &mut read };
-        git_access.extend(shared_git_directory.map(Path::to_owned));
-        let writable = open_all(write, &[]);
-        Self { readable: open_all(read, &writable), writable }
+impl<'a> Grants<'a> {
+    pub(super) fn resolve(files: &'a Files, site: &'a Site, shared_git_directory: Option<PathBuf>) -> Self {
+        let git = shared_git_directory.iter().filter(|_| is_within(&site.workspace, &site.writable));
+        let writable = open_all(site.writable.iter().chain(git).cloned(), site, &[]);
+        Self { writable, readable: OnceCell::new(), files, site, shared_git_directory }
+    }
+
+    pub(super) fn readable(&self) -> &[Tree] {
+        self.readable.get_or_init(|| {
+            let named = self.files.read.iter().flat_map(|entry| self.site.resolve_all(entry));
+            open_all(named.chain(self.shared_git_directory.clone()), self.site, &self.writable)
+        })
     }
 
     pub(super) fn can_write(&self, path: &Path) -> bool {
@@ -54,8 +43,27 @@ impl Grants {
     }
 
     pub(super) fn can_read(&self, path: &Path) -> bool {
-        self.can_write(path) || covers(&self.readable, path)
+        self.can_write(path) || covers(self.readable(), path)
     }
+}
+
+/// Leaves out what does not exist, and what another tree covers.
+fn open_all(paths: impl Iterator<Item = PathBuf>, site: &Site, already: &[Tree]) -> Vec<Tree> {
+    // A link where commands can write may have been planted to widen the next command's grants.
+    let is_trusted = |link: &Path| {
+        let directory = link.parent().unwrap_or(link);
+        let is_temporary = link.starts_with(HOST_TMP) || link.starts_with(HOST_SHARED_MEMORY);
+        let is_writable = is_within(directory, &site.writable) || directory.starts_with(&site.workspace);
+        !is_writable && (!is_temporary || link.starts_with(&site.home))
+    };
+    let mut trees: Vec<Tree> = Vec::new();
+    for (path, handle) in paths.filter_map(|path| open_trusted(&path, is_trusted)) {
+        if !covers(already, &path) && !covers(&trees, &path) {
+            trees.retain(|tree| !is_at_or_below(&tree.path, &path));
+            trees.push(Tree { path, handle });
+        }
+    }
+    trees
 }
 
 impl Tree {

@@ -54,24 +54,6 @@ pub(super) struct Rules {
 }
 
 impl Rules {
-    pub(super) fn new(mode: Mode) -> io::Result<Self> {
-        let abi = ABI::from(mode.landlock_abi);
-        let handled = AccessFs::from_all(abi);
-        // Binding TCP is left open: only the broker can listen or connect.
-        let network = AccessNet::from_all(abi) & !AccessNet::BindTcp;
-        let create = || {
-            let mut ruleset = Ruleset::default().handle_access(handled)?;
-            if !mode.is_full() && !network.is_empty() {
-                ruleset = ruleset.handle_access(network)?;
-            }
-            if mode.landlock_covers_signals() {
-                ruleset = ruleset.scope(Scope::from_all(abi))?;
-            }
-            ruleset.create()
-        };
-        Ok(Self { ruleset: create().map_err(io::Error::other)?, handled })
-    }
-
     /// On a file, the rights that only apply to directories are left out.
     pub(super) fn allow(&mut self, handle: impl AsFd, access: BitFlags<AccessFs>) -> io::Result<()> {
         (&mut self.ruleset)
@@ -90,22 +72,42 @@ impl Rules {
         }
         Ok(())
     }
-
-    pub(super) fn finish(self) -> io::Result<Domain> {
-        let ruleset =
-            Option::from(self.ruleset).ok_or_else(|| io::Error::other("Landlock made no ruleset"))?;
-        Ok(Domain { ruleset, handled: self.handled })
-    }
 }
 
-/// A finished ruleset. Its methods only make system calls.
+/// A ruleset that starts out granting nothing.
 pub(super) struct Domain {
     pub(super) ruleset: OwnedFd,
+    created: RulesetCreated,
     handled: BitFlags<AccessFs>,
 }
 
 impl Domain {
-    /// For a file system that was mounted after the fork.
+    pub(super) fn new(mode: Mode) -> io::Result<Self> {
+        let abi = ABI::from(mode.landlock_abi);
+        let handled = AccessFs::from_all(abi);
+        // Binding TCP is left open: only the broker can listen or connect.
+        let network = AccessNet::from_all(abi) & !AccessNet::BindTcp;
+        let create = || {
+            let mut ruleset = Ruleset::default().handle_access(handled)?;
+            if !mode.is_full() && !network.is_empty() {
+                ruleset = ruleset.handle_access(network)?;
+            }
+            if mode.landlock_covers_signals() {
+                ruleset = ruleset.scope(Scope::from_all(abi))?;
+            }
+            ruleset.create()
+        };
+        let created = create().map_err(io::Error::other)?;
+        let ruleset =
+            Option::from(created.try_clone()?).ok_or_else(|| io::Error::other("Landlock made no ruleset"))?;
+        Ok(Self { ruleset, created, handled })
+    }
+
+    pub(super) fn rules(&self) -> io::Result<Rules> {
+        Ok(Rules { ruleset: self.created.try_clone()?, handled: self.handled })
+    }
+
+    /// For a file system that was mounted after the fork. Only makes a system call, as does `enter`.
     pub(super) fn allow_directory(&self, handle: BorrowedFd, access: BitFlags<AccessFs>) -> nix::Result<()> {
         const PATH_BENEATH: u32 = 1;
         #[repr(C, packed)]

@@ -43,7 +43,7 @@ pub(crate) struct Sandbox<'a> {
     /// Set where root works in another user's workspace, and so acts as that user.
     pub(crate) owner: Option<Owner>,
     pub(crate) store: store::Store,
-    grants: grants::Grants,
+    grants: grants::Grants<'a>,
     fences: fences::Fences,
     /// The directory that a linked worktree or submodule shares with its repository.
     shared_git_directory: Option<PathBuf>,
@@ -66,7 +66,7 @@ impl<'a> Sandbox<'a> {
         let store = store::Store::open(site, owner)?;
         restored.extend(protection::recover(&store.records)?);
         let shared_git_directory = protection::shared_git_directory(site);
-        let grants = grants::Grants::resolve(&settings.files, site, shared_git_directory.as_deref());
+        let grants = grants::Grants::resolve(&settings.files, site, shared_git_directory.clone());
         let fences = fences::Fences::find(settings, site, &grants, &store, shared_git_directory.as_deref())?;
         Ok(Self { profile, site, landlock_abi, owner, store, grants, fences, shared_git_directory })
     }

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use super::carving::Carving;
 use super::environment::{self, Variables};
 use super::grants::{HOST_SHARED_MEMORY, HOST_TMP, Tree};
-use super::landlock::{self, Domain, Rules};
+use super::landlock::{self, Domain};
 use super::limits::Bounds;
 use super::namespaces::{self, Mounts};
 use super::paths::{c_path, is_within, open_exact};
@@ -28,6 +28,8 @@ pub(crate) struct Plan {
     pub(super) temporary: Vec<PathBuf>,
     /// Protected paths that a mount makes read-only.
     pub(super) mounted: Vec<PathBuf>,
+    /// The same as the host names them.
+    extra: Vec<Tree>,
     mounts: Mounts,
     domain: Domain,
     filter: seccomp::Program,
@@ -148,14 +150,14 @@ impl Sandbox<'_> {
                 .chain(&extra)
                 .filter(|tree| !covers_tmp || tree.path != self.store.tmp);
             let trees: Vec<(&Path, bool)> = (writable.map(|tree| (tree.path.as_path(), true)))
-                .chain(self.grants.readable.iter().map(|tree| (tree.path.as_path(), false)))
+                .chain(self.grants.readable().iter().map(|tree| (tree.path.as_path(), false)))
                 .chain([(self.store.scripts.as_path(), false)])
                 .filter(|(path, is_writable)| *is_writable || *path != Path::new(HOST_TMP))
                 .collect();
             mounted =
                 self.fences.protected.iter().filter(|path| open_exact(*path).is_ok()).cloned().collect();
             let private_tmp = covers_tmp.then_some(self.store.tmp.as_path());
-            mounts = Mounts::plan(&trees, private_tmp, &mounted, &self.fences.hidden)?;
+            mounts = Mounts::plan(&trees, private_tmp, &mounted, &self.fences.hidden_within(&self.grants))?;
             temporary.extend([HOST_TMP.into(), HOST_SHARED_MEMORY.into()]);
         }
 
@@ -165,7 +167,8 @@ impl Sandbox<'_> {
             mode,
             guarantees: mode.guarantees(shares_tmp, bounds.cgroup.is_some()),
             variables: environment::variables(self, tmp, cache_variables),
-            domain: self.domain(mode, &extra)?,
+            domain: Domain::new(mode)?,
+            extra,
             filter: seccomp::compile(mode, broker_makes_sockets)?,
             owner: self.owner,
             directory: c_path(&self.site.directory)?,
@@ -184,21 +187,22 @@ impl Sandbox<'_> {
         !closed.filter(|path| !self.grants.can_write(path)).any(|path| path.starts_with(directory))
     }
 
-    fn domain(&self, mode: Mode, extra: &[Tree]) -> io::Result<Domain> {
-        let mut carving = Carving::around(if mode.is_full() { &[] } else { &self.fences.hidden });
+    /// Fills the plan's Landlock ruleset, which the new process shares and must not enter before.
+    pub(crate) fn grant(&self, plan: &Plan) -> io::Result<()> {
+        let (mode, extra) = (plan.mode, &plan.extra);
+        let hidden = if mode.is_full() { Vec::new() } else { self.fences.hidden_within(&self.grants) };
+        let mut carving = Carving::around(&hidden);
         let writable: Vec<PathBuf> = self.grants.writable.iter().map(|tree| tree.path.clone()).collect();
         let hide = &self.profile.settings.files.hide;
         let record = self.store.records.join(format!("hidden-{:x}.json", Sha256::digest(hide.join("\0"))));
-        if !mode.is_full()
-            && (self.fences.hidden.iter().any(|path| is_within(path, &writable)) || record.exists())
-        {
+        if !mode.is_full() && (hidden.iter().any(|path| is_within(path, &writable)) || record.exists()) {
             carving.remember(&record)?;
         }
-        let mut rules = Rules::new(mode)?;
+        let mut rules = plan.domain.rules()?;
         for tree in self.grants.writable.iter().chain(extra) {
             carving.allow(&mut rules, tree, landlock::WRITE)?;
         }
-        for tree in &self.grants.readable {
+        for tree in self.grants.readable() {
             carving.allow(&mut rules, tree, landlock::READ)?;
         }
         rules.allow_devices()?;
@@ -207,7 +211,7 @@ impl Sandbox<'_> {
         {
             let _ = rules.allow(io::stdin(), landlock::READ);
         }
-        rules.finish()
+        Ok(())
     }
 }
 
@@ -235,7 +239,11 @@ impl Plan {
         self.owner.map_or(Ok(()), Owner::assume).at(Step::Privileges)?;
         self.bounds.apply().at(Step::Limits)?;
         identity::drop_privileges().at(Step::Privileges)?;
-        self.domain.enter().at(Step::Landlock)?;
         self.filter.install().at(Step::Seccomp)
+    }
+
+    /// After `confine`, once `Sandbox::grant` is done.
+    pub(crate) fn enter_landlock(&self) -> std::result::Result<(), Fault> {
+        self.domain.enter().at(Step::Landlock)
     }
 }

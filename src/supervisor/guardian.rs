@@ -139,6 +139,7 @@ impl Guardian<'_> {
         Report::Ready.send(self.control, listener.as_ref().map(AsFd::as_fd)).at(Step::Process)?;
         drop(listener);
         self.await_proceed().at(Step::Process)?;
+        self.plan.enter_landlock()?;
         // Exec resets handlers, but would keep what wardsh or its caller ignores.
         for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGPIPE, libc::SIGTERM, libc::SIGXFSZ]
         {

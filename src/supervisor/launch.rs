@@ -67,7 +67,12 @@ pub(crate) fn start(sandbox: &Sandbox, approved: &Approved, wiring: Wiring) -> R
 pub(crate) fn probe(sandbox: &Sandbox) -> Result<Probe> {
     let mut faults = Vec::new();
     let (started, plan) = launch(sandbox, None, Wiring::default(), &mut faults)?;
+    let last = Report::receive(&started.guardian.control).doing("try the sandbox")?.0;
     drop(started);
+    // With no program, the last step is the only one that should fail.
+    if let Report::Failed(fault @ Fault { step: Step::Landlock, .. }) = last {
+        return Err(Error::new(fault.to_string()));
+    }
     Ok(Probe { mode: plan.mode, guarantees: plan.guarantees, faults })
 }
 
@@ -160,8 +165,9 @@ fn attempt(
     if plan.mode.is_brokered && !broker::can_read_memory(guardian.id, sandbox.owner) {
         return Ok(Err(Fault { step: Step::Seccomp, errno: Errno::EPERM }));
     }
+    sandbox.grant(plan)?;
     // The broker holds every call that changes anything, so bash may start without waiting for us.
-    let has_order = plan.mode.is_brokered && program.is_some();
+    let has_order = plan.mode.is_brokered || program.is_none();
     if has_order {
         channel::order(guardian.control.as_raw_fd(), PROCEED);
     }
