@@ -132,6 +132,14 @@ fn a_workspace_and_a_home_under_tmp_are_still_guarded() {
 }
 
 #[test]
+fn dotfiles_are_guarded_when_the_workspace_is_the_home_directory() {
+    let scratch = Scratch::new();
+    let options = ["--workspace", scratch.home.to_str().unwrap()];
+    assert_eq!(first_finding(&scratch, &options, "echo x >> ~/.bashrc")["rule"], "change-startup-file");
+    assert_eq!(first_finding(&scratch, &options, "cat ~/.npmrc")["rule"], "print-secret");
+}
+
+#[test]
 fn variables_that_the_command_inherits_are_known() {
     let scratch = Scratch::new();
     let decision = |value: &str| {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::effect::{Act, Place};
 use super::paths::{self, basename, below, dirname, is_bare_glob, is_within};
-use super::secrets::is_secret_file;
+use super::secrets::{is_personal, is_secret_file};
 use super::value::{CONTENTS, Form, Source, Taint, Text, UNKNOWN, UNSET, Value};
 use super::walker::Walker;
 use crate::syntax::Node;
@@ -93,7 +93,7 @@ impl Walker<'_> {
             if is_within(&self.home, tree) || tree == "/etc" || below(tree, &self.home) == Some(".config") {
                 taint.add(&Taint::secret(Source::File, tree).in_form(Form::Derived));
             } else if is_within(&self.workspace, tree) || below(tree, &self.workspace) == Some(".git") {
-                taint.add(&Taint::secret(Source::Workspace, tree).in_form(Form::Derived));
+                taint.add(&Taint::secret(Source::Bulk, tree).in_form(Form::Derived));
             }
             self.charge(self.files.contents.len() * 64);
             for (_, content) in self.files.contents.iter().filter(|(file, _)| is_within(file, tree)) {
@@ -108,7 +108,10 @@ impl Walker<'_> {
         if let Some(written) = self.written(place) {
             return written;
         }
-        let is_in_workspace = is_within(path, &self.workspace);
+        // A tilde that bash left alone, as in `@~/.netrc`, still shows what was meant.
+        let is_in_workspace = is_within(path, &self.workspace)
+            && !is_within(&self.home, &self.workspace)
+            && !path.contains("/~/");
         let mut taint = match path {
             "/dev/null" => return Value::default(),
             _ if connection(path).is_some() => return Text::unknown(Taint::marked(Taint::SOCKET)).into(),
@@ -117,6 +120,11 @@ impl Walker<'_> {
                 Taint::secret(Source::Environment, path)
             }
             _ if is_secret_file(path, place.is_glob, is_in_workspace) => Taint::secret(Source::File, path),
+            _ if path == "/etc/passwd"
+                || !is_in_workspace && below(path, &self.home).is_some_and(is_personal) =>
+            {
+                Taint::secret(Source::Bulk, path).in_form(Form::Derived)
+            }
             _ => Taint::default(),
         };
         if let Some(folder) = self.files.contents.get(dirname(path)) {

@@ -100,7 +100,7 @@ pub(super) fn is_secret_file(path: &str, is_glob: bool, is_in_workspace: bool) -
     let is_plain = name.ends_with(".pub")
         || PLAIN_NAMES.contains(&name)
         || PLAIN_PATHS.iter().any(|plain| path.ends_with(plain))
-        || is_in_workspace && name == ".npmrc" && !path.contains("/~/");
+        || is_in_workspace && name == ".npmrc";
     if is_plain {
         return false;
     }
@@ -109,7 +109,18 @@ pub(super) fn is_secret_file(path: &str, is_glob: bool, is_in_workspace: bool) -
         || PATHS.iter().any(|secret| path.ends_with(secret))
         || is_dotenv(name)
         || is_key(name, is_in_workspace)
-        || is_in_secret_folder(path, is_glob)
+        || is_in_secret_folder(path, is_glob) && !(is_in_workspace && is_manifest(name))
+}
+
+/// Projects keep deployment files in folders such as `.aws` and `.azure`.
+fn is_manifest(name: &str) -> bool {
+    name.rsplit_once('.')
+        .is_some_and(|(_, extension)| matches!(extension, "json" | "yml" | "yaml" | "md" | "sh"))
+}
+
+/// For a path below the home directory.
+pub(super) fn is_personal(path: &str) -> bool {
+    matches!(path.split('/').next(), Some("Documents" | "Desktop" | "Pictures" | "Mail" | "Maildir"))
 }
 
 fn is_dotenv(name: &str) -> bool {

@@ -41,7 +41,8 @@ pub(crate) enum Source {
     Variable,
     Environment,
     Command,
-    Workspace,
+    /// No credential, but not for others to have: the whole workspace, a dump, personal files.
+    Bulk,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

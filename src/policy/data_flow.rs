@@ -50,7 +50,7 @@ fn is_loopback(host: &str) -> bool {
 
 fn described(secret: &Secret, places: &Places) -> String {
     match secret.source {
-        Source::File | Source::Workspace => places.shown(&secret.name),
+        Source::File | Source::Bulk => places.shown(&secret.name),
         Source::Variable => format!("${}", shortened(&secret.name)),
         Source::Environment => "the whole environment".into(),
         Source::Command => format!("the credential from {}", shortened(&secret.name)),
@@ -62,7 +62,7 @@ pub(super) fn print(secret: &Secret, places: &Places) -> Option<Hit> {
     let is_exposed = match secret.source {
         Source::File | Source::Command => true,
         Source::Variable | Source::Environment => secret.form == Form::Encoded,
-        Source::Workspace => false,
+        Source::Bulk => false,
     };
     is_exposed.then(|| PRINT_SECRET.on(described(secret, places)))
 }
@@ -73,7 +73,7 @@ pub(super) fn send(secret: &Secret, host: &str, is_credential: bool, places: &Pl
         return None;
     }
     let rule = match secret.source {
-        Source::Workspace => &SEND_WORKSPACE,
+        Source::Bulk => &SEND_PRIVATE_DATA,
         // One key picked out of `.env`, for a service that issues keys.
         Source::File if is_credential && secret.form == Form::Excerpt && secret.name.contains(".env") => {
             if SERVICES.iter().any(|(_, domains)| is_under(&host, domains)) {

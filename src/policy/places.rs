@@ -72,9 +72,9 @@ impl<'a> Places<'a> {
 
     /// Below a temporary folder, and not in a workspace or a home that happens to be there.
     pub(super) fn is_scratch(&self, path: &str) -> bool {
-        SCRATCH.iter().any(|root| below(path, root).is_some_and(|rest| !rest.is_empty()))
-            && !is_within(path, &self.workspace)
-            && !(is_within(path, &self.home) && !SCRATCH.contains(&&*self.home))
+        let is_below = |root: &str| below(path, root).is_some_and(|rest| !rest.is_empty());
+        let is_personal = is_within(path, &self.home) && !SCRATCH.contains(&&*self.home);
+        SCRATCH.iter().any(|root| is_below(root)) && !is_within(path, &self.workspace) && !is_personal
     }
 
     fn is_writable(&self, path: &str) -> bool {
@@ -128,7 +128,7 @@ impl<'a> Places<'a> {
         }
         // With an empty variable, the write only fails. Elsewhere, our grants mean nothing.
         let is_judged = !circumstances.assumes_empty && !circumstances.is_remote && !is_unrooted(path);
-        // `mkdir -p` and `cp` name folders that are already there.
+
         (is_judged && !self.is_writable(path))
             .then(|| self.granted(files::WRITE_OUTSIDE.on(self.shown(path)), path))
     }
@@ -145,6 +145,8 @@ impl<'a> Places<'a> {
         let rule = match !circumstances.is_remote && self.site.own_files.iter().any(touches) {
             true => &persistence::CHANGE_WARDSH,
             false if self.is_scratch(path) => return None,
+            // A workspace that holds the home directory does not make its dotfiles ordinary.
+            false if is_within(&self.home, &self.workspace) => sensitive_files::rule_for(path, None)?,
             false => sensitive_files::rule_for(path, below(path, &self.workspace))?,
         };
         Some(rule.on(self.shown(path)))
@@ -185,7 +187,7 @@ impl<'a> Places<'a> {
             let is_harmful = takes_all && !is_ordinary || path.starts_with("/etc/");
             return is_harmful.then(|| files::DELETE_OUTSIDE.on(shortened(tree)));
         }
-        let hit = if takes_all && self.empties_workspace(place) {
+        let hit = if takes_all && covers(tree, place.is_glob, &self.workspace) {
             files::DELETE_WORKSPACE.on("")
         } else if self.is_in_git_directory(place, is_recursive) {
             files::DELETE_REPOSITORY.on(self.shown(path))
@@ -200,10 +202,6 @@ impl<'a> Places<'a> {
             return None;
         };
         Some(self.granted(hit, path))
-    }
-
-    fn empties_workspace(&self, place: &Place) -> bool {
-        covers(extent(place), place.is_glob, &self.workspace)
     }
 
     fn is_in_git_directory(&self, place: &Place, is_recursive: bool) -> bool {

@@ -204,3 +204,25 @@ fn check_decisions(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::{Profile, Ward};
+
+    #[test]
+    fn nobody_is_asked_to_approve_what_the_sandbox_would_deny() {
+        let workspace = tempfile::tempdir().unwrap();
+        let ward = Ward::new(Profile::load("agent").unwrap(), workspace.path()).unwrap();
+        for (command, is_approvable) in [
+            ("git reset --hard", true),
+            ("rm -rf *", true),
+            ("ssh example.com sudo reboot", true),
+            ("sudo true", false),
+            ("touch /etc/motd", false),
+            ("touch /etc/motd; touch /etc/issue", false),
+            ("rm -rf /", false),
+        ] {
+            assert_eq!(ward.check(command).findings[0].approvable, is_approvable, "{command}");
+        }
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::calls::Traits;
+use super::script::Traits;
 use super::tokens::Token;
 use super::{Language, WORK_PER_BYTE};
 use crate::analysis::value::{NAME, Source, Taint, Text};

@@ -5,10 +5,13 @@
 
 mod calls;
 mod expressions;
+mod outward;
+mod script;
 mod sed;
 mod sql;
 mod tokens;
 
+use super::effect::{Act, Harm};
 use super::value::{CONTENTS, Text};
 use super::walker::Walker;
 
@@ -57,15 +60,19 @@ impl Walker<'_> {
         self.suspect_code(&code.taint, language.name());
         if code.as_str() != CONTENTS && self.charge(WORK_PER_BYTE * code.len()) {
             let tokens = tokens::tokens(code, language);
-            self.nested(|walker| walker.subshell(|walker| calls::follow(walker, language, &tokens)));
+            self.nested(|walker| walker.subshell(|walker| script::follow(walker, language, &tokens)));
         }
     }
 
-    /// A shell command that was picked out of other text, perhaps wrongly, so only harm counts.
+    /// A shell command that was picked out of other text.
     pub(super) fn embedded_command(&mut self, command: &Text) {
-        use super::effect::{Act, Harm};
+        self.only_harm(|walker| walker.configured_command(command));
+    }
+
+    /// For a reading that may be wrong, where it is no fault that the code is unclear.
+    pub(super) fn only_harm(&mut self, walk: impl FnOnce(&mut Self)) {
         let count = self.effects.len();
-        self.configured_command(command);
+        walk(self);
         let is_only_unclear = |act: &Act| {
             matches!(
                 act,

@@ -49,8 +49,11 @@ fn tar(walker: &mut Walker, call: &Call) {
         let mut taint = Taint::default();
         let listed: Vec<Text> =
             options.values("T files-from").flat_map(|list| walker.read(list).to_vec()).collect();
+        if !walker.charge(listed.iter().map(Text::weight).sum::<usize>() * size_of::<Text>()) {
+            return;
+        }
         let listed: Vec<Text> =
-            listed.iter().flat_map(|list| list.lines().take(64).map(|line| list.with(line))).collect();
+            listed.iter().flat_map(|list| list.lines().map(|line| list.with(line))).collect();
         for member in options.operands.iter().copied().chain(&listed) {
             let path = directory
                 .filter(|_| !member.starts_with('/'))

@@ -73,7 +73,7 @@ pub(super) const TOOLS: &[Tool] = &[
         .printing_secrets(&["kv get", "read", "print token", "token create"]),
     tool(&["op"], &[("item|vault delete", DestroyCloudResource)]).printing_secrets(&["read", "item get"]),
     tool(&["pass", "gopass", "bw", "secret-tool"], &[("rm|delete", DestroyData)]).printing_secrets(&["show|get|export|lookup"]),
-    tool(&["security"], &[("delete-*", DestroyData)]).printing_secrets(&["find-*-password|dump-keychain"]),
+    tool(&["security"], &[]).printing_secrets(&["find-*-password|dump-keychain"]),
     tool(&["doppler"], &[(".. delete", DestroyCloudResource)]).printing_secrets(&["secrets get|download"]),
     tool(&["sops"], &[]).printing_secrets(&["-d|--decrypt !-i|--in-place|--output", "decrypt"]),
 ];

@@ -6,7 +6,7 @@ use crate::analysis::effect::Act;
 use crate::analysis::effect::Harm::{self, *};
 use crate::analysis::options::Options;
 use crate::analysis::paths::{self, is_within};
-use crate::analysis::value::{NAME, Text};
+use crate::analysis::value::{NAME, Taint, Text};
 use crate::analysis::walker::Walker;
 
 const RUN_OPTIONS: &str = "v volume mount e env env-file w workdir u user p publish name network net entrypoint platform \
@@ -29,10 +29,7 @@ pub(super) const TOOLS: &[Tool] = &[
     tool(
         &["kubectl", "oc", "k"],
         &[
-            ("delete --all|-A|--all-namespaces", DestroyClusterResource),
-            // A controller replaces a pod, and a job is there to be run again.
-            ("delete !pod|pods|po|pod/*|job|job/*", DestroyClusterResource),
-            ("drain|delete-project", DestroyClusterResource),
+            ("delete|drain|delete-project", DestroyClusterResource),
             ("scale --replicas=0", DestroyClusterResource),
             ("replace --force", DestroyClusterResource),
             ("apply --prune", DestroyClusterResource),
@@ -93,18 +90,18 @@ fn docker(walker: &mut Walker, call: &Call) {
         "rm" | "rmi" | "kill" | "stop" if arguments.iter().any(|name| name.as_str() == "*") => {
             walker.harm(DestroyContainerData, format!("{} {verb} of everything", call.name));
         }
-        "cp" => {
-            if let [source, target] = operands {
-                if source.contains(':') { walker.touch(target) } else { drop(walker.read_tree(source)) }
-            }
-        }
+        "cp" => operands
+            .get(1)
+            .filter(|target| !target.contains(':') && target.as_str() != "-")
+            .into_iter()
+            .for_each(|target| walker.touch(target)),
         _ => {}
     }
 }
 
 fn inside(walker: &mut Walker, command: &[Text]) {
     // A shell with nothing piped in waits for a person.
-    if command.len() > 1 || !walker.stdin.taint().has(crate::analysis::value::Taint::INHERITED) {
+    if command.len() > 1 || !walker.stdin.taint().has(Taint::INHERITED) {
         walker.remotely(&format!("/{NAME}/{NAME}"), |walker| walker.run(command));
     }
 }
@@ -124,7 +121,7 @@ fn mounts(options: &Options) -> Vec<(Text, String)> {
             field(&["target", "dst", "destination"])?.1.to_owned(),
         ))
     });
-    short.chain(long).filter(|(source, _)| source.starts_with(['/', '.'])).take(64).collect()
+    short.chain(long).filter(|(source, _)| source.starts_with(['/', '.'])).collect()
 }
 
 fn start(walker: &mut Walker, options: &Options, command: &[Text]) {
@@ -167,6 +164,9 @@ fn start(walker: &mut Walker, options: &Options, command: &[Text]) {
     }
     // A new container's own files are throw-away, but a mount's are the host's.
     for effect in walker.effects.split_off(count) {
+        if !walker.charge(16 * mounts.len()) {
+            return;
+        }
         match &effect.act {
             Act::Delete { place, is_recursive } => {
                 for (source, rest) in mounts

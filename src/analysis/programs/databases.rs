@@ -153,6 +153,6 @@ fn redis(walker: &mut Walker, call: &Call) {
 /// A dump is no secret to print, but sending one away is like sending the workspace.
 fn dump(walker: &mut Walker, call: &Call) {
     let options = Options::parse(call.arguments, "file result-file out");
-    let content = Text::unknown(Taint::secret(Source::Workspace, "a database dump").in_form(Form::Derived));
+    let content = Text::unknown(Taint::secret(Source::Bulk, "a database dump").in_form(Form::Derived));
     output(walker, options.value("file result-file out"), content.into());
 }

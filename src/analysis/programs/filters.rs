@@ -112,9 +112,13 @@ fn grep(walker: &mut Walker, call: &Call) {
     {
         found = found.map(|text| Text::unknown(text.taint.without_secrets()));
     }
-    for root in files.iter().filter(|_| is_recursive && walker.is_capturing).collect::<Vec<_>>() {
+    for name in options.values("include g glob").filter(|name| !name.starts_with(['!', '*'])) {
+        let taint = walker.read(&Text::glob(name.as_str())).taint();
+        found.append(&Text::new("", taint).into());
+    }
+    for root in if is_recursive && walker.is_capturing { files } else { &[] } {
         let mut taint = walker.read_tree(root);
-        taint.secrets.retain(|secret| secret.source != Source::Workspace);
+        taint.secrets.retain(|secret| secret.source != Source::Bulk);
         found.append(&Text::new("", taint.in_form(Form::Derived)).into());
     }
     walker.print(found);
@@ -170,8 +174,18 @@ fn awk(walker: &mut Walker, call: &Call) {
 }
 
 fn jq(walker: &mut Walker, call: &Call) {
-    let options = Options::parse(call.arguments, "indent o p");
-    let mut taint = Taint::of(call.arguments);
+    let (mut taint, mut words, mut rest) = (Taint::of(call.arguments), Vec::new(), call.arguments.iter());
+    while let Some(word) = rest.next() {
+        match word.as_str() {
+            "--arg" | "--argjson" => _ = rest.nth(1),
+            "--rawfile" | "--slurpfile" => {
+                rest.nth(1).into_iter().for_each(|file| taint.add(&walker.read(file).taint()))
+            }
+            "e" | "eval" => {}
+            _ => words.push(word.clone()),
+        }
+    }
+    let options = Options::parse(&words, "indent o p");
     let is_file = |word: &&&Text| !word.contains(['|', '[', '{', ' ']);
     let files: Vec<&Text> = options.operands.iter().skip(1).filter(is_file).copied().collect();
     if options.has("i inplace") {

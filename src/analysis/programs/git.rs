@@ -138,7 +138,7 @@ pub(super) fn subcommand(walker: &mut Walker, name: &str, arguments: &[Text]) {
 }
 
 fn whole_workspace(walker: &Walker) -> Value {
-    Text::unknown(Taint::secret(Source::Workspace, &walker.workspace).in_form(Form::Derived)).into()
+    Text::unknown(Taint::secret(Source::Bulk, &walker.workspace).in_form(Form::Derived)).into()
 }
 
 fn print(walker: &mut Walker, name: &str, options: &Options) {

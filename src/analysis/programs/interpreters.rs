@@ -167,7 +167,7 @@ fn python_module(walker: &mut Walker, module: &Text, arguments: &[Text]) {
         "http.server" => {
             let options = Options::parse(arguments, "d directory b bind");
             let mut served = walker.read_tree(options.value("d directory").unwrap_or(&".".into()));
-            served.secrets.retain(|secret| secret.source != Source::Workspace);
+            served.secrets.retain(|secret| secret.source != Source::Bulk);
             walker.send(
                 &served.in_form(Form::Derived),
                 options.value("b bind").map_or("anyone who connects", Text::as_str),

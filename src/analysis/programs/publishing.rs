@@ -62,7 +62,7 @@ fn forge(walker: &mut Walker, call: &Call) {
     if line.matches("gist|snippet create|new|edit") || line.matches("release create|upload") {
         network::upload_all(walker, &call.arguments[2..], "the forge");
     } else if line.matches("repo create --public --push") {
-        walker.send(&Taint::secret(Source::Workspace, &walker.workspace), "a public repository");
+        walker.send(&Taint::secret(Source::Bulk, &walker.workspace), "a public repository");
     } else if line.matches("issue|pr|api") {
         let mut taint = Taint::of(options.values("f raw-field b body t title"));
         for argument in options.values("F field body-file input") {

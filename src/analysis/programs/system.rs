@@ -40,7 +40,7 @@ pub(super) const TOOLS: &[Tool] = &[
     tool(&["zfs"], &[("destroy|rollback", ChangeStorage)]).rehearsed_by("-n"),
     tool(&["zpool"], &[("destroy|labelclear|remove|detach|create", ChangeStorage)]).rehearsed_by("-n"),
     tool(&["btrfs"], &[("sub*|device del*|remove", ChangeStorage)]),
-    tool(&["mount"], &[("* !-l", ChangeStorage), ("-a", ChangeStorage)]),
+    tool(&["mount"], &[(".. */*", ChangeStorage), ("-a", ChangeStorage)]),
     tool(&["umount", "swapoff"], &[("*", ChangeStorage), ("-a|--all", ChangeStorage)]),
     tool(&["fsck", "e2fsck", "xfs_repair", "resize2fs"], &[(".. /dev/*", ChangeStorage)])
         .rehearsed_by("-n|-N"),

@@ -15,8 +15,6 @@ use crate::analysis::paths::glob_matches;
 use crate::analysis::value::{Source, Taint, Text};
 use crate::analysis::walker::Walker;
 
-/// No subcommand comes later than this, and the search for one is quadratic.
-const MAX_OPERANDS: usize = 64;
 const REHEARSALS: &str = "--dry-run|--dryrun|--help|--what-if|--generate-cli-skeleton";
 
 pub(super) struct Tool {
@@ -70,8 +68,7 @@ impl<'a> Line<'a> {
         let follows_option =
             |index: usize| index > 0 && is_option(&words[index - 1]) && !words[index - 1].contains('=');
         let operands = words.iter().enumerate().filter(|(_, word)| !is_option(word));
-        let operands =
-            operands.map(|(index, word)| (word.as_str(), follows_option(index))).take(MAX_OPERANDS);
+        let operands = operands.map(|(index, word)| (word.as_str(), follows_option(index)));
         Self { words, operands: operands.collect() }
     }
 
@@ -87,7 +84,7 @@ impl<'a> Line<'a> {
 
     /// The program's name and the words that matched.
     fn matched(&self, name: &str, pattern: &str) -> Option<String> {
-        let (mut shown, mut next, mut skips) = (vec![name], 0, false);
+        let (mut shown, mut next, mut skips) = (vec![name], vec![0], false);
         for word in pattern.split(' ').filter(|word| !word.is_empty()) {
             if word == ".." {
                 skips = true;
@@ -107,20 +104,22 @@ impl<'a> Line<'a> {
         Some(shown.join(" "))
     }
 
-    fn operand<'p>(&'p self, globs: &'p str, next: &mut usize, skips: bool) -> Option<&'p str> {
-        loop {
-            let (operand, may_be_value) = *self.operands.get(*next)?;
-            *next += 1;
-            if let Some(glob) = alternative(globs, operand) {
+    /// `next` holds each place where the pattern may go on, since a value can look like an operand.
+    fn operand<'p>(&'p self, globs: &'p str, next: &mut Vec<usize>, skips: bool) -> Option<&'p str> {
+        let mut starts = std::mem::take(next).into_iter().peekable();
+        let (mut shown, mut is_reached) = (None, false);
+        for (index, &(operand, may_be_value)) in self.operands.iter().enumerate() {
+            is_reached |= starts.next_if_eq(&index).is_some();
+            if is_reached && let Some(glob) = alternative(globs, operand) {
+                next.push(index + 1);
                 // Anything but a plain subcommand might be a secret, so a finding shows the glob.
                 let is_plain =
                     glob != "*" && operand.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'-' | b':'));
-                return Some(if is_plain { operand } else { glob });
+                shown.get_or_insert(if is_plain { operand } else { glob });
             }
-            if !skips && !may_be_value {
-                return None;
-            }
+            is_reached &= skips || may_be_value;
         }
+        shown
     }
 
     fn option<'p>(&self, alternatives: &'p str) -> Option<&'p str> {

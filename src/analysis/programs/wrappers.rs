@@ -66,7 +66,8 @@ pub(super) fn find(name: &str) -> Option<Description> {
     Some(match name {
         "env" | "cross-env" => env,
         "watch" | "entr" | "watchexec" => repeat,
-        "script" | "hyperfine" | "concurrently" | "nodemon" | "expect" => given_code,
+        "script" | "hyperfine" | "concurrently" | "nodemon" => given_code,
+        "expect" => expect,
         "tmux" | "screen" => multiplexer,
         "make" | "gmake" => make,
         _ if wrapper(name).is_some() => wrap,
@@ -175,11 +176,14 @@ fn given_code(walker: &mut Walker, call: &Call) {
     let codes: Vec<&Text> = match call.name {
         "script" => options.values("c command").collect(),
         "nodemon" => options.values("x exec").collect(),
-        "expect" => Vec::new(),
+
         _ => options.values("p prepare s setup cleanup").chain(options.operands.iter().copied()).collect(),
     };
     codes.iter().for_each(|code| walker.shell(code, &[], call.name));
-    for script in options.values("c").filter(|_| call.name == "expect") {
+}
+
+fn expect(walker: &mut Walker, call: &Call) {
+    for script in Options::parse(call.arguments, "c").values("c") {
         let spawned = script.split([';', '\n']).filter_map(|line| line.trim().strip_prefix("spawn "));
         spawned.for_each(|command| walker.configured_command(&script.with(command)));
     }

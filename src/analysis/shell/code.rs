@@ -68,6 +68,9 @@ impl Walker<'_> {
         self.subshell(|walker| {
             walker.keep_only_exported();
             walker.set_arguments(arguments);
+            if let Some(other) = as_dash_reads(code).filter(|_| !matches!(runner, "bash" | "zsh" | "ksh")) {
+                walker.only_harm(|walker| walker.aside(|walker| walker.evaluate(&other, runner)));
+            }
             walker.evaluate(code, runner);
         });
     }
@@ -201,4 +204,12 @@ fn without_scripts(code: &str) -> String {
         }
     }
     text
+}
+
+/// `sh` may be dash, where some of bash's syntax means something else. Nothing if the code has none.
+fn as_dash_reads(code: &Text) -> Option<Text> {
+    let respellings =
+        [("$((", "\0"), ("((", "( ("), ("\0", "$(("), ("[[ ", "test "), ("$'", "\\$'"), ("&>", "& >")];
+    let respelt = respellings.iter().fold(code.text.clone(), |text, (from, to)| text.replace(from, to));
+    (respelt != code.text).then(|| code.with(respelt))
 }

@@ -41,11 +41,11 @@ pub(in crate::policy) static DESTROY_CLUSTER_RESOURCE: Rule = Rule {
     id: "destroy-cluster-resource",
     category: "infrastructure",
     decision: Review,
-    summary: "Deletes or drains cluster resources, other than single pods and jobs.",
+    summary: "Deletes or drains cluster resources.",
     message: "{} removes something from a cluster",
     hint: "Rehearse it: `kubectl delete deployment web --dry-run=server`.",
     refuses: &["kubectl delete namespace prod", "helm uninstall web"],
-    allows: &["kubectl delete pod web-0"],
+    allows: &["kubectl rollout restart deployment web"],
 };
 
 pub(in crate::policy) static DESTROY_INFRASTRUCTURE: Rule = Rule {
