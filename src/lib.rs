@@ -5,6 +5,7 @@
 compile_error!("wardsh needs Linux: it confines commands with Landlock and seccomp");
 
 mod analysis;
+mod audit;
 mod delivery;
 mod denial;
 mod egress;
@@ -14,9 +15,11 @@ mod outcome;
 mod output;
 mod pipeline;
 mod policy;
+mod printable;
 mod profile;
 mod request;
 mod sandbox;
+mod state;
 mod supervisor;
 mod syntax;
 mod witness;
@@ -28,6 +31,7 @@ pub use frontends::main;
 pub use outcome::Outcome;
 pub use output::Redaction;
 pub use pipeline::Ward;
+pub use policy::calls::Approval;
 pub use policy::{Decision, Finding, Verdict};
 pub use profile::{Profile, Tier};
 pub use request::Request;

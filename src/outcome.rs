@@ -5,6 +5,7 @@ use serde::Serialize;
 use crate::denial::Denial;
 use crate::output::Redaction;
 use crate::policy::Verdict;
+use crate::policy::calls::Approval;
 use crate::profile::{Guarantee, Tier};
 
 pub(crate) const EXIT_TIMED_OUT: u8 = 124;
@@ -40,6 +41,10 @@ pub struct Outcome {
     pub duration_ms: u64,
     /// Processes outlived the command, and were ended.
     pub ended_background_jobs: bool,
+    /// `None` unless the rules asked for a review. After approval the decision stays `review`.
+    pub approval: Option<Approval>,
+    /// Why this call's last audit record was not written.
+    pub audit_error: Option<String>,
     pub(crate) guarantees: Vec<Guarantee>,
 }
 
@@ -58,6 +63,8 @@ impl Outcome {
             tier: None,
             duration_ms: 0,
             ended_background_jobs: false,
+            approval: None,
+            audit_error: None,
             guarantees: Vec::new(),
         }
     }

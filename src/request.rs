@@ -1,5 +1,7 @@
 //! What a caller asks for. Nothing here can widen the profile or the workspace.
 
+const DEFAULT_TOOL: &str = "run_shell";
+
 /// One command to judge or run.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
@@ -10,6 +12,8 @@ pub struct Request {
     pub(crate) is_script: bool,
     /// Options for bash itself, such as `-e` or `-o pipefail`.
     pub(crate) shell_options: Vec<String>,
+    pub(crate) tool: Option<String>,
+    pub(crate) prompt: Option<String>,
 }
 
 impl Request {
@@ -27,6 +31,22 @@ impl Request {
             if is_special && !quoted.starts_with('\'') { format!("'{quoted}'") } else { quoted.into_owned() }
         });
         Self::new(quoted.collect::<Vec<_>>().join(" "))
+    }
+
+    /// Names the tool that the agent called, for the profile's `[calls]`. The default is `run_shell`.
+    #[must_use]
+    pub fn tool(self, name: impl Into<String>) -> Self {
+        Self { tool: Some(name.into()), ..self }
+    }
+
+    /// Gives the user's own request, for the judge and the approver.
+    #[must_use]
+    pub fn prompt(self, text: impl Into<String>) -> Self {
+        Self { prompt: Some(text.into()), ..self }
+    }
+
+    pub(crate) fn tool_name(&self) -> &str {
+        self.tool.as_deref().unwrap_or(DEFAULT_TOOL)
     }
 }
 

@@ -3,6 +3,7 @@
 mod check;
 mod command_input;
 mod doctor;
+mod log;
 mod options;
 mod profile;
 mod redact;
@@ -42,6 +43,8 @@ enum Cli {
     Rules(rules::Arguments),
     /// Print the effective profile, or add a host to yours
     Profile(profile::Arguments),
+    /// Read and filter the audit log
+    Log(log::Arguments),
 }
 
 /// The `wardsh` program. It is no part of the library's API.
@@ -66,6 +69,7 @@ fn dispatch(words: &[OsString], first: Option<&str>) -> Result<u8> {
         Ok(Cli::Doctor(arguments)) => doctor::main(arguments),
         Ok(Cli::Rules(arguments)) => rules::main(arguments),
         Ok(Cli::Profile(arguments)) => profile::main(arguments),
+        Ok(Cli::Log(arguments)) => log::main(arguments),
         Err(usage) if usage.use_stderr() => Err(usage_error(&usage)),
         Err(help) => Ok(u8::from(help.print().is_err())),
     }
@@ -80,11 +84,7 @@ fn fail(error: &Error, is_check: bool, words: &[OsString]) -> u8 {
     let shown: Vec<String> = error.to_string().lines().map(refusal::printable).collect();
     let _ = writeln!(std::io::stderr(), "wardsh: {}", shown.join("\n"));
     if words.iter().take_while(|word| *word != "--" && *word != "-c").any(|word| word == "--json") {
-        let verdict = Verdict::unjudged(
-            "wardsh-failed",
-            error.to_string(),
-            "`wardsh doctor` checks the profile and this machine.",
-        );
+        let verdict = Verdict::failed(error);
         let _ = if is_check { print_json(&verdict) } else { print_json(&Outcome::not_run(verdict)) };
     }
     if is_check { EXIT_CHECK_FAILED } else { EXIT_FAILED }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use crate::error::Result;
 use crate::pipeline::Ward;
 use crate::profile::{HostGrant, Profile, TierChoice, Time};
+use crate::request::Request;
 
 #[derive(clap::Args, Default)]
 pub(super) struct Options {
@@ -23,6 +24,25 @@ pub(super) struct Options {
     /// How to confine the command [default: the profile's choice]
     #[arg(long)]
     tier: Option<TierChoice>,
+}
+
+// What the host knows about a call, beside its command.
+#[derive(clap::Args, Clone, Default)]
+pub(super) struct Origin {
+    /// The name of the tool that the agent called [default: run_shell]
+    #[arg(long, value_name = "NAME")]
+    tool: Option<String>,
+    /// The user's own request, for the judge and the approver
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    prompt: Option<String>,
+}
+
+impl Origin {
+    /// Fills in what the request does not say itself.
+    pub(super) fn of(&self, request: Request) -> Request {
+        let Self { tool, prompt } = self.clone();
+        Request { tool: request.tool.or(tool), prompt: request.prompt.or(prompt), ..request }
+    }
 }
 
 impl Options {

@@ -4,18 +4,22 @@ use std::io::{IsTerminal, Write};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
+use crate::policy::calls::Call;
 use crate::policy::{Decision, Finding, Verdict};
+pub(super) use crate::printable::printable;
 
 /// On a terminal, with the command's offending part underlined.
 pub(super) fn print(
     out: &mut (impl Write + IsTerminal),
-    command: &[u8],
+    call: &Call,
     verdict: &Verdict,
 ) -> std::io::Result<()> {
-    if verdict.findings.is_empty() {
-        return writeln!(out, "{}", verdict.decision);
+    if verdict.decision == Decision::Allow {
+        writeln!(out, "{}", verdict.decision)?;
     }
-    let command = str::from_utf8(command).ok().filter(|_| out.is_terminal());
+    let is_quoted = !verdict.findings.is_empty() && out.is_terminal();
+    let command = is_quoted.then(|| String::from_utf8(call.starred_command()).ok()).flatten();
+    let command = command.as_deref();
     for finding in &verdict.findings {
         let [start, end] = finding.span;
         match command.filter(|text| text.get(start..end).is_some_and(|part| !part.is_empty())) {
@@ -50,17 +54,4 @@ fn underlined(command: &str, finding: &Finding) -> String {
         None => Renderer::styled(),
     };
     renderer.render(&[report])
-}
-
-/// Messages quote the command, whose control characters must not act on the terminal.
-pub(super) fn printable(text: &str) -> String {
-    let is_bidirectional = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c.is_control() || is_bidirectional(c) {
-            true => shown.extend(c.escape_default()),
-            false => shown.push(c),
-        }
-    }
-    shown
 }

@@ -1,15 +1,15 @@
 //! `wardsh run`.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use super::command_input::CommandInput;
-use super::options::Options;
+use super::options::{Options, Origin};
 use super::print_json;
 use super::refusal::{self, printable};
 use crate::delivery::Delivery;
 use crate::error::{Doing, Result};
 use crate::outcome::Outcome;
-use crate::profile::Time;
+use crate::policy::calls::{Call, approval};
 use crate::request::Request;
 use crate::supervisor::interrupt;
 
@@ -26,32 +26,44 @@ pub(super) struct Arguments {
 pub(super) struct How {
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    origin: Origin,
     /// Capture the output, and print the result as JSON
     #[arg(long)]
     json: bool,
 }
 
 pub(super) fn main(arguments: Arguments) -> Result<u8> {
-    run(&arguments.input.request()?, &arguments.how)
+    run(arguments.input.request()?, &arguments.how)
 }
 
-pub(super) fn run(request: &Request, how: &How) -> Result<u8> {
+pub(super) fn run(request: Request, how: &How) -> Result<u8> {
     let ward = how.options.ward()?;
-    let outcome = ward.execute(request, if how.json { Delivery::Captured } else { Delivery::Streamed })?;
+    let (request, screen) = (how.origin.of(request), ward.screen()?);
+    let call = ward.call(&request, &screen);
+    let approver = approval::configured(&call, !how.json && io::stderr().is_terminal())?;
+    let delivery = if how.json { Delivery::Captured } else { Delivery::Streamed };
+    let outcome = ward.execute(&call, delivery, approver.as_deref())?;
     if how.json {
         print_json(&outcome).doing("print the result")?;
     } else {
         // The exit status matters more than a note that nobody reads.
-        let _ = explain(request, &outcome, ward.profile.settings.timeout);
+        let _ = explain(&call, &outcome);
     }
     // Even if the command caught the signal and exited with 0.
     Ok(interrupt::received().map_or(outcome.exit_status(), |signal| 128 + signal as u8))
 }
 
-fn explain(request: &Request, outcome: &Outcome, timeout: Time) -> io::Result<()> {
+fn explain(call: &Call, outcome: &Outcome) -> io::Result<()> {
     let mut stderr = io::stderr().lock();
     if outcome.tier.is_none() {
-        return refusal::print(&mut stderr, &request.text, &outcome.verdict);
+        refusal::print(&mut stderr, call, &outcome.verdict)?;
+    }
+    if let Some(approval) = outcome.approval.as_ref().filter(|approval| !approval.is_granted()) {
+        writeln!(stderr, "wardsh: not run: {}", printable(&approval.message))?;
+    }
+    if let Some(error) = &outcome.audit_error {
+        writeln!(stderr, "wardsh: {}", printable(error))?;
     }
     for denial in &outcome.denials {
         let certainty = if denial.certain { "denied" } else { "likely denied" };
@@ -70,6 +82,7 @@ fn explain(request: &Request, outcome: &Outcome, timeout: Time) -> io::Result<()
         )?;
     }
     if outcome.timed_out {
+        let timeout = call.profile.settings.timeout;
         writeln!(
             stderr,
             "wardsh: timed out after {timeout}\n  hint: Do less in one command, or raise --timeout."

@@ -89,7 +89,7 @@ pub(super) fn main(words: &[OsString]) -> Result<u8> {
         },
         None => return Err(Error::new("no command was given; use `wardsh -c COMMAND` or `wardsh SCRIPT`")),
     };
-    run(&Request { shell_options, ..request }, &how)
+    run(Request { shell_options, ..request }, &how)
 }
 
 fn named_option(name: Option<OsString>) -> Result<String> {

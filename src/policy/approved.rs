@@ -1,14 +1,32 @@
 //! The proof that a command may run. Only this room can make one.
 
-use super::{Decision, Verdict};
+use super::Decision;
+use super::calls::approval::Approver;
+use super::calls::{Approval, Call};
+use crate::outcome::Outcome;
 use crate::request::Request;
 
 /// Borrows the request, so the bytes that run are the bytes that were judged.
 pub(crate) struct Approved<'a>(&'a Request);
 
 impl<'a> Approved<'a> {
-    pub(crate) fn by(verdict: &Verdict, request: &'a Request) -> Option<Self> {
-        (verdict.decision == Decision::Allow).then_some(Self(request))
+    /// Puts a reviewed call to the approver, and counts one that may run. Notes a refusal in `outcome`.
+    pub(crate) fn seek(
+        call: &Call<'a>,
+        approver: Option<&dyn Approver>,
+        outcome: &mut Outcome,
+    ) -> Option<Self> {
+        let may_run = match outcome.verdict.decision {
+            Decision::Allow => true,
+            Decision::Review => {
+                outcome.approval.insert(Approval::seek(call, &outcome.verdict, approver)).is_granted()
+            }
+            Decision::Block => false,
+        };
+        if may_run {
+            outcome.verdict.add(call.admit());
+        }
+        (may_run && outcome.verdict.decision != Decision::Block).then_some(Self(call.request))
     }
 
     pub(crate) fn request(&self) -> &Request {

@@ -1,6 +1,7 @@
 //! Effects and a profile to a verdict.
 
 mod approved;
+pub(crate) mod calls;
 pub(crate) mod catalogue;
 mod custom;
 mod data_flow;

@@ -28,7 +28,7 @@ pub struct Finding {
     pub message: String,
     /// A safer way.
     pub hint: String,
-    /// Start and end of the part of the command, in bytes.
+    /// Start and end of the part of the command, in bytes; `[0, 0]` for the call as a whole.
     pub span: [usize; 2],
     /// False where the sandbox would deny the act anyway, so that asking a person is pointless.
     #[serde(skip)]
@@ -42,13 +42,43 @@ impl Verdict {
         Self { decision, findings }
     }
 
+    /// Can only make the verdict stricter.
+    pub(crate) fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        self.findings.extend(findings);
+        *self = Self::of(std::mem::take(&mut self.findings));
+    }
+
+    /// Whether a person's yes would let the command do what it says.
+    pub(crate) fn is_approvable(&self) -> bool {
+        self.findings.iter().all(|finding| finding.approvable || finding.decision == Decision::Allow)
+    }
+
+    /// wardsh's own failure, for a caller that reads only verdicts.
+    pub(crate) fn failed(error: &crate::Error) -> Self {
+        Self::unjudged(
+            "wardsh-failed",
+            error.to_string(),
+            "`wardsh doctor` checks the profile and this machine.",
+        )
+    }
+
     /// Refuses a whole command that could not be judged.
     pub(crate) fn unjudged(rule: &str, message: impl Into<String>, hint: &str) -> Self {
-        Self::of(vec![Finding::new(rule, Decision::Block, message, hint, [0, 0])])
+        Self::of(vec![Finding::on_call(rule, Decision::Block, message, hint)])
     }
 }
 
 impl Finding {
+    /// About the call as a whole, and no part of its text.
+    pub(crate) fn on_call(
+        rule: &str,
+        decision: Decision,
+        message: impl Into<String>,
+        hint: impl Into<String>,
+    ) -> Self {
+        Self::new(rule, decision, message, hint, [0, 0])
+    }
+
     pub(crate) fn new(
         rule: &str,
         decision: Decision,

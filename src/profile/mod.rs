@@ -1,5 +1,6 @@
 //! Loads, layers and validates profiles. Every other room imports this one.
 
+pub(crate) mod calls;
 mod confinement;
 mod editing;
 mod environment;
@@ -7,6 +8,7 @@ mod hosts;
 mod layers;
 mod mistakes;
 pub(crate) mod output;
+pub(crate) mod oversight;
 pub(crate) mod rules;
 mod site;
 mod units;
@@ -59,6 +61,16 @@ pub(crate) struct Settings {
     pub(crate) limits: Limits,
     pub(crate) rules: rules::Rules,
     pub(crate) output: output::Output,
+    pub(crate) calls: calls::Calls,
+    pub(crate) approval: oversight::Approval,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) judge: Option<oversight::Judge>,
+    pub(crate) audit: oversight::Audit,
+}
+
+/// Where records go for every workspace that does not itself hold that directory.
+pub(crate) fn usual_state_directory() -> Option<PathBuf> {
+    site::base_directory("XDG_STATE_HOME", ".local/state")
 }
 
 impl Profile {

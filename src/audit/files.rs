@@ -1,0 +1,64 @@
+//! The log's files: `audit.jsonl`, and the full ones before it as `.1`, `.2` and so on.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::profile::oversight::Audit;
+use crate::state;
+
+pub(super) fn append(path: &Path, record: &str, settings: &Audit) -> io::Result<()> {
+    loop {
+        let locked = state::open_locked(path, true)?;
+        let (mut file, size) = (&locked.file, locked.status.len());
+        if size > 0 && settings.max_size.0.is_some_and(|most| size + record.len() as u64 >= most) {
+            rotate(path, settings.keep.get())?;
+            continue;
+        }
+        let mut last = [b'\n'];
+        if size > 0 {
+            file.read_exact_at(&mut last, size - 1)?;
+        }
+        // A line that a crash tore must not swallow this one.
+        let opening = if last == [b'\n'] { "" } else { "\n" };
+        file.write_all(format!("{opening}{record}\n").as_bytes())?;
+        return if settings.required { file.sync_data() } else { Ok(()) };
+    }
+}
+
+/// The current file moves last, so its lock covers all of this.
+fn rotate(path: &Path, keep: u8) -> io::Result<()> {
+    for age in (0..keep).rev() {
+        match std::fs::rename(aged(path, age), aged(path, age + 1)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            renamed => renamed?,
+        }
+    }
+    Ok(())
+}
+
+fn aged(path: &Path, age: u8) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    if age > 0 {
+        name.push(format!(".{age}"));
+    }
+    name.into()
+}
+
+/// Oldest first. They are opened newest first, so that a rotation meanwhile can only show a file twice.
+pub(crate) fn open_all(path: &Path) -> io::Result<Vec<File>> {
+    let (mut files, mut seen) = (Vec::new(), Vec::new());
+    for age in 0..=u8::MAX {
+        let file = match File::options().read(true).custom_flags(libc::O_NONBLOCK).open(aged(path, age)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            opened => opened?,
+        };
+        let inode = file.metadata()?.ino();
+        if !seen.contains(&inode) {
+            seen.push(inode);
+            files.insert(0, file);
+        }
+    }
+    Ok(files)
+}

@@ -1,0 +1,41 @@
+//! Sends a copy of a record to syslog or journald.
+
+use std::os::unix::net::UnixDatagram;
+use std::time::Duration;
+
+use super::record::Record;
+use crate::error::{Doing, Result};
+use crate::policy::Decision;
+use crate::profile::Site;
+use crate::profile::oversight::{Audit, Forward};
+
+/// Fits the 8 KiB at which syslog daemons commonly cut a message.
+const MAX_RECORD_BYTES: usize = 7900;
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+/// `authpriv`, which ordinary users cannot read.
+const FACILITY: u8 = 10;
+const WARNING: u8 = 4;
+const INFO: u8 = 6;
+
+pub(super) fn send(record: Record, settings: &Audit, site: &Site) -> Result<()> {
+    let severity = if record.decision == Decision::Allow { INFO } else { WARNING };
+    // The JSON has no raw line break, so it cannot start a field or a message of its own.
+    let (usual_socket, head, tail) = match settings.forward {
+        Forward::None => return Ok(()),
+        Forward::Syslog => {
+            ("/dev/log", format!("<{}>wardsh[{}]: ", FACILITY * 8 + severity, std::process::id()), "")
+        }
+        Forward::Journald => (
+            "/run/systemd/journal/socket",
+            format!("SYSLOG_IDENTIFIER=wardsh\nSYSLOG_FACILITY={FACILITY}\nPRIORITY={severity}\nMESSAGE="),
+            "\n",
+        ),
+    };
+    let path = site.resolve(settings.socket.as_ref().map_or(usual_socket, |socket| &socket.0));
+    let message = format!("{head}{}{tail}", record.into_short_json(MAX_RECORD_BYTES));
+    let sent = UnixDatagram::unbound().and_then(|socket| {
+        socket.set_write_timeout(Some(LONGEST_WAIT))?;
+        socket.send_to(message.as_bytes(), &path)
+    });
+    sent.map(drop).doing(format_args!("forward the audit record to {path:?}"))
+}

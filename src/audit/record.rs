@@ -1,0 +1,141 @@
+//! One line of the log. Within a version, fields are only ever added.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::SystemTime;
+
+use nix::unistd::{User, getuid};
+use serde::Serialize;
+
+use crate::denial::Denial;
+use crate::error::Error;
+use crate::outcome::Outcome;
+use crate::output::Redaction;
+use crate::policy::calls::{Approval, Call};
+use crate::policy::{Decision, Finding};
+use crate::profile::Tier;
+
+pub(crate) const VERSION: u64 = 1;
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Event {
+    Check,
+    /// Written before the command runs, where the log is required.
+    Start,
+    /// The end of a request to run, refused or not.
+    Run,
+}
+
+#[derive(Serialize)]
+pub(super) struct Record<'a> {
+    version: u64,
+    time: String,
+    id: &'a str,
+    event: Event,
+    user: Option<String>,
+    uid: u32,
+    pid: u32,
+    profile: &'a str,
+    workspace: String,
+    tool: String,
+    command: String,
+    arguments: Vec<String>,
+    pub(super) decision: Decision,
+    findings: &'a [Finding],
+    approval: Option<&'a Approval>,
+    tier: Option<Tier>,
+    exit_code: Option<i32>,
+    signal: Option<i32>,
+    timed_out: bool,
+    duration_ms: u64,
+    denials: &'a [Denial],
+    redactions: &'a [Redaction],
+    error: Option<String>,
+    /// Only in a forwarded copy.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    shortened: bool,
+}
+
+pub(super) fn new_id() -> String {
+    format!("{:016x}", RandomState::new().hash_one(SystemTime::now()))
+}
+
+impl<'a> Record<'a> {
+    pub(super) fn new(
+        event: Event,
+        id: &'a str,
+        call: &'a Call,
+        outcome: &'a Outcome,
+        failure: Option<&Error>,
+    ) -> Self {
+        Self {
+            version: VERSION,
+            time: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
+            id,
+            event,
+            user: User::from_uid(getuid()).ok().flatten().map(|user| user.name),
+            uid: getuid().as_raw(),
+            pid: std::process::id(),
+            profile: &call.profile.name,
+            workspace: call.site.workspace.display().to_string(),
+            tool: call.masked(call.request.tool_name()),
+            command: call.masked_command(),
+            arguments: call.masked_arguments(),
+            decision: outcome.verdict.decision,
+            findings: &outcome.verdict.findings,
+            approval: outcome.approval.as_ref(),
+            tier: outcome.tier,
+            exit_code: outcome.exit_code,
+            signal: outcome.signal,
+            timed_out: outcome.timed_out,
+            duration_ms: outcome.duration_ms,
+            denials: &outcome.denials,
+            redactions: &outcome.redactions,
+            error: failure.map(|error| call.cleaned(&error.to_string())),
+            shortened: false,
+        }
+    }
+
+    /// Escapes what JSON leaves raw but a terminal or a log reader would act on.
+    pub(super) fn to_json(&self) -> String {
+        let json = serde_json::to_string(self).expect("a record has only text keys");
+        let mut inert = String::with_capacity(json.len());
+        for c in json.chars() {
+            match crate::printable::is_unprintable(c) {
+                true => inert.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
+                false => inert.push(c),
+            }
+        }
+        inert
+    }
+
+    /// JSON of at most about `most` bytes: the longest of the parts that a caller can swell are halved.
+    pub(super) fn into_short_json(mut self, most: usize) -> String {
+        fn size(part: &impl Serialize) -> usize {
+            serde_json::to_vec(part).map_or(0, |json| json.len())
+        }
+        let halved = |text: &str| text.chars().take(text.chars().count() / 2).collect();
+        loop {
+            let json = self.to_json();
+            if json.len() <= most {
+                return json;
+            }
+            let sizes = [
+                size(&self.command),
+                size(&self.tool),
+                size(&self.arguments),
+                size(&self.findings),
+                size(&self.denials),
+            ];
+            match (0..sizes.len()).filter(|&part| sizes[part] > "[]".len()).max_by_key(|&part| sizes[part]) {
+                Some(0) => self.command = halved(&self.command),
+                Some(1) => self.tool = halved(&self.tool),
+                Some(2) => self.arguments.truncate(self.arguments.len() / 2),
+                Some(3) => self.findings = &self.findings[..self.findings.len() / 2],
+                Some(_) => self.denials = &self.denials[..self.denials.len() / 2],
+                None => return json,
+            }
+            self.shortened = true;
+        }
+    }
+}

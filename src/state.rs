@@ -1,0 +1,122 @@
+//! Files that wardsh's processes share, and that commands must not reach.
+
+use std::fs::{DirBuilder, File, Metadata, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use nix::unistd::{AccessFlags, eaccess, geteuid};
+
+use crate::error::{Error, Result};
+use crate::profile::oversight::FixedPath;
+use crate::profile::{Site, spare_directory};
+use crate::sandbox::paths::{MAX_LINKS, is_within};
+
+/// A holder that was stopped must not hang every other command.
+const LONGEST_WAIT_FOR_LOCK: Duration = Duration::from_secs(10);
+
+/// The state directory, or the spare one where that cannot be written.
+pub(crate) fn directory(site: &Site) -> io::Result<PathBuf> {
+    let uid = geteuid().as_raw();
+    let spare = spare_directory(uid);
+    let is_writable = || eaccess(&site.state, AccessFlags::W_OK).is_ok();
+    if site.state != spare && (is_writable() || make_private(&site.state).is_ok() && is_writable()) {
+        return Ok(site.state.clone());
+    }
+    make_private(&spare)?;
+    // Its parent is open to all, so someone else may have made it first.
+    let status = spare.symlink_metadata()?;
+    if !status.is_dir() || status.uid() != uid || status.mode() & 0o077 != 0 {
+        return Err(io::Error::other(format!("{spare:?} is open to other users")));
+    }
+    Ok(spare)
+}
+
+fn make_private(directory: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(directory)
+}
+
+/// Opens or makes a file, for this process alone until it is dropped.
+pub(crate) fn open_locked(path: &Path, appends: bool) -> io::Result<Locked> {
+    let mut options = File::options();
+    options.read(true).write(true).append(appends).create(true).mode(0o600);
+    options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    let deadline = Instant::now() + LONGEST_WAIT_FOR_LOCK;
+    while Instant::now() < deadline {
+        let file = match (options.open(path), path.parent()) {
+            (Err(error), Some(parent)) if error.kind() == io::ErrorKind::NotFound => {
+                make_private(parent).and_then(|()| options.open(path))?
+            }
+            (opened, _) => opened?,
+        };
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::Error(error)) => return Err(error),
+            Err(TryLockError::WouldBlock) => {
+                std::thread::sleep(Duration::from_micros(200));
+                continue;
+            }
+        }
+        let locked = Locked { status: file.metadata()?, file };
+        if !locked.status.is_file() {
+            return Err(io::Error::other("it is no regular file"));
+        }
+        // The holder before us may have renamed it.
+        if path.metadata().is_ok_and(|named| named.ino() == locked.status.ino()) {
+            return Ok(locked);
+        }
+    }
+    Err(io::Error::other("another process keeps it locked"))
+}
+
+pub(crate) struct Locked {
+    pub(crate) file: File,
+    pub(crate) status: Metadata,
+}
+
+impl Drop for Locked {
+    /// Closing is not enough where another thread has forked meanwhile.
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
+    }
+}
+
+/// Resolves the profile's `key`, which must name a file that no command can replace.
+pub(crate) fn out_of_reach(path: &FixedPath, key: &str, site: &Site) -> Result<PathBuf> {
+    let path = site.resolve(&path.0);
+    match is_in_reach(&path, site) {
+        false => Ok(path),
+        true => Err(Error::new(format!(
+            "{key} is {path:?}, which commands could change; choose a place outside the workspace, \
+             [files] write and /tmp"
+        ))),
+    }
+}
+
+/// Whether commands can write to `path`, or to any link on the way to it.
+pub(crate) fn is_in_reach(path: &Path, site: &Site) -> bool {
+    let temporary =
+        ["/tmp".into(), "/dev/shm".into(), site.cache.clone(), spare_directory(geteuid().as_raw())];
+    let trees: Vec<PathBuf> = (site.writable.iter().chain([&site.workspace]).chain(&temporary))
+        .map(|tree| tree.canonicalize().unwrap_or_else(|_| tree.clone()))
+        .collect();
+    let (mut real, mut links) = (PathBuf::new(), 0);
+    let mut parts: Vec<_> = path.iter().rev().map(ToOwned::to_owned).collect();
+    while let Some(part) = parts.pop() {
+        if part == ".." {
+            real.pop();
+        } else {
+            real.push(part);
+        }
+        if links > MAX_LINKS || is_within(&real, &trees) {
+            return true;
+        }
+        if let Ok(target) = real.read_link() {
+            links += 1;
+            real.pop();
+            parts.extend(target.iter().rev().map(ToOwned::to_owned));
+        }
+    }
+    !path.is_absolute()
+}
