@@ -64,7 +64,7 @@ pub(crate) fn configured<'a>(call: &Call<'a>, is_attended: bool) -> Result<Optio
             let path = state::out_of_reach(program, "[approval] program", call.site)?;
             Some(Box::new(Program { path, site: call.site }))
         }
-        (None, Prompting::Always, _) | (None, Prompting::Auto, true) => Some(Box::new(Terminal)),
+        (None, Prompting::Always, _) | (None, Prompting::Auto, true) => Some(Box::new(Terminal(call.site))),
         (None, ..) => None,
     })
 }

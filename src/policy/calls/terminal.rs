@@ -12,34 +12,34 @@ use nix::unistd::{getpgrp, tcgetpgrp};
 
 use super::approval::{Answer, Approver, Question};
 use crate::printable::printable;
+use crate::profile::Site;
+use crate::state;
 
 /// Past this, the start of a command may have scrolled away.
 const SCREEN_LINES: usize = 20;
 const SCREEN_BYTES: usize = 1600;
 
-pub(super) struct Terminal;
+pub(super) struct Terminal<'a>(pub(super) &'a Site);
 
-impl Approver for Terminal {
+impl Approver for Terminal<'_> {
     fn name(&self) -> &'static str {
         "terminal"
     }
 
     fn ask(&self, question: &Question, deadline: Option<Instant>) -> Answer {
-        converse(question, deadline).unwrap_or_else(|error| Answer::Failed(format!("/dev/tty: {error}")))
+        converse(self.0, question, deadline)
+            .unwrap_or_else(|error| Answer::Failed(format!("/dev/tty: {error}")))
     }
 }
 
-fn converse(question: &Question, deadline: Option<Instant>) -> io::Result<Answer> {
+fn converse(site: &Site, question: &Question, deadline: Option<Instant>) -> io::Result<Answer> {
     let mut terminal = File::options().read(true).write(true).open("/dev/tty")?;
     if tcgetpgrp(&terminal)? != getpgrp() {
         return Err(io::Error::other("wardsh is in the background"));
     }
     // With two questions open at once, a yes could go to the wrong one.
-    let _turn =
-        match nix::fcntl::Flock::lock(terminal.try_clone()?, nix::fcntl::FlockArg::LockExclusiveNonblock) {
-            Ok(turn) => turn,
-            Err(_) => return Err(io::Error::other("another question is waiting for its answer")),
-        };
+    let lock = state::directory(site)?.join(format!("terminals/{}", terminal_number()?));
+    let _turn = state::open_locked(&lock, false)?;
     // What was typed before the question is no answer to it.
     tcflush(&terminal, FlushArg::TCIFLUSH)?;
     terminal.write_all(worded(question).as_bytes())?;
@@ -60,6 +60,13 @@ fn converse(question: &Question, deadline: Option<Instant>) -> io::Result<Answer
         }
     }
     Ok(if matches!(typed.trim_ascii(), b"y" | b"yes") { Answer::Approved } else { Answer::Denied })
+}
+
+/// `/dev/tty` is one file for every terminal, so it cannot tell them apart.
+fn terminal_number() -> io::Result<String> {
+    let status = std::fs::read_to_string("/proc/self/stat")?;
+    let number = status.rsplit_once(") ").and_then(|(_, fields)| fields.split(' ').nth(4));
+    number.map(str::to_owned).ok_or_else(|| io::ErrorKind::InvalidData.into())
 }
 
 /// The findings come last, so that a long command cannot push them off the screen.
