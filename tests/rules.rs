@@ -146,3 +146,11 @@ fn mistakes_in_the_section_stop_the_load() {
         assert!(error.contains(expected), "{error}");
     }
 }
+
+#[test]
+fn the_profile_in_the_manual_does_what_it_says() {
+    let (_, rest) = include_str!("../docs/analysis.md").split_once("```toml\nversion = 1\n").unwrap();
+    let (body, _) = rest.split_once("```").unwrap();
+    let commands = ["git reset --hard", "git push --force", "deploy --env production"];
+    assert_eq!(decisions(body, &commands), ["allow", "block", "block"]);
+}

@@ -41,6 +41,17 @@ pub fn all() -> Vec<(&'static str, &'static str, String)> {
         ("many words", limit, filled("echo", " a", "")),
         ("many options", limit, repeated("cp", " -v a", 50_000, "")),
         ("many files for a long target", limit, repeated("cp", " a", 50_000, &"b".repeat(500_000))),
+        ("long list in Python", limit, filled("python3 -c 'f([", "a,", "])'")),
+        (
+            "long host in Python",
+            limit,
+            repeated(
+                &format!("python3 -c 'get(\"http://{}\")", "a".repeat(400_000)),
+                ";s.send(1)",
+                50_000,
+                "'",
+            ),
+        ),
         ("many parents in Python", limit, filled("python3 -c 'p", ".parent", "'")),
         (
             "many trims",

@@ -11,6 +11,7 @@ use crate::analysis::walker::Walker;
 /// Brackets nested deeper than this are read as if they were not there.
 const MAX_DEPTH: usize = 12;
 const MAX_ORIGIN_BYTES: usize = 128;
+const WORK_PER_ITEM: usize = 256;
 
 /// A string or a path is a list of one. What cannot be worked out is some [`NAME`], which is
 /// harmless wherever it goes, since most scripts compute their paths.
@@ -118,7 +119,8 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
                 }
                 [_, after @ ..] => match self.expression() {
                     Some(item) if closer.is_none() => items = vec![item],
-                    Some(item) => items.push(item),
+                    Some(item) if self.walker.charge(WORK_PER_ITEM) => items.push(item),
+                    Some(_) => {}
                     None => self.rest = after,
                 },
                 [] => {}

@@ -119,7 +119,7 @@ impl Reader<'_, '_, '_> {
         {
             return None;
         }
-        let host = self.traits.peer.clone()?;
+        let host = self.traits.peer.as_ref().filter(|host| self.walker.charge(host.len()))?.clone();
         for item in call.all {
             let taint = Taint::of(&item.parts);
             let is_header = |text: &Text| {

@@ -237,10 +237,12 @@ fn reformat(walker: &mut Walker, call: &Call) {
 }
 
 fn encode(walker: &mut Walker, call: &Call) {
-    let options = Options::parse(call.arguments, "w wrap l s c g A t N j n o");
+    let options = Options::parse(call.arguments, "w wrap l s c g A t N j n o output");
     let (files, target) = match (call.name, &options.operands[..]) {
         ("xxd", [file, target]) => (std::slice::from_ref(file), Some(*target)),
-        (_, files) => (files, options.value("o").filter(|_| matches!(call.name, "base64" | "uudecode"))),
+        (_, files) => {
+            (files, options.value("o output").filter(|_| matches!(call.name, "base64" | "uudecode")))
+        }
     };
     let decodes = match call.name {
         "xxd" => options.has("r"),
