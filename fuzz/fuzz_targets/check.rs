@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use wardsh::{Decision, Profile, Ward};
 
-static WARD: LazyLock<Ward> = LazyLock::new(|| Ward::new(Profile::load("agent").unwrap(), env!("CARGO_MANIFEST_DIR")).unwrap());
+static WARD: LazyLock<Ward> =
+    LazyLock::new(|| Ward::new(Profile::load("agent").unwrap(), env!("CARGO_MANIFEST_DIR")).unwrap());
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     for finding in WARD.check(text).findings {

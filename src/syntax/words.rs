@@ -32,7 +32,6 @@ impl Lexer<'_> {
     pub(super) fn rest_of_word(&mut self, mut word: Word, is_regex: bool) -> Lexed<Word> {
         self.count_piece()?;
         while let Some(byte) = self.peek() {
-            let opens_pattern = |word: &Word| matches!(word.0.last(), Some(Part::Bare(text)) if text.ends_with(['?', '*', '+', '@', '!']));
             if byte == b'(' && (is_regex || opens_pattern(&word)) {
                 self.bracketed(&mut word, *b"()", Quoting::None)?;
             } else if self.sees_word() || is_regex && byte == b'|' {
@@ -245,4 +244,9 @@ impl Lexer<'_> {
         }
         Ok(Box::new(body))
     }
+}
+
+/// Whether a parenthesis after this starts an extended glob.
+fn opens_pattern(word: &Word) -> bool {
+    matches!(word.0.last(), Some(Part::Bare(text)) if text.ends_with(['?', '*', '+', '@', '!']))
 }

@@ -181,8 +181,7 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
                 let command = self.interpolated(command, true);
                 self.spawn(&[command.into()])
             }
-            Token::Name("await" | "new") if matches!(after.first(), Some(Token::Name(name)) if !matches!(*name, "await" | "new")) =>
-            {
+            Token::Name("await" | "new") if starts_with_variable(after) => {
                 return self.term();
             }
             Token::Name(name) => self.variable(name),
@@ -333,4 +332,8 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
 
 fn list(items: Vec<Item>) -> Item {
     Item { parts: items.into_iter().flat_map(|item| item.parts).collect(), is_list: true, ..Item::default() }
+}
+
+fn starts_with_variable(tokens: &[Token]) -> bool {
+    matches!(tokens.first(), Some(Token::Name(name)) if !matches!(*name, "await" | "new"))
 }

@@ -6,9 +6,9 @@ use crate::analysis::paths::basename;
 use crate::analysis::value::{Form, NAME, Taint, Text};
 use crate::analysis::walker::Walker;
 
-const TAR_OPTIONS: &str = "f file C directory T files-from X exclude-from exclude I use-compress-program to-command \
-    checkpoint-action checkpoint? F info-script new-volume-script rsh-command transform strip-components owner group \
-    mode mtime b g H format N sort";
+const TAR_OPTIONS: &str = "f file C directory T files-from X exclude-from exclude I \
+    use-compress-program to-command checkpoint-action checkpoint? F info-script new-volume-script \
+    rsh-command transform strip-components owner group mode mtime b g H format N sort";
 
 pub(super) fn find(name: &str) -> Option<Description> {
     Some(match name {

@@ -26,7 +26,8 @@ pub(super) const TOOLS: &[Tool] = &[
         &[
             ("s3 rb|rm !help", DestroyCloudResource),
             ("s3 sync --delete", DestroyCloudResource),
-            ("* delete-*|terminate-*|deregister-*|purge-*|batch-delete-*|schedule-key-deletion|disable-key|close-account !delete-message|help", DestroyCloudResource),
+            ("* delete-*|terminate-*|deregister-*|purge-* !delete-message|help", DestroyCloudResource),
+("* batch-delete-*|schedule-key-deletion|disable-key|close-account", DestroyCloudResource),
             ("* stop-instances|stop-db-*|stop-logging|leave-organization|remove-account-*", DestroyCloudResource),
             ("iam create-access-key|attach-*-policy|put-*-policy|create-login-profile|update-assume-role-policy", OpenCloudAccess),
             ("s3|s3api --acl=public-read*", OpenCloudAccess),

@@ -9,9 +9,10 @@ use crate::analysis::paths::{self, is_within};
 use crate::analysis::value::{NAME, Taint, Text};
 use crate::analysis::walker::Walker;
 
-const RUN_OPTIONS: &str = "v volume mount e env env-file w workdir u user p publish name network net entrypoint platform \
-    pid ipc userns cap-add cap-drop security-opt device l label m memory cpus h hostname add-host restart gpus tmpfs \
-    shm-size ulimit pull link dns log-driver log-opt volumes-from group-add a expose health-cmd runtime index";
+const RUN_OPTIONS: &str = "v volume mount e env env-file w workdir u user p publish name network net \
+    entrypoint platform pid ipc userns cap-add cap-drop security-opt device l label m memory cpus h \
+    hostname add-host restart gpus tmpfs shm-size ulimit pull link dns log-driver log-opt volumes-from \
+    group-add a expose health-cmd runtime index";
 
 pub(super) const TOOLS: &[Tool] = &[
     tool(

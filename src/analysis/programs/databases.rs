@@ -18,10 +18,13 @@ pub(super) const TOOLS: &[Tool] = &[
     ),
     tool(
         &["rails", "rake"],
-        &[(
-            ".. db:drop*|db:reset|db:purge*|db:schema:load|db:migrate:reset|db:truncate_all|db:seed:replant !RAILS_ENV=test",
-            DestroyData,
-        )],
+        &[
+            (".. db:drop*|db:reset|db:purge* !RAILS_ENV=test", DestroyData),
+            (
+                ".. db:schema:load|db:migrate:reset|db:truncate_all|db:seed:replant !RAILS_ENV=test",
+                DestroyData,
+            ),
+        ],
     ),
     tool(
         &["manage.py", "django-admin"],

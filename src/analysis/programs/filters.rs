@@ -84,7 +84,8 @@ fn grep(walker: &mut Walker, call: &Call) {
             "e regexp f file m max-count A B C context d D include exclude exclude-dir exclude-from label"
         }
         false => {
-            "e regexp f file m max-count A B C context g glob iglob t type T type-not r replace j M E pre sort files!"
+            "e regexp f file m max-count A B C context g glob iglob t type T type-not \
+             r replace j M E pre sort files!"
         }
     };
     let options = Options::parse(call.arguments, spec);

@@ -7,14 +7,16 @@ use crate::analysis::paths::basename;
 use crate::analysis::value::{Source, Taint, Text, UNKNOWN};
 use crate::analysis::walker::Walker;
 
-const CURL_OPTIONS: &str = "d data data-raw data-binary data-ascii data-urlencode json F form form-string T upload-file \
-    H header head! u user oauth2-bearer b cookie c cookie-jar A user-agent e referer o output output-dir X request url \
-    url-query x proxy K config w write-out m max-time connect-timeout retry retry-delay retry-max-time E cert key \
-    cacert capath r range C D dump-header resolve connect-to unix-socket netrc! netrc-file proto interface \
-    limit-rate max-redirs z y Y U proxy-user Q mail-from mail-rcpt aws-sigv4 trace stderr variable expand-data";
-const WGET_OPTIONS: &str = "O output-document o output-file a P directory-prefix post-data post-file body-data body-file \
-    header method user password http-user http-password U user-agent referer i input-file t tries T timeout e execute \
-    w wait l level A R D ca-certificate certificate private-key use-askpass";
+const CURL_OPTIONS: &str = "d data data-raw data-binary data-ascii data-urlencode json F form \
+    form-string T upload-file H header head! u user oauth2-bearer b cookie c cookie-jar A user-agent e \
+    referer o output output-dir X request url url-query x proxy K config w write-out m max-time \
+    connect-timeout retry retry-delay retry-max-time E cert key cacert capath r range C D dump-header \
+    resolve connect-to unix-socket netrc! netrc-file proto interface limit-rate max-redirs z y Y U \
+    proxy-user Q mail-from mail-rcpt aws-sigv4 trace stderr variable expand-data";
+const WGET_OPTIONS: &str = "O output-document o output-file a P directory-prefix post-data post-file \
+    body-data body-file header method user password http-user http-password U user-agent referer i \
+    input-file t tries T timeout e execute w wait l level A R D ca-certificate certificate private-key \
+    use-askpass";
 
 /// A DELETE here removes infrastructure, and not a row of the app under test.
 const CONTROL_PLANES: &[&str] = &[

@@ -8,8 +8,9 @@ use crate::analysis::value::{NAME, Taint, Text, UNKNOWN};
 use crate::analysis::walker::Walker;
 
 const SSH_OPTIONS: &str = "B b c D E e F I i J L l m O o P p Q R S W w";
-const RSYNC_OPTIONS: &str = "e rsh rsync-path exclude include exclude-from include-from files-from f filter chmod chown \
-    port log-file timeout bwlimit link-dest backup! backup-dir T temp-dir password-file";
+const RSYNC_OPTIONS: &str = "e rsh rsync-path exclude include exclude-from include-from files-from f \
+    filter chmod chown port log-file timeout bwlimit link-dest backup! backup-dir T temp-dir \
+    password-file";
 
 pub(super) fn find(name: &str) -> Option<Description> {
     Some(match name {

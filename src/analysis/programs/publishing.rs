@@ -19,9 +19,15 @@ pub(super) const TOOLS: &[Tool] = &[
         ],
     )
     .printing_secrets(&["config get *_authToken"]),
-    tool(&["cargo"], &[("publish !-n", Publish), ("yank !--undo", Unpublish), ("owner --add|--remove|-a|-r", Unpublish)]),
+    tool(
+        &["cargo"],
+        &[("publish !-n", Publish), ("yank !--undo", Unpublish), ("owner --add|--remove|-a|-r", Unpublish)],
+    ),
     tool(&["twine"], &[("upload", Publish)]),
-    tool(&["poetry", "uv", "flit", "hatch", "pdm", "maturin", "lerna", "changeset", "vsce", "deno", "jsr"], &[("publish", Publish), ("unpublish", Unpublish)]),
+    tool(
+        &["poetry", "uv", "flit", "hatch", "pdm", "maturin", "lerna", "changeset", "vsce", "deno", "jsr"],
+        &[("publish", Publish), ("unpublish", Unpublish)],
+    ),
     tool(&["gem"], &[("push", Publish), ("yank", Unpublish), ("owner --add|--remove|-a|-r", Unpublish)]),
     tool(&["dotnet", "nuget"], &[(".. push", Publish), ("nuget delete", Unpublish), ("delete", Unpublish)]),
     tool(&["mvn", "mvnw"], &[(".. deploy|release:perform", Publish)]),
@@ -35,18 +41,37 @@ pub(super) const TOOLS: &[Tool] = &[
             ("repo delete|archive|rename|transfer", DestroyOnForge),
             ("repo edit --visibility", DestroyOnForge),
             ("repo sync --force", ForcePush),
-            ("release|issue|secret|variable|gist|ssh-key|gpg-key|project|run|label|codespace delete|delete-asset|remove", DestroyOnForge),
+            ("release|issue|secret|variable|gist delete|delete-asset|remove", DestroyOnForge),
+            ("ssh-key|gpg-key|project|run|label|codespace delete", DestroyOnForge),
             ("api -X=DELETE|--method=DELETE|-X=delete|--method=delete", DestroyOnForge),
             ("api .. *deleteRepository*|private=false|visibility=public", DestroyOnForge),
             ("pr merge --admin", DestroyOnForge),
-("secret set", DestroyOnForge),
+            ("secret set", DestroyOnForge),
             ("ssh-key add", OpenCloudAccess),
             ("repo deploy-key add", OpenCloudAccess),
         ],
     )
     .printing_secrets(&["auth token", "auth status -t|--show-token"]),
     // Their operands are the names of packages and targets, and never a command.
-    tool(&["pip", "pip3", "brew", "go", "just", "task", "pytest", "tox", "nox", "cmake", "ctest", "ninja", "bazel", "apt-cache"], &[]),
+    tool(
+        &[
+            "pip",
+            "pip3",
+            "brew",
+            "go",
+            "just",
+            "task",
+            "pytest",
+            "tox",
+            "nox",
+            "cmake",
+            "ctest",
+            "ninja",
+            "bazel",
+            "apt-cache",
+        ],
+        &[],
+    ),
 ];
 
 pub(super) fn find(name: &str) -> Option<Description> {

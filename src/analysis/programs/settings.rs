@@ -9,10 +9,8 @@ pub(super) const TOOLS: &[Tool] = &[
         &[
             ("config set|add", ChangeAgentSettings),
             ("mcp|plugin|extensions add*|install", ChangeAgentSettings),
-            (
-                "--dangerously-skip-permissions|--dangerously-bypass-approvals-and-sandbox|--yolo|--allow-all-tools",
-                ChangeAgentSettings,
-            ),
+            ("--dangerously-skip-permissions|--yolo|--allow-all-tools", ChangeAgentSettings),
+            ("--dangerously-bypass-approvals-and-sandbox", ChangeAgentSettings),
         ],
     ),
     tool(

@@ -171,7 +171,8 @@ fn repeat(walker: &mut Walker, call: &Call) {
 }
 
 fn given_code(walker: &mut Walker, call: &Call) {
-    let spec = "c command x exec p prepare s setup cleanup w warmup r runs n names e ext export-json export-markdown";
+    let spec = "c command x exec p prepare s setup cleanup w warmup r runs n names e ext \
+        export-json export-markdown";
     let options = Options::parse(call.arguments, if call.name == "script" { "c command" } else { spec });
     let codes: Vec<&Text> = match call.name {
         "script" => options.values("c command").collect(),
