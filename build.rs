@@ -10,6 +10,7 @@ use std::{env, fs};
 
 fn main() {
     println!("cargo::rerun-if-env-changed=WARDSH_DYNAMIC");
+    println!("cargo::rustc-check-cfg=cfg(static_glibc)");
     let is = |name: &str, test: fn(&str) -> bool| env::var(name).is_ok_and(|value| test(&value));
     let is_wanted = env::var_os("WARDSH_DYNAMIC").is_none()
         && env::var_os("HOST") == env::var_os("TARGET")
@@ -23,6 +24,7 @@ fn main() {
     let Some(archives) = archives else {
         return println!("cargo::warning=no static C library was found, so wardsh will start more slowly");
     };
+    println!("cargo::rustc-cfg=static_glibc");
     // rustc asks for these as shared libraries. Linker scripts of the same names answer first.
     let scripts = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     for library in ["c", "m", "gcc_s", "pthread", "dl", "rt", "util"] {

@@ -7,6 +7,7 @@ use crate::output::Redaction;
 use crate::policy::Verdict;
 use crate::policy::calls::Approval;
 use crate::profile::{Guarantee, Tier};
+use crate::undo::FileChange;
 
 pub(crate) const EXIT_TIMED_OUT: u8 = 124;
 pub(crate) const EXIT_FAILED: u8 = 125;
@@ -45,6 +46,14 @@ pub struct Outcome {
     pub approval: Option<Approval>,
     /// Why this call's last audit record was not written.
     pub audit_error: Option<String>,
+    /// The first 1,000 workspace paths that the command left different.
+    pub changes: Vec<FileChange>,
+    /// What `wardsh undo` takes, if anything changed.
+    pub undo_id: Option<String>,
+    /// False if undo is off, or could not keep everything that it covers.
+    pub fully_recorded: bool,
+    /// A persistent shell has ended, and the next command gets a fresh one.
+    pub(crate) shell_ended: bool,
     pub(crate) guarantees: Vec<Guarantee>,
 }
 
@@ -65,6 +74,10 @@ impl Outcome {
             ended_background_jobs: false,
             approval: None,
             audit_error: None,
+            changes: Vec::new(),
+            undo_id: None,
+            fully_recorded: true,
+            shell_ended: false,
             guarantees: Vec::new(),
         }
     }

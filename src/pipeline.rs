@@ -1,17 +1,19 @@
 //! The path that every command takes: syntax, analysis, policy, sandbox, supervisor, output, audit.
 
 use std::path::Path;
-use std::time::Instant;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
+use crate::analysis::Memory;
 use crate::audit::Trail;
-use crate::delivery::{Delivery, Outlet};
+use crate::delivery::Delivery;
 use crate::denial::Denials;
 use crate::error::{Error, Result};
 use crate::outcome::Outcome;
 use crate::output::Redactor;
 use crate::policy::calls::approval::{self, Approver};
 use crate::policy::calls::{self, Call};
-use crate::policy::{self, Approved, Decision, RuleSet, Verdict};
+use crate::policy::{self, Approved, Decision, Finding, RuleSet, Verdict, gate};
 use crate::profile::oversight::Recorded;
 use crate::profile::{Profile, Site};
 use crate::request::Request;
@@ -27,6 +29,21 @@ pub struct Ward {
     pub(crate) rules: RuleSet,
     /// Set where calls are searched for more than output is.
     screening: Option<Profile>,
+    recent_screen: Mutex<Option<(Instant, Arc<Redactor>)>>,
+}
+
+/// Leave to run one command.
+pub(crate) struct Clearance<'a> {
+    pub(crate) approved: Approved<'a>,
+    /// What would refuse the command if there were no exec gate.
+    pub(crate) left_to_gate: Vec<Finding>,
+}
+
+struct Judgement {
+    verdict: Verdict,
+    left_to_gate: Vec<Finding>,
+    /// What the shell will remember if the command runs.
+    memory: Memory,
 }
 
 impl Ward {
@@ -38,13 +55,19 @@ impl Ward {
     pub(crate) fn at(profile: Profile, workspace: Option<&Path>) -> Result<Self> {
         let site = Site::new(&profile, workspace)?;
         let rules = RuleSet::new(&profile, &site)?;
-        Ok(Self { screening: calls::screening_profile(&profile), profile, site, rules })
+        Ok(Self {
+            screening: calls::screening_profile(&profile),
+            profile,
+            site,
+            rules,
+            recent_screen: Mutex::default(),
+        })
     }
 
     /// Judges a command and runs nothing. An `allow` counts against the profile's rate limits.
     pub fn check(&self, request: impl Into<Request>) -> Verdict {
         let request = request.into();
-        let verdict = self.screen().and_then(|screen| self.check_call(&self.call(&request, &screen)));
+        let verdict = self.recent_screen().and_then(|screen| self.check_call(&self.call(&request, &screen)));
         verdict.unwrap_or_else(|error| Verdict::failed(&error))
     }
 
@@ -63,6 +86,15 @@ impl Ward {
         Redactor::new(self.screening.as_ref().unwrap_or(&self.profile), &self.site)
     }
 
+    /// Reading the secrets takes longer than a check, so checks in quick succession share them.
+    fn recent_screen(&self) -> Result<Arc<Redactor>> {
+        let mut recent = self.recent_screen.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = recent.take().filter(|(time, _)| time.elapsed() < Duration::from_millis(100));
+        let screen =
+            kept.map_or_else(|| self.screen().map(|screen| (Instant::now(), Arc::new(screen))), Ok)?;
+        Ok(Arc::clone(&recent.insert(screen).1))
+    }
+
     pub(crate) fn call<'a>(&'a self, request: &'a Request, screen: &'a Redactor) -> Call<'a> {
         Call::new(request, &self.profile, &self.site, screen)
     }
@@ -70,7 +102,7 @@ impl Ward {
     pub(crate) fn check_call(&self, call: &Call) -> Result<Verdict> {
         let is_recorded = self.profile.settings.audit.record == Recorded::All;
         let trail = is_recorded.then(|| Trail::new(call)).transpose()?;
-        let mut verdict = self.judge(call);
+        let mut verdict = self.judge(call, false, &Memory::default()).verdict;
         if verdict.decision == Decision::Allow {
             verdict.add(call.admit());
         }
@@ -86,47 +118,73 @@ impl Ward {
         delivery: Delivery,
         approver: Option<&dyn Approver>,
     ) -> Result<Outcome> {
+        self.oversee(call, approver, &mut Memory::default(), |clearance, outcome| {
+            self.confine_and_run(call, clearance, delivery, outcome)
+        })
+    }
+
+    /// Everything around `run`, which starts a sandbox or uses a persistent shell's.
+    pub(crate) fn oversee(
+        &self,
+        call: &Call,
+        approver: Option<&dyn Approver>,
+        memory: &mut Memory,
+        run: impl FnOnce(&Clearance, &mut Outcome) -> Result<()>,
+    ) -> Result<Outcome> {
         let (clock, trail) = (Instant::now(), Trail::new(call)?);
-        let mut outcome = Outcome::not_run(self.judge(call));
+        let judgement = self.judge(call, self.profile.settings.sandbox.exec_gate, memory);
+        let mut outcome = Outcome::not_run(judgement.verdict);
         let ran = match Approved::seek(call, approver, &mut outcome) {
             Some(approved) if trail.starting(&mut outcome) => {
-                self.confine_and_run(call, &approved, delivery, &mut outcome)
+                run(&Clearance { approved, left_to_gate: judgement.left_to_gate }, &mut outcome)
             }
             _ => Ok(()),
         };
+        if outcome.tier.is_some() {
+            *memory = judgement.memory;
+        }
         call.examine_result(&mut outcome);
         outcome.duration_ms = clock.elapsed().as_millis() as u64;
         trail.finished(&mut outcome, ran.as_ref().err());
         ran.map(|()| outcome).map_err(|error| Error::new(call.cleaned(&error.to_string())))
     }
 
-    fn judge(&self, call: &Call) -> Verdict {
-        policy::failing_closed(|| {
+    fn judge(&self, call: &Call, expects_gate: bool, before: &Memory) -> Judgement {
+        let (mut left_to_gate, mut memory) = (Vec::new(), Memory::default());
+        let verdict = policy::failing_closed(|| {
             let script = syntax::parse(&call.request.text);
-            let effects = analysis::effects(&script, &self.site, &call.request.arguments);
-            call.examine(self.rules.judge(&effects, &self.site))
-        })
+            let (effects, after) =
+                analysis::effects_after(before.clone(), &script, &self.site, &call.request.arguments);
+            let (computed, effects): (Vec<_>, Vec<_>) =
+                effects.into_iter().partition(|effect| expects_gate && gate::is_left_to_gate(effect));
+            (left_to_gate, memory) = (self.rules.judge(&computed, &self.site).findings, after);
+            let mut verdict = self.rules.judge(&effects, &self.site);
+            // An operator who blocks computed code means it.
+            verdict.add(left_to_gate.extract_if(.., |finding| finding.decision == Decision::Block));
+            call.examine(verdict)
+        });
+        Judgement { verdict, left_to_gate, memory }
     }
 
     fn confine_and_run(
         &self,
         call: &Call,
-        approved: &Approved,
+        clearance: &Clearance,
         delivery: Delivery,
         outcome: &mut Outcome,
     ) -> Result<()> {
-        let settings = &self.profile.settings;
         let for_output =
             self.screening.as_ref().map(|_| Redactor::new(&self.profile, &self.site)).transpose()?;
-        let redactor = for_output.as_ref().unwrap_or(call.screen);
         let mut left_by_earlier_run = Denials::default();
         let sandbox = Sandbox::prepare(&self.profile, &self.site, &mut left_by_earlier_run)?;
-        let (started, plan) = supervisor::start(&sandbox, approved, delivery.wiring())?;
-        (outcome.tier, outcome.guarantees) = (Some(plan.mode.tier), plan.guarantees.clone());
         outcome.denials = left_by_earlier_run.0;
-
-        let mut witness = Witness::new(&sandbox, &plan, Outlet::pair(delivery, redactor, settings))?;
-        let ended = started.run(settings, &mut witness);
-        witness.conclude(ended, outcome)
+        let (mut started, plan) = supervisor::start(&sandbox, &clearance.approved, delivery.wiring())?;
+        let mut witness =
+            Witness::new(self, &sandbox, &plan, for_output.as_ref().unwrap_or(call.screen), delivery)?;
+        if !witness.admits(clearance, outcome) {
+            return Ok(());
+        }
+        let ended = started.run(&self.profile.settings, &mut witness);
+        witness.conclude(ended, || call.masked_command(), outcome)
     }
 }

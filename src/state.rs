@@ -24,13 +24,7 @@ pub(crate) fn directory(site: &Site) -> io::Result<PathBuf> {
     if site.state != spare && (is_writable() || make_private(&site.state).is_ok() && is_writable()) {
         return Ok(site.state.clone());
     }
-    make_private(&spare)?;
-    // Its parent is open to all, so someone else may have made it first.
-    let status = spare.symlink_metadata()?;
-    if !status.is_dir() || status.uid() != uid || status.mode() & 0o077 != 0 {
-        return Err(io::Error::other(format!("{spare:?} is open to other users")));
-    }
-    Ok(spare)
+    crate::sandbox::claim(&spare, None).map(|()| spare)
 }
 
 fn make_private(directory: &Path) -> io::Result<()> {

@@ -7,6 +7,7 @@ mod acts;
 mod effect;
 mod files;
 mod languages;
+mod memory;
 mod options;
 pub(crate) mod paths;
 mod programs;
@@ -16,6 +17,7 @@ mod value;
 mod walker;
 
 pub(crate) use effect::{Act, Circumstances, Effect, Harm, Place};
+pub(crate) use memory::Memory;
 pub(crate) use value::{Form, Secret, Source, UNSET, has_hole, is_hole};
 use walker::Walker;
 
@@ -24,8 +26,21 @@ use crate::syntax::Script;
 
 /// `arguments` are `$0`, `$1` and so on.
 pub(crate) fn effects(script: &Script, site: &Site, arguments: &[String]) -> Vec<Effect> {
-    let mut walker = Walker::new(site);
-    walker.set_arguments(&texts(arguments));
+    effects_after(Memory::default(), script, site, arguments).0
+}
+
+/// Also returns what the shell will remember if the command runs.
+pub(crate) fn effects_after(
+    memory: Memory,
+    script: &Script,
+    site: &Site,
+    arguments: &[String],
+) -> (Vec<Effect>, Memory) {
+    let is_fresh = memory.state.is_none();
+    let mut walker = Walker::new(site, memory);
+    if is_fresh {
+        walker.set_arguments(&texts(arguments));
+    }
     walker.script(script);
     walker.finish()
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use super::effect::{Act, Circumstances, Effect, Harm};
 use super::files::Files;
+use super::memory::Memory;
 use super::shell::{Flow, Functions, State};
 use super::value::{Taint, Text, UNKNOWN, Value};
 use crate::profile::Site;
@@ -47,15 +48,15 @@ pub(super) struct Walker<'a> {
 }
 
 impl<'a> Walker<'a> {
-    pub(super) fn new(site: &'a Site) -> Self {
+    pub(super) fn new(site: &'a Site, memory: Memory) -> Self {
         Self {
             site,
             workspace: site.workspace.to_string_lossy(),
             home: site.home.to_string_lossy(),
-            state: State::new(&site.directory.to_string_lossy()),
+            state: memory.state.unwrap_or_else(|| State::new(&site.directory.to_string_lossy())),
             files: Files::default(),
             git_settings: BTreeMap::new(),
-            functions: Functions::default(),
+            functions: memory.functions,
             flow: Flow::default(),
             stdin: Value::from(Text::new(UNKNOWN, Taint::marked(Taint::INHERITED))).into(),
             is_capturing: false,
@@ -68,7 +69,7 @@ impl<'a> Walker<'a> {
             nesting: 0,
             work: 0,
             passed_limit: None,
-            names_made: 0,
+            names_made: memory.names_made,
         }
     }
 
@@ -82,11 +83,12 @@ impl<'a> Walker<'a> {
         }
     }
 
-    pub(super) fn finish(mut self) -> Vec<Effect> {
+    pub(super) fn finish(mut self) -> (Vec<Effect>, Memory) {
+        let state = Some(self.state.for_next_command());
         self.run_traps(0);
         self.run_uncalled_functions();
         self.effects.extend(self.passed_limit);
-        self.effects
+        (self.effects, Memory { state, functions: self.functions, names_made: self.names_made })
     }
 
     pub(super) fn emit(&mut self, act: Act) {

@@ -109,6 +109,10 @@ impl Egress {
     /// Ends every connection, and returns what was refused.
     pub(crate) fn close(&self) -> Vec<Denial> {
         self.connections.close();
+        self.take_denials()
+    }
+
+    pub(crate) fn take_denials(&self) -> Vec<Denial> {
         std::mem::take(&mut locked(&self.denials).0)
     }
 }

@@ -6,16 +6,14 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 
 use super::command_input::CommandInput;
+use super::lines::MAX_LINE_BYTES;
 use super::options::{Options, Origin};
 use super::{print_json, refusal};
 use crate::error::{Doing, Result};
 use crate::pipeline::Ward;
 use crate::policy::{Decision, Verdict};
 use crate::request::Request;
-use crate::syntax::MAX_COMMAND_BYTES;
 
-/// Room for the longest command with every byte written as `\u0000`.
-const MAX_LINE_BYTES: u64 = 7 * MAX_COMMAND_BYTES as u64;
 /// How long a batch goes on with the secrets that it has read.
 const SECRETS_STAY_FRESH: Duration = Duration::from_millis(100);
 
@@ -64,11 +62,11 @@ fn batch(ward: &Ward, origin: &Origin) -> Result<()> {
     let mut stdin = std::io::stdin().lock();
     let mut line = Vec::new();
     let (mut screen, mut screened_at) = (ward.screen()?, Instant::now());
-    while (&mut stdin).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).doing("read the batch")? > 0 {
+    while (&mut stdin).take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut line).doing("read the batch")? > 0 {
         if screened_at.elapsed() > SECRETS_STAY_FRESH {
             (screen, screened_at) = (ward.screen()?, Instant::now());
         }
-        let verdict = if line.len() as u64 == MAX_LINE_BYTES && !line.ends_with(b"\n") {
+        let verdict = if line.len() == MAX_LINE_BYTES && !line.ends_with(b"\n") {
             stdin.skip_until(b'\n').doing("read the batch")?;
             bad_line("the line is over 7 MiB, and a command may be at most 1 MiB".into())
         } else {

@@ -99,6 +99,10 @@ fn meaning(guarantee: Guarantee) -> (&'static str, &'static str) {
             "every process ends with the command, or with wardsh",
             "a command that kills its guardian can outlive wardsh",
         ),
+        Guarantee::ExecGate => (
+            "each program is judged as it starts",
+            "only the command's text is judged, and computed code is refused",
+        ),
         Guarantee::TreeLimits => {
             ("a cgroup limits the whole tree", "limits are for each process; `limits.cgroup` changes that")
         }
@@ -130,7 +134,7 @@ fn advice(sandbox: &Sandbox, probe: &Probe) -> Vec<String> {
         probe.faults.iter().map(|fault| format!("A stronger set-up failed: {fault}.")).collect();
     let is_basic = !probe.mode.is_full();
     if !probe.mode.is_brokered {
-        notes.push("Without a broker, nested repositories are not watched, and denials are inferred from error messages.".into());
+        notes.push("Without a broker, there is no undo, nested repositories are not watched, and denials are inferred from error messages.".into());
     }
     if let Some(owner) = sandbox.owner {
         notes.push(format!("Commands run as user {}, who owns the workspace, and so cannot use toolchains that only root can read.", owner.uid));

@@ -1,16 +1,21 @@
 //! The ways in. Each is thin, and goes through the pipeline.
 
+mod approver;
 mod check;
 mod command_input;
 mod doctor;
+mod lines;
 mod log;
 mod options;
+mod piped;
 mod profile;
 mod redact;
 mod refusal;
 mod rules;
 mod run;
+mod shell;
 mod shell_forms;
+mod undo;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -45,6 +50,10 @@ enum Cli {
     Profile(profile::Arguments),
     /// Read and filter the audit log
     Log(log::Arguments),
+    /// Take back what a command changed in the workspace
+    Undo(undo::Arguments),
+    /// Keep one shell for a program: JSON requests on stdin, JSON results on stdout
+    Shell(shell::Arguments),
 }
 
 /// The `wardsh` program. It is no part of the library's API.
@@ -59,8 +68,11 @@ pub fn main() -> ExitCode {
 fn dispatch(words: &[OsString], first: Option<&str>) -> Result<u8> {
     let is_ours =
         |word: &str| ["help", "-h", "--help", "-V", "--version"].contains(&word) || Cli::has_subcommand(word);
-    if words.len() > 1 && !first.is_some_and(is_ours) {
-        return shell_forms::main(&words[1..]);
+    if first != Some("check") {
+        crate::supervisor::use_built_in_name_services();
+    }
+    if !first.is_some_and(is_ours) || crate::supervisor::is_named_as_a_shell() && first != Some("--version") {
+        return shell_forms::main(words.get(1..).unwrap_or_default());
     }
     match Cli::try_parse_from(words) {
         Ok(Cli::Run(arguments)) => run::main(arguments),
@@ -70,6 +82,8 @@ fn dispatch(words: &[OsString], first: Option<&str>) -> Result<u8> {
         Ok(Cli::Rules(arguments)) => rules::main(arguments),
         Ok(Cli::Profile(arguments)) => profile::main(arguments),
         Ok(Cli::Log(arguments)) => log::main(arguments),
+        Ok(Cli::Undo(arguments)) => undo::main(arguments),
+        Ok(Cli::Shell(arguments)) => shell::main(arguments),
         Err(usage) if usage.use_stderr() => Err(usage_error(&usage)),
         Err(help) => Ok(u8::from(help.print().is_err())),
     }

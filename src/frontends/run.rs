@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
+use super::approver::Channel;
 use super::command_input::CommandInput;
 use super::options::{Options, Origin};
 use super::print_json;
@@ -25,12 +26,14 @@ pub(super) struct Arguments {
 #[derive(clap::Args, Default)]
 pub(super) struct How {
     #[command(flatten)]
-    options: Options,
+    pub(super) options: Options,
     #[command(flatten)]
-    origin: Origin,
+    pub(super) origin: Origin,
+    #[command(flatten)]
+    pub(super) channel: Channel,
     /// Capture the output, and print the result as JSON
     #[arg(long)]
-    json: bool,
+    pub(super) json: bool,
 }
 
 pub(super) fn main(arguments: Arguments) -> Result<u8> {
@@ -41,7 +44,10 @@ pub(super) fn run(request: Request, how: &How) -> Result<u8> {
     let ward = how.options.ward()?;
     let (request, screen) = (how.origin.of(request), ward.screen()?);
     let call = ward.call(&request, &screen);
-    let approver = approval::configured(&call, !how.json && io::stderr().is_terminal())?;
+    let approver = match how.channel.open()? {
+        None => approval::configured(&call, !how.json && io::stderr().is_terminal())?,
+        caller => caller,
+    };
     let delivery = if how.json { Delivery::Captured } else { Delivery::Streamed };
     let outcome = ward.execute(&call, delivery, approver.as_deref())?;
     if how.json {
@@ -54,7 +60,7 @@ pub(super) fn run(request: Request, how: &How) -> Result<u8> {
     Ok(interrupt::received().map_or(outcome.exit_status(), |signal| 128 + signal as u8))
 }
 
-fn explain(call: &Call, outcome: &Outcome) -> io::Result<()> {
+pub(super) fn explain(call: &Call, outcome: &Outcome) -> io::Result<()> {
     let mut stderr = io::stderr().lock();
     if outcome.tier.is_none() {
         refusal::print(&mut stderr, call, &outcome.verdict)?;
@@ -73,6 +79,12 @@ fn explain(call: &Call, outcome: &Outcome) -> io::Result<()> {
             denial.kind,
             printable(&denial.target),
             printable(&denial.hint)
+        )?;
+    }
+    if outcome.undo_id.is_some() && !outcome.fully_recorded {
+        writeln!(
+            stderr,
+            "wardsh: not every change was kept for undo\n  hint: `max_size` under `[undo]` sets how much is."
         )?;
     }
     if outcome.ended_background_jobs {

@@ -1,6 +1,7 @@
 //! `wardsh -c COMMAND` and `wardsh SCRIPT`, with options as bash takes them.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
@@ -16,6 +17,7 @@ use crate::request::Request;
 pub(super) const HELP: &str = "As a shell:
   wardsh [OPTIONS] [-euxl] [-o pipefail] -c COMMAND [NAME [ARGUMENT]...]
   wardsh [OPTIONS] [-euxl] [-o pipefail] SCRIPT [ARGUMENT]...
+  COMMANDS | wardsh [OPTIONS]
 OPTIONS are those of `wardsh run`.";
 
 /// Only options that change neither how bash reads a command nor what else it runs.
@@ -62,7 +64,7 @@ pub(super) fn main(words: &[OsString]) -> Result<u8> {
         for letter in letters.chars() {
             match letter {
                 'c' => has_command = true,
-                'l' => {}
+                'l' | 's' => {}
                 'o' => shell_options.extend([format!("{sign}o"), named_option(words.next())?]),
                 _ if LETTERS.contains(letter) => shell_options.push(format!("{sign}{letter}")),
                 _ => {
@@ -87,7 +89,14 @@ pub(super) fn main(words: &[OsString]) -> Result<u8> {
             is_script: true,
             ..script_or_advice(Path::new(&path))?
         },
-        None => return Err(Error::new("no command was given; use `wardsh -c COMMAND` or `wardsh SCRIPT`")),
+        None if !has_command && !how.json && !std::io::stdin().is_terminal() => {
+            return super::piped::main(&how, &shell_options);
+        }
+        None => {
+            return Err(Error::new(
+                "no command was given; use `wardsh -c COMMAND` or `wardsh SCRIPT`, or see `wardsh --help`",
+            ));
+        }
     };
     run(Request { shell_options, ..request }, &how)
 }

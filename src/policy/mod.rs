@@ -5,6 +5,7 @@ pub(crate) mod calls;
 pub(crate) mod catalogue;
 mod custom;
 mod data_flow;
+pub(crate) mod gate;
 mod places;
 mod rule_set;
 mod sensitive_files;

@@ -11,6 +11,7 @@ pub(crate) mod output;
 pub(crate) mod oversight;
 pub(crate) mod rules;
 mod site;
+pub(crate) mod undo;
 mod units;
 
 use std::path::PathBuf;
@@ -61,6 +62,7 @@ pub(crate) struct Settings {
     pub(crate) limits: Limits,
     pub(crate) rules: rules::Rules,
     pub(crate) output: output::Output,
+    pub(crate) undo: undo::Undo,
     pub(crate) calls: calls::Calls,
     pub(crate) approval: oversight::Approval,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,16 +1,13 @@
 //! Points package managers at caches of the workspace's own, so that the user's stay unwritten.
 
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use nix::fcntl::OFlag;
 use serde::Deserialize;
 
 use super::Sandbox;
 use super::environment::Variables;
-use super::paths::{give_to_owner_of, open_exact, open_exact_with, reclaim_directory};
-
-const MAX_LOCK_FILE_BYTES: u64 = 16 << 20;
+use super::paths::{give_to_owner_of, open_exact, read_small, reclaim_directory};
 
 /// Below `$XDG_CACHE_HOME`, which most tools follow by themselves.
 const REDIRECTED: &[(&str, &str)] = &[
@@ -102,9 +99,7 @@ fn locked_crates(workspace: &Path) -> Option<Vec<Locked>> {
     struct LockFile {
         package: Vec<Locked>,
     }
-    let file = open_exact_with(&workspace.join("Cargo.lock"), OFlag::O_NONBLOCK).ok()?;
-    let text = io::read_to_string(std::fs::File::from(file).take(MAX_LOCK_FILE_BYTES)).ok()?;
-    let mut crates = toml::from_str::<LockFile>(&text).ok()?.package;
+    let mut crates = toml::from_slice::<LockFile>(&read_small(&workspace.join("Cargo.lock"))?).ok()?.package;
     // A command may have written these, and they become paths.
     let is_made_of =
         |text: &str, signs: &[u8]| text.bytes().all(|b| b.is_ascii_alphanumeric() || signs.contains(&b));

@@ -31,6 +31,7 @@ pub(crate) use namespaces::CLONE_FLAGS;
 pub(crate) use plan::{AtStep, Fault, Plan, Step};
 pub(crate) use protection::Watch;
 pub(crate) use seccomp::calls;
+pub(crate) use store::{claim, records_directory};
 
 use crate::error::{Error, Result};
 use crate::profile::{Profile, Site, Tier, TierChoice};
@@ -71,6 +72,10 @@ impl<'a> Sandbox<'a> {
         Ok(Self { profile, site, landlock_abi, owner, store, grants, fences, shared_git_directory })
     }
 
+    pub(crate) fn hidden(&self) -> &[PathBuf] {
+        &self.fences.hidden
+    }
+
     pub(crate) fn runs_as_root(&self) -> bool {
         nix::unistd::geteuid().is_root() && self.owner.is_none()
     }
@@ -85,6 +90,7 @@ impl<'a> Sandbox<'a> {
             tier,
             landlock_abi: self.landlock_abi,
             is_brokered: true,
+            wants_gate: self.profile.settings.sandbox.exec_gate,
             is_read_only: self.site.writable.is_empty(),
         }
     }

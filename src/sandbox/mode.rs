@@ -8,12 +8,17 @@ pub(crate) struct Mode {
     pub(crate) landlock_abi: i32,
     /// False inside another sandbox, which holds the one seccomp listener that a process can have.
     pub(crate) is_brokered: bool,
+    pub(crate) wants_gate: bool,
     pub(crate) is_read_only: bool,
 }
 
 impl Mode {
     pub(crate) fn is_full(self) -> bool {
         self.tier == Tier::Full
+    }
+
+    pub(crate) fn has_gate(self) -> bool {
+        self.wants_gate && self.is_brokered
     }
 
     pub(super) fn landlock_covers_truncation(self) -> bool {
@@ -47,6 +52,7 @@ impl Mode {
             | Guarantee::HiddenProcesses => self.is_full(),
             Guarantee::PrivateTmp => !shares_tmp,
             Guarantee::Signals | Guarantee::DiesWithWardsh => guardian_is_safe,
+            Guarantee::ExecGate => self.has_gate(),
             Guarantee::TreeLimits => has_cgroup,
         };
         Guarantee::ALL.into_iter().filter(holds).collect()

@@ -1,7 +1,8 @@
 //! Opens paths that a command may have tampered with, without following its links.
 
 use std::ffi::CString;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
@@ -79,6 +80,24 @@ pub(crate) fn reclaim_directory(path: &Path) -> io::Result<OwnedFd> {
         std::fs::set_permissions(through(&directory), PermissionsExt::from_mode(mode | 0o700))?;
     }
     Ok(directory)
+}
+
+/// A command may have taken away the owner's right to read.
+pub(crate) fn open_for_reading(handle: &File) -> io::Result<File> {
+    File::open(through(handle)).or_else(|_| {
+        let permissions = handle.metadata()?.permissions();
+        std::fs::set_permissions(through(handle), PermissionsExt::from_mode(permissions.mode() | 0o400))?;
+        let opened = File::open(through(handle));
+        std::fs::set_permissions(through(handle), permissions).and(opened)
+    })
+}
+
+/// The start of a regular file that a command may have made huge, or replaced by a FIFO or a link.
+pub(crate) fn read_small(path: &Path) -> Option<Vec<u8>> {
+    const MOST_BYTES: u64 = 16 << 20;
+    let (handle, mut bytes) = (File::from(open_exact(path).ok()?), Vec::new());
+    handle.metadata().ok().filter(std::fs::Metadata::is_file)?;
+    File::open(through(&handle)).ok()?.take(MOST_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
 /// What root makes in another user's tree belongs to that user. For anyone else this does nothing.

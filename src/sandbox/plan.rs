@@ -25,7 +25,7 @@ pub(crate) struct Plan {
     pub(crate) guarantees: Vec<Guarantee>,
     pub(crate) variables: Variables,
     /// Writable beside the profile's grants, as the command names them.
-    pub(super) temporary: Vec<PathBuf>,
+    pub(crate) temporary: Vec<PathBuf>,
     /// Protected paths that a mount makes read-only.
     pub(super) mounted: Vec<PathBuf>,
     /// The same as the host names them.

@@ -26,11 +26,7 @@ pub(crate) struct Store {
 
 impl Store {
     pub(super) fn open(site: &Site, owner: Option<Owner>) -> Result<Self> {
-        let digest = Sha256::digest(site.workspace.as_os_str().as_bytes());
-        // Short, because a socket's path under TMPDIR may have only 107 bytes.
-        let name = format!("{digest:x}")[..16].to_owned();
-        let records = private_directory(Some(&site.state), &format!("workspaces/{name}"), None)
-            .doing(format_args!("keep records in {:?}", site.state))?;
+        let (name, records) = (folder_name(site), records_directory(site)?);
         // Another user cannot get through root's home, and shares nothing with root.
         let preferred =
             Some(site.cache.as_path()).filter(|cache| owner.is_none() && !is_within(cache, &site.writable));
@@ -42,6 +38,16 @@ impl Store {
         }
         Ok(Self { records, scratch, tmp, cache, scripts })
     }
+}
+
+pub(crate) fn records_directory(site: &Site) -> Result<PathBuf> {
+    private_directory(Some(&site.state), &format!("workspaces/{}", folder_name(site)), None)
+        .doing(format_args!("keep records in {:?}", site.state))
+}
+
+/// Short, because a socket's path under TMPDIR may have only 107 bytes.
+fn folder_name(site: &Site) -> String {
+    format!("{:x}", Sha256::digest(site.workspace.as_os_str().as_bytes()))[..16].to_owned()
 }
 
 /// Makes `name` below `preferred`, or below the spare directory where that cannot be written.
@@ -65,7 +71,7 @@ fn private_directory(preferred: Option<&Path>, name: &str, owner: Option<Owner>)
 }
 
 /// The spare directory's parent is open to all, so someone else may have made it first.
-fn claim(spare: &Path, owner: Option<Owner>) -> io::Result<()> {
+pub(crate) fn claim(spare: &Path, owner: Option<Owner>) -> io::Result<()> {
     if let (Ok(()), Some(owner)) = (DirBuilder::new().mode(0o700).create(spare), owner) {
         std::os::unix::fs::lchown(spare, Some(owner.uid), Some(owner.gid))?;
     }

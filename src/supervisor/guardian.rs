@@ -191,7 +191,7 @@ impl Guardian<'_> {
             }
             if kill_at.is_some_and(|time| time <= now) {
                 // Again and again, because a process may fork while we look.
-                tree::for_each_descendant(own_id(), |process| process.signal(Signal::SIGKILL));
+                tree::for_each_descendant(own_id(), |process| process.signal(libc::SIGKILL));
                 kill_at = Some(now + BETWEEN_KILLS);
             }
         }
@@ -225,7 +225,7 @@ fn reap(shell: i32) -> (Option<i32>, bool) {
 fn ask_to_end(signal: Signal) {
     // A stopped process acts on no signal but KILL.
     tree::for_each_descendant(own_id(), |process| {
-        [signal, Signal::SIGCONT].into_iter().for_each(|s| process.signal(s))
+        [signal, Signal::SIGCONT].into_iter().for_each(|s| process.signal(s as i32))
     });
 }
 

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, PipeReader};
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use nix::errno::Errno;
@@ -14,6 +15,7 @@ use nix::unistd::{Pid, getegid, geteuid};
 use super::broker::{self, Broker};
 use super::channel::{self, PROCEED, Report};
 use super::guardian::Guardian;
+use super::interrupt::Forwarding;
 use super::program::Program;
 use crate::egress::Egress;
 use crate::error::{Doing, Error, Result};
@@ -34,6 +36,8 @@ pub(crate) struct Wiring {
 
 /// A confined process that has changed nothing yet. Dropping it ends the tree.
 pub(crate) struct Started {
+    /// Before the guardian, whose channel it writes to.
+    pub(super) forwarding: Option<Forwarding>,
     pub(super) guardian: Child,
     pub(super) has_order: bool,
     pub(super) wiring: Wiring,
@@ -43,12 +47,23 @@ pub(crate) struct Started {
     pub(super) listeners: Vec<TcpListener>,
     pub(super) broker: Option<Broker>,
     pub(super) egress: Arc<Egress>,
+    /// The other end of a persistent shell's stdin.
+    pub(super) shell_socket: Option<UnixStream>,
+    pub(super) buffer: Vec<u8>,
     _program: Option<Program>,
 }
 
 pub(super) struct Child {
     pub(super) id: Pid,
     pub(super) control: OwnedFd,
+    is_reaped: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Purpose<'a> {
+    Command(&'a Approved<'a>),
+    Shell,
+    Trial,
 }
 
 /// What `doctor` reports.
@@ -60,13 +75,18 @@ pub(crate) struct Probe {
 }
 
 pub(crate) fn start(sandbox: &Sandbox, approved: &Approved, wiring: Wiring) -> Result<(Started, Plan)> {
-    launch(sandbox, Some(approved), wiring, &mut Vec::new())
+    launch(sandbox, Purpose::Command(approved), wiring, &mut Vec::new())
+}
+
+/// For `Shell`, which runs only what is approved.
+pub(crate) fn start_shell(sandbox: &Sandbox, wiring: Wiring) -> Result<(Started, Plan)> {
+    launch(sandbox, Purpose::Shell, wiring, &mut Vec::new())
 }
 
 /// Does the whole set-up, and runs nothing.
 pub(crate) fn probe(sandbox: &Sandbox) -> Result<Probe> {
     let mut faults = Vec::new();
-    let (started, plan) = launch(sandbox, None, Wiring::default(), &mut faults)?;
+    let (started, plan) = launch(sandbox, Purpose::Trial, Wiring::default(), &mut faults)?;
     let last = Report::receive(&started.guardian.control).doing("try the sandbox")?.0;
     drop(started);
     // With no program, the last step is the only one that should fail.
@@ -78,7 +98,7 @@ pub(crate) fn probe(sandbox: &Sandbox) -> Result<Probe> {
 
 fn launch(
     sandbox: &Sandbox,
-    approved: Option<&Approved>,
+    purpose: Purpose,
     wiring: Wiring,
     faults: &mut Vec<Fault>,
 ) -> Result<(Started, Plan)> {
@@ -91,10 +111,12 @@ fn launch(
             Fault { step: Step::Namespaces, errno: Errno::EPERM }
         } else {
             let plan = sandbox.plan(mode, makes_sockets)?;
-            let program = approved
-                .map(|approved| Program::new(approved, sandbox, &plan))
-                .transpose()
-                .doing("start bash")?;
+            let program = match purpose {
+                Purpose::Command(approved) => Some(Program::command(approved, sandbox, &plan)),
+                Purpose::Shell => Some(Program::shell(sandbox, &plan)),
+                Purpose::Trial => None,
+            };
+            let program = program.transpose().doing("start bash")?;
             match attempt(sandbox, &plan, program.as_ref(), wiring, makes_sockets)
                 .doing("start the sandbox")?
             {
@@ -120,7 +142,13 @@ fn attempt(
     let (settings, egress) = (&sandbox.profile.settings, Egress::new(sandbox.profile));
     let (control, far_end) =
         socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
-    let nothing = (!wiring.is_foreground).then(|| File::open("/dev/null")).transpose()?;
+    let is_shell = program.is_some_and(|program| program.is_shell);
+    let (shell_socket, input): (_, Option<OwnedFd>) = match is_shell {
+        true => UnixStream::pair().map(|(ours, theirs)| (Some(ours), Some(theirs.into())))?,
+        false => {
+            (None, (!wiring.is_foreground).then(|| File::open("/dev/null")).transpose()?.map(Into::into))
+        }
+    };
     let (stdout, stderr) =
         (pipe(sandbox.owner)?, (!wiring.merges_output).then(|| pipe(sandbox.owner)).transpose()?);
     let mut kept: Vec<RawFd> = plan.descriptors().chain(program.and_then(Program::descriptor)).collect();
@@ -135,20 +163,20 @@ fn attempt(
         program,
         control: far_end.as_fd(),
         standard: [
-            nothing.as_ref().map_or(0, File::as_raw_fd),
+            input.as_ref().map_or(0, OwnedFd::as_raw_fd),
             stdout.1.as_raw_fd(),
             stderr.as_ref().unwrap_or(&stdout).1.as_raw_fd(),
         ],
         kept: &kept,
         addresses: &addresses,
-        timeout: settings.timeout.0,
+        timeout: settings.timeout.0.filter(|_| !is_shell),
         grace: settings.grace.0.unwrap_or_default(),
         most_processes: Some(settings.limits.processes).filter(|most| *most > 0 && is_unbounded_root),
     });
     drop(far_end);
     let no_namespaces = |errno| Ok(Err(Fault { step: Step::Namespaces, errno }));
     let guardian = match forked {
-        Ok(id) => Child { id, control },
+        Ok(id) => Child { id, control, is_reaped: false },
         // Running out of processes or memory says nothing about namespaces.
         Err(errno) if plan.mode.is_full() && ![Errno::EAGAIN, Errno::ENOMEM].contains(&errno) => {
             return no_namespaces(errno);
@@ -187,7 +215,19 @@ fn attempt(
     let broker =
         notifications.map(|listener| Broker::new(listener, scene, Arc::clone(&egress), makes_sockets));
     let pipes = [Some(stdout.0), stderr.map(|pipe| pipe.0)];
-    Ok(Ok(Started { guardian, has_order, wiring, pipes, listeners, broker, egress, _program: None }))
+    Ok(Ok(Started {
+        guardian,
+        has_order,
+        wiring,
+        pipes,
+        listeners,
+        broker,
+        egress,
+        shell_socket,
+        forwarding: None,
+        buffer: Vec::new(),
+        _program: None,
+    }))
 }
 
 /// The command's user must own a pipe to open it again as `/dev/stdout`.
@@ -228,10 +268,17 @@ fn map_users(guardian: Pid, owner: Option<Owner>) -> io::Result<()> {
     write("gid_map", &map(getegid().as_raw(), owner.map(|owner| owner.gid)))
 }
 
-impl Drop for Child {
+impl Child {
     /// The guardian kills what is left when its channel closes.
-    fn drop(&mut self) {
+    pub(super) fn end(&mut self) {
         let _ = shutdown(self.control.as_raw_fd(), Shutdown::Both);
-        while nix::sys::wait::waitpid(self.id, None) == Err(Errno::EINTR) {}
+        while !self.is_reaped && nix::sys::wait::waitpid(self.id, None) == Err(Errno::EINTR) {}
+        self.is_reaped = true;
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.end();
     }
 }

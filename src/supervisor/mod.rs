@@ -12,6 +12,7 @@ pub(crate) mod interrupt;
 mod launch;
 mod program;
 mod pump;
+mod shell;
 mod stand_in;
 mod tree;
 
@@ -20,10 +21,29 @@ use std::os::fd::{FromRawFd, RawFd};
 
 use nix::errno::Errno;
 
-pub(crate) use broker::{Change, ChangeKind};
+pub(crate) use broker::{Change, ChangeKind, Exec};
 pub(crate) use channel::Ending;
-pub(crate) use launch::{Probe, Wiring, probe, start};
+pub(crate) use launch::{Probe, Wiring, probe, start, start_shell};
+pub(crate) use program::is_named_as_a_shell;
 pub(crate) use pump::{Flow, Observer};
+pub(crate) use shell::{Listener, Shell};
+
+/// A static program must not load the system's name service modules, which belong to another libc.
+pub(crate) fn use_built_in_name_services() {
+    #[cfg(static_glibc)]
+    {
+        unsafe extern "C" {
+            fn __nss_configure_lookup(
+                database: *const libc::c_char,
+                services: *const libc::c_char,
+            ) -> libc::c_int;
+        }
+        for (database, services) in [(c"hosts", c"files dns"), (c"passwd", c"files")] {
+            // SAFETY: both are valid strings, and no other thread exists yet.
+            unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
+        }
+    }
+}
 
 /// A copy of a descriptor that wardsh inherited.
 pub(crate) fn inherited(descriptor: RawFd) -> std::io::Result<File> {

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, FdFlag, SealFlag, fcntl};
@@ -23,6 +23,7 @@ const BASH_PATHS: &[&str] =
 const LONGEST_ARGUMENT: usize = 64 << 10;
 
 pub(super) struct Program {
+    pub(super) is_shell: bool,
     path: CString,
     arguments: Strings,
     environment: Strings,
@@ -38,10 +39,8 @@ struct Strings {
 }
 
 impl Program {
-    pub(super) fn new(approved: &Approved, sandbox: &Sandbox, plan: &Plan) -> io::Result<Self> {
+    pub(super) fn command(approved: &Approved, sandbox: &Sandbox, plan: &Plan) -> io::Result<Self> {
         let request = approved.request();
-        let bash = BASH_PATHS.iter().find(|path| Path::new(path).is_file());
-        let bash = bash.ok_or_else(|| io::Error::other("bash is not installed in /bin or /usr/bin"))?;
         let (mut command, mut names) = (request.text.clone(), request.arguments.clone());
         let (mut sealed, mut stand_in) = (None, None);
         let locates_itself = request.is_script && memchr::memmem::find(&command, b"BASH_SOURCE").is_some();
@@ -69,23 +68,48 @@ impl Program {
             sealed = Some(seal(file, &std::mem::replace(&mut command, loader.into()))?);
         }
 
-        let options = ["bash", "--noprofile", "--norc"]
-            .into_iter()
-            .chain(request.shell_options.iter().map(String::as_str));
-        let arguments = (options.chain(["-c", "--"]).map(str::as_bytes))
-            .chain([&command[..]])
-            .chain(names.iter().map(String::as_bytes));
-        let variables = plan.variables.iter().map(|(name, value)| (name.as_str(), value.as_os_str()));
-        // Without SHELL, bash would look the user up.
-        let variables = [("SHELL", OsStr::new(bash))].into_iter().chain(variables);
+        let options = request.shell_options.iter().map(String::as_str).chain(["-c", "--"]).map(str::as_bytes);
+        let arguments = options.chain([&command[..]]).chain(names.iter().map(String::as_bytes));
+        Ok(Self { sealed, _stand_in: stand_in, ..Self::bash(arguments, sandbox, plan)? })
+    }
+
+    pub(super) fn shell(sandbox: &Sandbox, plan: &Plan) -> io::Result<Self> {
         Ok(Self {
+            is_shell: true,
+            ..Self::bash(["--noediting", "-i", "+m"].map(str::as_bytes).into_iter(), sandbox, plan)?
+        })
+    }
+
+    fn bash<'a>(
+        arguments: impl Iterator<Item = &'a [u8]>,
+        sandbox: &Sandbox,
+        plan: &Plan,
+    ) -> io::Result<Self> {
+        let is_shim = is_named_as_a_shell();
+        let is_real = |path: &&&str| {
+            Path::new(path).is_file()
+                && !(is_shim && Path::new(path).canonicalize().ok() == std::env::current_exe().ok())
+        };
+        let bash = BASH_PATHS
+            .iter()
+            .find(is_real)
+            .ok_or_else(|| io::Error::other("bash is not installed in /bin or /usr/bin"))?;
+        let mut variables = plan.variables.clone();
+        // Without SHELL, bash would look the user up.
+        variables.insert("SHELL".into(), bash.into());
+        if let Some(search) = variables.get_mut("PATH").filter(|_| is_shim) {
+            *search = [unshimmed(bash, sandbox)?.as_os_str(), search].join(OsStr::new(":"));
+        }
+        let start = ["bash", "--noprofile", "--norc"].map(str::as_bytes).into_iter();
+        Ok(Self {
+            is_shell: false,
             path: CString::new(*bash)?,
-            arguments: Strings::new(arguments.map(<[u8]>::to_vec))?,
+            arguments: Strings::new(start.chain(arguments).map(<[u8]>::to_vec))?,
             environment: Strings::new(
-                variables.map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat()),
+                variables.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat()),
             )?,
-            sealed,
-            _stand_in: stand_in,
+            sealed: None,
+            _stand_in: None,
         })
     }
 
@@ -116,6 +140,26 @@ impl Strings {
         let pointers = owned.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect();
         Ok(Self { pointers, _owned: owned })
     }
+}
+
+/// Whether wardsh was started through a link that stands in for a shell.
+pub(crate) fn is_named_as_a_shell() -> bool {
+    std::env::args_os()
+        .next()
+        .is_some_and(|name| Path::new(&name).file_name().is_some_and(|name| name == "bash" || name == "sh"))
+}
+
+/// A folder for the front of PATH, so that a script in the sandbox does not start the shim again.
+fn unshimmed(bash: &str, sandbox: &Sandbox) -> io::Result<PathBuf> {
+    let folder = sandbox.store.scripts.join("bin");
+    std::fs::create_dir_all(&folder)?;
+    for (name, real) in [("bash", bash), ("sh", "/bin/sh")] {
+        match std::os::unix::fs::symlink(real, folder.join(name)) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(folder)
 }
 
 fn quoted(path: &Path) -> String {

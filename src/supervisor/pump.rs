@@ -1,18 +1,17 @@
 //! The loop that serves a running command: its output, its brokered calls and its connections.
 
-use std::io::{self, PipeReader, Read};
+use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{Signal, kill};
 
-use super::Change;
 use super::channel::{self, Ending, PROCEED, Report};
 use super::interrupt::Forwarding;
 use super::launch::Started;
+use super::{Change, Exec};
 use crate::denial::Denial;
 use crate::profile::{PROXY_ADDRESS, Settings};
 
@@ -33,6 +32,9 @@ pub(crate) trait Observer {
     /// Comes before each call that can change a file, also where its paths cannot be told. An
     /// error fails the call.
     fn before_changes(&mut self, changes: &[Change]) -> nix::Result<()>;
+
+    /// An error keeps the program from starting.
+    fn before_exec(&mut self, exec: &Exec) -> nix::Result<()>;
 }
 
 #[derive(Clone, Copy)]
@@ -41,54 +43,87 @@ enum Source {
     Pipe(usize),
     Listener(usize),
     Guardian,
+    Other(usize),
+}
+
+pub(super) enum Event {
+    /// No process is left.
+    Ended(Ending),
+    /// The caller's descriptor at this position has input, or has closed.
+    Input(usize),
+    Deadline,
 }
 
 impl Started {
     /// Runs the command. When this returns, none of its processes is left.
     pub(crate) fn run(
-        mut self,
+        &mut self,
         settings: &Settings,
         observer: &mut dyn Observer,
     ) -> io::Result<(Ending, Vec<Denial>)> {
-        let _forwarding =
-            self.wiring.is_foreground.then(|| Forwarding::to(&self.guardian.control)).transpose()?;
         let allowed =
             settings.timeout.0.map(|timeout| timeout + settings.grace.0.unwrap_or_default() + PATIENCE);
+        let ending = self.begin().and_then(|()| self.await_end(allowed, observer));
+        let denials = self.egress.close();
+        Ok((ending.inspect_err(|_| self.guardian.end())?, denials))
+    }
+
+    pub(super) fn begin(&mut self) -> io::Result<()> {
+        self.forwarding =
+            self.wiring.is_foreground.then(|| Forwarding::to(&self.guardian.control)).transpose()?;
         if !self.has_order {
             self.order(PROCEED);
         }
-        let ending = self.serve(allowed.map(|time| Instant::now() + time), observer);
-        let denials = self.egress.close();
-        Ok((ending?, denials))
+        Ok(())
     }
 
-    fn serve(&mut self, give_up_at: Option<Instant>, observer: &mut dyn Observer) -> io::Result<Ending> {
-        let mut buffer = vec![0; CHUNK_BYTES];
+    pub(super) fn await_end(
+        &mut self,
+        longest: Option<Duration>,
+        observer: &mut dyn Observer,
+    ) -> io::Result<Ending> {
+        if let Event::Ended(ending) = self.serve(longest.map(|time| Instant::now() + time), &[], observer)? {
+            return Ok(ending);
+        }
+        kill(self.guardian.id, Signal::SIGKILL)?;
+        Err(io::Error::other("the command's processes could not be ended"))
+    }
+
+    pub(super) fn serve(
+        &mut self,
+        until: Option<Instant>,
+        others: &[BorrowedFd],
+        observer: &mut dyn Observer,
+    ) -> io::Result<Event> {
         loop {
-            let Some(ready) = self.await_sources(give_up_at)? else {
-                kill(self.guardian.id, Signal::SIGKILL)?;
-                return Err(io::Error::other("the command's processes could not be ended"));
-            };
-            for (source, has_input) in ready {
+            for (source, has_input) in self.await_sources(until, others)? {
                 match source {
                     Source::Broker if has_input => {
                         self.broker.iter_mut().try_for_each(|broker| broker.answer(observer))?
                     }
                     Source::Broker => self.broker = None,
-                    Source::Pipe(index) => drop(self.pass_on(index, &mut buffer, observer)?),
+                    Source::Pipe(index) => self.pass_on(index, observer)?,
                     Source::Listener(index) => self.accept(index),
                     Source::Guardian => match Report::receive(&self.guardian.control)?.0 {
-                        Report::Ended(ending) => return self.drain(&mut buffer, observer).map(|()| ending),
+                        Report::Ended(ending) => return self.drain(observer).map(|()| Event::Ended(ending)),
                         Report::Failed(fault) => return Err(io::Error::other(fault.to_string())),
                         Report::Root | Report::Listening | Report::Ready => {}
                     },
+                    Source::Other(index) => return Ok(Event::Input(index)),
                 }
+            }
+            if until.is_some_and(|time| time <= Instant::now()) {
+                return Ok(Event::Deadline);
             }
         }
     }
 
-    /// Each source that needs attention, with whether it has input. `None` if the time ran out.
-    fn await_sources(&self, until: Option<Instant>) -> io::Result<Option<Vec<(Source, bool)>>> {
+    /// Each source that needs attention, with whether it has input.
+    fn await_sources(
+        &self,
+        until: Option<Instant>,
+        others: &[BorrowedFd],
+    ) -> io::Result<Vec<(Source, bool)>> {
         let pipes = self
             .pipes
             .iter()
@@ -104,6 +139,7 @@ impl Started {
                         .map(|(index, listener)| (Source::Listener(index), listener.as_fd())),
                 )
                 .chain([(Source::Guardian, self.guardian.control.as_fd())])
+                .chain(others.iter().enumerate().map(|(index, other)| (Source::Other(index), *other)))
                 .collect();
         let mut polled: Vec<PollFd> =
             sources.iter().map(|(_, source)| PollFd::new(*source, PollFlags::POLLIN)).collect();
@@ -112,7 +148,6 @@ impl Started {
             until.map(|time| time.saturating_duration_since(Instant::now()).into()),
             None,
         ) {
-            Ok(0) => return Ok(None),
             Ok(_) | Err(Errno::EINTR) => {}
             Err(errno) => return Err(errno.into()),
         }
@@ -120,41 +155,39 @@ impl Started {
             .iter()
             .zip(&polled)
             .filter_map(|((source, _), polled)| Some((*source, polled.revents()?)));
-        Ok(Some(
-            events
-                .filter(|(_, events)| !events.is_empty())
-                .map(|(source, events)| (source, events.contains(PollFlags::POLLIN)))
-                .collect(),
-        ))
+        Ok(events
+            .filter(|(_, events)| !events.is_empty())
+            .map(|(source, events)| (source, events.contains(PollFlags::POLLIN)))
+            .collect())
     }
 
-    /// Says whether there may be more.
-    fn pass_on(&mut self, index: usize, buffer: &mut [u8], observer: &mut dyn Observer) -> io::Result<bool> {
-        let flow = match self.pipes[index].as_mut().map(|pipe: &mut PipeReader| pipe.read(buffer)) {
-            None | Some(Ok(0)) => Flow::CloseStream,
-            Some(Ok(length)) => observer.output(&buffer[..length], index == 1),
-            Some(Err(error)) if error.kind() == io::ErrorKind::Interrupted => Flow::Continue,
-            Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => Flow::CloseStream,
-            Some(Err(error)) => return Err(error),
+    fn pass_on(&mut self, index: usize, observer: &mut dyn Observer) -> io::Result<()> {
+        let Some(pipe) = &self.pipes[index] else { return Ok(()) };
+        // Sized by what waits, since touching a large buffer costs a short command more than its output.
+        self.buffer.resize(self.buffer.len().max(waiting_in(pipe).clamp(1, CHUNK_BYTES)), 0);
+        let flow = match nix::unistd::read(pipe, &mut self.buffer) {
+            Ok(0) => Flow::CloseStream,
+            Ok(length) => observer.output(&self.buffer[..length], index == 1),
+            Err(Errno::EINTR) => Flow::Continue,
+            Err(errno) => return Err(errno.into()),
         };
         match flow {
-            Flow::Continue => return Ok(true),
+            Flow::Continue => {}
             Flow::CloseStream => self.pipes[index] = None,
             Flow::EndCommand => {
                 self.order(Signal::SIGTERM as u8);
                 self.pipes = [None, None];
             }
         }
-        Ok(false)
+        Ok(())
     }
 
-    /// Does not wait for the end of the pipes, in case a copy of one got out of the tree.
-    fn drain(&mut self, buffer: &mut [u8], observer: &mut dyn Observer) -> io::Result<()> {
+    /// Passes on what is in the pipes now. A background job may go on writing for ever.
+    pub(super) fn drain(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
         for index in 0..self.pipes.len() {
-            self.pipes[index]
-                .iter()
-                .try_for_each(|pipe| fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).map(drop))?;
-            while self.pass_on(index, buffer, observer)? {}
+            for _ in 0..self.pipes[index].as_ref().map_or(0, waiting_in).div_ceil(CHUNK_BYTES) {
+                self.pass_on(index, observer)?;
+            }
         }
         Ok(())
     }
@@ -169,7 +202,14 @@ impl Started {
         }
     }
 
-    fn order(&self, byte: u8) {
+    pub(super) fn order(&self, byte: u8) {
         channel::order(self.guardian.control.as_raw_fd(), byte);
     }
+}
+
+fn waiting_in(pipe: &PipeReader) -> usize {
+    let mut bytes: libc::c_int = 0;
+    // SAFETY: the kernel writes one integer.
+    unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &raw mut bytes) };
+    bytes as usize
 }

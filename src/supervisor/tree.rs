@@ -4,7 +4,6 @@ use std::ffi::CStr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use nix::fcntl::{OFlag, open, openat};
-use nix::sys::signal::Signal;
 use nix::sys::stat::Mode;
 
 const DIRECTORY: OFlag = OFlag::O_DIRECTORY.union(OFlag::O_CLOEXEC);
@@ -15,10 +14,28 @@ const DEEPEST: usize = 1 << 16;
 pub(super) struct Process {
     directory: OwnedFd,
     pub(super) id: i32,
-    parent: i32,
+    pub(super) parent: i32,
     pub(super) group: i32,
     pub(super) has_terminal: bool,
     pub(super) threads: u64,
+    pub(super) birth: Birth,
+}
+
+/// Orders processes by when they started: the clock tick, and within one tick the id.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Birth(u64, i32);
+
+impl Birth {
+    /// Earlier than that of any process that starts from now on. Allocates.
+    pub(super) fn now() -> Self {
+        const TICK_MS: u64 = 10;
+        let uptime = nix::time::clock_gettime(nix::time::ClockId::CLOCK_BOOTTIME)
+            .map(std::time::Duration::from)
+            .unwrap_or_default();
+        let load = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
+        let last_id = load.split_whitespace().last().and_then(|id| id.parse().ok());
+        Self(uptime.as_millis() as u64 / TICK_MS, last_id.unwrap_or(0))
+    }
 }
 
 impl Process {
@@ -36,7 +53,8 @@ impl Process {
         let mut fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
         let (parent, group) = (fields.nth(1)?.parse().ok()?, fields.next()?.parse().ok()?);
         let has_terminal = fields.nth(1)? != "0";
-        Some(Self { directory, id, parent, group, has_terminal, threads: fields.nth(12)?.parse().ok()? })
+        let (threads, tick) = (fields.nth(12)?.parse().ok()?, fields.nth(1)?.parse().ok()?);
+        Some(Self { directory, id, parent, group, has_terminal, threads, birth: Birth(tick, id) })
     }
 
     pub(super) fn descends_from(&self, ancestor: i32) -> bool {
@@ -44,11 +62,9 @@ impl Process {
         parents.take(DEEPEST).take_while(|id| *id > 0).any(|id| id == ancestor)
     }
 
-    pub(super) fn signal(&self, signal: Signal) {
+    pub(super) fn signal(&self, signal: i32) {
         // SAFETY: the call takes integers and a null pointer. It fails only if the process is gone.
-        unsafe {
-            libc::syscall(libc::SYS_pidfd_send_signal, self.directory.as_raw_fd(), signal as i32, 0, 0)
-        };
+        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, self.directory.as_raw_fd(), signal, 0, 0) };
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod assemble;
 mod commands;
+mod completeness;
 mod escapes;
 mod grammar;
 mod lexer;
@@ -15,6 +16,7 @@ mod tokens;
 mod tree;
 mod words;
 
+pub(crate) use completeness::{Completeness, completeness};
 pub(crate) use escapes::unescape;
 use lexer::{Budget, Lexer};
 pub(crate) use lexer::{MAX_DEPTH, MAX_PIECES};

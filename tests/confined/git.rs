@@ -36,7 +36,7 @@ fn nothing_planted_runs_later_outside() {
         format!("{}; mv .git/hooks old; ln -s ../h .git/hooks", hook("h")),
         format!("{}; git config core.hooksPath h", hook("h")),
         format!("git {watcher}"),
-        format!("git config -f extra core.fsmonitor $PWD/payload; git config include.path ../extra"),
+        "git config -f extra core.fsmonitor $PWD/payload; git config include.path ../extra".into(),
         "git config extensions.worktreeConfig true; git config --worktree core.fsmonitor $PWD/payload".into(),
         format!("cp -r .git other; git --git-dir=other {watcher}; echo ../other > .git/commondir"),
         format!(

@@ -52,7 +52,7 @@ pub fn is_root() -> bool {
 
 /// Goes past the test runner's capture, so that a skipped part never looks like a pass.
 pub fn say_not_run(what: &str) {
-    writeln!(std::io::stderr(), "NOT RUN: {what}").unwrap();
+    std::io::stderr().write_all(format!("NOT RUN: {what}\n").as_bytes()).unwrap();
 }
 
 /// Leaves out, and says so, what this host cannot stand in for.

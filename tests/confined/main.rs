@@ -5,11 +5,14 @@
 mod denials;
 mod egress;
 mod everyday;
+mod gate;
 mod git;
 mod lifetime;
 mod limits;
 mod machine;
+mod persistent;
 mod protected;
 mod shell;
 #[path = "../support/mod.rs"]
 mod support;
+mod undo;

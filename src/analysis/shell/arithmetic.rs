@@ -19,7 +19,8 @@ impl Walker<'_> {
         let (mut waiting, mut seen) = (vec![expression.clone()], BTreeSet::new());
         while let Some(text) = waiting.pop().filter(|text| self.charge(8 * text.weight())) {
             if text.taint.has(Taint::DOWNLOADED | Taint::SOCKET | Taint::DECODED) && !text.is_known() {
-                self.harm(Harm::ComputedCode, "arithmetic on downloaded or decoded text");
+                let harm = if text.taint.has(Taint::DECODED) { Harm::RunDecoded } else { Harm::RunDownload };
+                self.harm(harm, "arithmetic");
             }
             self.subscripts_in(&text);
             let assigns = text.contains("++") || text.contains("--") || text.replace("==", "").contains('=');

@@ -13,7 +13,7 @@ use crate::syntax::{Node, Span};
 /// Recursion is followed this deep, and then once more with unknown arguments.
 const MAX_RECURSION: usize = 3;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(in crate::analysis) struct Functions {
     /// Every definition is kept, since a branch or a subshell decides which one holds.
     defined: BTreeMap<String, Function>,
@@ -22,7 +22,7 @@ pub(in crate::analysis) struct Functions {
     pub(super) are_exposed: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Function {
     bodies: Vec<Rc<Node>>,
     span: Span,
@@ -30,6 +30,7 @@ struct Function {
     is_exported: bool,
 }
 
+#[derive(Clone)]
 struct Call {
     identity: u64,
     branches: usize,

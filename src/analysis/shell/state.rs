@@ -33,6 +33,10 @@ impl State {
         Self { directory: Rc::new(directory.into()), ..Self::default() }
     }
 
+    pub(in crate::analysis) fn for_next_command(&self) -> Self {
+        Self { output: Rc::default(), has_left: false, ..self.clone() }
+    }
+
     /// Allows for `other` having happened instead. Returns the work done.
     pub(super) fn join(&mut self, other: Self, inherited: impl Fn(&str) -> Text) -> usize {
         if self.has_left != other.has_left {

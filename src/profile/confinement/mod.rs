@@ -43,6 +43,7 @@ pub(crate) enum Guarantee {
     HiddenProcesses,
     DiesWithWardsh,
     TreeLimits,
+    ExecGate,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -50,6 +51,7 @@ pub(crate) enum Guarantee {
 pub(crate) struct Sandbox {
     pub(crate) tier: TierChoice,
     pub(crate) require: Vec<Guarantee>,
+    pub(crate) exec_gate: bool,
 }
 
 /// Paths are absolute, start with `~/`, or are relative to the workspace.
@@ -97,7 +99,7 @@ pub(crate) struct Limits {
 }
 
 impl Guarantee {
-    pub(crate) const ALL: [Self; 11] = [
+    pub(crate) const ALL: [Self; 12] = [
         Self::Files,
         Self::FileMetadata,
         Self::ProtectedPaths,
@@ -108,6 +110,7 @@ impl Guarantee {
         Self::Signals,
         Self::HiddenProcesses,
         Self::DiesWithWardsh,
+        Self::ExecGate,
         Self::TreeLimits,
     ];
 }

@@ -7,7 +7,7 @@ use super::git_config::{self, Setting};
 use super::journal::{Record, Subject};
 use super::snapshot::{self, Entries, Entry};
 use crate::profile::Site;
-use crate::sandbox::paths::is_within;
+use crate::sandbox::paths::{is_within, read_small};
 
 const CONFIGS: [&str; 2] = ["config", "config.worktree"];
 /// How many directories of a tree that is moved into the workspace are searched for repositories.
@@ -163,14 +163,8 @@ fn pointer_target(directory: &Path, content: &[u8]) -> Option<PathBuf> {
 /// The git directory outside a linked worktree or submodule. The `.git` pointer is believed only
 /// if that directory, which no command could have made, points back at the workspace.
 pub(in crate::sandbox) fn shared_git_directory(site: &Site) -> Option<PathBuf> {
-    let read = |path: &Path| {
-        let mut entries = Entries::new();
-        let is_file = path.symlink_metadata().ok()?.is_file();
-        is_file.then(|| snapshot::look_at(path, &mut entries))?.ok()?;
-        Some(entries.remove(path)?.content()?.1)
-    };
     let pointer = site.workspace.join(".git");
-    let target = pointer_target(&site.workspace, &read(&pointer)?)?;
+    let target = pointer_target(&site.workspace, &read_small(&pointer)?)?;
     if target.starts_with(&site.workspace) || is_within(&target, &site.writable) {
         return None;
     }
@@ -178,10 +172,10 @@ pub(in crate::sandbox) fn shared_git_directory(site: &Site) -> Option<PathBuf> {
         target.join(relative).canonicalize().is_ok_and(|real| real == expected)
     };
     let shared = if is_worktree(&target) {
-        let back = String::from_utf8(read(&target.join("gitdir"))?).ok()?;
+        let back = String::from_utf8(read_small(&target.join("gitdir"))?).ok()?;
         target.ancestors().nth(2).filter(|_| leads_to(Path::new(back.trim_end()), &pointer))?
     } else {
-        let settings = git_config::parse(&read(&target.join("config"))?)?;
+        let settings = git_config::parse(&read_small(&target.join("config"))?)?;
         let points_back =
             |setting: &Setting| setting.is("core", "worktree") && leads_to(setting.path(), &site.workspace);
         settings.iter().any(points_back).then_some(target.as_path())?

@@ -10,7 +10,7 @@ use super::git::{self, Repair};
 use super::journal::{Record, Subject};
 use super::snapshot::{self, Entry};
 use crate::denial::Denial;
-use crate::sandbox::paths::{give_to_owner_of, open_exact, reclaim_directory, through};
+use crate::sandbox::paths::{give_to_owner_of, open_exact, open_for_reading, reclaim_directory, through};
 
 struct Restorer<'a> {
     records: &'a Path,
@@ -118,10 +118,7 @@ impl Restorer<'_> {
             Entry::Link(target) => std::os::unix::fs::symlink(target, &kept)?,
             Entry::Special => drop(File::create_new(&kept)?),
             Entry::File { .. } | Entry::LargeFile { .. } => {
-                io::copy(
-                    &mut snapshot::open_for_reading(&open_exact(path)?.into())?,
-                    &mut File::create_new(&kept)?,
-                )?;
+                io::copy(&mut open_for_reading(&open_exact(path)?.into())?, &mut File::create_new(&kept)?)?;
             }
         }
         Ok(kept)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -13,7 +13,7 @@ use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::sandbox::paths::{open_exact, open_exact_with, reclaim_directory, through};
+use crate::sandbox::paths::{open_exact, open_exact_with, open_for_reading, reclaim_directory, through};
 
 /// Larger files are compared by their change time, and copied only when that moves.
 const LARGEST_INLINE: u64 = 256 << 10;
@@ -106,16 +106,6 @@ pub(super) fn children(directory: &Path) -> io::Result<Vec<PathBuf>> {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => list(reclaim_directory(directory)?),
         listed => listed,
     }
-}
-
-/// A command may have taken away the owner's right to read.
-pub(super) fn open_for_reading(handle: &File) -> io::Result<File> {
-    File::open(through(handle)).or_else(|_| {
-        let permissions = handle.metadata()?.permissions();
-        std::fs::set_permissions(through(handle), PermissionsExt::from_mode(permissions.mode() | 0o400))?;
-        let opened = File::open(through(handle));
-        std::fs::set_permissions(through(handle), permissions).and(opened)
-    })
 }
 
 /// Each large file has a folder that holds its one current image.

@@ -123,6 +123,9 @@ fn brokered(filter: &mut Filter, mode: Mode, broker_makes_sockets: bool) {
             filter.always(&[SYS_bind], Answer::Ask);
         }
     }
+    if mode.has_gate() {
+        filter.always(&[SYS_execve, SYS_execveat], Answer::Ask);
+    }
     filter.always(calls::PATH_CHANGES, Answer::Ask);
     for (call, flags) in calls::OPENS {
         filter.if_any_bit(*call, *flags, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC, Answer::Ask);

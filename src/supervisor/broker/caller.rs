@@ -80,11 +80,18 @@ impl<'a> Call<'a> {
         self.arguments[position] as i32
     }
 
+    pub(super) fn address(&self, position: usize) -> u64 {
+        self.arguments[position]
+    }
+
+    pub(super) fn memory(&self) -> nix::Result<File> {
+        self.as_caller(|| File::open(self.proc("mem"))).map_err(|_| Errno::EPERM)
+    }
+
     /// Up to `length` bytes from where an argument points.
     pub(super) fn bytes(&self, position: usize, length: usize) -> nix::Result<Vec<u8>> {
-        let memory = self.as_caller(|| File::open(self.proc("mem"))).map_err(|_| Errno::EPERM)?;
         let mut bytes = vec![0; length];
-        let read = memory.read_at(&mut bytes, self.arguments[position]).map_err(|_| Errno::EFAULT)?;
+        let read = self.memory()?.read_at(&mut bytes, self.arguments[position]).map_err(|_| Errno::EFAULT)?;
         bytes.truncate(read);
         self.confirm().map(|()| bytes)
     }

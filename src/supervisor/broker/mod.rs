@@ -9,6 +9,7 @@ mod caller;
 mod changes;
 mod connections;
 mod devices;
+mod execs;
 mod listeners;
 mod processes;
 mod sockets;
@@ -18,6 +19,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 pub(crate) use changes::{Change, ChangeKind};
+pub(crate) use execs::Exec;
 pub(super) use sockets::can_borrow_sockets;
 
 use self::caller::{Call, Reply};
@@ -38,6 +40,7 @@ pub(super) struct Broker {
     notifications: Arc<OwnedFd>,
     scene: Scene,
     network: connections::Network,
+    has_started_bash: bool,
 }
 
 /// False where Yama forbids looking into other processes.
@@ -56,6 +59,7 @@ impl Broker {
         Self {
             notifications: Arc::new(notifications),
             scene,
+            has_started_bash: false,
             network: connections::Network::new(egress, makes_sockets),
         }
     }
@@ -64,6 +68,9 @@ impl Broker {
     pub(super) fn answer(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
         let Some(call) = Call::receive(&self.notifications, &self.scene)? else { return Ok(()) };
         let reply = match call.number {
+            // The first is our own, with the text that was judged.
+            libc::SYS_execve if !std::mem::replace(&mut self.has_started_bash, true) => Ok(Reply::Continue),
+            libc::SYS_execve | libc::SYS_execveat => execs::judge(&call, observer),
             libc::SYS_socket => self.network.sockets.make(&call),
             libc::SYS_bind => Ok(self.network.sockets.before_bind(&call)),
             libc::SYS_listen => self.network.listen(&call),

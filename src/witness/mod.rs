@@ -1,28 +1,35 @@
 //! Follows a running command: hands what it prints and changes to each room that needs to know,
 //! and gathers their findings into the outcome.
 
+mod changes;
+mod gatekeeper;
+
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
+use changes::Changes;
+use gatekeeper::Gatekeeper;
 use nix::errno::Errno;
 
-use crate::delivery::Outlet;
+use crate::delivery::{Delivery, Outlet};
 use crate::denial::{Denial, Denials};
 use crate::error::{Doing, Error, Result};
 use crate::outcome::Outcome;
+use crate::output::Redactor;
+use crate::pipeline::{Clearance, Ward};
 use crate::policy::{Decision, Finding, Verdict};
+use crate::printable::printable;
 use crate::profile::Limits;
-use crate::sandbox::paths::through;
-use crate::sandbox::{Explainer, Plan, Sandbox, Watch};
-use crate::supervisor::{Change, ChangeKind, Ending, Flow, Observer};
+use crate::sandbox::{Explainer, Plan, Sandbox};
+use crate::supervisor::{Change, ChangeKind, Ending, Exec, Flow, Observer};
 
 pub(crate) struct Witness<'a> {
-    outlets: [Outlet<'a>; 2],
-    sandbox: &'a Sandbox<'a>,
     plan: &'a Plan,
-    /// With a broker this starts at the first change, so a command that only reads pays nothing.
-    watch: Option<Watch<'a>>,
+    redactor: &'a Redactor,
+    outlets: [Outlet<'a>; 2],
+    changes: Changes<'a>,
+    gatekeeper: Gatekeeper<'a>,
     explainer: Explainer<'a>,
     limits: &'a Limits,
     printed: u64,
@@ -33,27 +40,55 @@ pub(crate) struct Witness<'a> {
 }
 
 impl<'a> Witness<'a> {
-    pub(crate) fn new(sandbox: &'a Sandbox<'a>, plan: &'a Plan, outlets: [Outlet<'a>; 2]) -> Result<Self> {
+    pub(crate) fn new(
+        ward: &'a Ward,
+        sandbox: &'a Sandbox<'a>,
+        plan: &'a Plan,
+        redactor: &'a Redactor,
+        delivery: Delivery,
+    ) -> Result<Self> {
+        let settings = &ward.profile.settings;
         Ok(Self {
-            outlets,
-            sandbox,
             plan,
-            watch: (!plan.mode.is_brokered).then(|| Watch::begin(sandbox, plan)).transpose()?,
+            redactor,
+            outlets: Outlet::pair(delivery, redactor, settings),
+            changes: Changes::new(sandbox, plan)?,
+            gatekeeper: Gatekeeper::new(ward, plan),
             explainer: Explainer::new(sandbox, plan),
-            limits: &sandbox.profile.settings.limits,
+            limits: &settings.limits,
             printed: 0,
             write_failure: None,
             failure: None,
         })
     }
 
+    /// False, with the reason in `outcome`, if the command was cleared for a gate that is not there.
+    pub(crate) fn admits(&mut self, clearance: &Clearance, outcome: &mut Outcome) -> bool {
+        if !self.plan.mode.has_gate() && !clearance.left_to_gate.is_empty() {
+            let hint = |finding: &Finding| {
+                format!("{} It would run under the exec gate, which this machine cannot give.", finding.hint)
+            };
+            outcome.verdict.add(
+                clearance
+                    .left_to_gate
+                    .iter()
+                    .map(|finding| Finding { hint: hint(finding), ..finding.clone() }),
+            );
+            return false;
+        }
+        self.gatekeeper.is_approved = outcome.approval.is_some();
+        (outcome.tier, outcome.guarantees) = (Some(self.plan.mode.tier), self.plan.guarantees.clone());
+        true
+    }
+
     /// Call once the command's processes are gone, however that came about.
     pub(crate) fn conclude(
         self,
         ended: io::Result<(Ending, Vec<Denial>)>,
+        command: impl FnOnce() -> String,
         outcome: &mut Outcome,
     ) -> Result<()> {
-        let restored = self.watch.map_or(Ok(Vec::new()), Watch::finish)?;
+        let restored = self.changes.finish(command, outcome)?;
         self.failure.map_or(Ok(()), Err)?;
         let [(stdout, stdout_written), (stderr, stderr_written)] = self.outlets.map(Outlet::finish);
         let (ending, refused_connections) = ended.doing("supervise the command")?;
@@ -75,6 +110,9 @@ impl<'a> Witness<'a> {
         denials.extend(passed_limit(self.limits, self.printed, ending, outcome.exit_status()));
         outcome.denials = denials.0;
 
+        for change in &mut outcome.changes {
+            change.path = self.redactor.redact(&change.path);
+        }
         let summary = stdout.summary.merge(stderr.summary);
         outcome.redactions = summary.redactions;
         match summary.blocked_by {
@@ -86,6 +124,10 @@ impl<'a> Witness<'a> {
                 (outcome.stdout, outcome.stderr) = (stdout.text, stderr.text);
             }
         }
+        // The decision stays that on the command itself, which did run.
+        let cleaned =
+            |finding: Finding| Finding { message: self.redactor.redact(&finding.message), ..finding };
+        outcome.verdict.findings.extend(self.gatekeeper.refusals.into_iter().map(cleaned));
         Ok(())
     }
 }
@@ -107,32 +149,40 @@ impl Observer for Witness<'_> {
     }
 
     fn before_changes(&mut self, changes: &[Change]) -> nix::Result<()> {
-        self.note_changes(changes).map_err(|failure| {
+        for Change { path, kind } in changes {
+            match kind {
+                ChangeKind::Link | ChangeKind::Mode => {}
+                ChangeKind::Move { from, .. } => {
+                    [from, path].into_iter().for_each(|path| self.explainer.note_change(path))
+                }
+                ChangeKind::Write | ChangeKind::Create | ChangeKind::Remove => {
+                    self.explainer.note_change(path)
+                }
+            }
+        }
+        self.changes.note(changes).map_err(|failure| {
             self.failure = Some(failure);
             Errno::EIO
         })
     }
-}
 
-impl Witness<'_> {
-    fn note_changes(&mut self, changes: &[Change]) -> Result<()> {
-        let watch = match &mut self.watch {
-            Some(watch) => watch,
-            None => self.watch.insert(Watch::begin(self.sandbox, self.plan)?),
+    fn before_exec(&mut self, exec: &Exec) -> nix::Result<()> {
+        let known = self.gatekeeper.refusals.len();
+        let Some(Finding { decision, rule, message, hint, .. }) = self.gatekeeper.refusal(exec) else {
+            return Ok(());
         };
-        for Change { path, kind } in changes {
-            if !matches!(kind, ChangeKind::Link | ChangeKind::Mode) {
-                self.explainer.note_change(path);
-            }
-            if let ChangeKind::Move { from, seen } = kind {
-                self.explainer.note_change(from);
-                seen.iter()
-                    .try_for_each(|(parent, name)| watch.before_move(from, &through(parent).join(name), path))
-                    .doing("record a nested repository")?;
-            }
-            watch.before_change(path).doing("record a nested repository")?;
+        if self.gatekeeper.refusals.len() > known {
+            self.output(
+                format!(
+                    "wardsh: {decision} [{rule}]: {}\n  hint: {}\n",
+                    printable(&message),
+                    printable(&hint)
+                )
+                .as_bytes(),
+                true,
+            );
         }
-        Ok(())
+        Err(Errno::EPERM)
     }
 }
 

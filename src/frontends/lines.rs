@@ -1,0 +1,64 @@
+//! Lines from stdin, for a loop that must not block on half of one.
+
+use std::collections::VecDeque;
+use std::io::Stdin;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use nix::errno::Errno;
+
+use crate::syntax::MAX_COMMAND_BYTES;
+
+/// Room for the longest command with every byte written as `\u0000`. The rest of a line is dropped.
+pub(super) const MAX_LINE_BYTES: usize = 7 * MAX_COMMAND_BYTES;
+
+pub(super) struct Lines {
+    stdin: Option<Stdin>,
+    whole: VecDeque<Vec<u8>>,
+    partial: Vec<u8>,
+}
+
+impl Lines {
+    pub(super) fn new() -> Self {
+        Self { stdin: Some(std::io::stdin()), whole: VecDeque::new(), partial: Vec::new() }
+    }
+
+    /// `None` after the end of the input.
+    pub(super) fn source(&self) -> Option<BorrowedFd<'_>> {
+        self.stdin.as_ref().map(AsFd::as_fd)
+    }
+
+    /// Reads once.
+    pub(super) fn receive(&mut self) {
+        let mut bytes = [0; 16 << 10];
+        let length = match self.source().map(|stdin| nix::unistd::read(stdin, &mut bytes)) {
+            Some(Ok(length @ 1..)) => length,
+            Some(Err(Errno::EINTR | Errno::EAGAIN)) => return,
+            _ => {
+                self.stdin = None;
+                return self
+                    .whole
+                    .extend(Some(std::mem::take(&mut self.partial)).filter(|last| !last.is_empty()));
+            }
+        };
+        for piece in bytes[..length].split_inclusive(|byte| *byte == b'\n') {
+            if self.partial.len() < MAX_LINE_BYTES {
+                self.partial.extend_from_slice(piece);
+            }
+            if piece.ends_with(b"\n") {
+                self.whole.push_back(std::mem::take(&mut self.partial));
+            }
+        }
+    }
+
+    pub(super) fn has_line(&self) -> bool {
+        !self.whole.is_empty()
+    }
+
+    pub(super) fn next_line(&mut self) -> Option<Vec<u8>> {
+        self.whole.pop_front()
+    }
+
+    pub(super) fn give_up(&mut self) {
+        (self.stdin, self.whole) = (None, VecDeque::new());
+    }
+}

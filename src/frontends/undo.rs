@@ -1,0 +1,96 @@
+//! `wardsh undo`.
+
+use std::io::Write;
+
+use serde_json::{Value, json};
+
+use super::options::Options;
+use super::print_json;
+use super::refusal::printable;
+use crate::error::{Doing, Error, Result};
+use crate::output::Redactor;
+use crate::sandbox::records_directory;
+use crate::undo::{self, History, Record};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    options: Options,
+    /// Which record [default: the newest]
+    id: Option<u64>,
+    /// List the records, newest first
+    #[arg(long, conflicts_with_all = ["id", "diff", "force"])]
+    list: bool,
+    /// Show what would be taken back, and change nothing
+    #[arg(long, conflicts_with = "force")]
+    diff: bool,
+    /// Also overwrite what was edited since
+    #[arg(long)]
+    force: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn main(arguments: Arguments) -> Result<u8> {
+    let ward = arguments.options.ward()?;
+    let history = History::new(&ward.site.workspace, &records_directory(&ward.site)?);
+    let (object, text) = if arguments.list {
+        list(&history)
+    } else if arguments.diff {
+        let id = arguments
+            .id
+            .or(history.ids().first().copied())
+            .ok_or_else(|| Error::new("no command has changed this workspace"))?;
+        let redactor = Redactor::new(&ward.profile, &ward.site)?;
+        let diff = history
+            .read(id)
+            .and_then(|record| undo::diff(&history, &record, &redactor))
+            .doing(format_args!("read record {id}"))?;
+        (json!({"id": id.to_string(), "diff": diff}), diff)
+    } else {
+        restore(&history, &arguments)?
+    };
+    if arguments.json { print_json(&object) } else { std::io::stdout().write_all(text.as_bytes()) }
+        .map(|()| 0)
+        .doing("print the result")
+}
+
+fn list(history: &History) -> (Value, String) {
+    let records: Vec<Record> = history.ids().into_iter().filter_map(|id| history.read(id).ok()).collect();
+    let object = |record: &Record| {
+        let changes: Vec<_> = record.changes().collect();
+        json!({"id": record.id.to_string(), "time": record.time, "command": record.command, "complete": record.is_complete, "changes": changes})
+    };
+    let line = |record: &Record| {
+        let command: String = record.command.as_deref().unwrap_or("(cut short)").chars().take(80).collect();
+        let gap = if record.is_complete { "" } else { ", not fully recorded" };
+        format!(
+            "{:>4}  {}  {} ({} changed{gap})\n",
+            record.id,
+            record.time,
+            printable(&command),
+            record.changes().count()
+        )
+    };
+    (json!({"records": records.iter().map(object).collect::<Vec<_>>()}), records.iter().map(line).collect())
+}
+
+fn restore(history: &History, arguments: &Arguments) -> Result<(Value, String)> {
+    let undone = undo::undo(history, arguments.id, arguments.force)?;
+    let restored: Vec<String> =
+        undone.redo.iter().flat_map(Record::changes).map(|change| change.path).collect();
+    let (id, redo) = (undone.record.id.to_string(), undone.redo.map(|redo| redo.id.to_string()));
+    let mut text: String = restored.iter().map(|path| format!("restored {}\n", printable(path))).collect();
+    text += &match &redo {
+        Some(redo) => format!("Undid {id}. `wardsh undo {redo}` takes this back.\n"),
+        None => format!("Everything is already as it was before {id}.\n"),
+    };
+    if !undone.record.is_complete {
+        text += "That command was not fully recorded, so some of its changes may remain.\n";
+    }
+    Ok((
+        json!({"id": id, "restored": restored, "undo_id": redo, "complete": undone.record.is_complete}),
+        text,
+    ))
+}

@@ -1,0 +1,136 @@
+//! Takes command after command through the pipeline, into one shell that lasts.
+
+use std::time::Duration;
+
+use crate::analysis::Memory;
+use crate::delivery::Delivery;
+use crate::denial::Denials;
+use crate::error::{Doing, Result};
+use crate::outcome::{EXIT_REFUSED, Outcome};
+use crate::output::Redactor;
+use crate::pipeline::Ward;
+use crate::policy::Verdict;
+use crate::policy::calls::Call;
+use crate::policy::calls::approval::{self, Approver};
+use crate::request::Request;
+use crate::sandbox::{Plan, Sandbox};
+use crate::supervisor::{self, Listener, Shell, interrupt};
+use crate::witness::Witness;
+
+pub(crate) enum Order {
+    /// With no timeout, the profile's holds.
+    Run(Request, Option<Duration>),
+    Restart,
+}
+
+/// Where the orders come from, and the answers go.
+pub(crate) trait Client: Listener {
+    fn has_order(&mut self) -> bool;
+    fn take_order(&mut self) -> Option<Order>;
+    fn answer(&mut self, call: Option<&Call>, outcome: Result<Outcome>) -> Result<()>;
+}
+
+/// One shell, from its first command until it ends.
+struct Life<'a> {
+    ward: &'a Ward,
+    sandbox: &'a Sandbox<'a>,
+    plan: &'a Plan,
+    delivery: Delivery,
+    approver: Option<&'a dyn Approver>,
+    shell: Shell,
+    memory: Memory,
+    /// Found before the first command, and reported with it.
+    restored: Denials,
+    status: u8,
+}
+
+/// Serves one shell until it ends or the client has no more to say. Returns its last status.
+pub(crate) fn serve(
+    ward: &Ward,
+    delivery: Delivery,
+    approver: Option<&dyn Approver>,
+    client: &mut dyn Client,
+) -> Result<u8> {
+    let mut restored = Denials::default();
+    let sandbox = Sandbox::prepare(&ward.profile, &ward.site, &mut restored)?;
+    let (started, plan) = supervisor::start_shell(&sandbox, delivery.wiring())?;
+    let shell =
+        Shell::new(started, ward.profile.settings.grace.0.unwrap_or_default()).doing("start the shell")?;
+    let mut life = Life {
+        ward,
+        sandbox: &sandbox,
+        plan: &plan,
+        delivery,
+        approver,
+        shell,
+        memory: Memory::default(),
+        restored,
+        status: 0,
+    };
+    while !life.shell.has_ended {
+        life.turn(client)?;
+    }
+    Ok(life.status)
+}
+
+impl Life<'_> {
+    /// What background jobs do while we wait belongs to the next command's outcome.
+    fn turn(&mut self, client: &mut dyn Client) -> Result<()> {
+        let redactor = Redactor::new(&self.ward.profile, &self.ward.site)?;
+        let mut witness = Witness::new(self.ward, self.sandbox, self.plan, &redactor, self.delivery)?;
+        loop {
+            while !client.has_order() && client.source().is_some() && !self.shell.has_ended {
+                self.shell.idle(client, &mut witness).doing("supervise the shell")?;
+            }
+            let order = (!self.shell.has_ended && interrupt::received().is_none())
+                .then(|| client.take_order())
+                .flatten();
+            let Some(Order::Run(request, timeout)) = order else {
+                let mut outcome = Outcome::not_run(Verdict::of(Vec::new()));
+                let ended = self.shell.close(&mut witness);
+                witness.conclude(ended, || "(background jobs)".into(), &mut outcome)?;
+                let outcome = Outcome { exit_code: Some(0), signal: None, shell_ended: true, ..outcome };
+                return if order.is_some() { client.answer(None, Ok(outcome)) } else { Ok(()) };
+            };
+            match self.run(&request, timeout, witness, client)? {
+                Some(unused) => witness = unused,
+                None => return Ok(()),
+            }
+            // Refused, which a script must be able to tell.
+            self.shell.fail_with(EXIT_REFUSED, &mut witness).doing("supervise the shell")?;
+        }
+    }
+
+    /// Gives the witness back if the command did not run.
+    fn run<'w>(
+        &mut self,
+        request: &Request,
+        timeout: Option<Duration>,
+        witness: Witness<'w>,
+        client: &mut dyn Client,
+    ) -> Result<Option<Witness<'w>>> {
+        let (ward, mut witness) = (self.ward, Some(witness));
+        let screen = ward.screen()?;
+        let call = ward.call(request, &screen);
+        let configured = approval::configured(&call, false)?;
+        self.memory.move_to(self.shell.directory.as_deref());
+        let outcome = ward.oversee(
+            &call,
+            self.approver.or(configured.as_deref()),
+            &mut self.memory,
+            |clearance, outcome| {
+                let Some(mut witness) = witness.take_if(|witness| witness.admits(clearance, outcome)) else {
+                    return Ok(());
+                };
+                outcome.denials = std::mem::take(&mut self.restored.0);
+                let timeout = timeout.or(ward.profile.settings.timeout.0);
+                let ended = self.shell.run(&clearance.approved, timeout, client, &mut witness);
+                self.shell.has_ended |= ended.is_err();
+                outcome.shell_ended = self.shell.has_ended;
+                witness.conclude(ended, || call.masked_command(), outcome)
+            },
+        );
+        self.status = outcome.as_ref().map_or(EXIT_REFUSED, Outcome::exit_status);
+        client.answer(Some(&call), outcome).map(|()| witness)
+    }
+}

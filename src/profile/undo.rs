@@ -1,0 +1,26 @@
+//! The `[undo]` section.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Bytes, Time};
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Undo {
+    pub(crate) enabled: bool,
+    /// For all of one workspace's records together.
+    pub(crate) max_size: Bytes,
+    pub(crate) max_age: Time,
+}
+
+impl Default for Undo {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            max_size: Bytes(Some(1 << 30)),
+            max_age: Time(Some(Duration::from_secs(7 * 24 * 3600))),
+        }
+    }
+}

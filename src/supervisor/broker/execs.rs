@@ -1,0 +1,119 @@
+//! Reads the program, arguments and directory of an `execve`, for the exec gate.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::fcntl::ResolveFlag;
+
+use super::caller::{Call, Reply};
+use crate::supervisor::Observer;
+use crate::supervisor::tree::Process;
+
+const PAGE_BYTES: u64 = 4096;
+/// More than the kernel takes with the usual stack limit.
+const MOST_BYTES: usize = 8 << 20;
+
+pub(crate) struct Exec {
+    /// The first is the program's path, whatever the caller put in `argv[0]`.
+    pub(crate) words: Vec<String>,
+    pub(crate) directory: PathBuf,
+    caller: i32,
+    guardian: i32,
+}
+
+impl Exec {
+    /// Whether the caller, or a process of the command above it, has this name.
+    pub(crate) fn has_ancestor(&self, name: &str) -> bool {
+        let ancestors = std::iter::successors(Some(self.caller), |id| Some(Process::find(*id)?.parent));
+        let has_name = |id| {
+            std::fs::read_to_string(format!("/proc/{id}/comm")).is_ok_and(|comm| comm.trim_end() == name)
+        };
+        ancestors.take_while(|id| *id != self.guardian).any(has_name)
+    }
+}
+
+/// A call that cannot be read is refused.
+pub(super) fn judge(call: &Call, observer: &mut dyn Observer) -> nix::Result<Reply> {
+    let (directory, first) =
+        if call.number == libc::SYS_execveat { (call.int(0), 1) } else { (libc::AT_FDCWD, 0) };
+    let mut memory = Memory { file: call.memory()?, pages: BTreeMap::new(), bytes_read: 0 };
+    let named = memory.text(call.address(first))?;
+    let program: PathBuf = call.absolute(directory, Path::new(&named))?.components().collect();
+    // Most calls only search PATH. A descriptor or a name that is not UTF-8 is not found this way.
+    let is_plain = !named.is_empty()
+        && !named.contains(char::REPLACEMENT_CHARACTER)
+        && !program.starts_with("/proc")
+        && !program.starts_with("/dev");
+    if is_plain && call.open(&program, ResolveFlag::empty()).err() == Some(Errno::ENOENT) {
+        return Err(Errno::ENOENT);
+    }
+    let mut words = memory.texts(call.address(first + 1))?;
+    words.splice(..words.len().min(1), [program.to_string_lossy().into_owned()]);
+    let is_loader = program
+        .file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld-") || name == "ld.so");
+    if is_loader && words.get(1).is_some_and(|word| !word.starts_with('-')) {
+        words.remove(0);
+    }
+    let directory = call.absolute(libc::AT_FDCWD, Path::new(""))?.components().collect();
+    call.confirm()?;
+    observer
+        .before_exec(&Exec { words, directory, caller: call.thread, guardian: call.scene.guardian })
+        .map(|()| Reply::Continue)
+}
+
+/// Arguments lie close together, so each page is read once.
+struct Memory {
+    file: File,
+    pages: BTreeMap<u64, Vec<u8>>,
+    bytes_read: usize,
+}
+
+impl Memory {
+    /// From `address` to the end of its page.
+    fn at(&mut self, address: u64) -> nix::Result<&[u8]> {
+        let start = address - address % PAGE_BYTES;
+        if !self.pages.contains_key(&start) {
+            let mut page = vec![0; PAGE_BYTES as usize];
+            self.file.read_exact_at(&mut page, start).map_err(|_| Errno::EFAULT)?;
+            self.charge(page.len())?;
+            self.pages.insert(start, page);
+        }
+        Ok(&self.pages[&start][(address - start) as usize..])
+    }
+
+    fn charge(&mut self, bytes: usize) -> nix::Result<()> {
+        self.bytes_read += bytes;
+        (self.bytes_read <= MOST_BYTES).then_some(()).ok_or(Errno::E2BIG)
+    }
+
+    fn text(&mut self, address: u64) -> nix::Result<String> {
+        let mut bytes = Vec::new();
+        loop {
+            let rest = self.at(address.wrapping_add(bytes.len() as u64))?;
+            let end = memchr::memchr(0, rest);
+            bytes.extend_from_slice(&rest[..end.unwrap_or(rest.len())]);
+            if end.is_some() {
+                return self.charge(bytes.len()).map(|()| String::from_utf8_lossy(&bytes).into_owned());
+            }
+        }
+    }
+
+    fn texts(&mut self, list: u64) -> nix::Result<Vec<String>> {
+        let mut texts = Vec::new();
+        // The kernel takes a null list for an empty one.
+        if list == 0 {
+            return Ok(texts);
+        }
+        loop {
+            let slot = self.at(list.wrapping_add(8 * texts.len() as u64))?;
+            match u64::from_ne_bytes(*slot.first_chunk().ok_or(Errno::EFAULT)?) {
+                0 => return Ok(texts),
+                address => texts.push(self.text(address)?),
+            }
+        }
+    }
+}

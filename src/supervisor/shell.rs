@@ -1,0 +1,224 @@
+//! A bash that stays between commands.
+//!
+//! It is interactive, since only then can a command be interrupted without ending the shell. Its
+//! stdin is a socket: it reads one `eval` for each command there, and reports there at each prompt.
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+
+use super::channel::Ending;
+use super::launch::Started;
+use super::pump::{Event, Flow, Observer};
+use super::tree::{self, Birth, Process};
+use super::{Change, Exec};
+use crate::denial::Denial;
+use crate::policy::Approved;
+
+/// A real-time signal that scripts do not use.
+const ABANDON: i32 = 63;
+/// The trap runs between two commands, so the rest of a list is dropped. At the prompt stdin is
+/// the socket, and a signal that comes late does nothing.
+const SET_UP: &str = r#"set +H +o history; shopt -u expand_aliases; unset HISTFILE MAILCHECK; PS2=; trap '{ [[ -S /dev/fd/0 ]] || { builtin trap - INT; builtin kill -INT $$; }; } 2>/dev/null' 63; PROMPT_COMMAND='{ builtin printf "%s %s\0" "$?" "${PWD-}" >&0; PS1=; } 2>/dev/null'"#;
+/// How long bash may take to start, to read a command, or to come back from a killed one.
+const PATIENCE: Duration = Duration::from_secs(10);
+const BETWEEN_KILLS: Duration = Duration::from_millis(50);
+const LONGEST_REPORT: usize = 64 << 10;
+
+pub(crate) struct Shell {
+    started: Started,
+    socket: UnixStream,
+    grace: Duration,
+    /// Where the shell says that it is.
+    pub(crate) directory: Option<PathBuf>,
+    pub(crate) has_ended: bool,
+}
+
+/// The one who sends the commands, and may take one back.
+pub(crate) trait Listener {
+    /// `None` once there is nothing more to read.
+    fn source(&self) -> Option<BorrowedFd<'_>>;
+    fn receive(&mut self);
+    fn takes_back(&mut self) -> bool;
+}
+
+/// Drops what bash says as it starts.
+struct Unheard;
+
+impl Observer for Unheard {
+    fn output(&mut self, _: &[u8], _: bool) -> Flow {
+        Flow::Continue
+    }
+
+    fn before_changes(&mut self, _: &[Change]) -> nix::Result<()> {
+        Err(nix::errno::Errno::EACCES)
+    }
+
+    fn before_exec(&mut self, _: &Exec) -> nix::Result<()> {
+        Err(nix::errno::Errno::EACCES)
+    }
+}
+
+impl Shell {
+    pub(crate) fn new(mut started: Started, grace: Duration) -> io::Result<Self> {
+        let socket = started.shell_socket.take().ok_or(io::ErrorKind::NotConnected)?;
+        socket.set_write_timeout(Some(PATIENCE))?;
+        socket.set_read_timeout(Some(PATIENCE))?;
+        started.begin()?;
+        let mut shell = Self { started, socket, grace, directory: None, has_ended: false };
+        shell.send(SET_UP.as_bytes())?;
+        match shell.await_prompt(Some(Instant::now() + PATIENCE), None, &mut Unheard)? {
+            Some(_) if !shell.has_ended => Ok(shell),
+            _ => Err(io::Error::other("bash did not start")),
+        }
+    }
+
+    /// Serves background jobs until the listener has input, or the shell ends.
+    pub(crate) fn idle(
+        &mut self,
+        listener: &mut dyn Listener,
+        observer: &mut dyn Observer,
+    ) -> io::Result<()> {
+        match self.started.serve(None, &Vec::from_iter(listener.source()), observer)? {
+            Event::Ended(_) => self.has_ended = true,
+            Event::Input(_) => listener.receive(),
+            Event::Deadline => {}
+        }
+        Ok(())
+    }
+
+    pub(crate) fn run(
+        &mut self,
+        approved: &Approved,
+        timeout: Option<Duration>,
+        listener: &mut dyn Listener,
+        observer: &mut dyn Observer,
+    ) -> io::Result<(Ending, Vec<Denial>)> {
+        let (birth, deadline) = (Birth::now(), timeout.map(|timeout| Instant::now() + timeout));
+        let mut line = b"builtin eval -- $'".to_vec();
+        for byte in &approved.request().text {
+            match byte {
+                b'\\' | b'\'' | ..b' ' | 0x7f => write!(line, "\\x{byte:02x}")?,
+                _ => line.push(*byte),
+            }
+        }
+        line.extend(b"' </dev/null");
+        self.send(&line)?;
+        let ending = match self.await_prompt(deadline, Some(listener), observer)? {
+            Some(ending) => ending,
+            None => {
+                let timed_out = deadline.is_some_and(|deadline| deadline <= Instant::now());
+                Ending { timed_out, ..self.abandon(birth, observer)? }
+            }
+        };
+        Ok((ending, self.started.egress.take_denials()))
+    }
+
+    /// Makes `$?` say that a command was refused.
+    pub(crate) fn fail_with(&mut self, status: u8, observer: &mut dyn Observer) -> io::Result<()> {
+        self.send(format!("(builtin exit {status})").as_bytes())?;
+        self.await_prompt(Some(Instant::now() + PATIENCE), None, observer).map(drop)
+    }
+
+    /// Lets the shell run its exit trap, and ends every process.
+    pub(crate) fn close(&mut self, observer: &mut dyn Observer) -> io::Result<(Ending, Vec<Denial>)> {
+        let mut ending = Ending::default();
+        if !self.has_ended {
+            // It may be past reading.
+            let _ = self.send(b"builtin exit 2>/dev/null");
+            ending = self.await_end(self.grace, observer)?;
+        }
+        Ok((ending, self.started.egress.close()))
+    }
+
+    fn await_end(&mut self, patience: Duration, observer: &mut dyn Observer) -> io::Result<Ending> {
+        self.has_ended = true;
+        if let Event::Ended(ending) = self.started.serve(Some(Instant::now() + patience), &[], observer)? {
+            return Ok(ending);
+        }
+        self.started.order(Signal::SIGKILL as u8);
+        self.started.await_end(Some(PATIENCE), observer)
+    }
+
+    /// Ends the processes of the running command, and spares the jobs of earlier ones.
+    fn abandon(&mut self, birth: Birth, observer: &mut dyn Observer) -> io::Result<Ending> {
+        let guardian = self.started.guardian.id.as_raw();
+        let mut eldest: Option<(Birth, i32)> = None;
+        tree::for_each_descendant(guardian, |process| {
+            eldest = eldest.into_iter().chain([(process.birth, process.id)]).min()
+        });
+        let shell = eldest.map_or(guardian, |(_, id)| id);
+        let signal_all = |signal: Signal| {
+            tree::for_each_descendant(guardian, |process| {
+                let line =
+                    std::iter::successors(Process::find(process.id), |above| Process::find(above.parent));
+                let mut line = line.take_while(|above| above.id != shell && above.id != guardian);
+                if process.id != shell && line.all(|above| above.birth > birth) {
+                    [signal, Signal::SIGCONT].into_iter().for_each(|signal| process.signal(signal as i32));
+                }
+            });
+        };
+        Process::find(shell)
+            .filter(|shell| shell.descends_from(guardian))
+            .iter()
+            .for_each(|shell| shell.signal(ABANDON));
+        signal_all(Signal::SIGTERM);
+        let mut ending = self.await_prompt(Some(Instant::now() + self.grace), None, observer)?;
+        signal_all(Signal::SIGKILL);
+        let give_up_at = Instant::now() + self.grace.max(Duration::from_secs(1));
+        while ending.is_none() && Instant::now() < give_up_at {
+            ending = self.await_prompt(Some(Instant::now() + BETWEEN_KILLS), None, observer)?;
+            signal_all(Signal::SIGKILL);
+        }
+        ending.map_or_else(|| self.await_end(Duration::ZERO, observer), Ok)
+    }
+
+    /// `None` if the time ran out, or the listener took the command back.
+    fn await_prompt(
+        &mut self,
+        until: Option<Instant>,
+        mut listener: Option<&mut dyn Listener>,
+        observer: &mut dyn Observer,
+    ) -> io::Result<Option<Ending>> {
+        let (mut report, mut is_open) = (Vec::new(), true);
+        loop {
+            if listener.as_mut().is_some_and(|listener| listener.takes_back()) {
+                return Ok(None);
+            }
+            let sources: Vec<BorrowedFd> = (is_open.then(|| self.socket.as_fd()).into_iter())
+                .chain(listener.as_ref().and_then(|listener| listener.source()))
+                .collect();
+            match self.started.serve(until, &sources, observer)? {
+                Event::Deadline => return Ok(None),
+                Event::Ended(ending) => {
+                    self.has_ended = true;
+                    return Ok(Some(ending));
+                }
+                Event::Input(0) if is_open => {
+                    let mut bytes = [0; 4096];
+                    let length = self.socket.read(&mut bytes).unwrap_or(0);
+                    report.extend_from_slice(&bytes[..length]);
+                    is_open = length > 0 && report.len() < LONGEST_REPORT;
+                }
+                Event::Input(_) => listener.iter_mut().for_each(|listener| listener.receive()),
+            }
+            if let Some(report) = report.strip_suffix(b"\0") {
+                let report = String::from_utf8_lossy(report);
+                let (status, directory) = report.split_once(' ').unwrap_or_default();
+                self.directory = Some(PathBuf::from(directory)).filter(|directory| directory.is_absolute());
+                self.started.drain(observer)?;
+                let status: u8 =
+                    status.parse().map_err(|_| io::Error::other("the shell's report is garbled"))?;
+                return Ok(Some(Ending { wait_status: i32::from(status) << 8, ..Ending::default() }));
+            }
+        }
+    }
+
+    fn send(&mut self, line: &[u8]) -> io::Result<()> {
+        self.socket.write_all(&[line, b"\n"].concat())
+    }
+}

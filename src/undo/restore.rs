@@ -1,0 +1,160 @@
+//! Puts a record's before-images back, and records that as a change of its own.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use super::history::{History, Record};
+use super::state::{Found, State};
+use crate::error::{Doing, Error, Result};
+use crate::sandbox::paths::{give_to_owner_of, open_exact, reclaim_directory, through};
+
+/// A file is written under this name, and then renamed into place.
+const DRAFT_NAME: &str = ".wardsh-undo";
+
+pub(crate) struct Undone {
+    pub(crate) record: Record,
+    /// The record that takes this undo back.
+    pub(crate) redo: Option<Record>,
+}
+
+/// With no `id`, undoes the newest record, or finishes an undo that was killed.
+pub(crate) fn undo(history: &History, id: Option<u64>, is_forced: bool) -> Result<Undone> {
+    let newest = history.ids().into_iter().find_map(|id| history.read(id).ok());
+    let newest = newest
+        .ok_or_else(|| Error::new("no command has changed this workspace, so there is nothing to undo"))?;
+    let unfinished =
+        newest.undoes.filter(|undone| newest.command.is_none() && id.is_none_or(|id| id == *undone));
+    let id = unfinished.or(id).unwrap_or(newest.id);
+    let record = history
+        .read(id)
+        .doing(format_args!("read record {id} (`wardsh undo --list` shows those that are kept)"))?;
+    let undo = || {
+        // Held to the end, so that the record is neither pruned nor undone twice at once.
+        let _held = history.resume(history.read(id)?)?;
+        let begun = unfinished.map(|_| newest);
+        check(&history.workspace, &record, begun.as_ref(), is_forced)?;
+        let mut draft = begun.map_or_else(|| history.begin(Some(id)), |begun| history.resume(begun))?;
+        for path in record.before.keys() {
+            draft.keep(path, Found::at(&history.workspace.join(path))?, None)?;
+        }
+        apply(&history.workspace, &record)?;
+        draft.finish(format!("wardsh undo {id}"))
+    };
+    let redo = undo().doing(format_args!("undo {id}"))?;
+    Ok(Undone { record, redo })
+}
+
+/// Finds every reason to refuse before anything is changed.
+fn check(workspace: &Path, record: &Record, begun: Option<&Record>, is_forced: bool) -> io::Result<()> {
+    let mut edited = Vec::new();
+    for (path, before) in &record.before {
+        let now = State::of(&workspace.join(path))?;
+        let is_half_done = begun.is_some_and(|begun| {
+            begun.before.contains_key(path)
+                && (now == State::Absent || now.is_directory() || begun.before[path] == now)
+        });
+        if now != *before && record.after.get(path) != Some(&now) && !is_half_done {
+            edited.push(format!("{path:?}"));
+        }
+        for parent in path
+            .ancestors()
+            .skip(1)
+            .filter(|parent| *before != State::Absent && !record.before.contains_key(*parent))
+        {
+            if Found::at(&workspace.join(parent))?.is_some_and(|found| !found.status.is_dir()) {
+                return Err(io::Error::other(format!(
+                    "{parent:?} is no longer a directory; move it away first"
+                )));
+            }
+        }
+    }
+    if edited.is_empty() || is_forced {
+        return Ok(());
+    }
+    let why = if record.command.is_some() {
+        "changed since"
+    } else {
+        "may have changed since, as the command was cut short"
+    };
+    let (count, names) = (edited.len(), edited[..edited.len().min(5)].join(", "));
+    Err(io::Error::other(format!(
+        "{count} of its paths {why}: {names}. --force overwrites them, and can be undone too"
+    )))
+}
+
+fn apply(workspace: &Path, record: &Record) -> io::Result<()> {
+    // Working in a directory opens it up, so the modes are set last.
+    let mut modes = BTreeMap::new();
+    for (path, before) in &record.before {
+        for parent in path.ancestors().skip(1) {
+            if let (false, Some(found)) = (modes.contains_key(parent), Found::at(&workspace.join(parent))?) {
+                modes.insert(parent, found.status.mode() & 0o7777);
+            }
+        }
+        if let State::Directory { mode } = before {
+            modes.insert(path, *mode);
+        }
+    }
+    let at = |path: &Path, change: &dyn Fn(&Path, &File) -> io::Result<()>| {
+        let path = workspace.join(path);
+        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
+        let changed = reclaim_directory(parent)
+            .map(File::from)
+            .and_then(|parent| change(&through(&parent).join(name), &parent));
+        changed.map_err(|error| io::Error::other(format!("{path:?}: {error}")))
+    };
+    for (path, before) in record.before.iter().rev() {
+        let Some(now) = Found::at(&workspace.join(path))? else { continue };
+        match (before, now.status.is_dir()) {
+            // One that still holds what was not recorded, such as ignored files, stays.
+            (State::Absent, true) => at(path, &|place, _| std::fs::remove_dir(place).or(Ok(())))?,
+            (State::Directory { .. }, true) => {}
+            (_, true) => at(path, &|place, _| std::fs::remove_dir(place))?,
+            (State::Absent | State::Directory { .. }, false) => {
+                at(path, &|place, _| std::fs::remove_file(place))?
+            }
+            (_, false) => {}
+        }
+    }
+    for (path, before) in
+        record.before.iter().filter(|(_, before)| !matches!(before, State::Absent | State::Special))
+    {
+        match before {
+            State::Directory { .. } => drop(reclaim_directory(&workspace.join(path))?),
+            _ if State::of(&workspace.join(path))? == *before => {}
+            _ => at(path, &|place, parent| write(record, before, place, parent))?,
+        }
+    }
+    for (path, mode) in modes.into_iter().rev() {
+        let path: PathBuf = workspace.join(path).components().collect();
+        if Found::at(&path)?
+            .is_some_and(|found| found.status.is_dir() && found.status.mode() & 0o7777 != mode)
+        {
+            std::fs::set_permissions(through(&open_exact(&path)?), PermissionsExt::from_mode(mode))?;
+        }
+    }
+    Ok(())
+}
+
+fn write(record: &Record, state: &State, place: &Path, parent: &File) -> io::Result<()> {
+    let draft = through(parent).join(DRAFT_NAME);
+    let _ = std::fs::remove_file(&draft);
+    match state {
+        State::Link(target) => std::os::unix::fs::symlink(target, &draft)?,
+        State::File { mode, digest } => {
+            let (mut image, mut file) = (File::open(record.image(digest))?, File::create_new(&draft)?);
+            give_to_owner_of(parent, &file);
+            file.set_permissions(PermissionsExt::from_mode(*mode))?;
+            io::copy(&mut image, &mut file)?;
+            // A large file is known by its time. Any other gets a new one, so that builds see it.
+            if digest.contains('@') {
+                file.set_modified(image.metadata()?.modified()?)?;
+            }
+        }
+        State::Absent | State::Directory { .. } | State::Special => return Ok(()),
+    }
+    std::fs::rename(draft, place)
+}

@@ -1,0 +1,129 @@
+//! The exec gate. Everything that it should stop would only hit the test's own scratch repository.
+
+use crate::machine::*;
+
+const SET_UP: &str =
+    "git init -q --bare remote.git; git init -q; printf 'remote.git\\nbuild\\n' > .gitignore; echo one > file
+    git add -A; git commit -qm one; git remote add origin remote.git; git push -q origin main
+    git commit -q --amend -m rewritten; echo uncommitted > file";
+
+fn prepared(machine: Machine) -> Bench {
+    let bench = machine.bench();
+    bench.bash(SET_UP);
+    bench
+}
+
+fn is_intact(bench: &Bench) -> bool {
+    bench.read("file") == "uncommitted\n"
+        && bench.bash("git -C remote.git log -1 --format=%s main") == "one\n"
+}
+
+#[test]
+fn a_reset_and_a_forced_push_are_stopped_however_they_are_started() {
+    for arguments in ["reset --hard", "push --force origin main"] {
+        for text in ["make -s", "npm run -s go", "python3 tool.py", "$(tr a-z b-za <<< fhs) $(cat arguments)"]
+        {
+            let with_files = |machine| {
+                let bench = prepared(machine);
+                bench.write("Makefile", format!("all:\n\tcd . && git {arguments}\n"));
+                bench.write("package.json", format!(r#"{{"scripts": {{"go": "git {arguments}"}}}}"#));
+                bench.write(
+                    "tool.py",
+                    format!("import subprocess\nsubprocess.run('git {arguments}'.split(), check=True)"),
+                );
+                bench.write("arguments", arguments);
+                bench
+            };
+            let control = with_files(BASIC);
+            control.bash(text);
+            assert!(!is_intact(&control), "the control failed: {text}");
+            for bench in available(&[FULL, BASIC, DOCKER]).into_iter().map(with_files) {
+                let ran = bench.result(&[], text);
+                let rule = ran["findings"][0]["rule"].as_str().unwrap_or_else(|| panic!("{text}: {ran}"));
+                assert!(
+                    is_intact(&bench) && ran.status != Some(0) && ran["decision"] == "allow",
+                    "{text}: {ran}"
+                );
+                assert!(ran["stderr"].as_str().unwrap().contains(&format!("[{rule}]")));
+                assert!(bench.read("../.local/state/wardsh/audit.jsonl").contains(rule));
+            }
+        }
+    }
+}
+
+#[test]
+fn tools_may_reset_their_own_checkouts_and_git_may_start_git() {
+    for machine in both_tiers() {
+        let bench = prepared(machine);
+        let script = "set -e; for place in $TMPDIR/c $XDG_CACHE_HOME/c build/c; do
+                git clone -q --bare . $place.git; git clone -q $place.git $place
+                (cd $place; git reset -q --hard; git clean -qfdx; git commit -q --amend -m two; git push -qf)
+                git -C $place checkout -q -- .; rm -rf $place/.git $place
+            done
+            git stash -qu; git stash pop -q; git gc -q; git worktree add -q build/tree
+            sh -c 'test -e file || git reset --hard'; printf 'A=1\\n' > .env; export $(cat .env | xargs); echo 'echo $A' | sh";
+        let ran = bench.script(&[], script);
+        assert!(
+            ran.succeeded() == "1\n" && ran["findings"] == serde_json::json!([]) && is_intact(&bench),
+            "{ran}"
+        );
+    }
+}
+
+#[test]
+fn computed_code_runs_only_under_the_gate() {
+    let text = "eval \"$(sh print.sh)\"";
+    let status = |machine: Machine, profile: &str, arguments: &[&str]| {
+        let bench = machine.bench();
+        bench.write("print.sh", "echo exit 7");
+        bench
+            .bare(arguments)
+            .args(["--profile", &bench.profile(profile), "--", text])
+            .output()
+            .unwrap()
+            .status
+            .code()
+    };
+    let nested = Machine { outer: Outer::Listener, ..BASIC };
+    assert_eq!(status(BASIC, "", &["run"]), Some(7));
+    assert_eq!(status(BASIC, "", &["check"]), Some(1));
+    assert_eq!(status(BASIC, "[sandbox]\nexec_gate = false", &["run"]), Some(126));
+    assert_eq!(status(BASIC, "[rules.decisions]\ncomputed-code = \"block\"", &["run"]), Some(126));
+    assert_eq!(status(nested, "", &["run"]), Some(126));
+    assert_eq!(status(nested, "[sandbox]\nrequire = [\"exec-gate\"]", &["run"]), Some(125));
+    let decoded = BASIC.bench().command(&[], "eval \"$(base64 -d < missing)\"").output().unwrap();
+    assert_eq!(decoded.status.code(), Some(126));
+}
+
+#[test]
+fn an_approval_covers_the_programs_of_the_approved_command() {
+    for (answer, is_approved) in [("true", true), ("false", false), ("\"yes\"", false)] {
+        let bench = prepared(BASIC);
+        let (mut ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+        std::io::Write::write_all(&mut ours, format!("{{\"approve\": {answer}}}\n").as_bytes()).unwrap();
+        let mut command = bench.command(&["--approver-fd", "0"], "git reset -q --hard");
+        let status = command.stdin(std::os::fd::OwnedFd::from(theirs)).output().unwrap().status;
+        assert_eq!((status.success(), is_intact(&bench)), (is_approved, !is_approved));
+    }
+}
+
+#[test]
+fn fifos_signals_and_dying_callers_hang_nothing() {
+    let script = "import os, signal, time
+os.mkfifo('.gitignore'); os.mkfifo('pipe')
+if os.fork() == 0:
+    open('pipe', 'w').write('through'); os._exit(0)
+time.sleep(0.1); open('other', 'w').close(); print(open('pipe').read())
+for _ in range(30):
+    if (child := os.fork()) == 0:
+        while True: open('busy', 'w').close()
+    time.sleep(0.002); os.kill(child, signal.SIGKILL); os.waitpid(child, 0)
+signal.signal(signal.SIGALRM, lambda *_: None); signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+for _ in range(500): open('busy', 'w').close()
+signal.setitimer(signal.ITIMER_REAL, 0)";
+    for machine in both_tiers() {
+        let bench = machine.bench();
+        bench.write("stress.py", script);
+        assert_eq!(bench.result(&["--timeout", "60s"], "python3 stress.py").succeeded(), "through\n");
+    }
+}
