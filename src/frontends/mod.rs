@@ -4,8 +4,11 @@ mod approver;
 mod check;
 mod command_input;
 mod doctor;
+mod hol_guard;
+mod hook;
 mod lines;
 mod log;
+mod mcp;
 mod options;
 mod piped;
 mod profile;
@@ -54,6 +57,12 @@ enum Cli {
     Undo(undo::Arguments),
     /// Keep one shell for a program: JSON requests on stdin, JSON results on stdout
     Shell(shell::Arguments),
+    /// Serve the Model Context Protocol on stdin and stdout
+    Mcp(mcp::Arguments),
+    /// Answer an agent's hook, or install one
+    Hook(hook::Arguments),
+    /// Judge a command as hol-guard's callers expect
+    Command(hol_guard::Arguments),
 }
 
 /// The `wardsh` program. It is no part of the library's API.
@@ -84,6 +93,9 @@ fn dispatch(words: &[OsString], first: Option<&str>) -> Result<u8> {
         Ok(Cli::Log(arguments)) => log::main(arguments),
         Ok(Cli::Undo(arguments)) => undo::main(arguments),
         Ok(Cli::Shell(arguments)) => shell::main(arguments),
+        Ok(Cli::Mcp(arguments)) => mcp::main(arguments),
+        Ok(Cli::Hook(arguments)) => hook::main(arguments),
+        Ok(Cli::Command(arguments)) => hol_guard::main(arguments),
         Err(usage) if usage.use_stderr() => Err(usage_error(&usage)),
         Err(help) => Ok(u8::from(help.print().is_err())),
     }
