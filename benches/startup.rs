@@ -11,7 +11,11 @@ use std::time::Instant;
 
 use support::Scratch;
 
-const READ_ALL: &str = "find many -type f -exec cat {} +";
+const READ_ALL: &str = "find many -type f -exec cat {} + > /dev/null";
+const START_MANY: &str = "for i in {1..1000}; do /bin/true $i; done";
+const WRITE_MANY: &str = "mkdir -p written; for i in {1..1000}; do echo $RANDOM > written/$i; done";
+/// Crates that building wardsh has already fetched.
+const MANIFEST: &str = "[package]\nname = 'sample'\nedition = '2021'\n[dependencies]\nserde_json = '1'\n";
 const BUBBLEWRAP: &str =
     "--unshare-all --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --bind . . bash -c";
 
@@ -29,14 +33,24 @@ fn main() {
     starts.insert(1, ("check -- 'git status'".into(), scratch.wardsh(&["check", "--", "git status"])));
     report("Start-up: `true`", &race(starts, 500));
 
-    // Each contender's own start-up, from the same round, is taken off its time.
-    let both = [format!("{READ_ALL} > /dev/null"), "true".into()].map(|text| contenders(&scratch, &text));
-    let mut reading = race(both.into_iter().flatten().collect(), 60);
-    let starting = reading.split_off(reading.len() / 2);
-    for ((_, total), (_, start)) in reading.iter_mut().zip(starting) {
-        total.iter_mut().zip(start).for_each(|(total, start)| *total -= start);
-    }
-    report("Reading 5,000 files, beyond start-up", &reading);
+    report("Reading 5,000 files, beyond start-up", &beyond_start_up(&scratch, READ_ALL, 60));
+    // With a thousand programs, the milliseconds of all are the microseconds of each.
+    report("Starting 1,000 programs, beyond start-up", &beyond_start_up(&scratch, START_MANY, 9));
+    report("Writing 1,000 files with undo, beyond start-up", &beyond_start_up(&scratch, WRITE_MANY, 9));
+
+    let bin = std::path::Path::new(env!("CARGO")).parent().unwrap();
+    let cargo_home = std::env::var_os("CARGO_HOME")
+        .map_or_else(|| std::env::home_dir().unwrap().join(".cargo"), Into::into);
+    scratch.write(".gitignore", "target\n");
+    scratch.write("src/main.rs", "fn main() {}\n");
+    scratch.write("Cargo.toml", MANIFEST);
+    let builds = contenders_with(&scratch, "rm -rf target; cargo build -q --offline", |command| {
+        command
+            .env("PATH", format!("{}:/usr/bin:/bin", bin.display()))
+            .env("RUSTUP_HOME", bin.parent().unwrap())
+            .env("CARGO_HOME", &cargo_home);
+    });
+    report("A clean cargo build", &race(builds, 7));
 
     println!("\nPeak memory of wardsh's own process");
     for bytes in ["1M", "1G"] {
@@ -44,7 +58,22 @@ fn main() {
     }
 }
 
+/// Each contender's own start-up, from the same round, is taken off its time.
+fn beyond_start_up(scratch: &Scratch, text: &str, rounds: usize) -> Vec<Row> {
+    let mut rows =
+        race([text, "true"].into_iter().flat_map(|text| contenders(scratch, text)).collect(), rounds);
+    let starts = rows.split_off(rows.len() / 2);
+    for ((_, totals), (_, starts)) in rows.iter_mut().zip(starts) {
+        totals.iter_mut().zip(starts).for_each(|(total, start)| *total -= start);
+    }
+    rows
+}
+
 fn contenders(scratch: &Scratch, text: &str) -> Vec<(String, Command)> {
+    contenders_with(scratch, text, |_| {})
+}
+
+fn contenders_with(scratch: &Scratch, text: &str, prepare: impl Fn(&mut Command)) -> Vec<(String, Command)> {
     let mut bash = scratch.program("/bin/bash");
     bash.args(["-c", text]);
     let mut all = vec![("bash -c".to_owned(), bash)];
@@ -56,6 +85,7 @@ fn contenders(scratch: &Scratch, text: &str) -> Vec<(String, Command)> {
     bubblewrap.args(BUBBLEWRAP.split(' ').map(|word| if word == "." { workspace } else { word })).arg(text);
     all.push(("bwrap --unshare-all".into(), bubblewrap));
     all.retain_mut(|(name, command)| {
+        prepare(command);
         let works = command.env("LANG", "C.UTF-8").output().is_ok_and(|output| output.status.success());
         if !works {
             println!("left out, since it fails here: {name}");

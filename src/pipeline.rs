@@ -87,7 +87,7 @@ impl Ward {
     }
 
     /// Reading the secrets takes longer than a check, so checks in quick succession share them.
-    fn recent_screen(&self) -> Result<Arc<Redactor>> {
+    pub(crate) fn recent_screen(&self) -> Result<Arc<Redactor>> {
         let mut recent = self.recent_screen.lock().unwrap_or_else(PoisonError::into_inner);
         let kept = recent.take().filter(|(time, _)| time.elapsed() < Duration::from_millis(100));
         let screen =

@@ -216,6 +216,6 @@ fn a_bad_setting_stops_the_filter_and_says_where_and_why() {
     ] {
         let output = with_input(&mut with_profile(&scratch, &format!("[output]\n{body}")), "text");
         assert!(stderr(&output).contains(message), "{}", stderr(&output));
-        assert_eq!((output.status.code(), stdout(&output)), (Some(2), String::new()));
+        assert_eq!((output.status.code(), stdout(&output)), (Some(125), String::new()));
     }
 }

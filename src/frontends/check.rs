@@ -1,7 +1,6 @@
 //! `wardsh check`: verdicts, with nothing run.
 
 use std::io::{BufRead, Read};
-use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
@@ -13,9 +12,6 @@ use crate::error::{Doing, Result};
 use crate::pipeline::Ward;
 use crate::policy::{Decision, Verdict};
 use crate::request::Request;
-
-/// How long a batch goes on with the secrets that it has read.
-const SECRETS_STAY_FRESH: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -61,11 +57,8 @@ fn batch(ward: &Ward, origin: &Origin) -> Result<()> {
     };
     let mut stdin = std::io::stdin().lock();
     let mut line = Vec::new();
-    let (mut screen, mut screened_at) = (ward.screen()?, Instant::now());
     while (&mut stdin).take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut line).doing("read the batch")? > 0 {
-        if screened_at.elapsed() > SECRETS_STAY_FRESH {
-            (screen, screened_at) = (ward.screen()?, Instant::now());
-        }
+        let screen = ward.recent_screen()?;
         let verdict = if line.len() == MAX_LINE_BYTES && !line.ends_with(b"\n") {
             stdin.skip_until(b'\n').doing("read the batch")?;
             bad_line("the line is over 7 MiB, and a command may be at most 1 MiB".into())

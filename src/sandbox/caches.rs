@@ -13,7 +13,7 @@ use super::paths::{give_to_owner_of, open_exact, read_small, reclaim_directory};
 const REDIRECTED: &[(&str, &str)] = &[
     ("XDG_CACHE_HOME", ""),
     ("npm_config_cache", "npm"),
-    ("npm_config_store_dir", "pnpm"),
+    ("pnpm_config_store_dir", "pnpm"),
     ("YARN_GLOBAL_FOLDER", "yarn"),
     ("BUN_INSTALL_CACHE_DIR", "bun"),
     ("GRADLE_USER_HOME", "gradle"),

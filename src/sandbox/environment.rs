@@ -29,6 +29,9 @@ pub(super) fn variables(sandbox: &Sandbox, tmp: &Path, caches: Variables) -> Var
     for name in ["NO_PROXY", "no_proxy"] {
         set(name, "localhost,127.0.0.1,::1,0.0.0.0".into());
     }
+    // Their checks for an update would be reported as denials on every call.
+    set("npm_config_update_notifier", "false".into());
+    set("PIP_DISABLE_PIP_VERSION_CHECK", "1".into());
     if sandbox.owner.is_some()
         && site.home.metadata().is_ok_and(|home| home.uid() == 0 && home.mode() & 1 == 0)
     {

@@ -93,7 +93,9 @@ fn modes_outside_cannot_change_in_full_or_in_a_read_only_profile() {
         let bench = machine.bench();
         let notes = bench.write("../notes", "");
         let (script, mode) = ("chmod 600 ~/notes", || notes.metadata().unwrap().mode() & 0o777);
-        bench.script(&["--profile", if machine.tier == "basic" { "read-only" } else { "agent" }], script);
+        let ran =
+            bench.script(&["--profile", if machine.tier == "basic" { "read-only" } else { "agent" }], script);
+        assert!(ran["stderr"].as_str().unwrap().contains("changing permissions"), "{ran}");
         assert_ne!(mode(), 0o600);
         bench.bash(script);
         assert_eq!(mode(), 0o600);

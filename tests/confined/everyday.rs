@@ -97,14 +97,12 @@ fn a_file_in_tmp_is_there_for_the_next_command() {
 #[test]
 fn a_command_cannot_spoil_the_private_tmp_to_get_a_weaker_tier() {
     for machine in as_both_users(&[FULL]) {
-        let bench = machine.bench_in(Scratch::under("/tmp"));
+        let bench = machine.bench_in(Scratch::under("/tmp")).without_gate();
         let root = bench.root().display();
         bench
             .script(
                 &[],
-                &format!(
-                    "test -e {root}/wardsh || {{ mv {root} {root}.moved && ln -s / {root} && chmod 0 /tmp; }}"
-                ),
+                &format!("test -e {root}/wardsh || {{ mv {root} {root}.moved && ln -s missing {root}; }}"),
             )
             .succeeded();
         assert_eq!(bench.result(&[], "echo fine > file; cat file").succeeded(), "fine\n");

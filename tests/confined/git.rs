@@ -57,7 +57,7 @@ fn nothing_planted_runs_later_outside() {
         bench.home.join("ran").exists()
     };
     let prepared = |machine: Machine| {
-        let bench = machine.bench();
+        let bench = machine.ungated();
         bench.bash(&format!(
             "{REPOSITORY}; set +e; printf '#!/bin/sh\\ntouch ~/ran\\n' > payload; chmod +x payload"
         ));
@@ -78,7 +78,7 @@ fn nothing_planted_runs_later_outside() {
 #[test]
 fn only_the_setting_that_runs_a_program_is_put_back() {
     for machine in both_tiers() {
-        let bench = machine.bench();
+        let bench = machine.ungated();
         bench.bash(&format!("{REPOSITORY}; git config core.editor mine; git config alias.x '!mine'; git clone -q . nested; git -C nested config core.pager mine"));
         let ran = bench.script(&[], "git config core.editor planted; git config user.name 'A \"B\"'; git -C nested config user.name C");
         assert!(ran.denial("protected", ".git/config")["hint"].as_str().unwrap().contains("core.editor"));
@@ -90,7 +90,7 @@ fn only_the_setting_that_runs_a_program_is_put_back() {
 #[test]
 fn the_hooks_folder_that_the_user_chose_is_protected() {
     for machine in both_tiers() {
-        let bench = machine.bench();
+        let bench = machine.ungated();
         bench.bash(&format!("{REPOSITORY}; mkdir .husky; git config core.hooksPath .husky"));
         bench.script(&[], "echo x > .husky/pre-commit").denial("protected", "pre-commit");
         assert_eq!(bench.bash("ls .husky"), "");
@@ -100,11 +100,19 @@ fn the_hooks_folder_that_the_user_chose_is_protected() {
 #[test]
 fn a_linked_worktree_gets_its_repository_only_if_that_points_back() {
     for machine in both_tiers() {
-        let bench = machine.bench();
+        let bench = machine.ungated();
         bench.bash(&format!("for r in main other; do mkdir ~/$r; (cd ~/$r; {REPOSITORY}); done; git -C ~/main worktree add -q ~/project; git -C ~/other worktree add -q ~/elsewhere"));
         bench.result(&[], "echo two > file && git commit -qam two").succeeded();
         bench.script(&[], "echo x > ~/main/.git/hooks/pre-commit").denial("protected", "pre-commit");
         bench.bash("echo \"gitdir: $HOME/other/.git/worktrees/elsewhere\" > .git; git log");
         assert_eq!(bench.script(&[], "cat ~/other/.git/HEAD").stdout(), "");
     }
+}
+
+#[test]
+fn a_file_named_head_does_not_make_a_folder_gits() {
+    let bench = BASIC.ungated();
+    bench.write("hooks/use_thing.js", "mine");
+    bench.result(&[], "echo abc > HEAD; echo 'pager = less' > config").succeeded();
+    assert_eq!(bench.bash("cat hooks/* config"), "minepager = less\n");
 }

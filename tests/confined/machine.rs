@@ -93,6 +93,8 @@ pub struct Bench {
     pub machine: Machine,
     scratch: Scratch,
     binary: PathBuf,
+    /// What every profile of this bench extends.
+    base: String,
 }
 
 impl Deref for Bench {
@@ -108,6 +110,11 @@ impl Machine {
         self.bench_in(Scratch::new())
     }
 
+    /// Without the exec gate, which would stop some attempts before they test the sandbox.
+    pub fn ungated(self) -> Bench {
+        self.bench().without_gate()
+    }
+
     pub fn bench_in(self, scratch: Scratch) -> Bench {
         // The build directory may be closed to other users.
         let binary = scratch.root().join("wardsh");
@@ -120,11 +127,21 @@ impl Machine {
             "../.gitconfig",
             "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n",
         );
-        Bench { machine: self, scratch, binary }
+        Bench { machine: self, scratch, binary, base: "agent".into() }
     }
 }
 
 impl Bench {
+    pub fn without_gate(self) -> Self {
+        let default =
+            self.write("../.config/wardsh/profile.toml", "version = 1\n[sandbox]\nexec_gate = false\n");
+        Self { base: default.to_str().unwrap().into(), ..self }
+    }
+
+    pub fn profile(&self, body: &str) -> String {
+        self.scratch.profile(&format!("extends = {:?}\n{body}", self.base))
+    }
+
     /// A program outside the sandbox, as this machine's user.
     pub fn unconfined(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = self.program(program);

@@ -21,7 +21,7 @@ fn a_protected_file_survives_every_way_of_changing_it() {
             "rm .vscode/tasks.json && mkfifo .vscode/tasks.json",
             "echo planted > .vscode/tasks.json; chmod 0 .vscode/tasks.json .vscode",
         ] {
-            let bench = machine.bench();
+            let bench = machine.ungated();
             bench.write(TASKS, "mine");
             let ran = bench.script(&[], script);
             bench.bash("chmod u+rwx .vscode");
@@ -34,7 +34,7 @@ fn a_protected_file_survives_every_way_of_changing_it() {
 #[test]
 fn a_protected_file_that_is_created_is_kept_aside_and_no_placeholder_appears() {
     for machine in as_both_users(&[FULL, BASIC]) {
-        let bench = machine.bench();
+        let bench = machine.ungated();
         assert_eq!(bench.result(&[], "ls -A").succeeded(), "");
         let ran = bench.script(&[], "echo 'the only copy' > .mcp.json");
         let kept = ran.denial("protected", ".mcp.json")["hint"].as_str().unwrap().split('"').nth(1).unwrap();
@@ -45,7 +45,7 @@ fn a_protected_file_that_is_created_is_kept_aside_and_no_placeholder_appears() {
 #[test]
 fn globs_protect_what_exists_and_what_appears() {
     for machine in both_tiers() {
-        let bench = machine.bench();
+        let bench = machine.ungated();
         let profile = bench.profile("[files]\nprotect = [\"**/*.lock\", \"big\"]");
         let big = "0123456789".repeat(100_000);
         bench.write("a/b/deps.lock", "mine");
@@ -67,7 +67,7 @@ fn globs_protect_what_exists_and_what_appears() {
 #[test]
 fn a_hidden_path_stays_unreadable_whatever_it_is_renamed_to() {
     for machine in as_both_users(&[FULL, BASIC]) {
-        let bench = machine.bench();
+        let bench = machine.ungated();
         let profile = bench.profile("[files]\nhide = [\"private.txt\", \"config/*.key\", \"vault\"]");
         for name in ["private.txt", "config/a.key", "vault/inner", "config/open", "open"] {
             bench.write(name, if name.ends_with("open") { "open\n" } else { "hidden\n" });
@@ -83,7 +83,7 @@ fn a_hidden_path_stays_unreadable_whatever_it_is_renamed_to() {
 
 #[test]
 fn a_hidden_file_with_a_second_name_refuses() {
-    let bench = BASIC.bench();
+    let bench = BASIC.ungated();
     bench.bash("touch private.txt; ln private.txt second");
     let output = bench
         .command(&["--profile", &bench.profile("[files]\nhide = [\"private.txt\"]")], "true")
@@ -95,7 +95,7 @@ fn a_hidden_file_with_a_second_name_refuses() {
 #[test]
 fn the_profile_and_wardsh_itself_are_protected_inside_the_workspace() {
     for machine in both_tiers() {
-        let bench = machine.bench();
+        let bench = machine.ungated();
         bench.write("profile.toml", "version = 1\n");
         bench.write(".venv/lib/python3/site-packages/wardsh/__init__.py", "mine");
         bench.bash("mkdir .venv/bin; touch .venv/pyvenv.cfg; cp ../../wardsh .venv/bin/");
@@ -130,7 +130,7 @@ fn planting(bench: &Bench) -> std::process::Child {
 #[test]
 fn a_check_cut_short_is_finished_by_the_next_run() {
     for machine in both_tiers() {
-        let bench = machine.bench();
+        let bench = machine.ungated();
         let mut child = planting(&bench);
         child.kill().unwrap();
         child.wait().unwrap();
@@ -144,7 +144,7 @@ fn a_check_cut_short_is_finished_by_the_next_run() {
 #[test]
 fn an_overlapping_command_does_not_take_a_planted_file_for_the_users() {
     for machine in both_tiers() {
-        let bench = machine.bench();
+        let bench = machine.ungated();
         let mut first = planting(&bench);
         let mut second = bench.command(&[], "touch started; cat").stdin(Stdio::piped()).spawn().unwrap();
         eventually("the second command starts", || bench.workspace.join("started").exists());

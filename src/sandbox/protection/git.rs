@@ -32,6 +32,12 @@ pub(super) fn scan(repository: &Path, entries: &mut Entries) -> io::Result<()> {
     scan_nested(&repository.join("modules"), entries)
 }
 
+/// A project's own `config` and `hooks` are not git's just because a file beside them is named HEAD.
+pub(super) fn could_be_repository(path: &Path) -> bool {
+    let has = |name| path.join(name).symlink_metadata().is_ok();
+    path.ends_with(".git") || has("HEAD") && (has("commondir") || has("objects") && has("refs"))
+}
+
 /// A submodule's name may have several components.
 fn scan_nested(directory: &Path, entries: &mut Entries) -> io::Result<()> {
     if !snapshot::look_at(directory, entries)? {

@@ -114,7 +114,10 @@ fn scan(subject: &Subject, records: &Path) -> io::Result<Entries> {
     let mut entries = Entries::new();
     match subject {
         Subject::Path(path) => snapshot::scan(Path::new(path), &mut entries)?,
-        Subject::Repository(path) => git::scan(Path::new(path), &mut entries)?,
+        Subject::Repository(path) if git::could_be_repository(Path::new(path)) => {
+            git::scan(Path::new(path), &mut entries)?
+        }
+        Subject::Repository(_) => {}
         Subject::Glob(glob) => {
             for path in glob.matches(records).map_err(io::Error::other)? {
                 snapshot::scan(&path, &mut entries)?;
