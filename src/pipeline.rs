@@ -112,6 +112,16 @@ impl Ward {
         Ok(verdict)
     }
 
+    /// The verdict that `execute` would start from. Counts nothing, and records only what is not allowed.
+    pub(crate) fn foresee(&self, call: &Call) -> Result<Verdict> {
+        let mut verdict =
+            self.judge(call, self.profile.settings.sandbox.exec_gate, &Memory::default()).verdict;
+        if verdict.decision != Decision::Allow && self.profile.settings.audit.record != Recorded::None {
+            Trail::new(call)?.checked(&mut verdict);
+        }
+        Ok(verdict)
+    }
+
     pub(crate) fn execute(
         &self,
         call: &Call,
