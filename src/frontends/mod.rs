@@ -69,9 +69,15 @@ enum Cli {
 pub fn main() -> ExitCode {
     let words: Vec<OsString> = std::env::args_os().collect();
     let first = words.get(1).and_then(|word| word.to_str());
+    let subcommand = first.filter(|_| !crate::supervisor::is_named_as_a_shell());
     let result = catch_unwind(AssertUnwindSafe(|| dispatch(&words, first)));
     let status = result.unwrap_or_else(|_| Err(Error::new("internal error; please report it as a bug")));
-    status.unwrap_or_else(|error| fail(&error, first == Some("check"), &words)).into()
+    ExitCode::from(status.unwrap_or_else(|error| match subcommand {
+        _ if hol_guard::is_named(&words) => hol_guard::fail(&error),
+        Some("command") => hol_guard::fail(&error),
+        Some("hook") => hook::fail(&error, &words[2..]),
+        _ => fail(&error, subcommand == Some("check"), &words),
+    }))
 }
 
 fn dispatch(words: &[OsString], first: Option<&str>) -> Result<u8> {
@@ -79,6 +85,9 @@ fn dispatch(words: &[OsString], first: Option<&str>) -> Result<u8> {
         |word: &str| ["help", "-h", "--help", "-V", "--version"].contains(&word) || Cli::has_subcommand(word);
     if first != Some("check") {
         crate::supervisor::use_built_in_name_services();
+    }
+    if hol_guard::is_named(words) && !matches!(first, Some("command" | "--version")) {
+        return Err(Error::new("as hol-guard, wardsh has only `command test` and `command explain`"));
     }
     if !first.is_some_and(is_ours) || crate::supervisor::is_named_as_a_shell() && first != Some("--version") {
         return shell_forms::main(words.get(1..).unwrap_or_default());
@@ -107,13 +116,17 @@ fn usage_error(usage: &clap::Error) -> Error {
 
 /// With `--json` there is still one object on stdout, and it reads as a refusal.
 fn fail(error: &Error, is_check: bool, words: &[OsString]) -> u8 {
-    let shown: Vec<String> = error.to_string().lines().map(refusal::printable).collect();
-    let _ = writeln!(std::io::stderr(), "wardsh: {}", shown.join("\n"));
+    report(error);
     if words.iter().take_while(|word| *word != "--" && *word != "-c").any(|word| word == "--json") {
         let verdict = Verdict::failed(error);
         let _ = if is_check { print_json(&verdict) } else { print_json(&Outcome::not_run(verdict)) };
     }
     if is_check { EXIT_CHECK_FAILED } else { EXIT_FAILED }
+}
+
+fn report(error: &Error) {
+    let shown: Vec<String> = error.to_string().lines().map(refusal::printable).collect();
+    let _ = writeln!(std::io::stderr(), "wardsh: {}", shown.join("\n"));
 }
 
 /// One line, in one write.

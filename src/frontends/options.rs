@@ -1,8 +1,8 @@
 //! The options that choose a profile and a workspace.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use crate::error::Result;
+use crate::error::{Doing, Error, Result};
 use crate::pipeline::Ward;
 use crate::profile::{HostGrant, Profile, TierChoice, Time};
 use crate::request::Request;
@@ -56,6 +56,37 @@ impl Options {
         Ok(profile)
     }
 
+    /// The flags that give another wardsh process these options, whatever its current directory.
+    pub(super) fn words(&self) -> Result<Vec<String>> {
+        let absolute = |path: &Path| text(&std::path::absolute(path).doing(format_args!("find {path:?}"))?);
+        let profile = match self.profile_file() {
+            Some(file) => Some(absolute(file)?),
+            None => self.profile.clone(),
+        };
+        let tier = self.tier.and_then(|tier| clap::ValueEnum::to_possible_value(&tier));
+        let single = [
+            ("--profile", profile),
+            ("--workspace", self.workspace.as_deref().map(absolute).transpose()?),
+            ("--timeout", self.timeout.map(|timeout| timeout.to_string())),
+            ("--tier", tier.map(|tier| tier.get_name().to_owned())),
+        ];
+        let hosts = self.allow_host.iter().map(|host| ("--allow-host", Some(String::from(host.clone()))));
+        let given = single.into_iter().chain(hosts).filter_map(|(flag, value)| Some([flag.into(), value?]));
+        Ok(given.flatten().collect())
+    }
+
+    pub(super) fn relative_path(&self) -> Option<&Path> {
+        self.profile_file().into_iter().chain(self.workspace.as_deref()).find(|path| path.is_relative())
+    }
+
+    fn profile_file(&self) -> Option<&Path> {
+        self.profile.as_deref().filter(|name| name.contains('/') || name.ends_with(".toml")).map(Path::new)
+    }
+
+    pub(super) fn workspace(&self) -> Option<&Path> {
+        self.workspace.as_deref()
+    }
+
     pub(super) fn names_workspace(&self) -> bool {
         self.workspace.is_some()
     }
@@ -63,4 +94,11 @@ impl Options {
     pub(super) fn ward(&self) -> Result<Ward> {
         Ward::at(self.profile()?, self.workspace.as_deref())
     }
+}
+
+/// A path that is to become part of a command.
+pub(super) fn text(path: &Path) -> Result<String> {
+    path.to_str()
+        .map(str::to_owned)
+        .ok_or_else(|| Error::new(format!("the path {path:?} is not valid UTF-8")))
 }

@@ -4,13 +4,16 @@ use std::io::{self, IsTerminal, Write};
 
 use super::approver::Channel;
 use super::command_input::CommandInput;
+use super::hook::Hooked;
 use super::options::{Options, Origin};
 use super::print_json;
 use super::refusal::{self, printable};
 use crate::delivery::Delivery;
 use crate::error::{Doing, Result};
 use crate::outcome::Outcome;
-use crate::policy::calls::{Call, approval};
+use crate::pipeline::Ward;
+use crate::policy::calls::Call;
+use crate::policy::calls::approval::{self, Approver};
 use crate::request::Request;
 use crate::supervisor::interrupt;
 
@@ -18,6 +21,8 @@ use crate::supervisor::interrupt;
 pub(super) struct Arguments {
     #[command(flatten)]
     how: How,
+    #[command(flatten)]
+    hooked: Hooked,
     #[command(flatten)]
     input: CommandInput,
 }
@@ -37,7 +42,11 @@ pub(super) struct How {
 }
 
 pub(super) fn main(arguments: Arguments) -> Result<u8> {
-    run(arguments.input.request()?, &arguments.how)
+    let request = arguments.input.request()?;
+    match arguments.hooked.is_from_hook() {
+        true => arguments.hooked.run(request, &arguments.how),
+        false => run(request, &arguments.how),
+    }
 }
 
 pub(super) fn run(request: Request, how: &How) -> Result<u8> {
@@ -48,13 +57,17 @@ pub(super) fn run(request: Request, how: &How) -> Result<u8> {
         None => approval::configured(&call, !how.json && io::stderr().is_terminal())?,
         caller => caller,
     };
+    execute(&ward, &call, approver.as_deref(), how)
+}
+
+pub(super) fn execute(ward: &Ward, call: &Call, approver: Option<&dyn Approver>, how: &How) -> Result<u8> {
     let delivery = if how.json { Delivery::Captured } else { Delivery::Streamed };
-    let outcome = ward.execute(&call, delivery, approver.as_deref())?;
+    let outcome = ward.execute(call, delivery, approver)?;
     if how.json {
         print_json(&outcome).doing("print the result")?;
     } else {
         // The exit status matters more than a note that nobody reads.
-        let _ = explain(&call, &outcome);
+        let _ = explain(call, &outcome);
     }
     // Even if the command caught the signal and exited with 0.
     Ok(interrupt::received().map_or(outcome.exit_status(), |signal| 128 + signal as u8))

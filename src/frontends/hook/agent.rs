@@ -1,0 +1,189 @@
+//! What differs between the agents: their events, their replies and their settings.
+
+use std::path::PathBuf;
+
+use serde_json::{Map, Value, json};
+
+use crate::error::{Doing, Error, Result};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Agent {
+    Claude,
+    Codex,
+    Gemini,
+    Copilot,
+}
+
+/// A call of the agent's shell tool.
+pub(super) struct Event {
+    pub(super) command: String,
+    /// All of the tool's arguments, which a rewrite must hand back.
+    pub(super) input: Map<String, Value>,
+    /// Where the command would start. The model chooses it.
+    pub(super) directory: Option<PathBuf>,
+    /// A reply of `ask` is sure to reach a person, or else to refuse.
+    pub(super) can_ask: bool,
+}
+
+pub(super) enum Permission {
+    /// Whatever the host would do without a hook.
+    Unchanged,
+    Allow,
+    Ask(String),
+    Deny(String),
+}
+
+pub(super) struct Reply {
+    pub(super) permission: Permission,
+    pub(super) input: Option<Map<String, Value>>,
+}
+
+impl Reply {
+    pub(super) fn of(permission: Permission) -> Self {
+        Self { permission, input: None }
+    }
+
+    pub(super) fn failed(error: &Error) -> Self {
+        Self::of(Permission::Deny(format!("wardsh failed, so the command was not run: {error}")))
+    }
+}
+
+impl Agent {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Gemini => "gemini",
+            Self::Copilot => "copilot",
+        }
+    }
+
+    pub(super) fn event_name(self) -> &'static str {
+        match self {
+            Self::Claude | Self::Codex => "PreToolUse",
+            Self::Gemini => "BeforeTool",
+            Self::Copilot => "preToolUse",
+        }
+    }
+
+    fn shell_tools(self) -> &'static [&'static str] {
+        match self {
+            Self::Claude => &["Bash", "Monitor"],
+            Self::Codex => &["Bash"],
+            Self::Gemini => &["run_shell_command"],
+            Self::Copilot => &["bash"],
+        }
+    }
+
+    /// Where the host names the project. Codex names none, and starts its hooks there.
+    pub(super) fn project_variable(self) -> Option<&'static str> {
+        match self {
+            Self::Claude => Some("CLAUDE_PROJECT_DIR"),
+            Self::Codex => None,
+            Self::Gemini => Some("GEMINI_PROJECT_DIR"),
+            Self::Copilot => Some("COPILOT_PROJECT_DIR"),
+        }
+    }
+
+    /// Whether a `cd` lasts until the next command.
+    pub(super) fn keeps_directory(self) -> bool {
+        matches!(self, Self::Claude | Self::Copilot)
+    }
+
+    /// `None` for a call that runs no command.
+    pub(super) fn event(self, text: &[u8]) -> Result<Option<Event>> {
+        let event: Value = serde_json::from_slice(text).doing("read the event")?;
+        let lacks = |key: &str| Error::new(format!("the event has no `{key}`; is it from {}?", self.name()));
+        let (tool_key, input_key) =
+            if self == Self::Copilot { ("toolName", "toolArgs") } else { ("tool_name", "tool_input") };
+        let tool = event[tool_key].as_str().ok_or_else(|| lacks(tool_key))?;
+        let input: Option<Map<String, Value>> = match &event[input_key] {
+            Value::String(encoded) => serde_json::from_str(encoded).ok(),
+            input => input.as_object().cloned(),
+        };
+        if !self.shell_tools().contains(&tool) {
+            // Passing it would leave an agent that was given another's hook unguarded, in silence.
+            let is_anothers = [Self::Claude, Self::Gemini].iter().any(|other| other.shell_tools()[0] == tool);
+            return if is_anothers { Err(lacks(self.shell_tools()[0])) } else { Ok(None) };
+        }
+        let input = input.ok_or_else(|| lacks(input_key))?;
+        if tool == "Monitor" && !input.contains_key("command") {
+            return Ok(None);
+        }
+        let text_of = |key| input.get(key).and_then(Value::as_str);
+        let command = text_of("command").ok_or_else(|| lacks("command"))?.to_owned();
+        let below = text_of("dir_path").filter(|_| self == Self::Gemini).unwrap_or_default();
+        let directory = event["cwd"].as_str().map(|current| PathBuf::from(current).join(below));
+        let is_attended =
+            matches!(event["permission_mode"].as_str(), Some("default" | "acceptEdits" | "plan"));
+        Ok(Some(Event { command, input, directory, can_ask: self == Self::Claude && is_attended }))
+    }
+
+    pub(super) fn reply(self, Reply { permission, input }: Reply) -> Value {
+        let (decision, reason) = match permission {
+            // Codex takes a rewrite only with `allow`, which leaves its own approvals in place.
+            Permission::Unchanged => ((self == Self::Codex && input.is_some()).then_some("allow"), None),
+            Permission::Allow => (Some("allow"), None),
+            Permission::Ask(reason) => (Some("ask"), Some(reason)),
+            Permission::Deny(reason) => (Some("deny"), Some(reason)),
+        };
+        if decision.is_none() && input.is_none() {
+            return json!({});
+        }
+        let event = self.event_name();
+        match self {
+            Self::Claude | Self::Codex => json!({"hookSpecificOutput": without_nulls(json!({
+                "hookEventName": event,
+                "permissionDecision": decision,
+                "permissionDecisionReason": reason,
+                "updatedInput": input,
+            }))}),
+            Self::Gemini => without_nulls(json!({
+                "decision": decision,
+                "reason": reason,
+                "hookSpecificOutput": input.map(|input| json!({"hookEventName": event, "tool_input": input})),
+            })),
+            Self::Copilot => without_nulls(json!({
+                "permissionDecision": decision,
+                "permissionDecisionReason": reason,
+                "modifiedArgs": input,
+            })),
+        }
+    }
+
+    /// The user's own settings, which hold for every project.
+    pub(super) fn settings_file(self) -> Result<PathBuf> {
+        let (variable, below_variable, below_home) = match self {
+            Self::Claude => ("CLAUDE_CONFIG_DIR", "settings.json", ".claude/settings.json"),
+            Self::Codex => ("CODEX_HOME", "hooks.json", ".codex/hooks.json"),
+            Self::Gemini => ("GEMINI_CLI_HOME", ".gemini/settings.json", ".gemini/settings.json"),
+            Self::Copilot => ("COPILOT_HOME", "hooks/wardsh.json", ".copilot/hooks/wardsh.json"),
+        };
+        let chosen = std::env::var_os(variable).filter(|folder| !folder.is_empty());
+        (chosen.map(|folder| PathBuf::from(folder).join(below_variable)))
+            .or_else(|| Some(std::env::home_dir()?.join(below_home)))
+            .ok_or_else(|| Error::new("cannot tell the home directory; set HOME"))
+    }
+
+    pub(super) fn empty_settings(self) -> &'static str {
+        if self == Self::Copilot { "{\n  \"version\": 1\n}\n" } else { "{}\n" }
+    }
+
+    /// The item that goes into the event's list of hooks.
+    pub(super) fn settings_entry(self, command: &str) -> Value {
+        let tools = self.shell_tools().join("|");
+        let handlers = json!([{"type": "command", "command": command}]);
+        match self {
+            Self::Claude => json!({"matcher": tools, "hooks": handlers}),
+            Self::Codex | Self::Gemini => json!({"matcher": format!("^{tools}$"), "hooks": handlers}),
+            Self::Copilot => json!({"matcher": tools, "type": "command", "bash": command}),
+        }
+    }
+}
+
+fn without_nulls(mut object: Value) -> Value {
+    if let Some(members) = object.as_object_mut() {
+        members.retain(|_, value| !value.is_null());
+    }
+    object
+}

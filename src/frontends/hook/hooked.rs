@@ -1,0 +1,77 @@
+//! `wardsh run --from-hook`: the other half of a rewrite.
+
+use std::io::Write;
+
+use super::last_directory::LastDirectory;
+use super::ticket::Ticket;
+use crate::error::{Doing, Error, Result};
+use crate::frontends::options::Options;
+use crate::frontends::run::{How, execute};
+use crate::pipeline::Ward;
+use crate::policy::calls::approval;
+use crate::profile::oversight::Prompting;
+use crate::profile::{Profile, Tmp};
+use crate::request::Request;
+
+#[derive(clap::Args)]
+pub(in crate::frontends) struct Hooked {
+    /// For an agent's hook: share /tmp, never ask on the terminal, and start here or not at all
+    #[arg(long, conflicts_with = "approver_fd")]
+    from_hook: bool,
+    /// What the hook issued when it had the agent ask its user
+    #[arg(long, value_name = "ID", requires = "from_hook", hide = true)]
+    ticket: Option<String>,
+    /// Write the directory in which the command ended to this descriptor
+    #[arg(long, value_name = "N", requires = "from_hook", hide = true)]
+    directory_fd: Option<u16>,
+}
+
+pub(super) fn profile(options: &Options) -> Result<Profile> {
+    let mut profile = options.profile()?;
+    let settings = &mut profile.settings;
+    // The agent's file tools write to the host's /tmp.
+    if settings.files.tmp == Tmp::PreferPrivate {
+        settings.files.tmp = Tmp::Shared;
+    }
+    // Some agents let the model type on the command's terminal.
+    settings.approval.terminal = Prompting::Never;
+    Ok(profile)
+}
+
+impl Hooked {
+    pub(in crate::frontends) fn is_from_hook(&self) -> bool {
+        self.from_hook
+    }
+
+    pub(in crate::frontends) fn run(&self, request: Request, how: &How) -> Result<u8> {
+        let mut profile = profile(&how.options)?;
+        let report = self.directory_fd.map(|descriptor| {
+            let caller = crate::supervisor::inherited(descriptor.into())
+                .doing(format_args!("use descriptor {descriptor}"))?;
+            Ok((caller, LastDirectory::watch(&mut profile).doing("keep track of the directory")?))
+        });
+        let report = report.transpose()?;
+        let ward = Ward::at(profile, how.options.workspace())?;
+        let (current, workspace) = (std::env::current_dir().unwrap_or_default(), &ward.site.workspace);
+        // Started in the workspace instead, `rm -r build` would delete the wrong folder.
+        if current != ward.site.directory {
+            return Err(Error::new(format!(
+                "the command would start in {current:?}, outside the workspace {workspace:?}; start it in \
+                 the workspace, and `cd` from there"
+            )));
+        }
+        let (request, screen) = (how.origin.of(request), ward.screen()?);
+        let call = ward.call(&request, &screen);
+        let approver = match &self.ticket {
+            Some(id) => Some(Box::new(Ticket { id, call: &call }) as _),
+            None => approval::configured(&call, false)?,
+        };
+        let status = execute(&ward, &call, approver.as_deref(), how)?;
+        if let Some((mut caller, last)) = report
+            && let Some(directory) = last.inside(workspace)
+        {
+            caller.write_all(directory.as_os_str().as_encoded_bytes()).doing("report the directory")?;
+        }
+        Ok(status)
+    }
+}

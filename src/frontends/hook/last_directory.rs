@@ -1,0 +1,52 @@
+//! Learns where a command ended, without adding to the text that is judged and logged.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use super::random_name;
+use crate::profile::Profile;
+
+/// One file, granted to one run. Bash reads a trap from it, and the trap overwrites it.
+pub(super) struct LastDirectory {
+    path: String,
+    file: File,
+}
+
+impl LastDirectory {
+    pub(super) fn watch(profile: &mut Profile) -> io::Result<Self> {
+        // Not in /tmp, where another workspace's commands could put code into it.
+        let path = format!("/var/tmp/wardsh-cd-{}", random_name()?);
+        let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
+        let watch = Self { path: path.clone(), file };
+        // Root's commands run as the owner of the files that they work on.
+        if nix::unistd::geteuid().is_root() {
+            let owner = Path::new(".").metadata()?;
+            std::os::unix::fs::fchown(&watch.file, Some(owner.uid()), Some(owner.gid()))?;
+        }
+        writeln!(&watch.file, "unset BASH_ENV; trap '{{ builtin pwd -P >|{path} || :; }} 2>/dev/null' EXIT")?;
+        profile.settings.environment.set.insert("BASH_ENV".into(), path.clone());
+        profile.settings.files.write.push(path);
+        Ok(watch)
+    }
+
+    /// The command can write anything here, so only a directory in the workspace is believed.
+    pub(super) fn inside(&self, workspace: &Path) -> Option<PathBuf> {
+        let mut text = [0; libc::PATH_MAX as usize];
+        let length = self.file.read_at(&mut text, 0).ok()?;
+        let named = Path::new(OsStr::from_bytes(text[..length].strip_suffix(b"\n")?));
+        let real = Some(named).filter(|named| named.is_absolute())?.canonicalize().ok()?;
+        // The caller's shell would drop a final newline, and so go somewhere else.
+        let survives = !real.as_os_str().as_bytes().ends_with(b"\n");
+        (survives && real.is_dir() && real.starts_with(workspace)).then_some(real)
+    }
+}
+
+impl Drop for LastDirectory {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.path);
+    }
+}

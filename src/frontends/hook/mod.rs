@@ -1,0 +1,89 @@
+//! `wardsh hook`: stands between a coding agent and its shell tool.
+
+mod agent;
+mod answer;
+mod document;
+mod hooked;
+mod install;
+mod last_directory;
+mod rewrite;
+mod ticket;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read};
+
+use clap::{Subcommand, ValueEnum};
+
+use self::agent::{Agent, Reply};
+pub(super) use self::hooked::Hooked;
+use super::options::Options;
+use super::report;
+use crate::error::{Error, Result};
+
+/// With a message on stderr, every host takes this as a refusal.
+const EXIT_BLOCKING: u8 = 2;
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+pub(super) struct Arguments {
+    #[command(subcommand)]
+    setup: Option<Setup>,
+    /// The agent whose event is on stdin
+    #[arg(required = true)]
+    agent: Option<Agent>,
+    #[command(flatten)]
+    choices: Choices,
+}
+
+#[derive(Subcommand)]
+enum Setup {
+    /// Add the hook to an agent's settings, and show the change
+    Install {
+        #[command(flatten)]
+        target: install::Target,
+        #[command(flatten)]
+        choices: Choices,
+    },
+    /// Take the hook out of an agent's settings, and show the change
+    Uninstall(install::Target),
+}
+
+// What the operator decides about a hook.
+#[derive(clap::Args)]
+struct Choices {
+    /// Only judge: an allowed command runs with no sandbox and no redaction
+    #[arg(long)]
+    check_only: bool,
+    /// Tell the agent not to ask its user about a command that will run confined
+    #[arg(long, conflicts_with = "check_only")]
+    skip_prompts: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub(super) fn main(arguments: Arguments) -> Result<u8> {
+    match (arguments.setup, arguments.agent) {
+        (Some(Setup::Install { target, choices }), _) => install::install(&target, &choices).map(|()| 0),
+        (Some(Setup::Uninstall(target)), _) => install::uninstall(&target).map(|()| 0),
+        (None, Some(agent)) => answer::main(agent, &arguments.choices),
+        (None, None) => Err(Error::new("no agent was named")),
+    }
+}
+
+/// Hosts run the command when a hook merely fails, so a failure is answered as a refusal.
+pub(super) fn fail(error: &Error, words: &[OsString]) -> u8 {
+    report(error);
+    let is_setup = words.first().is_some_and(|word| word == "install" || word == "uninstall");
+    match words.iter().find_map(|word| Agent::from_str(word.to_str()?, false).ok()) {
+        Some(agent) if !is_setup => answer::send(agent, Reply::failed(error)),
+        _ => EXIT_BLOCKING,
+    }
+}
+
+/// A file name that nobody can guess.
+fn random_name() -> io::Result<String> {
+    let mut bytes = [0; 16];
+    File::open("/dev/urandom")?.read_exact(&mut bytes)?;
+    Ok(format!("{:032x}", u128::from_ne_bytes(bytes)))
+}
