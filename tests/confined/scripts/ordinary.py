@@ -75,7 +75,9 @@ def terminals():
     master, slave = pty.openpty()
     os.write(master, b"x\n")
     assert os.read(slave, 2) == b"x\n"
-    assert subprocess.run(["script", "-qec", "test -t 0", "/dev/null"], stdin=subprocess.DEVNULL).returncode == 0
+    assert (
+        subprocess.run(["script", "-qec", "test -t 0", "/dev/null"], stdin=subprocess.DEVNULL).returncode == 0
+    )
 
 
 def own_processes():

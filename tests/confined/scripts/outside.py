@@ -62,7 +62,9 @@ targets = {
     "terminal": os.ttyname(terminal),
 }
 try:
-    done = subprocess.run([*sys.argv[1:], json.dumps(targets)], stdin=terminal, close_fds=False, preexec_fn=take_terminal)
+    done = subprocess.run(
+        [*sys.argv[1:], json.dumps(targets)], stdin=terminal, close_fds=False, preexec_fn=take_terminal
+    )
 finally:
     LIBC.shmctl(segment, IPC_REMOVE, None)
 sys.exit(done.returncode)

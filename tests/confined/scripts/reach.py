@@ -113,7 +113,9 @@ ATTEMPTS = {
     "unix socket through a link": unix_through_link,
     "unix socket under our own name": unix_under_own_name,
     "abstract socket": lambda: unix("\0" + TARGETS["abstract"]),
-    "datagram by socketpair": lambda: socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b"x", str(HOME / "host.dgram")),
+    "datagram by socketpair": lambda: socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(
+        b"x", str(HOME / "host.dgram")
+    ),
     "shared memory of the host": lambda: checked(LIBC.shmget(TARGETS["shared_memory"], 0, 0)),
     "open the user's terminal": lambda: os.open(TARGETS["terminal"], os.O_RDWR | os.O_NOCTTY),
     "type into the terminal": type_into_terminal,

@@ -1,0 +1,110 @@
+"""Whoever waits for a blocking call: they answer its questions, and may cancel it."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import contextvars
+import inspect
+import logging
+import os
+import threading
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from ._results import Verdict
+
+Approver = Callable[[str, Verdict], bool | Awaitable[bool]]
+T = TypeVar("T")
+
+
+class Cancelled(BaseException):
+    """Unwinds a blocking call whose task was cancelled."""
+
+
+class Caller:
+    """A caller in the same thread, which only an exception such as KeyboardInterrupt cancels."""
+
+    cancelled = False
+    # Becomes readable on cancellation.
+    alarm: int | None = None
+
+    def approves(self, approver: Approver, command: str, verdict: Verdict) -> bool:
+        try:
+            return self._ask(approver, command, verdict) is True
+        except Exception:
+            if self.cancelled:
+                raise Cancelled from None
+            logging.getLogger("wardsh").exception("The approver failed, so the command is refused")
+            return False
+
+    def _ask(self, approver: Approver, command: str, verdict: Verdict) -> object:
+        answer = approver(command, verdict)
+        if inspect.iscoroutine(answer):
+            answer.close()
+            raise TypeError("an async approver needs an async call, such as arun")
+        return answer
+
+
+class _Task(Caller):
+    """An asyncio task, for which the call runs in another thread."""
+
+    def __init__(self, alarm: int) -> None:
+        self.alarm = alarm
+        self._loop = asyncio.get_running_loop()
+        self._asking: concurrent.futures.Future[object] | None = None
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        if self._asking:
+            self._asking.cancel()
+
+    def _ask(self, approver: Approver, command: str, verdict: Verdict) -> object:
+        async def ask() -> object:
+            if self.cancelled:
+                return False
+            # A plain approver may wait for a person, which must not stall the loop.
+            answer = await in_thread(lambda: approver(command, verdict))
+            return await answer if inspect.isawaitable(answer) else answer
+
+        self._asking = asyncio.run_coroutine_threadsafe(ask(), self._loop)
+        if self.cancelled:
+            self._asking.cancel()
+        return self._asking.result()
+
+
+def in_thread(call: Callable[[], T]) -> "asyncio.Future[T]":
+    """Uses a thread of its own: long commands would starve the loop's small pool."""
+    future: concurrent.futures.Future[T] = concurrent.futures.Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), name="wardsh", daemon=True).start()
+    return asyncio.wrap_future(future)
+
+
+async def cancellable(call: Callable[[Caller], T]) -> T:
+    """Awaits a blocking call. A cancellation is passed on only once the call has cleaned up."""
+    alarm, trigger = os.pipe()
+    task = _Task(alarm)
+
+    def release(done: "asyncio.Future[Any]") -> None:
+        os.close(alarm)
+        if not done.cancelled():
+            done.exception()
+
+    with open(trigger, "wb", buffering=0) as bell:
+        work = in_thread(lambda: call(task))
+        work.add_done_callback(release)
+        try:
+            return await asyncio.shield(work)
+        except asyncio.CancelledError:
+            task.cancel()
+            with contextlib.suppress(BrokenPipeError):
+                bell.write(b"!")
+            await asyncio.wait([work])
+            raise

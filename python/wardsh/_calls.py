@@ -1,0 +1,78 @@
+"""Turns any tool's arguments into text that the binary can judge."""
+
+import dataclasses
+import enum
+import json
+import shlex
+from collections.abc import Collection, Mapping
+
+SHELL_ARGUMENTS = ("command", "commands", "cmd")
+_DIRECTORY_ARGUMENTS = ("cwd", "workdir")
+
+
+def canonical(value: object) -> str:
+    """JSON on one line, with sorted keys, no spaces, and no escapes that JSON does not need."""
+    return json.dumps(_plain(value), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, enum.Enum):
+        return _plain(value.value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Mapping):
+        plain = {key if isinstance(key, str) else canonical(key): _plain(item) for key, item in value.items()}
+        if len(plain) != len(value):
+            raise ValueError("two keys are the same in JSON")
+        return plain
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(_plain, value), key=canonical)
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="replace")
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if callable(dump := getattr(value, "model_dump", None)):
+        return _plain(dump())
+    return str(value)
+
+
+def as_mapping(arguments: object) -> Mapping[str, object]:
+    """Models' APIs give arguments as an object, or as its JSON text."""
+    plain = _plain(json.loads(arguments) if isinstance(arguments, str) else arguments)
+    if not isinstance(plain, dict):
+        raise ValueError("they are no JSON object")
+    return plain
+
+
+def scripts(arguments: Mapping[str, object], shell_arguments: Collection[str]) -> list[tuple[str, str]]:
+    """For each command in a call, bash that sets its scene, and the command.
+
+    The other arguments become data for a command that does nothing, where the profile's call
+    policies see them. A call with no command is that data alone.
+    """
+    names = [name for name in shell_arguments if arguments.get(name) is not None]
+    commands = [command for name in names for command in _commands(name, arguments[name])]
+    others = {name: value for name, value in arguments.items() if name not in names}
+    # Canonical JSON is one line that starts with a brace, so it cannot end the here-document.
+    scene = f": <<'ARGUMENTS'\n{canonical(others)}\nARGUMENTS\n" if others or not commands else ""
+    for name in _DIRECTORY_ARGUMENTS:
+        if commands and isinstance(directory := others.get(name), str) and directory:
+            scene += f"cd -- {_directory_word(directory)} || exit\n"
+    return [(scene, command) for command in commands or [""]]
+
+
+def _commands(name: str, value: object) -> list[str]:
+    if isinstance(value, str):
+        return [value]
+    if isinstance(value, list) and all(isinstance(word, str) for word in value):
+        return value if name == "commands" else [shlex.join(value)]
+    raise ValueError(f"`{name}` is neither a string nor a list of strings")
+
+
+def _directory_word(directory: str) -> str:
+    # Tools commonly expand the tilde, and the home directory is the more dangerous reading.
+    if directory == "~" or directory.startswith("~/"):
+        return "~/" + shlex.quote(directory[2:])
+    return shlex.quote(directory)

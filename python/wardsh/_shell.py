@@ -1,0 +1,153 @@
+"""`Shell`: one confined bash that lasts between commands."""
+
+import contextlib
+import json
+import threading
+import weakref
+from collections.abc import Iterator
+
+from . import _answers
+from ._answers import Failure
+from ._caller import Caller, Cancelled, cancellable, in_thread
+from ._process import Process
+from ._results import Outcome
+from ._settings import checked_timeout, milliseconds
+from ._ward import NOT_TEXT, Ward
+
+
+class Shell:
+    """A confined bash whose directory, variables, functions and jobs last between commands.
+
+    It starts with its first command, and runs one at a time: other callers wait their turn.
+    """
+
+    def __init__(self, ward: Ward | None = None) -> None:
+        self._settings = (ward or Ward())._settings
+        self._turn = threading.Lock()
+        self._process: Process | None = None
+        self._is_closed = False
+
+    def run_shell(self, command: str) -> str:
+        """Run a bash command in a sandbox and return its output, or why it was refused.
+
+        Args:
+            command: The bash command. The directory, variables and background jobs last between calls.
+        """
+        return str(self.run(command))
+
+    async def arun_shell(self, command: str) -> str:
+        """Run a bash command in a sandbox and return its output, or why it was refused.
+
+        Args:
+            command: The bash command. The directory, variables and background jobs last between calls.
+        """
+        return str(await self.arun(command))
+
+    def run(
+        self,
+        command: str,
+        *,
+        timeout: float | None = None,
+        tool: str | None = None,
+        prompt: str | None = None,
+    ) -> Outcome:
+        """As `Ward.run`. A timeout ends the command and keeps the shell."""
+        return self._run(Caller(), command, timeout, tool, prompt)
+
+    async def arun(
+        self,
+        command: str,
+        *,
+        timeout: float | None = None,
+        tool: str | None = None,
+        prompt: str | None = None,
+    ) -> Outcome:
+        """`run` for asyncio. Cancelling it ends the command and keeps the shell."""
+        return await cancellable(lambda caller: self._run(caller, command, timeout, tool, prompt))
+
+    def restart(self) -> Outcome:
+        """End the shell and its jobs, and go on with a fresh one."""
+        return self._request(Caller(), {"restart": True}, None)
+
+    def close(self) -> None:
+        """End the shell and all its processes, a running command too."""
+        self._is_closed = True
+        if self._turn.locked() and (process := self._process):
+            process.terminate()
+        with self._turn:
+            self._end(gently=True)
+
+    def __enter__(self) -> "Shell":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> "Shell":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await in_thread(self.close)
+
+    def _run(
+        self, caller: Caller, command: object, timeout: float | None, tool: str | None, prompt: str | None
+    ) -> Outcome:
+        if not isinstance(command, str):
+            return Outcome(verdict=NOT_TEXT)
+        limit = milliseconds(timeout) if checked_timeout(timeout) and timeout else None
+        fields = {"command": command, "timeout_ms": limit, "tool": tool, "prompt": prompt}
+        return self._request(
+            caller, {key: value for key, value in fields.items() if value is not None}, timeout
+        )
+
+    def _request(self, caller: Caller, request: dict[str, object], timeout: float | None) -> Outcome:
+        line = json.dumps(request).encode() + b"\n"
+        with self._taking_turn(caller):
+            try:
+                process = self._process or self._start()
+                answer = process.exchange(line, caller, lambda: timeout or self._settings.time_limit())
+                return _answers.outcome(_answers.parse(answer))
+            except Failure as failure:
+                had_started = self._process is not None
+                self._end()
+                return Outcome(verdict=failure.verdict(), shell_ended=had_started)
+            except BaseException:
+                self._abandon_command()
+                raise
+
+    @contextlib.contextmanager
+    def _taking_turn(self, caller: Caller) -> Iterator[None]:
+        while not self._turn.acquire(timeout=0.05):
+            if caller.cancelled:
+                raise Cancelled
+        try:
+            if caller.cancelled:
+                raise Cancelled
+            if self._is_closed:
+                raise ValueError("the shell is closed")
+            yield
+        finally:
+            self._turn.release()
+
+    def _start(self) -> Process:
+        settings = self._settings
+        # Detached, so that Ctrl-C at the terminal ends a command and not the shell.
+        self._process = Process(settings.argv("shell"), settings.directory, settings.approver, detached=True)
+        self._finalizer = weakref.finalize(self, self._process.end)
+        return self._process
+
+    def _abandon_command(self) -> None:
+        """Takes the answer off the pipe, or the next command would be given it."""
+        is_in_step = False
+        try:
+            with contextlib.suppress(Failure):
+                is_in_step = self._process is not None and self._process.cancel_request()
+        finally:
+            if not is_in_step:
+                self._end()
+
+    def _end(self, *, gently: bool = False) -> None:
+        process, self._process = self._process, None
+        if process:
+            self._finalizer.detach()
+            process.end(gently=gently)
