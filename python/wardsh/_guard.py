@@ -101,11 +101,11 @@ class _Parameters:
         except TypeError as error:
             raise _Refused("validation_error", str(error), [self._usage]) from None
         hints = [
-            f"`{name}` must be {inspect.formatannotation(self._annotations[name])}, not {type(value).__name__}."
+            f"`{name}` must be {inspect.formatannotation(wanted)}, not {type(value).__name__}."
             for name, given in call.arguments.items()
-            if name in self._annotations
+            if (wanted := self._annotations.get(name))
             for value in self._values(name, given)
-            if not fits(value, self._annotations[name])
+            if not fits(value, wanted)
         ]
         if hints:
             raise _Refused("validation_error", "an argument has the wrong type", hints)

@@ -116,6 +116,10 @@ class Process:
             raise Failure(f"wardsh was ended by signal {-status}")
         return int(status)
 
+    def is_ours(self) -> bool:
+        """False in a forked child."""
+        return os.getpid() == self._owner
+
     def terminate(self) -> None:
         self._child.terminate()
 
@@ -125,7 +129,7 @@ class Process:
         if self._questions:
             self._questions.close()
         # A forked child drops its copies of the pipes, and leaves its parent's process alone.
-        if os.getpid() == self._owner:
+        if self.is_ours():
             if not (gently and self._wait(1.0)):
                 self._child.terminate()
             if not self._wait(CLEAN_UP):

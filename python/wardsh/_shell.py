@@ -72,7 +72,7 @@ class Shell:
     def close(self) -> None:
         """End the shell and all its processes, a running command too."""
         self._is_closed = True
-        if self._turn.locked() and (process := self._process):
+        if self._turn.locked() and (process := self._process) and process.is_ours():
             process.terminate()
         with self._turn:
             self._end(gently=True)
@@ -125,6 +125,8 @@ class Shell:
                 raise Cancelled
             if self._is_closed:
                 raise ValueError("the shell is closed")
+            if self._process and not self._process.is_ours():
+                self._end()
             yield
         finally:
             self._turn.release()

@@ -1,0 +1,70 @@
+import asyncio
+import contextlib
+import threading
+
+import pytest
+from support import DISCARD, DISCARD_RULE, edit_survives, rules
+
+from wardsh import Shell, Ward
+
+
+@pytest.fixture(params=["ward", "shell"])
+def runner(request):
+    with contextlib.ExitStack() as shells:
+
+        def make(approver):
+            ward = Ward(approver=approver)
+            return ward if request.param == "ward" else shells.enter_context(Shell(ward))
+
+        yield make
+
+
+def test_an_approved_command_runs(runner):
+    asked = []
+    outcome = runner(lambda command, verdict: asked.append((command, rules(verdict))) is None).run(DISCARD)
+    assert asked == [(DISCARD, [DISCARD_RULE])]
+    assert outcome.ok and not edit_survives() and DISCARD_RULE not in str(outcome)
+
+
+async def async_yes(*_):
+    return True
+
+
+@pytest.mark.parametrize(
+    "approver", [lambda *_: False, lambda *_: "no", lambda *_: 1, lambda *_: 1 / 0, async_yes]
+)
+def test_only_true_approves(runner, approver):
+    assert runner(approver).run(DISCARD).refused and edit_survives()
+
+
+def test_an_approval_counts_once(runner):
+    replies = [False, True]
+    approving = runner(lambda *_: replies.pop())
+    assert approving.run(DISCARD).ok and approving.run(DISCARD).refused and not replies
+
+
+def test_nobody_is_asked_about_what_is_allowed_or_blocked(runner):
+    asked = []
+    approving = runner(lambda *question: asked.append(question) is None)
+    assert approving.run("true").ok and approving.run("echo 'unclosed").refused and not asked
+
+
+@pytest.mark.parametrize("approver", [async_yes, lambda *_: True])
+def test_async_calls_take_either_kind_of_approver(runner, approver):
+    assert asyncio.run(runner(approver).arun(DISCARD)).ok and not edit_survives()
+
+
+def test_a_call_cancelled_during_its_question_never_runs(runner):
+    asked, may_answer = threading.Event(), threading.Event()
+    approving = runner(lambda *_: (asked.set(), may_answer.wait(60))[1])
+
+    async def main():
+        task = asyncio.create_task(approving.arun(DISCARD))
+        assert await asyncio.to_thread(asked.wait, 60)
+        task.cancel()
+        await asyncio.wait([task])
+        may_answer.set()
+        assert task.cancelled() and await approving.arun_shell("echo next") == "next\n"
+
+    asyncio.run(main())
+    assert edit_survives()
