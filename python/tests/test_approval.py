@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import threading
+import time
 
 import pytest
 from support import DISCARD, DISCARD_RULE, edit_survives, rules
@@ -12,8 +13,8 @@ from wardsh import Shell, Ward
 def runner(request):
     with contextlib.ExitStack() as shells:
 
-        def make(approver):
-            ward = Ward(approver=approver)
+        def make(approver, **settings):
+            ward = Ward(approver=approver, **settings)
             return ward if request.param == "ward" else shells.enter_context(Shell(ward))
 
         yield make
@@ -34,13 +35,21 @@ async def async_yes(*_):
     "approver", [lambda *_: False, lambda *_: "no", lambda *_: 1, lambda *_: 1 / 0, async_yes]
 )
 def test_only_true_approves(runner, approver):
-    assert runner(approver).run(DISCARD).refused and edit_survives()
+    outcome = runner(approver).run(DISCARD)
+    assert outcome.refused and outcome.approval == "denied" and "not approved" in str(outcome)
+    assert edit_survives()
 
 
 def test_an_approval_counts_once(runner):
     replies = [False, True]
     approving = runner(lambda *_: replies.pop())
     assert approving.run(DISCARD).ok and approving.run(DISCARD).refused and not replies
+
+
+def test_a_late_yes_approves_nothing(runner, profile):
+    replies = [lambda: False, lambda: time.sleep(2) is None]
+    approving = runner(lambda *_: replies.pop()(), profile=profile('[approval]\ntimeout = "200ms"'))
+    assert approving.run(DISCARD).refused and approving.run(DISCARD).refused and edit_survives()
 
 
 def test_nobody_is_asked_about_what_is_allowed_or_blocked(runner):

@@ -153,6 +153,19 @@ def test_guard_checks_types_strictly(annotation, good, bad):
     assert tool(bad)["block_reason"] == "validation_error" and "`value` must be" in tool(bad)["fix_hints"][0]
 
 
+def test_guard_checks_the_annotations_that_it_can_resolve():
+    @guard
+    def tool(count: "int", client: "OnlyForTypeCheckers" = None):  # noqa: F821
+        return count
+
+    assert tool(1, "any") == 1 and tool("1")["block_reason"] == "validation_error"
+
+
+def test_guard_reports_a_rate_limit(profile):
+    limited = guard(ward=Ward(profile=profile('[calls]\nrate_limits = { "echo" = "2/hour" }')))(echo)
+    assert [limited("ls", 1).get("block_reason") for _ in range(3)] == [None, None, "rate_limit"]
+
+
 def test_guard_sees_keyword_arguments_and_methods():
     class Tools:
         @guard

@@ -14,7 +14,7 @@ def shell(command: str) -> str:
 
 
 def agent(tool, **options):
-    return Agent(instructions="Help.", llm="gpt-4o-mini", tools=[tool], **options)
+    return Agent(instructions="Help.", model="gpt-4o-mini", tools=[tool], **options)
 
 
 def test_run_shell_is_a_tool(model):

@@ -64,7 +64,8 @@ def test_a_background_server_is_reached_polled_and_stopped(shell):
     printed = shell.run(f"python3 -c \"{serve}\nwhile True: s.accept()[0].sendall(b'served')\" &").stdout
     while not printed.endswith("\n"):
         printed += shell.run("sleep 0.05; kill -0 %1 || echo died").stdout
-    fetch = f"python3 -c \"import socket; print(socket.create_connection(('127.0.0.1', {int(printed)})).recv(9))\""
+    connect = f"socket.create_connection(('127.0.0.1', {int(printed)}))"
+    fetch = f'python3 -c "import socket; print({connect}.recv(9))"'
     assert shell.run_shell(fetch) == "b'served'\n"
     assert shell.run("kill %1; wait")
     assert "ConnectionRefusedError" in shell.run_shell(fetch)

@@ -1,9 +1,21 @@
 """Checks a value against a type annotation, strictly: "1" and True are no integers."""
 
+import contextlib
+import inspect
 import types
 import typing
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
+
+
+def resolved(function: Callable[..., Any]) -> dict[str, Any]:
+    """Leaves out an annotation that names something imported only for type checkers."""
+    scope = getattr(inspect.unwrap(function), "__globals__", {})
+    found: dict[str, Any] = {}
+    for name, annotation in inspect.get_annotations(function).items():
+        with contextlib.suppress(NameError):
+            found |= typing.get_type_hints(types.SimpleNamespace(__annotations__={name: annotation}), scope)
+    return found
 
 
 def fits(value: object, annotation: Any) -> bool:

@@ -31,9 +31,9 @@ def verdict(answer: Answer) -> Verdict:
     return Verdict(decision=_decision(answer), findings=findings)
 
 
-def question(answer: Answer) -> tuple[str, Verdict]:
+def question(answer: Answer) -> Verdict:
     """What an approver is asked about."""
-    return _field(answer, "command", str), verdict({**answer, "decision": "review"})
+    return verdict({**answer, "decision": "review"})
 
 
 def outcome(answer: Answer) -> Outcome:
@@ -51,6 +51,7 @@ def outcome(answer: Answer) -> Outcome:
         },
         denials=tuple(map(_denial, _field(answer, "denials", list))),
         tier=_field(answer, "tier", str, _NULL),
+        approval=_field(answer["approval"], "answer", str) if answer.get("approval") else None,
         duration_ms=_field(answer, "duration_ms", int),
         ended_background_jobs=answer.get("ended_background_jobs") is True,
         shell_ended=answer.get("shell_ended") is True,

@@ -3,11 +3,10 @@
 import functools
 import inspect
 import logging
-import typing
 from collections.abc import Callable, Collection
 from typing import Any, Literal, overload
 
-from ._annotations import fits
+from ._annotations import fits, resolved
 from ._calls import SHELL_ARGUMENTS
 from ._hooks import in_shape_of
 from ._results import Screening
@@ -128,7 +127,7 @@ class _Parameters:
     @functools.cached_property
     def _annotations(self) -> dict[str, Any]:
         # Read at the first call, when the names that they refer to exist.
-        return typing.get_type_hints(self._function)
+        return resolved(self._function)
 
     def _values(self, name: str, given: Any) -> Collection[object]:
         kind = self._signature.parameters[name].kind

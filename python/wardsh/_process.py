@@ -62,10 +62,17 @@ class Process:
         self._owes_reply = False
 
     def exchange(
-        self, request: bytes, caller: Caller, time_limit: Callable[[], float], *, is_last: bool = False
+        self,
+        request: bytes,
+        command: str,
+        caller: Caller,
+        time_limit: Callable[[], float],
+        *,
+        is_last: bool = False,
     ) -> bytes:
         """Sends a request, and returns one line or, for the last request, all the output.
 
+        An approver is shown `command`, the very text that would run, and not wardsh's redacted copy.
         `time_limit` is asked only once PATIENCE has run out, since it may have to read the profile.
         """
         events = select.poll()
@@ -85,7 +92,7 @@ class Process:
                 if (answer := self._receive(is_last)) is not None:
                     return answer
             elif self._questions and self._questions.fileno() in ready:
-                if not self._answer_question(self._questions, caller):
+                if not self._answer_question(self._questions, command, caller):
                     events.unregister(self._questions)
                 # The time that a person takes is not wardsh's.
                 deadline, is_extended = time.monotonic() + PATIENCE, False
@@ -103,7 +110,7 @@ class Process:
             return False
         if self._owes_reply:
             self._reply(False)
-        self.exchange(b'{"cancel": true}\n', _Refuser(), lambda: 0)
+        self.exchange(b'{"cancel": true}\n', "", _Refuser(), lambda: 0)
         return True
 
     def exit_status(self) -> int:
@@ -162,7 +169,7 @@ class Process:
             return answer
         return None
 
-    def _answer_question(self, questions: socket.socket, caller: Caller) -> bool:
+    def _answer_question(self, questions: socket.socket, command: str, caller: Caller) -> bool:
         """Returns false once wardsh has closed the socket."""
         try:
             chunk = questions.recv(_READ_BYTES)
@@ -170,7 +177,7 @@ class Process:
             if self._approver and chunk.endswith(b"\n"):
                 line, self._question = self._question, b""
                 self._owes_reply = True
-                self._reply(caller.approves(self._approver, *_answers.question(_answers.parse(line))))
+                self._reply(caller.approves(self._approver, command, _answers.question(_answers.parse(line))))
         except ConnectionError:
             return False
         return bool(chunk)

@@ -6,6 +6,11 @@ from typing import Literal
 
 Decision = Literal["allow", "review", "block"]
 FAILED_RULE = "wardsh-failed"
+_NOT_APPROVED = {
+    "denied": "the approver said no",
+    "timeout": "no answer came in time",
+    "failed": "asking failed",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +73,7 @@ class Outcome:
     redactions: Mapping[str, int] = field(default_factory=dict)
     denials: tuple[Denial, ...] = ()
     tier: str | None = None
+    approval: str | None = None
     duration_ms: int = 0
     ended_background_jobs: bool = False
     shell_ended: bool = False
@@ -114,6 +120,8 @@ def blocked(rule: str, message: str, hint: str) -> Verdict:
 def notes(outcome: Outcome) -> str:
     """All that a model must know beyond the output and the exit code."""
     lines = [str(outcome.verdict)] if outcome.refused else []
+    if outcome.approval in _NOT_APPROVED:
+        lines.append(f"wardsh: not approved: {_NOT_APPROVED[outcome.approval]}")
     lines += map(str, outcome.denials)
     if outcome.ended_background_jobs:
         lines.append("wardsh: background jobs were ended with the command")

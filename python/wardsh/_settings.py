@@ -11,7 +11,8 @@ from ._binary import installed_binary
 from ._caller import Approver, Caller
 from ._process import Process
 
-_UNIT_SECONDS = {"year": 31_557_600, "month": 2_630_016, "day": 86_400, "h": 3600, "m": 60, "s": 1}
+# `month` and `ms` come before `m`, which would match their start.
+_UNITS = {"year": 31_557_600, "month": 2_630_016, "day": 86_400, "h": 3600, "ms": 0.001, "m": 60, "s": 1}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,23 +41,34 @@ class Settings:
         request = encoded(text)
         process = Process(argv, self.directory, approver)
         try:
-            return process.exchange(request, caller, time_limit, is_last=True), process.exit_status()
+            return process.exchange(request, text, caller, time_limit, is_last=True), process.exit_status()
         finally:
             process.end()
 
     def time_limit(self) -> float:
         """The seconds that a command may take."""
-        if self.timeout:
-            return self.timeout
+        return self.timeout or self._timeouts()[0]
+
+    def time_to_judge(self) -> float:
+        """The seconds that wardsh may spend waiting for the profile's judge and approver."""
+        return sum(self._timeouts()[1:])
+
+    def time_to_run(self, timeout: float | None) -> float:
+        limit, *waits = self._timeouts()
+        return (timeout or limit) + sum(waits)
+
+    def _timeouts(self) -> list[float]:
+        """The command's, then those of the profile's sections."""
         profile, _ = self.call(self.argv("profile"), "", Caller())
-        limit = re.search(rb'^timeout = "(.+)"$', profile, re.MULTILINE)
-        if not limit:
+        timeouts = re.findall(r'^timeout = "(.+)"$', profile.decode(errors="replace"), re.MULTILINE)
+        if not timeouts:
             raise Failure("wardsh could not read the profile's timeout")
-        if limit[1] == b"none":
-            return math.inf
-        parts = re.findall(r"(\d+)(year|month|day|ms|us|ns|h|m|s)", limit[1].decode(errors="replace"))
-        units = {**_UNIT_SECONDS, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-        return float(sum(int(count) * units[unit] for count, unit in parts))
+        return [_seconds(timeout) for timeout in timeouts]
+
+
+def _seconds(text: str) -> float:
+    parts = re.findall(rf"(\d+)({'|'.join(_UNITS)})", text)
+    return math.inf if text == "none" else sum(int(count) * _UNITS[unit] for count, unit in parts)
 
 
 def encoded(text: str) -> bytes:

@@ -94,7 +94,8 @@ class Shell:
     ) -> Outcome:
         if not isinstance(command, str):
             return Outcome(verdict=NOT_TEXT)
-        limit = milliseconds(timeout) if checked_timeout(timeout) and timeout else None
+        timeout = checked_timeout(timeout)
+        limit = milliseconds(timeout) if timeout else None
         fields = {"command": command, "timeout_ms": limit, "tool": tool, "prompt": prompt}
         return self._request(
             caller, {key: value for key, value in fields.items() if value is not None}, timeout
@@ -105,7 +106,8 @@ class Shell:
         with self._taking_turn(caller):
             try:
                 process = self._process or self._start()
-                answer = process.exchange(line, caller, lambda: timeout or self._settings.time_limit())
+                command = str(request.get("command", ""))
+                answer = process.exchange(line, command, caller, lambda: self._settings.time_to_run(timeout))
                 return _answers.outcome(_answers.parse(answer))
             except Failure as failure:
                 had_started = self._process is not None

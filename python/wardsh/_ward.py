@@ -154,7 +154,7 @@ class Ward:
                 settings.argv("run", *_request_options(tool, prompt), timeout=timeout),
                 command,
                 caller,
-                time_limit=lambda: timeout or settings.time_limit(),
+                time_limit=lambda: settings.time_to_run(timeout),
                 approver=settings.approver,
             )
             return _answers.outcome(_answers.parse(output))
@@ -166,7 +166,9 @@ class Ward:
             return NOT_TEXT
         try:
             argv = self._settings.argv("check", *_request_options(tool, prompt))
-            output, status = self._settings.call(argv, command, caller)
+            output, status = self._settings.call(
+                argv, command, caller, time_limit=self._settings.time_to_judge
+            )
             verdict = _answers.verdict(_answers.parse(output))
             _agree(verdict.ok, status)
         except Failure as failure:
