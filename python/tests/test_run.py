@@ -136,6 +136,17 @@ def test_an_operators_mistake_raises(settings):
         Ward(**settings)
 
 
+def test_undo_takes_a_command_back_unless_the_file_has_changed_since():
+    ward = Ward()
+    outcome = ward.run("echo lost > notes")
+    assert list(outcome.changes) == ["notes"] and ward.undo(outcome.undo_id) == ["notes"] and edit_survives()
+    ward.run("echo lost > notes")
+    Path("notes").write_text("newer work\n")
+    with pytest.raises(RuntimeError, match="notes"):
+        ward.undo()
+    assert ward.undo(force=True) == ["notes"] and edit_survives()
+
+
 def test_async_commands_run_at_once():
     async def main():
         # Each waits for all the others, which is more than asyncio's own pool has threads for.

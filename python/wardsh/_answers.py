@@ -55,6 +55,11 @@ def outcome(answer: Answer) -> Outcome:
         duration_ms=_field(answer, "duration_ms", int),
         ended_background_jobs=answer.get("ended_background_jobs") is True,
         shell_ended=answer.get("shell_ended") is True,
+        changes={
+            _field(each, "path", str): _field(each, "kind", str)
+            for each in _field({"changes": [], **answer}, "changes", list)
+        },
+        undo_id=_field({"undo_id": None, **answer}, "undo_id", str, _NULL),
     )
 
 
@@ -66,6 +71,12 @@ def redacted(answer: Answer) -> Screening:
         why = f"the result holds text of the kind `{kind}`"
         return refusal("result", blocked("output-blocked", why, "Ask for a result that leaves it out."))
     return Screening(ok=True, onward=_field(answer, "text", str))
+
+
+def restored(answer: Answer) -> list[str]:
+    if answer.get("decision") == "block":
+        raise Failure("; ".join(finding.message for finding in verdict(answer).findings))
+    return list(_field(answer, "restored", list))
 
 
 def refusal(stage: str, why: Verdict) -> Screening:

@@ -77,6 +77,8 @@ class Outcome:
     duration_ms: int = 0
     ended_background_jobs: bool = False
     shell_ended: bool = False
+    changes: Mapping[str, str] = field(default_factory=dict)
+    undo_id: str | None = None
 
     @property
     def refused(self) -> bool:

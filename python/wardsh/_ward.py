@@ -1,6 +1,7 @@
 """`Ward`: judges and runs commands with an operator's settings."""
 
 import dataclasses
+import math
 import os
 from collections.abc import Collection, Iterable, Mapping
 from typing import Literal
@@ -142,6 +143,22 @@ class Ward:
     async def acheck_result(self, result: object) -> Screening:
         """`check_result` for asyncio."""
         return await cancellable(lambda caller: self._check_result(caller, result))
+
+    def undo(self, undo_id: str | None = None, *, force: bool = False) -> list[str]:
+        """Take back what a command changed, by default the last one, and return the paths restored.
+
+        Raises RuntimeError if it cannot, as when a file has changed since and `force` is not set.
+        """
+        settings = self._settings
+        try:
+            argv = [settings.argv()[0], "undo", "--json", f"--workspace={settings.directory}"]
+            argv += ["--force"] if force else []
+            argv += [] if undo_id is None else ["--", undo_id]
+            # Putting a large tree back takes as long as it takes, and must not be cut short.
+            output, _ = settings.call(argv, "", Caller(), time_limit=lambda: math.inf)
+            return _answers.restored(_answers.parse(output))
+        except Failure as failure:
+            raise RuntimeError(str(failure)) from None
 
     def _run(
         self, caller: Caller, command: object, timeout: float | None, tool: str | None, prompt: str | None
