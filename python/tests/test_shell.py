@@ -150,9 +150,11 @@ def test_a_forgotten_shell_is_closed():
     assert not lock_is_held()
 
 
-def test_a_shell_ends_with_a_killed_program():
-    script = f"import wardsh; shell = wardsh.Shell(); shell.run({HOLD_LOCK!r})"
-    with subprocess.Popen([sys.executable, "-c", script]) as program:
+def test_an_idle_shells_jobs_end_with_a_killed_program():
+    script = "import sys, wardsh; shell = wardsh.Shell(); shell.run(sys.argv[1]); print(flush=True); input()"
+    argv = [sys.executable, "-c", script, f"{HOLD_LOCK} &"]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
+        program.stdout.readline()
         wait_for_start()
         assert lock_is_held()
         os.kill(program.pid, signal.SIGKILL)
