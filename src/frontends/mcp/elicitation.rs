@@ -1,0 +1,151 @@
+//! Puts a worker's question to the person behind the client.
+//!
+//! Up to protocol 2025-11-25 the server sends a request of its own. Since 2026-07-28 it answers
+//! `input_required`, and the client repeats the call with the person's answer. Either way the worker
+//! that asked is still waiting, so a yes can reach no other command.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rmcp::RoleServer;
+use rmcp::model::{
+    CallToolRequestParams, ElicitRequest, InputRequest, InputRequiredResult, ProtocolVersion, ServerRequest,
+};
+use rmcp::service::{PeerRequestOptions, RequestContext};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::job::Job;
+use crate::error::{Doing, Error, Result};
+use crate::printable::printable;
+
+/// Names our one input request, and the one field of its form.
+const APPROVE: &str = "approve";
+/// More than can be waiting at once, so only questions that have timed out are usually forgotten.
+const MOST_KEPT: usize = 64;
+/// Past these, a client may show only a part of the message.
+const DIALOG_LINES: usize = 20;
+const DIALOG_BYTES: usize = 1600;
+
+#[derive(Deserialize)]
+struct Question {
+    command: String,
+    directory: String,
+    hides_syntax: bool,
+    findings: Vec<Finding>,
+}
+
+#[derive(Deserialize)]
+struct Finding {
+    rule: String,
+    message: String,
+}
+
+/// The calls that were answered with `input_required`.
+#[derive(Default)]
+pub(super) struct Suspended(Mutex<VecDeque<Waiting>>);
+
+struct Waiting {
+    /// Random, and all that the client holds: there is nothing in it to forge.
+    state: String,
+    call: CallToolRequestParams,
+    job: Job,
+    reply: oneshot::Sender<bool>,
+}
+
+/// A bare `elicitation: {}` means forms.
+pub(super) fn is_offered(context: &RequestContext<RoleServer>) -> bool {
+    let offer = context.client_capabilities().and_then(|capabilities| capabilities.elicitation);
+    offer.is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
+}
+
+pub(super) fn needs_second_call(context: &RequestContext<RoleServer>) -> bool {
+    context.protocol_version().is_some_and(|ours| ours.as_str() >= ProtocolVersion::V_2026_07_28.as_str())
+}
+
+pub(super) fn form(question: &str) -> Result<ElicitRequest> {
+    let question = serde_json::from_str(question).doing("understand the worker's question")?;
+    let field = json!({"type": "boolean", "title": "Run this command once", "default": false});
+    let schema = json!({"type": "object", "properties": {APPROVE: field}, "required": [APPROVE]});
+    let parameters = json!({"mode": "form", "message": worded(&question), "requestedSchema": schema});
+    serde_json::from_value(parameters).map(ElicitRequest::new).doing("make the approval form")
+}
+
+/// Each line of the command is marked, so that it cannot pass for our own words.
+fn worded(question: &Question) -> String {
+    let mut lines = vec![format!("wardsh: the agent asks to run this in {}", question.directory)];
+    lines.extend(question.findings.iter().map(|finding| format!("[{}] {}", finding.rule, finding.message)));
+    if question.hides_syntax {
+        lines.push("Warning: a redacted part holds spaces or shell syntax.".into());
+    }
+    let command: Vec<_> = question.command.split('\n').map(|line| format!("  | {line}")).collect();
+    if command.len() > DIALOG_LINES || question.command.len() > DIALOG_BYTES {
+        lines.insert(1, "Warning: the command is long. Decline unless you can read all of it.".into());
+    }
+    lines.iter().chain(&command).map(|line| printable(line)).collect::<Vec<_>>().join("\n")
+}
+
+/// A client that accepts every form unread leaves the box unticked.
+fn is_yes(answer: &Value) -> bool {
+    answer["action"] == "accept" && answer["content"][APPROVE] == true
+}
+
+/// The older way. The form is withdrawn if the worker stops waiting.
+pub(super) async fn request(
+    form: ElicitRequest,
+    mut reply: oneshot::Sender<bool>,
+    context: &RequestContext<RoleServer>,
+) {
+    let (request, options) = (ServerRequest::ElicitRequest(form), PeerRequestOptions::no_options());
+    let Ok(mut sent) = context.peer.send_cancellable_request(request, options).await else { return };
+    tokio::spawn(async move {
+        tokio::select! {
+            answer = &mut sent.rx => {
+                let _ = reply.send(matches!(answer, Ok(Ok(answer)) if is_yes(&json!(answer))));
+            }
+            () = reply.closed() => drop(sent.cancel(Some("the command no longer waits".into())).await),
+        }
+    });
+}
+
+impl Suspended {
+    pub(super) fn suspend(
+        &self,
+        call: CallToolRequestParams,
+        job: Job,
+        form: ElicitRequest,
+        reply: oneshot::Sender<bool>,
+    ) -> InputRequiredResult {
+        let (state, mut waiting) = (uuid::Uuid::new_v4().to_string(), self.lock());
+        if waiting.len() == MOST_KEPT {
+            let oldest = waiting.iter().position(|waiting| waiting.reply.is_closed()).unwrap_or(0);
+            waiting.remove(oldest);
+        }
+        waiting.push_back(Waiting { state: state.clone(), call, job, reply });
+        InputRequiredResult::new(
+            Some([(APPROVE.into(), InputRequest::Elicitation(form))].into()),
+            Some(state),
+        )
+    }
+
+    /// Uses the state up, whatever comes of it.
+    pub(super) fn resume(&self, state: &str, again: &CallToolRequestParams) -> Result<Job> {
+        let mut waiting = self.lock();
+        let index = waiting.iter().position(|waiting| waiting.state == state);
+        let Waiting { call, job, reply, .. } = index
+            .and_then(|index| waiting.remove(index))
+            .ok_or_else(|| Error::new("nothing ran: that requestState is unknown, or was used already"))?;
+        if (&call.name, &call.arguments) != (&again.name, &again.arguments) {
+            return Err(Error::new("nothing ran: that requestState belongs to another call"));
+        }
+        let answer = again.input_responses.as_ref().and_then(|answers| answers.get(APPROVE));
+        // If the question has timed out, the job's result says so.
+        let _ = reply.send(answer.is_some_and(is_yes));
+        Ok(job)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, VecDeque<Waiting>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
