@@ -63,7 +63,9 @@ class FakeModel(ThreadingHTTPServer):
         turns = [
             message["content"] for message in request["messages"] if isinstance(message["content"], list)
         ]
-        results = [block for turn in turns for block in turn if block["type"] == "tool_result"]
+        sent = [block for turn in turns for block in turn if block["type"] == "tool_result"]
+        # The tool runner may send only what is new.
+        results = list({block["tool_use_id"]: block for block in self.results + sent}.values())
         if (call := self.next_call(request, results)) is None:
             block, reason = {"type": "text", "text": results[-1]["content"]}, "end_turn"
         else:

@@ -18,7 +18,7 @@ def test_the_tool_runner_drives_a_lasting_shell(model, bash):
     model.calls = [{"command": "kept=yes"}, show, {"command": DISCARD}, {"restart": True}, show]
     messages = [{"role": "user", "content": "Go."}]
     Anthropic().beta.messages.tool_runner(
-        model="any", max_tokens=9, tools=[bash], messages=messages
+        model="any", max_tokens=9, max_iterations=9, tools=[bash], messages=messages
     ).until_done()
     assert model.tools == [{"type": "bash_20250124", "name": "bash"}]
     _, before, refused, _, after = (result["content"] for result in model.results)
