@@ -218,6 +218,19 @@ fn commands_and_shells_end_with_the_server() {
 }
 
 #[test]
+fn a_workspace_that_is_swapped_for_a_link_is_not_followed() {
+    let scratch = Scratch::new();
+    let [named, other] = ["named", "other"].map(|name| scratch.root().join(name));
+    std::fs::create_dir(&named).unwrap();
+    let mut client = Client::with_handshake(&scratch, &["--workspace", named.to_str().unwrap()]);
+    assert_eq!(client.call(run("true"))["isError"], false);
+    std::fs::rename(&named, &other).unwrap();
+    std::os::unix::fs::symlink(&other, &named).unwrap();
+    assert_eq!(client.call(run("touch made"))["isError"], true);
+    assert!(!other.join("made").exists());
+}
+
+#[test]
 fn a_bad_profile_stops_the_server_at_once() {
     let scratch = Scratch::new();
     let output = scratch.wardsh(&["mcp", "--profile", "no-such-profile"]).output().unwrap();
