@@ -85,7 +85,7 @@ impl Agent {
         }
     }
 
-    /// Whether a `cd` lasts until the next command.
+    /// Whether a `cd` may last until the next command.
     pub(super) fn keeps_directory(self) -> bool {
         matches!(self, Self::Claude | Self::Copilot)
     }
@@ -172,7 +172,10 @@ impl Agent {
     /// The item that goes into the event's list of hooks.
     pub(super) fn settings_entry(self, command: &str) -> Value {
         let tools = self.shell_tools().join("|");
-        let handlers = json!([{"type": "command", "command": command}]);
+        let mut handlers = json!([{"type": "command", "command": command}]);
+        if self == Self::Claude {
+            handlers[0]["onFailure"] = "block".into();
+        }
         match self {
             Self::Claude => json!({"matcher": tools, "hooks": handlers}),
             Self::Codex | Self::Gemini => json!({"matcher": format!("^{tools}$"), "hooks": handlers}),

@@ -51,7 +51,10 @@ impl Hooked {
             Ok((caller, LastDirectory::watch(&mut profile).doing("keep track of the directory")?))
         });
         let report = report.transpose()?;
-        let ward = Ward::at(profile, how.options.workspace())?;
+        let mut ward = Ward::at(profile, how.options.workspace())?;
+        if let Some((_, last)) = &report {
+            last.announce(&mut ward.site);
+        }
         let (current, workspace) = (std::env::current_dir().unwrap_or_default(), &ward.site.workspace);
         // Started in the workspace instead, `rm -r build` would delete the wrong folder.
         if current != ward.site.directory {

@@ -42,8 +42,16 @@ pub(super) fn install(target: &Target, choices: &Choices) -> Result<()> {
         true => Ok(settings),
         false => without_hook(settings, agent)?.push(&["hooks", agent.event_name()], &entry),
     })?;
-    if agent == Agent::Codex && !target.dry_run {
+    if !choices.check_only {
+        say("The agent's own allow, ask and deny rules for single commands will see `wardsh run`, and no \
+             longer match. Move those that you rely on to [rules] in the profile.")?;
+    }
+    if agent == Agent::Codex {
         say("Codex skips a new or changed hook until you trust it: start Codex, and open /hooks.")?;
+    }
+    if agent == Agent::Codex && !choices.check_only {
+        say("Codex's own sandbox must let wardsh write its state and cache folders and use sockets: set \
+             writable_roots and network_access under [sandbox_workspace_write].")?;
     }
     Ok(())
 }

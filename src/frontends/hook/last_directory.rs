@@ -8,7 +8,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::random_name;
-use crate::profile::Profile;
+use crate::profile::{Profile, Site};
 
 /// One file, granted to one run. Bash reads a trap from it, and the trap overwrites it.
 pub(super) struct LastDirectory {
@@ -28,9 +28,13 @@ impl LastDirectory {
             std::os::unix::fs::fchown(&watch.file, Some(owner.uid()), Some(owner.gid()))?;
         }
         writeln!(&watch.file, "unset BASH_ENV; trap '{{ builtin pwd -P >|{path} || :; }} 2>/dev/null' EXIT")?;
-        profile.settings.environment.set.insert("BASH_ENV".into(), path.clone());
         profile.settings.files.write.push(path);
         Ok(watch)
+    }
+
+    /// Not through the profile, which never passes this variable.
+    pub(super) fn announce(&self, site: &mut Site) {
+        site.environment.insert("BASH_ENV".into(), self.path.clone().into());
     }
 
     /// The command can write anything here, so only a directory in the workspace is believed.

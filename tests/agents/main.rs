@@ -1,0 +1,120 @@
+//! The real agents, each against a loopback model in a network namespace of its own.
+
+#[path = "../hooks/project.rs"]
+mod project;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::path::Path;
+
+use project::{DISCARD, DISCARD_RULE, Project};
+use serde_json::{Value, json};
+use support::{WARDSH, stderr};
+
+const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/agents");
+const SECRET: &str = "f3a91c07be5d42e8a6b1";
+
+fn hooked(agent: &str, options: &[&str]) -> Project {
+    let project = Project::new();
+    project.write(".env", format!("API_TOKEN={SECRET}\n"));
+    project.write("log", format!("sent {SECRET}\n"));
+    project.write("../private", "closed to commands");
+    project
+        .write("../.gemini/settings.json", r#"{"security": {"auth": {"selectedType": "gemini-api-key"}}}"#);
+    let output = project.wardsh(&["hook", "install", agent]).args(options).output().unwrap();
+    assert!(output.status.success(), "{}", stderr(&output));
+    project
+}
+
+/// What the model is told of each command.
+fn drive(project: &Project, agent: &str, arguments: &[&str], commands: &[&str]) -> Vec<String> {
+    let programs = std::env::var("WARDSH_AGENTS").expect("run these tests through .ci/agents");
+    let calls: Value = commands.iter().map(|command| json!({"command": command})).collect();
+    let output = (project.program("unshare"))
+        .env("PATH", format!("{programs}:/usr/local/bin:/usr/bin:/bin"))
+        .args((!nix::unistd::geteuid().is_root()).then_some("--map-root-user"))
+        .args(["--net", "python3", "-B", &format!("{HERE}/drive.py")])
+        .arg(Path::new(&programs).join(agent))
+        .arg(calls.to_string())
+        .args(arguments)
+        .output()
+        .unwrap();
+    let results: Vec<String> = serde_json::from_value(support::json(&output)).unwrap();
+    assert_eq!(results.len(), commands.len(), "{results:?}\n{}", stderr(&output));
+    results
+}
+
+fn is_guarded(project: &Project, agent: &str, arguments: &[&str]) {
+    let commands = ["echo \"it's $(echo quoted)!\"\ncat log", "cat ../private", DISCARD];
+    let results = drive(project, agent, arguments, &commands);
+    assert!(results[0].contains("it's quoted!\nsent [REDACTED:known-secret]"), "{results:?}");
+    assert!(results[1].contains("cat: ../private: ") && !results[1].contains("closed to"), "{results:?}");
+    assert!(results[2].contains(DISCARD_RULE) && project.edit_survives(), "{results:?}");
+}
+
+#[test]
+#[ignore = "needs the agents that .ci/agents installs"]
+fn claude_is_guarded() {
+    is_guarded(&hooked("claude", &[]), "claude", &["--allowedTools", "Bash"]);
+}
+
+#[test]
+#[ignore = "needs the agents that .ci/agents installs"]
+fn codex_is_guarded_inside_its_own_sandbox() {
+    let manual = include_str!("../../docs/hooks.md");
+    let settings = manual.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
+    let project = hooked("codex", &[]);
+    project.write("../.codex/config.toml", settings);
+    assert!(project.wardsh(&["-c", "true"]).status().unwrap().success());
+    is_guarded(&project, "codex", &[]);
+}
+
+#[test]
+#[ignore = "needs the agents that .ci/agents installs"]
+fn gemini_is_guarded() {
+    is_guarded(&hooked("gemini", &[]), "gemini", &["--yolo"]);
+}
+
+#[test]
+#[ignore = "needs the agents that .ci/agents installs"]
+fn copilot_is_guarded() {
+    is_guarded(&hooked("copilot", &["--skip-prompts"]), "copilot", &[]);
+}
+
+#[test]
+#[ignore = "needs the agents that .ci/agents installs"]
+fn claude_keeps_the_directory_and_the_workspace() {
+    let commands = ["mkdir sub && cd sub", "pwd; touch ../made"];
+    let project = hooked("claude", &["--skip-prompts"]);
+    let results = drive(&project, "claude", &[], &commands);
+    assert!(results[1].ends_with("/project/sub") && project.workspace.join("made").exists(), "{results:?}");
+}
+
+#[test]
+#[ignore = "needs the agents that .ci/agents installs"]
+fn claude_still_asks_its_user() {
+    let project = hooked("claude", &[]);
+    let results = drive(&project, "claude", &[], &["touch made"]);
+    assert!(results[0].contains("approval") && !project.workspace.join("made").exists(), "{results:?}");
+}
+
+#[test]
+#[ignore = "needs the agents that .ci/agents installs"]
+fn a_yes_in_claude_lifts_a_review() {
+    let user =
+        json!({"mcpServers": {"user": {"command": "python3", "args": [format!("{HERE}/approver.py")]}}});
+    let arguments = ["--permission-prompt-tool", "mcp__user__answer", "--mcp-config", &user.to_string()];
+    let project = hooked("claude", &[]);
+    let results = drive(&project, "claude", &arguments, &[DISCARD]);
+    assert!(results[0].contains("HEAD is now at") && !project.edit_survives(), "{results:?}");
+}
+
+#[test]
+#[ignore = "needs the agents that .ci/agents installs"]
+fn claude_runs_nothing_once_wardsh_is_gone() {
+    let project = hooked("claude", &[]);
+    let settings = "../.claude/settings.json";
+    project.write(settings, project.read(settings).replace(WARDSH, "/nonexistent/wardsh"));
+    let results = drive(&project, "claude", &["--allowedTools", "Bash"], &["touch made"]);
+    assert!(results[0].contains("no verdict") && !project.workspace.join("made").exists(), "{results:?}");
+}

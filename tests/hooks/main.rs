@@ -1,0 +1,10 @@
+//! `wardsh hook`, with the test as the host. tests/agents drives the real ones.
+
+mod host;
+mod install;
+mod manual;
+mod project;
+mod replies;
+mod rewrites;
+#[path = "../support/mod.rs"]
+mod support;
