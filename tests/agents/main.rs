@@ -84,10 +84,11 @@ fn copilot_is_guarded() {
 #[test]
 #[ignore = "needs the agents that .ci/agents installs"]
 fn claude_keeps_the_directory_and_the_workspace() {
-    let commands = ["mkdir sub && cd sub", "pwd; touch ../made"];
+    let commands = ["mkdir sub && cd sub", "pwd; touch ../made", "rmdir ../sub", "echo recovered"];
     let project = hooked("claude", &["--skip-prompts"]);
     let results = drive(&project, "claude", &[], &commands);
     assert!(results[1].ends_with("/project/sub") && project.workspace.join("made").exists(), "{results:?}");
+    assert!(results[3].contains("recovered"), "{results:?}");
 }
 
 #[test]
@@ -95,6 +96,18 @@ fn claude_keeps_the_directory_and_the_workspace() {
 fn claude_still_asks_its_user() {
     let project = hooked("claude", &[]);
     let results = drive(&project, "claude", &[], &["touch made"]);
+    assert!(results[0].contains("approval") && !project.workspace.join("made").exists(), "{results:?}");
+}
+
+#[test]
+#[ignore = "needs the agents that .ci/agents installs"]
+fn codex_still_asks_its_user() {
+    let project = hooked("codex", &[]);
+    project.write(
+        "../.codex/rules/own.rules",
+        format!("prefix_rule(pattern=[{WARDSH:?}], decision=\"prompt\")"),
+    );
+    let results = drive(&project, "codex", &["--sandbox", "danger-full-access"], &["touch made"]);
     assert!(results[0].contains("approval") && !project.workspace.join("made").exists(), "{results:?}");
 }
 

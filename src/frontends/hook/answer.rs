@@ -44,8 +44,9 @@ pub(super) fn send(agent: Agent, reply: Reply) -> u8 {
 
 fn decide(agent: Agent, choices: &Choices, mut event: Event) -> Result<Reply> {
     let mut ward = ward(agent, choices)?;
-    if let Some(directory) = &event.directory {
-        ward.site.directory = directory.canonicalize().doing(format_args!("start in {directory:?}"))?;
+    // Refusing a directory that was deleted would refuse the `cd` that leaves it, too.
+    if let Some(directory) = event.directory.as_ref().and_then(|directory| directory.canonicalize().ok()) {
+        ward.site.directory = directory;
     }
     let (request, screen) = (Request::new(event.command.as_str()), ward.screen()?);
     let call = ward.call(&request, &screen);
