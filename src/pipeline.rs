@@ -18,6 +18,7 @@ use crate::profile::oversight::Recorded;
 use crate::profile::{Profile, Site};
 use crate::request::Request;
 use crate::sandbox::Sandbox;
+use crate::supervisor::Started;
 use crate::witness::Witness;
 use crate::{analysis, supervisor, syntax};
 
@@ -128,8 +129,10 @@ impl Ward {
         delivery: Delivery,
         approver: Option<&dyn Approver>,
     ) -> Result<Outcome> {
+        // Reaped last, so that the kernel tears the sandbox down while the log is written.
+        let mut spent = None;
         self.oversee(call, approver, &mut Memory::default(), |clearance, outcome| {
-            self.confine_and_run(call, clearance, delivery, outcome)
+            self.confine_and_run(call, clearance, delivery, outcome).map(|started| spent = Some(started))
         })
     }
 
@@ -182,7 +185,7 @@ impl Ward {
         clearance: &Clearance,
         delivery: Delivery,
         outcome: &mut Outcome,
-    ) -> Result<()> {
+    ) -> Result<Started> {
         let for_output =
             self.screening.as_ref().map(|_| Redactor::new(&self.profile, &self.site)).transpose()?;
         let mut left_by_earlier_run = Denials::default();
@@ -191,10 +194,10 @@ impl Ward {
         let (mut started, plan) = supervisor::start(&sandbox, &clearance.approved, delivery.wiring())?;
         let mut witness =
             Witness::new(self, &sandbox, &plan, for_output.as_ref().unwrap_or(call.screen), delivery)?;
-        if !witness.admits(clearance, outcome) {
-            return Ok(());
+        if witness.admits(clearance, outcome) {
+            let ended = started.run(&self.profile.settings, &mut witness);
+            witness.conclude(ended, || call.masked_command(), outcome)?;
         }
-        let ended = started.run(&self.profile.settings, &mut witness);
-        witness.conclude(ended, || call.masked_command(), outcome)
+        Ok(started)
     }
 }

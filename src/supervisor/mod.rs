@@ -23,7 +23,7 @@ use nix::errno::Errno;
 
 pub(crate) use broker::{Change, ChangeKind, Exec};
 pub(crate) use channel::Ending;
-pub(crate) use launch::{Probe, Wiring, probe, start, start_shell};
+pub(crate) use launch::{Probe, Started, Wiring, probe, start, start_shell};
 pub(crate) use program::is_named_as_a_shell;
 pub(crate) use pump::{Flow, Observer};
 pub(crate) use shell::{Listener, Shell};

@@ -105,18 +105,22 @@ impl Filter {
 
     pub(super) fn compile(self) -> io::Result<Program> {
         let has_listener = self.0.contains_key(&Answer::Ask);
-        let mut code = vec![
-            load(ARCHITECTURE_OFFSET),
-            jump(BPF_JEQ, ARCHITECTURE.1, 1, 0),
-            give(libc::SECCOMP_RET_KILL_PROCESS),
-            load(NUMBER_OFFSET),
-            jump(BPF_JGE, X32_CALLS, 0, 1),
-            give(Answer::Missing.code()),
-        ];
+        // What holds for a call unless its arguments get an answer first.
+        let mut routes: BTreeMap<c_long, Route> = BTreeMap::new();
+        let mut by_arguments = Vec::new();
         for (answer, rules) in self.0 {
-            code.extend(by_number(&rules.always, answer)?);
+            let mut fallbacks = Vec::new();
+            for call in rules.always {
+                if *routes.entry(call).or_insert(Route::Answer(answer)) == Route::Arguments {
+                    fallbacks.extend([jump(BPF_JEQ, call as u32, 0, 1), give(answer.code())]);
+                }
+            }
+            for call in rules.any_bit.iter().map(|(call, ..)| call).chain(rules.compared.keys()) {
+                routes.entry(*call).or_insert(Route::Arguments);
+            }
+            by_arguments.extend(fallbacks);
             for (call, argument, bits) in rules.any_bit {
-                code.extend([
+                by_arguments.extend([
                     jump(BPF_JEQ, call as u32, 0, 4),
                     load(ARGUMENTS_OFFSET + 8 * u32::from(argument)),
                     jump(BPF_JSET, bits as u32, 0, 1),
@@ -125,19 +129,62 @@ impl Filter {
                 ]);
             }
             if !rules.compared.is_empty() {
-                code.extend(by_comparison(rules.compared, answer).map_err(io::Error::other)?);
+                by_arguments.extend(by_comparison(rules.compared, answer).map_err(io::Error::other)?);
             }
         }
+        let mut code = vec![
+            load(ARCHITECTURE_OFFSET),
+            jump(BPF_JEQ, ARCHITECTURE.1, 1, 0),
+            give(libc::SECCOMP_RET_KILL_PROCESS),
+            load(NUMBER_OFFSET),
+            jump(BPF_JGE, X32_CALLS, 0, 1),
+            give(Answer::Missing.code()),
+        ];
+        code.extend(by_number(&routes)?);
+        code.extend(by_arguments);
         code.push(give(libc::SECCOMP_RET_ALLOW));
         Ok(Program { code, has_listener })
     }
 }
 
-/// One instruction for each call, since installing a filter costs time for each instruction.
-fn by_number(calls: &[c_long], answer: Answer) -> io::Result<BpfProgram> {
-    let count = u8::try_from(calls.len()).map_err(io::Error::other)?;
-    let tests = calls.iter().zip((1..=count).rev()).map(|(call, rest)| jump(BPF_JEQ, *call as u32, rest, 0));
-    Ok(tests.chain([jump(BPF_JA, 1, 0, 0), give(answer.code())]).collect())
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Route {
+    Allow,
+    Answer(Answer),
+    /// On to the tests that follow the search.
+    Arguments,
+}
+
+/// A binary search, because the kernel runs the program for every call number as it installs it.
+fn by_number(routes: &BTreeMap<c_long, Route>) -> io::Result<BpfProgram> {
+    const ENDS: [Route; 5] = [
+        Route::Allow,
+        Route::Answer(Answer::Deny),
+        Route::Answer(Answer::Missing),
+        Route::Answer(Answer::Ask),
+        Route::Arguments,
+    ];
+    /// `ranges` holds the first number of each. The ends start at `ends_at`.
+    fn search(ranges: &[(c_long, Route)], ends_at: usize, code: &mut BpfProgram) -> Option<()> {
+        let (low, high) = ranges.split_at(ranges.len() / 2);
+        let next = code.len() + 1;
+        let distance = |side: &[(c_long, Route)], if_searched: usize| match side {
+            [(_, route)] => u8::try_from(ends_at + ENDS.iter().position(|end| end == route)? - next).ok(),
+            _ => u8::try_from(if_searched).ok(),
+        };
+        code.push(jump(BPF_JGE, high[0].0 as u32, distance(high, low.len() - 1)?, distance(low, 0)?));
+        [low, high].into_iter().filter(|side| side.len() > 1).try_for_each(|side| search(side, ends_at, code))
+    }
+    let route_of = |call: c_long| routes.get(&call).copied().unwrap_or(Route::Allow);
+    let starts = [0].into_iter().chain(routes.keys().flat_map(|call| [*call, call + 1]));
+    let mut ranges: Vec<(c_long, Route)> = starts.map(|call| (call, route_of(call))).collect();
+    ranges.dedup_by_key(|(_, route)| *route);
+    let mut code = Vec::new();
+    search(&ranges, ranges.len() - 1, &mut code)
+        .ok_or_else(|| io::Error::other("the seccomp filter is too long"))?;
+    code.push(give(libc::SECCOMP_RET_ALLOW));
+    code.extend([Answer::Deny, Answer::Missing, Answer::Ask].map(|answer| give(answer.code())));
+    Ok(code)
 }
 
 /// seccompiler's program, changed to give our answer and to go on where it would allow.
@@ -198,5 +245,68 @@ impl Program {
         let listener = Errno::result(answer)? as c_int;
         // SAFETY: with the listener flag, the call returns a new descriptor that nothing else owns.
         Ok(self.has_listener.then(|| unsafe { OwnedFd::from_raw_fd(listener) }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs the program as the kernel would, with every argument set to `argument`.
+    fn answer(program: &Program, architecture: u32, number: u32, argument: u32) -> u32 {
+        let (mut at, mut value) = (0, 0);
+        loop {
+            let sock_filter { code, jt, jf, k } = program.code[at].clone();
+            let branch = |holds: bool| usize::from(if holds { jt } else { jf });
+            at += 1;
+            match u32::from(code) {
+                BPF_RET => return k,
+                code if code == BPF_LD | BPF_W | BPF_ABS => {
+                    value = [number, architecture].get(k as usize / 4).copied().unwrap_or(argument);
+                }
+                code if code == BPF_JMP | BPF_JA => at += k as usize,
+                code if code == BPF_JMP | BPF_JEQ => at += branch(value == k),
+                code if code == BPF_JMP | BPF_JGE => at += branch(value >= k),
+                code if code == BPF_JMP | BPF_JSET => at += branch(value & k != 0),
+                code => panic!("instruction {code:#x}"),
+            }
+        }
+    }
+
+    #[test]
+    fn every_call_gets_its_strictest_answer() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..50 {
+            let (mut filter, mut rules) = (Filter::default(), Vec::new());
+            for _ in 0..60 {
+                let (call, kind) = (random.i64(0..100), random.u8(0..4));
+                let given = [Answer::Deny, Answer::Missing, Answer::Ask][random.usize(..3)];
+                match kind {
+                    0 => filter.if_any_bit(call, 1, 1, given),
+                    1 => filter.compare(call, vec![is(2, 2)], given),
+                    _ => filter.always(&[call], given),
+                }
+                rules.push((call as u32, kind, given));
+            }
+            let program = filter.compile().unwrap();
+            for (number, argument) in (0..110).flat_map(|number| [0, 1, 2].map(|argument| (number, argument)))
+            {
+                let applies = |(call, kind, _): &&(u32, u8, Answer)| {
+                    *call == number && (*kind > 1 || u32::from(*kind) + 1 == argument)
+                };
+                let expected = rules
+                    .iter()
+                    .filter(applies)
+                    .map(|rule| rule.2)
+                    .min()
+                    .map_or(libc::SECCOMP_RET_ALLOW, Answer::code);
+                assert_eq!(answer(&program, ARCHITECTURE.1, number, argument), expected, "call {number}");
+                assert_eq!(
+                    answer(&program, ARCHITECTURE.1, number | X32_CALLS, argument),
+                    Answer::Missing.code()
+                );
+            }
+            assert_eq!(answer(&program, 0x4000_0003, 1, 0), libc::SECCOMP_RET_KILL_PROCESS);
+        }
     }
 }
