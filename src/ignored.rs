@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use crate::sandbox::paths::read_small;
+use crate::paths::read_small;
 
 /// Reads each ignore file once, so a command that edits one does not change what is recorded.
 pub(crate) struct Ignored {

@@ -77,7 +77,7 @@ impl Life<'_> {
     /// What background jobs do while we wait belongs to the next command's outcome.
     fn turn(&mut self, client: &mut dyn Client) -> Result<()> {
         let redactor = Redactor::new(&self.ward.profile, &self.ward.site)?;
-        let mut witness = Witness::new(self.ward, self.sandbox, self.plan, &redactor, self.delivery)?;
+        let mut witness = Witness::new(&self.ward.rules, self.sandbox, self.plan, &redactor, self.delivery)?;
         loop {
             while !client.has_order() && client.source().is_some() && !self.shell.has_ended {
                 self.shell.idle(client, &mut witness).doing("supervise the shell")?;

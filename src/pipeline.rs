@@ -13,7 +13,7 @@ use crate::outcome::Outcome;
 use crate::output::Redactor;
 use crate::policy::calls::approval::{self, Approver};
 use crate::policy::calls::{self, Call};
-use crate::policy::{self, Approved, Decision, Finding, RuleSet, Verdict, gate};
+use crate::policy::{self, Approved, Clearance, Decision, Finding, RuleSet, Verdict, gate};
 use crate::profile::oversight::Recorded;
 use crate::profile::{Profile, Site};
 use crate::request::Request;
@@ -31,13 +31,6 @@ pub struct Ward {
     /// Set where calls are searched for more than output is.
     screening: Option<Profile>,
     recent_screen: Mutex<Option<(Instant, Arc<Redactor>)>>,
-}
-
-/// Leave to run one command.
-pub(crate) struct Clearance<'a> {
-    pub(crate) approved: Approved<'a>,
-    /// What would refuse the command if there were no exec gate.
-    pub(crate) left_to_gate: Vec<Finding>,
 }
 
 struct Judgement {
@@ -193,7 +186,7 @@ impl Ward {
         outcome.denials = left_by_earlier_run.0;
         let (mut started, plan) = supervisor::start(&sandbox, &clearance.approved, delivery.wiring())?;
         let mut witness =
-            Witness::new(self, &sandbox, &plan, for_output.as_ref().unwrap_or(call.screen), delivery)?;
+            Witness::new(&self.rules, &sandbox, &plan, for_output.as_ref().unwrap_or(call.screen), delivery)?;
         if witness.admits(clearance, outcome) {
             let ended = started.run(&self.profile.settings, &mut witness);
             witness.conclude(ended, || call.masked_command(), outcome)?;

@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use nix::unistd::{AccessFlags, eaccess, geteuid};
 
 use crate::error::{Error, Result};
+use crate::paths::{MAX_LINKS, is_within};
 use crate::profile::oversight::FixedPath;
 use crate::profile::{Site, spare_directory};
-use crate::sandbox::paths::{MAX_LINKS, is_within};
 
 /// A holder that was stopped must not hang every other command.
 const LONGEST_WAIT_FOR_LOCK: Duration = Duration::from_secs(10);
@@ -24,7 +24,20 @@ pub(crate) fn directory(site: &Site) -> io::Result<PathBuf> {
     if site.state != spare && (is_writable() || make_private(&site.state).is_ok() && is_writable()) {
         return Ok(site.state.clone());
     }
-    crate::sandbox::claim(&spare, None).map(|()| spare)
+    claim(&spare, None).map(|()| spare)
+}
+
+/// Makes the spare directory, for `owner` or for us. Its parent is open to all, so someone else may
+/// have made it first.
+pub(crate) fn claim(spare: &Path, owner: Option<(u32, u32)>) -> io::Result<()> {
+    if let (Ok(()), Some((uid, gid))) = (DirBuilder::new().mode(0o700).create(spare), owner) {
+        std::os::unix::fs::lchown(spare, Some(uid), Some(gid))?;
+    }
+    let (status, uid) = (spare.symlink_metadata()?, owner.map_or_else(|| geteuid().as_raw(), |(uid, _)| uid));
+    match status.is_dir() && status.uid() == uid && status.mode() & 0o077 == 0 {
+        true => Ok(()),
+        false => Err(io::Error::other(format!("{spare:?} is not a private directory of user {uid}"))),
+    }
 }
 
 fn make_private(directory: &Path) -> io::Result<()> {

@@ -150,11 +150,11 @@ def test_a_forgotten_shell_is_closed():
     assert not lock_is_held()
 
 
-def test_an_idle_shells_jobs_end_with_a_killed_program():
-    script = "import sys, wardsh; shell = wardsh.Shell(); shell.run(sys.argv[1]); print(flush=True); input()"
-    argv = [sys.executable, "-c", script, f"{HOLD_LOCK} &"]
+@pytest.mark.parametrize("ending", ["", " &"])
+def test_a_command_or_job_ends_with_a_killed_program(ending):
+    script = "import sys, wardsh; shell = wardsh.Shell(); shell.run(sys.argv[1]); input()"
+    argv = [sys.executable, "-c", script, HOLD_LOCK + ending]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
-        program.stdout.readline()
         wait_for_start()
         assert lock_is_held()
         os.kill(program.pid, signal.SIGKILL)

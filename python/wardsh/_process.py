@@ -1,6 +1,7 @@
 """One wardsh process: bytes in, lines out, never past a deadline."""
 
 import contextlib
+import json
 import os
 import select
 import socket
@@ -59,7 +60,7 @@ class Process:
         self._stdin, self._stdout = self._child.stdin, self._child.stdout
         os.set_blocking(self._stdin.fileno(), False)
         self._awaits_answer = False
-        self._owes_reply = False
+        self._unanswered_id: object = None
 
     def exchange(
         self,
@@ -108,7 +109,7 @@ class Process:
         """Ends a shell's command and drops its answer. False if no whole request was under way."""
         if not self._awaits_answer:
             return False
-        if self._owes_reply:
+        if self._unanswered_id is not None:
             self._reply(False)
         self.exchange(b'{"cancel": true}\n', "", _Refuser(), lambda: 0)
         return True
@@ -176,18 +177,19 @@ class Process:
             self._question += chunk
             if self._approver and chunk.endswith(b"\n"):
                 line, self._question = self._question, b""
-                self._owes_reply = True
-                self._reply(caller.approves(self._approver, command, _answers.question(_answers.parse(line))))
+                question = _answers.parse(line)
+                self._unanswered_id = question.get("id")
+                self._reply(caller.approves(self._approver, command, _answers.question(question)))
         except ConnectionError:
             return False
         return bool(chunk)
 
     def _reply(self, is_approved: bool) -> None:
-        self._owes_reply = False
-        # If wardsh gave up waiting, it must not take this reply for that to its next question.
-        if self._questions and not self._has_output():
+        reply = json.dumps({"id": self._unanswered_id, "approve": bool(is_approved)})
+        self._unanswered_id = None
+        if self._questions:
             with contextlib.suppress(ConnectionError):
-                self._questions.sendall(b'{"approve": true}\n' if is_approved else b'{"approve": false}\n')
+                self._questions.sendall(f"{reply}\n".encode())
 
     def _has_output(self) -> bool:
         events = select.poll()

@@ -1,13 +1,13 @@
 //! `--approver-fd`: the program that started wardsh answers for a person.
 
-use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use nix::poll::{PollFd, PollFlags, ppoll};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Doing, Result};
 use crate::policy::calls::approval::{Answer, Approver, Question};
@@ -16,15 +16,24 @@ const LONGEST_REPLY: usize = 4096;
 
 #[derive(clap::Args, Default)]
 pub(super) struct Channel {
-    /// Ask for approval on this socket: one JSON line out, {"approve": true} back
+    /// Ask for approval on this socket: one JSON line out, {"id": ITS_ID, "approve": true} back
     #[arg(long, value_name = "N")]
     approver_fd: Option<u16>,
 }
 
-struct Socket {
-    file: File,
-    /// After a question went unanswered, a reply could be meant for it.
-    is_in_step: Cell<bool>,
+struct Socket(File);
+
+#[derive(Serialize)]
+struct Numbered<'a> {
+    id: u64,
+    #[serde(flatten)]
+    question: &'a Question<'a>,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    id: u64,
+    approve: bool,
 }
 
 impl Channel {
@@ -32,7 +41,7 @@ impl Channel {
         let Some(descriptor) = self.approver_fd else { return Ok(None) };
         let file = crate::supervisor::inherited(descriptor.into())
             .doing(format_args!("use descriptor {descriptor} for approval"))?;
-        Ok(Some(Box::new(Socket { file, is_in_step: Cell::new(true) })))
+        Ok(Some(Box::new(Socket(file))))
     }
 }
 
@@ -48,25 +57,31 @@ impl Approver for Socket {
 
 impl Socket {
     fn exchange(&self, question: &Question, deadline: Option<Instant>) -> io::Result<Answer> {
-        #[derive(Deserialize)]
-        struct Reply {
-            approve: bool,
+        static LAST_ID: AtomicU64 = AtomicU64::new(0);
+        let id = LAST_ID.fetch_add(1, Ordering::Relaxed) + 1;
+        (&self.0)
+            .write_all(format!("{}\n", serde_json::to_string(&Numbered { id, question })?).as_bytes())?;
+        loop {
+            match self.next_reply(deadline)? {
+                None => return Ok(Answer::Timeout),
+                // It came too late for an earlier question, and must not count for this one.
+                Some(reply) if reply.id != id => {}
+                Some(reply) => return Ok(if reply.approve { Answer::Approved } else { Answer::Denied }),
+            }
         }
-        if !self.is_in_step.replace(false) {
-            return Err(io::Error::other("it left an earlier question unanswered"));
-        }
-        (&self.file).write_all(format!("{}\n", serde_json::to_string(question)?).as_bytes())?;
-        let mut reply = Vec::new();
-        while !reply.ends_with(b"\n") && reply.len() < LONGEST_REPLY {
+    }
+
+    fn next_reply(&self, deadline: Option<Instant>) -> io::Result<Option<Reply>> {
+        let mut line = Vec::new();
+        while !line.ends_with(b"\n") && line.len() < LONGEST_REPLY {
             let longest = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()).into());
-            if ppoll(&mut [PollFd::new(self.file.as_fd(), PollFlags::POLLIN)], longest, None)? == 0 {
-                return Ok(Answer::Timeout);
+            if ppoll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], longest, None)? == 0 {
+                return Ok(None);
             }
             let mut byte = [0];
-            (&self.file).read_exact(&mut byte)?;
-            reply.extend(byte);
+            (&self.0).read_exact(&mut byte)?;
+            line.extend(byte);
         }
-        self.is_in_step.set(reply.ends_with(b"\n"));
-        Ok(if serde_json::from_slice::<Reply>(&reply)?.approve { Answer::Approved } else { Answer::Denied })
+        Ok(Some(serde_json::from_slice(&line)?))
     }
 }

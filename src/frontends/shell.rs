@@ -1,7 +1,8 @@
 //! `wardsh shell`: a persistent shell for a program, in JSON Lines.
 
 use std::collections::VecDeque;
-use std::os::fd::BorrowedFd;
+use std::io::Stdout;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -45,13 +46,19 @@ struct Message {
 
 struct Program<'a> {
     lines: Lines,
+    /// Our stdout, if it is a pipe, which reports an error when its reader is gone.
+    answer_pipe: Option<Stdout>,
     origin: &'a Origin,
     /// A line that is no order waits its turn for its refusal.
     queue: VecDeque<std::result::Result<Message, String>>,
 }
 
 pub(super) fn main(Arguments { options, origin, channel, .. }: Arguments) -> Result<u8> {
-    let mut program = Program { lines: Lines::new(), origin: &origin, queue: VecDeque::new() };
+    let is_pipe = |stdout: &Stdout| {
+        nix::sys::stat::fstat(stdout).is_ok_and(|status| status.st_mode & libc::S_IFMT == libc::S_IFIFO)
+    };
+    let answer_pipe = Some(std::io::stdout()).filter(is_pipe);
+    let mut program = Program { lines: Lines::new(), answer_pipe, origin: &origin, queue: VecDeque::new() };
     loop {
         while !program.has_order() && program.source().is_some() && interrupt::received().is_none() {
             program.receive();
@@ -88,6 +95,10 @@ impl Listener for Program<'_> {
                     .ok_or_else(|| "it must have one of `command`, `restart` and `cancel`".into())
             }));
         }
+    }
+
+    fn lifeline(&self) -> Option<BorrowedFd<'_>> {
+        self.answer_pipe.as_ref().map(AsFd::as_fd)
     }
 
     fn takes_back(&mut self) -> bool {

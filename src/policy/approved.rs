@@ -1,13 +1,20 @@
 //! The proof that a command may run. Only this room can make one.
 
-use super::Decision;
 use super::calls::approval::Approver;
 use super::calls::{Approval, Call};
+use super::{Decision, Finding};
 use crate::outcome::Outcome;
 use crate::request::Request;
 
 /// Borrows the request, so the bytes that run are the bytes that were judged.
 pub(crate) struct Approved<'a>(&'a Request);
+
+/// Leave to run one command.
+pub(crate) struct Clearance<'a> {
+    pub(crate) approved: Approved<'a>,
+    /// What would refuse the command if there were no exec gate.
+    pub(crate) left_to_gate: Vec<Finding>,
+}
 
 impl<'a> Approved<'a> {
     /// Puts a reviewed call to the approver, and counts one that may run. Notes a refusal in `outcome`.

@@ -115,7 +115,7 @@ fn has_only_local_remotes(words: &[String], repository: &Path) -> bool {
     let is_remote = |text: &str| {
         text.contains("://") && !text.contains("file://") || text.contains('@') && text.contains(':')
     };
-    let config = crate::sandbox::paths::read_small(&repository.join(".git/config")).unwrap_or_default();
+    let config = crate::paths::read_small(&repository.join(".git/config")).unwrap_or_default();
     let config = String::from_utf8_lossy(&config);
     !config.lines().filter(|line| line.contains("url")).chain(words.iter().map(String::as_str)).any(is_remote)
 }

@@ -11,7 +11,7 @@ mod rule_set;
 mod sensitive_files;
 mod verdict;
 
-pub(crate) use approved::Approved;
+pub(crate) use approved::{Approved, Clearance};
 pub(crate) use rule_set::RuleSet;
 pub(crate) use verdict::failing_closed;
 pub use verdict::{Decision, Finding, Verdict};

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::Sandbox;
 use super::environment::Variables;
-use super::paths::{give_to_owner_of, open_exact, read_small, reclaim_directory};
+use crate::paths::{give_to_owner_of, open_exact, read_small, reclaim_directory};
 
 /// Below `$XDG_CACHE_HOME`, which most tools follow by themselves.
 const REDIRECTED: &[(&str, &str)] = &[

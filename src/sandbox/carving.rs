@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::grants::Tree;
 use super::landlock::Rules;
-use super::paths::through;
+use crate::paths::through;
 
 /// The time of birth tells an inode from a later one with its number.
 type Inode = (u64, Option<SystemTime>);

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use memchr::memmem;
 use nix::unistd::{AccessFlags, eaccess};
 
-use super::paths::is_within;
 use super::{Plan, Sandbox};
 use crate::denial::Denial;
+use crate::paths::is_within;
 
 /// Without their first letter, which is written in either case.
 const COMPLAINTS: &[&str] = &["ermission denied", "ead-only file system", "esource busy", "EACCES"];

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use super::paths::{is_at_or_below, is_within, open_trusted};
+use crate::paths::{is_at_or_below, is_within, open_trusted};
 use crate::profile::{Files, Site};
 
 pub(super) const HOST_TMP: &str = "/tmp";

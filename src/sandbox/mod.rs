@@ -16,7 +16,6 @@ mod landlock;
 mod limits;
 mod mode;
 mod namespaces;
-pub(crate) mod paths;
 mod plan;
 mod protection;
 mod seccomp;
@@ -31,7 +30,7 @@ pub(crate) use namespaces::CLONE_FLAGS;
 pub(crate) use plan::{AtStep, Fault, Plan, Step};
 pub(crate) use protection::Watch;
 pub(crate) use seccomp::calls;
-pub(crate) use store::{claim, records_directory};
+pub(crate) use store::records_directory;
 
 use crate::error::{Error, Result};
 use crate::profile::{Profile, Site, Tier, TierChoice};

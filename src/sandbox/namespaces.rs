@@ -13,8 +13,8 @@ use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 
 use super::grants::HOST_TMP;
 use super::landlock::{self, Domain};
-use super::paths::{c_path, open_exact, reclaim_directory, through};
 use super::plan::{AtStep, Fault, Step};
+use crate::paths::{c_path, open_exact, reclaim_directory, through};
 
 /// The network comes later, so that a machine that refuses mounts does not pay for it.
 pub(crate) const CLONE_FLAGS: libc::c_int =

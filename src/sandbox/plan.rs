@@ -15,9 +15,9 @@ use super::grants::{HOST_SHARED_MEMORY, HOST_TMP, Tree};
 use super::landlock::{self, Domain};
 use super::limits::Bounds;
 use super::namespaces::{self, Mounts};
-use super::paths::{c_path, is_within, open_exact};
 use super::{Mode, Owner, Sandbox, caches, identity, seccomp};
 use crate::error::{Doing, Error, Result};
+use crate::paths::{c_path, is_within, open_exact};
 use crate::profile::{Guarantee, Tmp};
 
 pub(crate) struct Plan {

@@ -3,14 +3,14 @@
 use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
 use super::Owner;
-use super::paths::{is_within, reclaim_directory};
 use crate::error::{Doing, Result};
+use crate::paths::{is_within, reclaim_directory};
 use crate::profile::{Site, spare_directory};
 
 pub(crate) struct Store {
@@ -54,7 +54,7 @@ fn folder_name(site: &Site) -> String {
 fn private_directory(preferred: Option<&Path>, name: &str, owner: Option<Owner>) -> io::Result<PathBuf> {
     let spare = spare_directory(owner.map_or_else(|| nix::unistd::geteuid().as_raw(), |owner| owner.uid));
     let make = |path: &Path| -> io::Result<PathBuf> {
-        if super::paths::open_exact(path).is_ok() {
+        if crate::paths::open_exact(path).is_ok() {
             return Ok(path.to_owned());
         }
         DirBuilder::new().recursive(true).mode(0o700).create(path)?;
@@ -65,20 +65,7 @@ fn private_directory(preferred: Option<&Path>, name: &str, owner: Option<Owner>)
     {
         return Ok(made);
     }
-    claim(&spare, owner)?;
+    crate::state::claim(&spare, owner.map(|owner| (owner.uid, owner.gid)))?;
     let path = spare.canonicalize()?.join(name);
     reclaim_directory(&path).map(|_| path)
-}
-
-/// The spare directory's parent is open to all, so someone else may have made it first.
-pub(crate) fn claim(spare: &Path, owner: Option<Owner>) -> io::Result<()> {
-    if let (Ok(()), Some(owner)) = (DirBuilder::new().mode(0o700).create(spare), owner) {
-        std::os::unix::fs::lchown(spare, Some(owner.uid), Some(owner.gid))?;
-    }
-    let status = spare.symlink_metadata()?;
-    let uid = owner.map_or_else(|| nix::unistd::geteuid().as_raw(), |owner| owner.uid);
-    match status.is_dir() && status.uid() == uid && status.mode() & 0o077 == 0 {
-        true => Ok(()),
-        false => Err(io::Error::other(format!("{spare:?} is not a private directory of user {uid}"))),
-    }
 }

@@ -20,7 +20,8 @@ use nix::sys::socket::{AddressFamily, Backlog, SockFlag, SockType, SockaddrStora
 use super::channel::{Ending, PROCEED, Report, await_order};
 use super::program::Program;
 use super::tree;
-use crate::sandbox::{AtStep, Fault, Plan, Step, paths};
+use crate::paths;
+use crate::sandbox::{AtStep, Fault, Plan, Step};
 
 /// After bash exits, time for a process substitution to write its last output.
 const SETTLING: Duration = Duration::from_millis(100);

@@ -43,6 +43,11 @@ pub(crate) trait Listener {
     /// `None` once there is nothing more to read.
     fn source(&self) -> Option<BorrowedFd<'_>>;
     fn receive(&mut self);
+    /// Once the input has ended: where to notice that nobody waits for the answer either.
+    fn lifeline(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
     fn takes_back(&mut self) -> bool;
 }
 
@@ -190,7 +195,9 @@ impl Shell {
                 return Ok(None);
             }
             let sources: Vec<BorrowedFd> = (is_open.then(|| self.socket.as_fd()).into_iter())
-                .chain(listener.as_ref().and_then(|listener| listener.source()))
+                .chain(
+                    listener.as_ref().and_then(|listener| listener.source().or_else(|| listener.lifeline())),
+                )
                 .collect();
             match self.started.serve(until, &sources, observer)? {
                 Event::Deadline => return Ok(None),
@@ -203,6 +210,9 @@ impl Shell {
                     let length = self.socket.read(&mut bytes).unwrap_or(0);
                     report.extend_from_slice(&bytes[..length]);
                     is_open = length > 0 && report.len() < LONGEST_REPORT;
+                }
+                Event::Input(_) if listener.as_ref().is_some_and(|listener| listener.source().is_none()) => {
+                    return Ok(None);
                 }
                 Event::Input(_) => listener.iter_mut().for_each(|listener| listener.receive()),
             }

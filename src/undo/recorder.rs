@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use super::history::{Draft, History, Record};
 use super::state::Found;
 use crate::ignored::Ignored;
+use crate::paths::is_within;
 use crate::profile::undo::Undo;
-use crate::sandbox::paths::is_within;
 
 /// An ignored file up to this size is likelier to be settings, such as `.env`, than a product.
 const LARGEST_IGNORED: u64 = 256 << 10;

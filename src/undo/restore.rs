@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use super::history::{History, Record};
 use super::state::{Found, State};
 use crate::error::{Doing, Error, Result};
-use crate::sandbox::paths::{give_to_owner_of, open_exact, reclaim_directory, through};
+use crate::paths::{give_to_owner_of, open_exact, reclaim_directory, through};
 
 /// A file is written under this name, and then renamed into place.
 const DRAFT_NAME: &str = ".wardsh-undo";

@@ -11,7 +11,7 @@ use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::sandbox::paths::{open_exact_with, open_for_reading};
+use crate::paths::{open_exact_with, open_for_reading};
 
 /// A larger file is told from another by its size and time.
 const LARGEST_HASHED: u64 = 64 << 20;

@@ -3,7 +3,7 @@
 use crate::denial::Denial;
 use crate::error::{Doing, Result};
 use crate::outcome::Outcome;
-use crate::sandbox::paths::through;
+use crate::paths::through;
 use crate::sandbox::{Plan, Sandbox, Watch};
 use crate::supervisor::{Change, ChangeKind};
 use crate::undo::{History, Recorder};

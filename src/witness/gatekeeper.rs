@@ -3,18 +3,19 @@
 use std::path::Path;
 
 use crate::ignored::Ignored;
-use crate::pipeline::Ward;
+use crate::paths::is_within;
 use crate::policy::gate::Gate;
-use crate::policy::{Decision, Finding};
+use crate::policy::{Decision, Finding, RuleSet};
+use crate::profile::Site;
 use crate::sandbox::Plan;
-use crate::sandbox::paths::is_within;
 use crate::supervisor::Exec;
 
 /// More would bury the first, which is the one to act on.
 const MOST_KEPT: usize = 20;
 
 pub(super) struct Gatekeeper<'a> {
-    ward: &'a Ward,
+    rules: &'a RuleSet,
+    site: &'a Site,
     plan: &'a Plan,
     /// Made for the first program, so that a command of builtins pays nothing.
     gate: Option<Gate<'a>>,
@@ -24,14 +25,14 @@ pub(super) struct Gatekeeper<'a> {
 }
 
 impl<'a> Gatekeeper<'a> {
-    pub(super) fn new(ward: &'a Ward, plan: &'a Plan) -> Self {
-        let ignored = Ignored::new(&ward.site.workspace);
-        Self { ward, plan, gate: None, ignored, is_approved: false, refusals: Vec::new() }
+    pub(super) fn new(rules: &'a RuleSet, site: &'a Site, plan: &'a Plan) -> Self {
+        let ignored = Ignored::new(&site.workspace);
+        Self { rules, site, plan, gate: None, ignored, is_approved: false, refusals: Vec::new() }
     }
 
     /// Why the program must not start, if it must not.
     pub(super) fn refusal(&mut self, exec: &Exec) -> Option<Finding> {
-        let (site, ignored) = (&self.ward.site, &mut self.ignored);
+        let (site, ignored) = (self.site, &mut self.ignored);
         let mut is_disposable = |path: &Path| match path.strip_prefix(&site.workspace) {
             Ok(inside) => inside.parent().is_some_and(|parent| ignored.has_directory(parent)),
             Err(_) => {
@@ -39,7 +40,7 @@ impl<'a> Gatekeeper<'a> {
                 !holds_own && is_within(path, &self.plan.temporary)
             }
         };
-        let gate = self.gate.get_or_insert_with(|| Gate::new(&self.ward.rules, site));
+        let gate = self.gate.get_or_insert_with(|| Gate::new(self.rules, site));
         let findings =
             gate.judge(&exec.words, &exec.directory, &|| exec.has_ancestor("git"), &mut is_disposable);
         let finding =

@@ -17,8 +17,7 @@ use crate::denial::{Denial, Denials};
 use crate::error::{Doing, Error, Result};
 use crate::outcome::Outcome;
 use crate::output::Redactor;
-use crate::pipeline::{Clearance, Ward};
-use crate::policy::{Decision, Finding, Verdict};
+use crate::policy::{Clearance, Decision, Finding, RuleSet, Verdict};
 use crate::printable::printable;
 use crate::profile::Limits;
 use crate::sandbox::{Explainer, Plan, Sandbox};
@@ -41,19 +40,19 @@ pub(crate) struct Witness<'a> {
 
 impl<'a> Witness<'a> {
     pub(crate) fn new(
-        ward: &'a Ward,
+        rules: &'a RuleSet,
         sandbox: &'a Sandbox<'a>,
         plan: &'a Plan,
         redactor: &'a Redactor,
         delivery: Delivery,
     ) -> Result<Self> {
-        let settings = &ward.profile.settings;
+        let settings = &sandbox.profile.settings;
         Ok(Self {
             plan,
             redactor,
             outlets: Outlet::pair(delivery, redactor, settings),
             changes: Changes::new(sandbox, plan)?,
-            gatekeeper: Gatekeeper::new(ward, plan),
+            gatekeeper: Gatekeeper::new(rules, sandbox.site, plan),
             explainer: Explainer::new(sandbox, plan),
             limits: &settings.limits,
             printed: 0,

@@ -97,10 +97,14 @@ fn computed_code_runs_only_under_the_gate() {
 
 #[test]
 fn an_approval_covers_the_programs_of_the_approved_command() {
-    for (answer, is_approved) in [("true", true), ("false", false), ("\"yes\"", false)] {
+    let reply = |id: u8, approve: &str| format!("{{\"id\": {id}, \"approve\": {approve}}}\n");
+    let meant_for_another = reply(7, "true") + &reply(1, "false");
+    for (answer, is_approved) in
+        [(reply(1, "true"), true), (reply(1, "\"yes\""), false), (meant_for_another, false)]
+    {
         let bench = prepared(BASIC);
         let (mut ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
-        std::io::Write::write_all(&mut ours, format!("{{\"approve\": {answer}}}\n").as_bytes()).unwrap();
+        std::io::Write::write_all(&mut ours, answer.as_bytes()).unwrap();
         let mut command = bench.command(&["--approver-fd", "0"], "git reset -q --hard");
         let status = command.stdin(std::os::fd::OwnedFd::from(theirs)).output().unwrap().status;
         assert_eq!((status.success(), is_intact(&bench)), (is_approved, !is_approved));

@@ -23,7 +23,6 @@ pub(super) struct Worker {
 struct Controls {
     child: Child,
     approval: tokio::net::UnixStream,
-    workers_end: UnixStream,
 }
 
 impl Worker {
@@ -41,7 +40,7 @@ impl Worker {
         command.args(inheritable.iter().map(|socket| format!("--approver-fd={}", socket.as_raw_fd())));
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let answers = BufReader::new(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
-        Ok(Self { answers, controls: Controls { child, approval, workers_end } })
+        Ok(Self { answers, controls: Controls { child, approval } })
     }
 
     /// Gives a one-off worker its whole input, and waits for it to end.
@@ -55,7 +54,7 @@ impl Worker {
 
     /// Gives a persistent shell one order.
     pub(super) async fn order(&mut self, order: &Value, caller: &Caller) -> Result<Value> {
-        self.controls.forget_earlier_approval();
+        self.controls.forget_lapsed_question();
         self.controls.send(&format!("{order}\n")).await;
         self.answer(caller).await
     }
@@ -87,11 +86,11 @@ impl Controls {
         }
     }
 
-    /// A question or a yes that came too late for one command must not count for the next.
-    fn forget_earlier_approval(&self) {
-        for end in [self.approval.as_raw_fd(), self.workers_end.as_raw_fd()] {
-            while recv(end, &mut [0; 4096], MsgFlags::MSG_DONTWAIT).is_ok_and(|length| length > 0) {}
-        }
+    /// A question that lapsed unread must not be put to the user during the next command.
+    fn forget_lapsed_question(&self) {
+        while recv(self.approval.as_raw_fd(), &mut [0; 4096], MsgFlags::MSG_DONTWAIT)
+            .is_ok_and(|length| length > 0)
+        {}
     }
 
     /// Passes questions up and a cancellation down.
@@ -103,10 +102,11 @@ impl Controls {
             tokio::select! {
                 biased;
                 Ok(Some(question)) = questions.next_line() => {
+                    let id = question.parse::<Value>().unwrap_or_default()["id"].take();
                     let approve = caller.approves(&question).await;
                     // A refused command ends by itself, and writes its audit record.
                     may_run &= approve;
-                    let _ = replies.write_all(format!("{}\n", json!({"approve": approve})).as_bytes()).await;
+                    let _ = replies.write_all(format!("{}\n", json!({"id": id, "approve": approve})).as_bytes()).await;
                 }
                 () = caller.gone(), if may_run => {
                     may_run = false;

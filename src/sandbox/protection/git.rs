@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use super::git_config::{self, Setting};
 use super::journal::{Record, Subject};
 use super::snapshot::{self, Entries, Entry};
+use crate::paths::{is_within, read_small};
 use crate::profile::Site;
-use crate::sandbox::paths::{is_within, read_small};
 
 const CONFIGS: [&str; 2] = ["config", "config.worktree"];
 /// How many directories of a tree that is moved into the workspace are searched for repositories.

@@ -10,7 +10,7 @@ use super::git::{self, Repair};
 use super::journal::{Record, Subject};
 use super::snapshot::{self, Entry};
 use crate::denial::Denial;
-use crate::sandbox::paths::{give_to_owner_of, open_exact, open_for_reading, reclaim_directory, through};
+use crate::paths::{give_to_owner_of, open_exact, open_for_reading, reclaim_directory, through};
 
 struct Restorer<'a> {
     records: &'a Path,

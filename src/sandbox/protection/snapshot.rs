@@ -13,7 +13,7 @@ use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::sandbox::paths::{open_exact, open_exact_with, open_for_reading, reclaim_directory, through};
+use crate::paths::{open_exact, open_exact_with, open_for_reading, reclaim_directory, through};
 
 /// Larger files are compared by their change time, and copied only when that moves.
 const LARGEST_INLINE: u64 = 256 << 10;

@@ -10,8 +10,8 @@ use nix::sys::stat::fstatat;
 
 use super::caller::{Call, Reply};
 use super::devices;
+use crate::paths::{MAX_LINKS, through};
 use crate::sandbox::calls::{FCHMODAT2, RENAMEAT, SETXATTRAT};
-use crate::sandbox::paths::{MAX_LINKS, through};
 use crate::supervisor::Observer;
 
 pub(crate) struct Change {

@@ -18,8 +18,8 @@ use super::listeners::{self, Listeners, Name};
 use super::sockets::Sockets;
 use crate::denial::Denial;
 use crate::egress::Egress;
+use crate::paths::through;
 use crate::profile::{Host, PROXY_ADDRESS};
-use crate::sandbox::paths::through;
 
 const DNS_PORT: u16 = 53;
 const ACCEPT_TIMEOUT_MS: u16 = 5000;

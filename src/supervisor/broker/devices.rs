@@ -7,7 +7,7 @@ use nix::fcntl::{OFlag, ResolveFlag};
 use nix::sys::stat::Mode;
 
 use super::caller::{Call, Reply};
-use crate::sandbox::paths::through;
+use crate::paths::through;
 use crate::supervisor::tree::{self, Process};
 
 /// `None` for any other path.

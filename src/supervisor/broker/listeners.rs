@@ -13,7 +13,7 @@ use nix::sys::socket::{
 };
 
 use super::caller::errno_of;
-use crate::sandbox::paths::through;
+use crate::paths::through;
 
 pub(super) enum Name {
     Tcp {

@@ -31,7 +31,7 @@ pub(crate) fn through(descriptor: &impl AsFd) -> PathBuf {
 }
 
 /// The real path and a handle to it, unless the way there takes a link that `is_trusted` rejects.
-pub(super) fn open_trusted(path: &Path, is_trusted: impl Fn(&Path) -> bool) -> Option<(PathBuf, OwnedFd)> {
+pub(crate) fn open_trusted(path: &Path, is_trusted: impl Fn(&Path) -> bool) -> Option<(PathBuf, OwnedFd)> {
     if !path.as_os_str().as_bytes().windows(2).any(|pair| pair == b"..") {
         match open_exact(path) {
             Err(Errno::ELOOP) => {}
@@ -120,6 +120,6 @@ pub(crate) fn is_at_or_below(path: &Path, tree: &Path) -> bool {
         .is_some_and(|rest| matches!(rest, [] | [b'/', ..]) || tree.ends_with(b"/"))
 }
 
-pub(super) fn c_path(path: &Path) -> io::Result<CString> {
+pub(crate) fn c_path(path: &Path) -> io::Result<CString> {
     Ok(CString::new(path.as_os_str().as_bytes())?)
 }
