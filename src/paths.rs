@@ -2,10 +2,10 @@
 
 use std::ffi::CString;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use nix::NixPath;
@@ -98,6 +98,25 @@ pub(crate) fn read_small(path: &Path) -> Option<Vec<u8>> {
     let (handle, mut bytes) = (File::from(open_exact(path).ok()?), Vec::new());
     handle.metadata().ok().filter(std::fs::Metadata::is_file)?;
     File::open(through(&handle)).ok()?.take(MOST_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
+}
+
+/// Rewrites one of the user's settings files by rename, so that a failure leaves the old one whole.
+/// A link is followed, and the owner and mode stay.
+pub(crate) fn replace_file(path: &Path, text: &str) -> io::Result<()> {
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    let draft = path.with_extension(format!("{}.new", std::process::id()));
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+    let mut finish = || {
+        if let Ok(old) = path.metadata() {
+            std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()))?;
+            file.set_permissions(old.permissions())?;
+        }
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        std::fs::rename(&draft, &path)
+    };
+    finish().inspect_err(|_| drop(std::fs::remove_file(&draft)))
 }
 
 /// What root makes in another user's tree belongs to that user. For anyone else this does nothing.

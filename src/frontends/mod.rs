@@ -37,7 +37,7 @@ const EXIT_CHECK_FAILED: u8 = 2;
 
 /// Judges a shell command, runs it confined, and redacts what it prints.
 #[derive(Parser)]
-#[command(name = "wardsh", version, after_help = shell_forms::HELP)]
+#[command(name = "wardsh", version, defer = true, after_help = shell_forms::HELP)]
 enum Cli {
     /// Judge a command and, if it is allowed, run it in the sandbox
     Run(run::Arguments),

@@ -27,7 +27,7 @@ pub(super) struct Arguments {
     input: CommandInput,
 }
 
-/// What `run` shares with the shell forms.
+// What `run` shares with the shell forms. A doc comment would become the help text of `run`.
 #[derive(clap::Args, Default)]
 pub(super) struct How {
     #[command(flatten)]

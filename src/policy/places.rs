@@ -36,6 +36,8 @@ const SYSTEM_TREES: &[&str] = &[
     "/usr/share",
     "/var/lib",
 ];
+/// What a process may tune about itself, in `/proc/self`.
+const OWN_SETTINGS: &[&str] = &["comm", "coredump_filter", "oom_score_adj"];
 const HARMLESS_DEVICES: &[&str] =
     &["null", "zero", "full", "stdin", "stdout", "stderr", "tty", "random", "urandom", "fd", "tcp", "udp"];
 const DISK_NAMES: &[&str] = &[
@@ -120,7 +122,8 @@ impl<'a> Places<'a> {
                 return None;
             }
         }
-        if path.starts_with("/proc/self/fd/") || SCRATCH.contains(&path) {
+        let is_own_setting = |entry: &str| entry.starts_with("fd/") || OWN_SETTINGS.contains(&entry);
+        if path.strip_prefix("/proc/self/").is_some_and(is_own_setting) || SCRATCH.contains(&path) {
             return None;
         }
         if let Some(hit) = self.sensitive(place, false, circumstances) {

@@ -1,7 +1,7 @@
 //! Adds hosts to a profile file, and keeps everything else in it as it was.
 
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use toml_edit::{Array, DocumentMut};
 
@@ -30,19 +30,8 @@ pub(crate) fn allow_hosts(file: Option<PathBuf>, hosts: Vec<HostGrant>) -> Resul
             granted.push(host);
         }
     }
-    replace(&path, &document.to_string()).doing(format_args!("write {path:?}"))?;
+    crate::paths::replace_file(&path, &document.to_string()).doing(format_args!("write {path:?}"))?;
     Ok(path)
-}
-
-/// By rename, so that a failure leaves the old file whole; through a link, and with the same mode.
-fn replace(path: &Path, text: &str) -> std::io::Result<()> {
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-    let draft = path.with_extension(format!("{}.new", std::process::id()));
-    let mut file = std::fs::File::create_new(&draft)?;
-    path.metadata().map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
-    std::io::Write::write_all(&mut file, text.as_bytes())?;
-    std::fs::rename(draft, path)
 }
 
 impl Profile {

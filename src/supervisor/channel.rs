@@ -4,7 +4,7 @@ use std::io::{self, IoSliceMut};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use nix::errno::Errno;
-use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, Shutdown, recvmsg, shutdown};
 
 use crate::sandbox::{Fault, Step};
 
@@ -116,7 +116,22 @@ impl Report {
 
 /// Safe in a signal handler. An order to a guardian that has ended needs no delivery.
 pub(super) fn order(socket: RawFd, byte: u8) {
-    let _ = nix::sys::socket::send(socket, &[byte], MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT);
+    let _ = try_order(socket, &[byte]);
+}
+
+/// An outer sandbox may refuse the calls, and the guardian would then wait for ever.
+pub(super) fn check_orders_can_be_given() -> io::Result<()> {
+    let is_refused = |result: nix::Result<()>| result != Err(Errno::EBADF);
+    match is_refused(try_order(-1, &[])) || is_refused(shutdown(-1, Shutdown::Both)) {
+        true => Err(io::Error::other(
+            "an outer sandbox refuses calls on sockets; let it allow the network, or run outside it",
+        )),
+        false => Ok(()),
+    }
+}
+
+fn try_order(socket: RawFd, bytes: &[u8]) -> nix::Result<()> {
+    nix::sys::socket::send(socket, bytes, MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT).map(drop)
 }
 
 /// `None` when wardsh is gone.

@@ -102,6 +102,7 @@ fn launch(
     wiring: Wiring,
     faults: &mut Vec<Fault>,
 ) -> Result<(Started, Plan)> {
+    channel::check_orders_can_be_given().doing("start the sandbox")?;
     let mut mode = sandbox.best_mode();
     loop {
         let makes_sockets =

@@ -185,14 +185,18 @@ fn an_ordinary_failure_is_not_blamed_on_the_sandbox() {
 }
 
 #[test]
-fn without_landlock_nothing_runs() {
-    let bench = Machine { outer: Outer::NoLandlock, ..BASIC }.bench();
-    for mut command in [bench.command(&[], "touch ran"), bench.bare(&["doctor"])] {
-        let output = command.output().unwrap();
-        assert_eq!(output.status.code(), Some(125));
-        assert!(stderr(&output).contains("Landlock is not available"));
+fn where_wardsh_cannot_confine_nothing_runs() {
+    for (outer, cause) in
+        [(Outer::NoLandlock, "Landlock is not available"), (Outer::NoSockets, "an outer sandbox")]
+    {
+        let bench = Machine { outer, ..BASIC }.bench();
+        for mut command in [bench.command(&[], "touch ran"), bench.bare(&["doctor"])] {
+            let output = command.output().unwrap();
+            assert_eq!(output.status.code(), Some(125));
+            assert!(stderr(&output).contains(cause));
+        }
+        assert!(!bench.workspace.join("ran").exists());
     }
-    assert!(!bench.workspace.join("ran").exists());
 }
 
 #[test]

@@ -30,6 +30,8 @@ pub enum Outer {
     /// The seccomp listener is taken.
     Listener,
     NoLandlock,
+    /// As in a sandbox that switches the network off by refusing calls.
+    NoSockets,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -302,6 +304,7 @@ fn restrict(command: &mut Command, outer: Outer) {
         }
         Outer::Ubuntu => vec![failing(libc::EACCES, always(&[libc::SYS_mount, libc::SYS_mount_setattr]))],
         Outer::NoLandlock => vec![failing(libc::ENOSYS, always(&[libc::SYS_landlock_create_ruleset]))],
+        Outer::NoSockets => vec![failing(libc::EPERM, always(&[libc::SYS_sendto, libc::SYS_shutdown]))],
         Outer::Listener => vec![failing(libc::EPERM, always(&[libc::SYS_acct]))],
     };
     let install = move || {

@@ -1,8 +1,7 @@
 //! Puts the hook into an agent's settings, and takes it out again.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -82,7 +81,8 @@ impl Target {
         if self.dry_run {
             return say("Nothing was written.");
         }
-        let written = if is_removed { fs::remove_file(&path) } else { replace(&path, &new) };
+        let written =
+            if is_removed { fs::remove_file(&path) } else { crate::paths::replace_file(&path, &new) };
         written.doing(format_args!("write {path:?}"))?;
         say(&format!("{} {name}. Restart the agent.", if is_removed { "Removed" } else { "Wrote" }))
     }
@@ -126,24 +126,6 @@ fn find_hook(settings: &Document, agent: Agent) -> Option<Vec<String>> {
         }
         Some(path)
     })
-}
-
-/// By rename, so that a failure leaves the old file whole; through a link, with its mode and owner.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let draft = path.with_extension(format!("{}.new", std::process::id()));
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
-    let mut finish = || {
-        if let Ok(old) = path.metadata() {
-            std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()))?;
-            file.set_permissions(old.permissions())?;
-        }
-        file.write_all(text.as_bytes())?;
-        file.sync_all()?;
-        fs::rename(&draft, &path)
-    };
-    finish().inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
 fn say(text: &str) -> Result<()> {
