@@ -41,7 +41,7 @@ struct Life<'a> {
     memory: Memory,
     /// Found before the first command, and reported with it.
     restored: Denials,
-    status: u8,
+    has_failed: bool,
 }
 
 /// Serves one shell until it ends or the client has no more to say. Returns its last status.
@@ -65,12 +65,12 @@ pub(crate) fn serve(
         shell,
         memory: Memory::default(),
         restored,
-        status: 0,
+        has_failed: false,
     };
     while !life.shell.has_ended {
         life.turn(client)?;
     }
-    Ok(life.status)
+    Ok(life.shell.status)
 }
 
 impl Life<'_> {
@@ -79,26 +79,47 @@ impl Life<'_> {
         let redactor = Redactor::new(&self.ward.profile, &self.ward.site)?;
         let mut witness = Witness::new(&self.ward.rules, self.sandbox, self.plan, &redactor, self.delivery)?;
         loop {
-            while !client.has_order() && client.source().is_some() && !self.shell.has_ended {
+            while !client.has_order()
+                && client.source().is_some()
+                && !self.shell.has_ended
+                && !self.has_failed
+            {
                 self.shell.idle(client, &mut witness).doing("supervise the shell")?;
             }
-            let order = (!self.shell.has_ended && interrupt::received().is_none())
-                .then(|| client.take_order())
-                .flatten();
-            let Some(Order::Run(request, timeout)) = order else {
-                let mut outcome = Outcome::not_run(Verdict::of(Vec::new()));
-                let ended = self.shell.close(&mut witness);
-                witness.conclude(ended, || "(background jobs)".into(), &mut outcome)?;
-                let outcome = Outcome { exit_code: Some(0), signal: None, shell_ended: true, ..outcome };
-                return if order.is_some() { client.answer(None, Ok(outcome)) } else { Ok(()) };
-            };
-            match self.run(&request, timeout, witness, client)? {
-                Some(unused) => witness = unused,
-                None => return Ok(()),
+            let goes_on = !self.shell.has_ended && !self.has_failed && interrupt::received().is_none();
+            match goes_on.then(|| client.take_order()).flatten() {
+                Some(Order::Run(request, timeout)) => match self.run(&request, timeout, witness, client)? {
+                    Some(unused) => witness = unused,
+                    None => return Ok(()),
+                },
+                Some(Order::Restart) => {
+                    let outcome = Outcome {
+                        exit_code: Some(0),
+                        signal: None,
+                        shell_ended: true,
+                        ..self.close(witness)?
+                    };
+                    return client.answer(None, Ok(outcome));
+                }
+                None => return self.close(witness).map(drop),
             }
-            // Refused, which a script must be able to tell.
-            self.shell.fail_with(EXIT_REFUSED, &mut witness).doing("supervise the shell")?;
         }
+    }
+
+    fn close(&mut self, mut witness: Witness) -> Result<Outcome> {
+        let (settings, mut outcome) =
+            (&self.ward.profile.settings, Outcome::not_run(Verdict::of(Vec::new())));
+        let patience =
+            if self.is_script() { settings.timeout.0 } else { Some(settings.grace.0.unwrap_or_default()) };
+        let ended = self.shell.close(patience, &mut witness);
+        witness.conclude(ended, || "(background jobs)".into(), &mut outcome)?;
+        self.shell.status = outcome.exit_status();
+        Ok(outcome)
+    }
+
+    /// A script ends where bash would end it. A program is told, and decides for itself.
+    fn is_script(&self) -> bool {
+        self.delivery == Delivery::Streamed
     }
 
     /// Gives the witness back if the command did not run.
@@ -130,7 +151,9 @@ impl Life<'_> {
                 witness.conclude(ended, || call.masked_command(), outcome)
             },
         );
-        self.status = outcome.as_ref().map_or(EXIT_REFUSED, Outcome::exit_status);
+        self.shell.status = outcome.as_ref().map_or(EXIT_REFUSED, Outcome::exit_status);
+        let is_fatal = if witness.is_some() { self.shell.exits_on_error } else { self.shell.was_cut_short };
+        self.has_failed = self.is_script() && is_fatal;
         client.answer(Some(&call), outcome).map(|()| witness)
     }
 }

@@ -63,7 +63,7 @@ impl Client for Script<'_> {
                 Completeness::Unfinished => {}
                 Completeness::Finished => self.is_complete = true,
                 // Its remaining lines, such as a here-document's, must not be taken for commands.
-                Completeness::PastLimit => {
+                Completeness::Broken => {
                     self.is_complete = true;
                     self.lines.give_up();
                 }

@@ -97,7 +97,7 @@ pub(super) fn explain(call: &Call, outcome: &Outcome) -> io::Result<()> {
     if outcome.undo_id.is_some() && !outcome.fully_recorded {
         writeln!(
             stderr,
-            "wardsh: not every change was kept for undo\n  hint: `max_size` under `[undo]` sets how much is."
+            "wardsh: not every change was kept for undo\n  hint: It keeps no nested `.git`, and no more than `max_size` under `[undo]`."
         )?;
     }
     if outcome.ended_background_jobs {

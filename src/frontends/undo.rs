@@ -78,13 +78,15 @@ fn list(history: &History) -> (Value, String) {
 
 fn restore(history: &History, arguments: &Arguments) -> Result<(Value, String)> {
     let undone = undo::undo(history, arguments.id, arguments.force)?;
-    let restored: Vec<String> =
-        undone.redo.iter().flat_map(Record::changes).map(|change| change.path).collect();
+    let changes: Vec<_> = undone.redo.iter().flat_map(Record::changes).collect();
+    let restored: Vec<&String> = changes.iter().map(|change| &change.path).collect();
+    let verb = |kind| if kind == "deleted" { "removed" } else { "restored" };
     let (id, redo) = (undone.record.id.to_string(), undone.redo.map(|redo| redo.id.to_string()));
-    let mut text: String = restored.iter().map(|path| format!("restored {}\n", printable(path))).collect();
+    let mut text: String =
+        changes.iter().map(|change| format!("{} {}\n", verb(change.kind), printable(&change.path))).collect();
     text += &match &redo {
         Some(redo) => format!("Undid {id}. `wardsh undo {redo}` takes this back.\n"),
-        None => format!("Everything is already as it was before {id}.\n"),
+        None => format!("Nothing that {id} recorded needs putting back.\n"),
     };
     if !undone.record.is_complete {
         text += "That command was not fully recorded, so some of its changes may remain.\n";

@@ -15,7 +15,7 @@ const LOOKUP_FAILURES: &[&str] = &["failure in name resolution", "EAI_AGAIN", "o
 const MOST_KEPT: usize = 64;
 const MOST_WRITES: usize = 1024;
 const LONGEST_LINE: usize = 1024;
-const SYSTEM_PREFIXES: &[&str] = &["/usr", "/etc", "/var", "/opt", "/lib", "/bin"];
+const SYSTEM_PREFIXES: &[&str] = &["/usr", "/etc", "/var/lib", "/var/cache", "/opt", "/lib", "/bin"];
 
 pub(crate) struct Explainer<'a> {
     sandbox: &'a Sandbox<'a>,
@@ -78,13 +78,14 @@ impl<'a> Explainer<'a> {
         denials
     }
 
-    /// Tools try their own dot files in the home directory in passing, and mostly do without.
+    /// Tools try their own dot files in passing, and mostly do without.
     fn has_mattered(&self, path: &Path) -> bool {
-        let in_home =
-            path.strip_prefix(&self.sandbox.site.home).ok().filter(|_| !self.sandbox.grants.can_write(path));
-        let is_dot_file = in_home.is_some_and(|rest| rest.as_os_str().as_encoded_bytes().starts_with(b"."));
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        !is_dot_file || self.complaints.iter().any(|(line, _)| line.contains(name.as_ref()))
+        let in_home = path.strip_prefix(&self.sandbox.site.home).map(Path::to_string_lossy);
+        let is_dot_file = name.starts_with('.') || in_home.is_ok_and(|rest| rest.starts_with('.'));
+        !is_dot_file
+            || self.sandbox.grants.can_write(path)
+            || self.complaints.iter().any(|(line, _)| line.contains(name.as_ref()))
     }
 
     fn paths_in(&self, line: &str) -> impl Iterator<Item = PathBuf> {
@@ -105,7 +106,20 @@ impl<'a> Explainer<'a> {
         {
             None
         } else if is_within(path, &self.sandbox.fences.hidden) {
-            Some(Denial::new("read", path.display(), "The profile hides this path, in `files.hide`."))
+            Some(Denial::new(
+                "read",
+                path.display(),
+                "The profile hides this path, in `files.hide`. Git can work around it only if it is ignored.",
+            ))
+        } else if self.sandbox.site.home.starts_with(path) && !self.can_read(path) {
+            Some(Denial::new(
+                "read",
+                path.display(),
+                "Grant only the folder that you need, with `read` under `[files]` in the profile.",
+            ))
+        } else if self.is_beside_hidden(path) {
+            let hint = "In the `basic` tier, a file made beside a hidden path cannot be read until the next command. Work in a subfolder.";
+            Some(Denial::new("read", path.display(), hint))
         } else if !self.can_read(path) && eaccess(path, AccessFlags::R_OK).is_ok() {
             Some(Denial::new("read", path.display(), self.grant_hint("read", path)))
         } else {
@@ -115,9 +129,18 @@ impl<'a> Explainer<'a> {
         }
     }
 
+    fn is_beside_hidden(&self, path: &Path) -> bool {
+        let holds_hidden =
+            |parent: &Path| self.sandbox.fences.hidden.iter().any(|hidden| hidden.starts_with(parent));
+        !self.plan.mode.is_full()
+            && self.can_write(path)
+            && path.is_file()
+            && path.parent().is_some_and(holds_hidden)
+    }
+
     fn denied_write(&self, path: &Path) -> Denial {
         if self.sandbox.grants.can_write(path) {
-            let hint = "The profile protects this path, in `files.protect`. Ask the user to make the change.";
+            let hint = "The profile protects this path, in `files.protect`. Ask the user to make the change. If git was changing it, it now differs from HEAD: do not commit that.";
             return Denial::new("protected", path.display(), hint);
         }
         // A grant needs a path that exists, but the whole home directory is never the advice.
@@ -141,7 +164,7 @@ impl<'a> Explainer<'a> {
         };
         let quoted = toml::Value::from(shown.to_string_lossy().as_ref());
         format!(
-            "Stay in the workspace or $TMPDIR, or add `{access} = [{quoted}]` under `[files]` in the profile."
+            "Use $TMPDIR or another granted folder, or add `{access} = [{quoted}]` under `[files]` in the profile."
         )
     }
 

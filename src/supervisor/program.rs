@@ -29,7 +29,7 @@ pub(super) struct Program {
     environment: Strings,
     /// Holds a command that cannot be an argument.
     sealed: Option<File>,
-    _stand_in: Option<StandIn>,
+    stand_in: Option<StandIn>,
 }
 
 /// A list in the form that `execve` takes.
@@ -48,7 +48,7 @@ impl Program {
             let file =
                 File::from(memfd_create(c"command", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
             let (number, directory) = (file.as_raw_fd(), &sandbox.site.directory);
-            let loader = match names.first_mut().filter(|_| locates_itself) {
+            match names.first_mut().filter(|_| locates_itself) {
                 Some(name) => {
                     let place = stand_in.insert(StandIn::new(
                         Path::new(name),
@@ -58,19 +58,21 @@ impl Program {
                     )?);
                     *name = place.name.to_string_lossy().into_owned();
                     write!(&file, "cd {} || exit; unset OLDPWD; exec {number}<&-; ", quoted(directory))?;
-                    format!("cd {} && . -- \"$0\"", quoted(&place.directory))
                 }
                 None => {
                     let text = "BASH_EXECUTION_STRING";
-                    format!("IFS= read -rd '' -u {number} {text} || :; exec {number}<&-; eval -- \"${text}\"")
+                    command = format!(
+                        "IFS= read -rd '' -u {number} {text} || :; exec {number}<&-; eval -- \"${text}\""
+                    )
+                    .into();
                 }
-            };
-            sealed = Some(seal(file, &std::mem::replace(&mut command, loader.into()))?);
+            }
+            sealed = Some(seal(file, &request.text)?);
         }
-
-        let options = request.shell_options.iter().map(String::as_str).chain(["-c", "--"]).map(str::as_bytes);
-        let arguments = options.chain([&command[..]]).chain(names.iter().map(String::as_bytes));
-        Ok(Self { sealed, _stand_in: stand_in, ..Self::bash(arguments, sandbox, plan)? })
+        let source: &[&[u8]] = if stand_in.is_some() { &[b"--"] } else { &[b"-c", b"--", &command] };
+        let options = request.shell_options.iter().map(String::as_bytes);
+        let arguments = options.chain(source.iter().copied()).chain(names.iter().map(String::as_bytes));
+        Ok(Self { sealed, stand_in, ..Self::bash(arguments, sandbox, plan)? })
     }
 
     pub(super) fn shell(sandbox: &Sandbox, plan: &Plan) -> io::Result<Self> {
@@ -109,7 +111,7 @@ impl Program {
                 variables.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat()),
             )?,
             sealed: None,
-            _stand_in: None,
+            stand_in: None,
         })
     }
 
@@ -119,6 +121,7 @@ impl Program {
 
     /// Only makes system calls.
     pub(super) fn execute(&self) -> nix::Result<Infallible> {
+        self.stand_in.iter().try_for_each(|place| nix::unistd::chdir(place.directory.as_c_str()))?;
         if let Some(file) = &self.sealed {
             fcntl(file, FcntlArg::F_SETFD(FdFlag::empty()))?;
         }

@@ -1,7 +1,7 @@
 //! A bash that stays between commands.
 //!
 //! It is interactive, since only then can a command be interrupted without ending the shell. Its
-//! stdin is a socket: it reads one `eval` for each command there, and reports there at each prompt.
+//! stdin is a socket: it reads one line for each command there, and reports there at each prompt.
 
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -18,12 +18,19 @@ use super::tree::{self, Birth, Process};
 use super::{Change, Exec};
 use crate::denial::Denial;
 use crate::policy::Approved;
+use crate::syntax::{self, Completeness};
 
 /// A real-time signal that scripts do not use.
 const ABANDON: i32 = 63;
 /// The trap runs between two commands, so the rest of a list is dropped. At the prompt stdin is
 /// the socket, and a signal that comes late does nothing.
-const SET_UP: &str = r#"set +H +o history; shopt -u expand_aliases; unset HISTFILE MAILCHECK; PS2=; trap '{ [[ -S /dev/fd/0 ]] || { builtin trap - INT; builtin kill -INT $$; }; } 2>/dev/null' 63; PROMPT_COMMAND='{ builtin printf "%s %s\0" "$?" "${PWD-}" >&0; PS1=; } 2>/dev/null'"#;
+const SET_UP: &str = concat!(
+    "set +H +o history; shopt -u expand_aliases; shopt -s extglob; unset HISTFILE MAILCHECK; PS2=; ",
+    "trap '{ [[ -S /dev/fd/0 ]] || { builtin trap - INT; builtin kill -INT $$; }; } 2>/dev/null' 63; ",
+    "__wardsh_return() { builtin return $1; }; ",
+    r#"__wardsh_report='{ builtin printf "%s %s %s %s\0" "$?" "${__wardsh-}" "$-" "${PWD-}" >&0; builtin unset __wardsh; PS1=; } 2>/dev/null'; "#,
+    "PROMPT_COMMAND=$__wardsh_report",
+);
 /// How long bash may take to start, to read a command, or to come back from a killed one.
 const PATIENCE: Duration = Duration::from_secs(10);
 const BETWEEN_KILLS: Duration = Duration::from_millis(50);
@@ -35,6 +42,12 @@ pub(crate) struct Shell {
     grace: Duration,
     /// Where the shell says that it is.
     pub(crate) directory: Option<PathBuf>,
+    /// What the next command finds in `$?`.
+    pub(crate) status: u8,
+    /// The last command met an error that would have ended a script, or was abandoned.
+    pub(crate) was_cut_short: bool,
+    /// `set -e` is on.
+    pub(crate) exits_on_error: bool,
     pub(crate) has_ended: bool,
 }
 
@@ -74,7 +87,16 @@ impl Shell {
         socket.set_write_timeout(Some(PATIENCE))?;
         socket.set_read_timeout(Some(PATIENCE))?;
         started.begin()?;
-        let mut shell = Self { started, socket, grace, directory: None, has_ended: false };
+        let mut shell = Self {
+            started,
+            socket,
+            grace,
+            directory: None,
+            status: 0,
+            was_cut_short: false,
+            exits_on_error: false,
+            has_ended: false,
+        };
         shell.send(SET_UP.as_bytes())?;
         match shell.await_prompt(Some(Instant::now() + PATIENCE), None, &mut Unheard)? {
             Some(_) if !shell.has_ended => Ok(shell),
@@ -104,14 +126,7 @@ impl Shell {
         observer: &mut dyn Observer,
     ) -> io::Result<(Ending, Vec<Denial>)> {
         let (birth, deadline) = (Birth::now(), timeout.map(|timeout| Instant::now() + timeout));
-        let mut line = b"builtin eval -- $'".to_vec();
-        for byte in &approved.request().text {
-            match byte {
-                b'\\' | b'\'' | ..b' ' | 0x7f => write!(line, "\\x{byte:02x}")?,
-                _ => line.push(*byte),
-            }
-        }
-        line.extend(b"' </dev/null");
+        let line = self.line_for(&approved.request().text);
         self.send(&line)?;
         let ending = match self.await_prompt(deadline, Some(listener), observer)? {
             Some(ending) => ending,
@@ -123,26 +138,46 @@ impl Shell {
         Ok((ending, self.started.egress.take_denials()))
     }
 
-    /// Makes `$?` say that a command was refused.
-    pub(crate) fn fail_with(&mut self, status: u8, observer: &mut dyn Observer) -> io::Result<()> {
-        self.send(format!("(builtin exit {status})").as_bytes())?;
-        self.await_prompt(Some(Instant::now() + PATIENCE), None, observer).map(drop)
+    /// The text is one group, so that an error such as `${x:?}` skips all the rest of it. Its status
+    /// is taken inside, since `set -e` would act on that of the call around it. It is sourced, since
+    /// bash then keeps an interactive shell's remarks to itself.
+    fn line_for(&self, text: &[u8]) -> Vec<u8> {
+        let quoted = |parts: &[&[u8]]| {
+            let escaped = parts.concat().into_iter().flat_map(|byte| match byte {
+                b'\\' | b'\'' | ..b' ' | 0x7f => format!("\\x{byte:02x}").into_bytes(),
+                _ => vec![byte],
+            });
+            b"$'".iter().copied().chain(escaped).chain([b'\'']).collect::<Vec<u8>>()
+        };
+        let start = format!("{{ {{ __wardsh_return {} && :; }} 2>/dev/null\n", self.status);
+        let end = b"\n} </dev/null; { __wardsh=$?; PROMPT_COMMAND=$__wardsh_report; } 2>/dev/null";
+        // An open here-document would take the end of the group in.
+        let is_closed = syntax::completeness(&[b":\n", text, b"\n"].concat()) == Completeness::Finished;
+        let body =
+            if is_closed { text.to_vec() } else { [b"builtin eval -- ", &quoted(&[text])[..]].concat() };
+        [b"builtin . /dev/stdin <<< ", &quoted(&[start.as_bytes(), &body, end])[..]].concat()
     }
 
-    /// Lets the shell run its exit trap, and ends every process.
-    pub(crate) fn close(&mut self, observer: &mut dyn Observer) -> io::Result<(Ending, Vec<Denial>)> {
-        let mut ending = Ending::default();
+    /// Gives the exit trap up to `patience`, and ends every process.
+    pub(crate) fn close(
+        &mut self,
+        patience: Option<Duration>,
+        observer: &mut dyn Observer,
+    ) -> io::Result<(Ending, Vec<Denial>)> {
+        let mut ending = Ending { wait_status: i32::from(self.status) << 8, ..Ending::default() };
         if !self.has_ended {
             // It may be past reading.
-            let _ = self.send(b"builtin exit 2>/dev/null");
-            ending = self.await_end(self.grace, observer)?;
+            let _ = self.send(format!("builtin . /dev/stdin <<< 'builtin exit {}'", self.status).as_bytes());
+            ending = self.await_end(patience, observer)?;
         }
         Ok((ending, self.started.egress.close()))
     }
 
-    fn await_end(&mut self, patience: Duration, observer: &mut dyn Observer) -> io::Result<Ending> {
+    fn await_end(&mut self, patience: Option<Duration>, observer: &mut dyn Observer) -> io::Result<Ending> {
         self.has_ended = true;
-        if let Event::Ended(ending) = self.started.serve(Some(Instant::now() + patience), &[], observer)? {
+        if let Event::Ended(ending) =
+            self.started.serve(patience.map(|time| Instant::now() + time), &[], observer)?
+        {
             return Ok(ending);
         }
         self.started.order(Signal::SIGKILL as u8);
@@ -179,7 +214,7 @@ impl Shell {
             ending = self.await_prompt(Some(Instant::now() + BETWEEN_KILLS), None, observer)?;
             signal_all(Signal::SIGKILL);
         }
-        ending.map_or_else(|| self.await_end(Duration::ZERO, observer), Ok)
+        ending.map_or_else(|| self.await_end(Some(Duration::ZERO), observer), Ok)
     }
 
     /// `None` if the time ran out, or the listener took the command back.
@@ -218,11 +253,13 @@ impl Shell {
             }
             if let Some(report) = report.strip_suffix(b"\0") {
                 let report = String::from_utf8_lossy(report);
-                let (status, directory) = report.split_once(' ').unwrap_or_default();
+                let garbled = || io::Error::other("the shell's report is garbled");
+                let [outer, inner, options, directory] =
+                    report.splitn(4, ' ').collect::<Vec<_>>().try_into().map_err(|_| garbled())?;
+                let status: u8 = inner.parse().or_else(|_| outer.parse()).map_err(|_| garbled())?;
+                (self.was_cut_short, self.exits_on_error) = (inner.is_empty(), options.contains('e'));
                 self.directory = Some(PathBuf::from(directory)).filter(|directory| directory.is_absolute());
                 self.started.drain(observer)?;
-                let status: u8 =
-                    status.parse().map_err(|_| io::Error::other("the shell's report is garbled"))?;
                 return Ok(Some(Ending { wait_status: i32::from(status) << 8, ..Ending::default() }));
             }
         }

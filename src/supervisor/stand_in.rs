@@ -3,6 +3,7 @@
 //! Bash sets that variable only to a name that it opened. So bash opens the script's relative name
 //! in a folder of ours, where it leads to the sealed copy, and changes back before anything runs.
 
+use std::ffi::CString;
 use std::io;
 use std::os::fd::RawFd;
 use std::path::{Component, Path, PathBuf};
@@ -10,7 +11,7 @@ use std::path::{Component, Path, PathBuf};
 pub(super) struct StandIn {
     root: PathBuf,
     /// Where `name` leads to the sealed copy.
-    pub(super) directory: PathBuf,
+    pub(super) directory: CString,
     /// From the command's real directory, this leads to the real script.
     pub(super) name: PathBuf,
 }
@@ -19,15 +20,14 @@ impl StandIn {
     pub(super) fn new(script: &Path, directory: &Path, folder: &Path, sealed: RawFd) -> io::Result<Self> {
         let name = match script.strip_prefix("/") {
             Ok(absolute) => directory.iter().skip(1).map(|_| Path::new("..")).chain([absolute]).collect(),
-            // Bash would look for a bare name in PATH.
-            Err(_) if script.iter().count() == 1 => Path::new(".").join(script),
             Err(_) => script.to_owned(),
         };
         let root = folder.join(nix::unistd::gettid().to_string());
         let _ = std::fs::remove_dir_all(&root);
         let depth = name.components().filter(|part| *part == Component::ParentDir).count();
-        let stand_in = Self { directory: root.join("d/".repeat(depth)), root, name };
-        let link = stand_in.directory.join(&stand_in.name);
+        let start = root.join("d/".repeat(depth));
+        let link = start.join(&name);
+        let stand_in = Self { directory: crate::paths::c_path(&start)?, root, name };
         link.parent().map_or(Ok(()), |parent| std::fs::create_dir_all(parent.components().as_path()))?;
         std::os::unix::fs::symlink(format!("/proc/self/fd/{sealed}"), link)?;
         Ok(stand_in)

@@ -7,9 +7,9 @@ pub(crate) enum Completeness {
     /// Nothing but space or a comment.
     Blank,
     Unfinished,
-    /// More lines would not change what it is, which may be an error.
     Finished,
-    PastLimit,
+    /// An error, or past a limit, whatever follows.
+    Broken,
 }
 
 /// Asks the parser what it makes of one more character, which is an error only where nothing is open.
@@ -18,17 +18,19 @@ pub(crate) fn completeness(lines: &[u8]) -> Completeness {
         return Completeness::Blank;
     }
     let fault_with = |more: &[u8]| parse(&[lines, more].concat()).body.err();
-    let is_finished = match fault_with(b"").map(|fault| fault.problem) {
+    let is_closed = || matches!(fault_with(b")"), Some(Fault { problem: Problem::Syntax(what), .. }) if what.contains("closes nothing"));
+    match fault_with(b"").map(|fault| fault.problem) {
         // A here-document or a continued line takes the `;` in.
-        None => fault_with(b";").is_some(),
-        Some(Problem::Syntax(what)) if what.contains("must follow") || what.contains("has no body") => false,
-        Some(Problem::Syntax(what)) if what.contains("has no target") => true,
-        Some(Problem::Syntax(_)) => {
-            matches!(fault_with(b")"), Some(Fault { problem: Problem::Syntax(what), .. }) if what.contains("closes nothing"))
+        None if fault_with(b";").is_some() => Completeness::Finished,
+        None => Completeness::Unfinished,
+        Some(Problem::Syntax(what)) if what.contains("must follow") || what.contains("has no body") => {
+            Completeness::Unfinished
         }
-        Some(_) => return Completeness::PastLimit,
-    };
-    if is_finished { Completeness::Finished } else { Completeness::Unfinished }
+        Some(Problem::Syntax(what)) if !what.contains("has no target") && !is_closed() => {
+            Completeness::Unfinished
+        }
+        Some(_) => Completeness::Broken,
+    }
 }
 
 #[cfg(test)]
@@ -37,10 +39,11 @@ mod tests {
 
     #[test]
     fn a_command_is_finished_where_bash_would_run_or_reject_it() {
-        for text in
-            ["ls", "a &", "if a; then\nb\nfi", "cat <<E\n)\nE", "a # \\", "fi", "a )", "if a; fi", "a >"]
-        {
+        for text in ["ls", "a &", "if a; then\nb\nfi", "cat <<E\n)\nE", "a # \\"] {
             assert_eq!(completeness(format!("{text}\n").as_bytes()), Completeness::Finished, "{text}");
+        }
+        for text in ["fi", "a )", "if a; fi", "a >"] {
+            assert_eq!(completeness(format!("{text}\n").as_bytes()), Completeness::Broken, "{text}");
         }
         for text in [
             "a \\",

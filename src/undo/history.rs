@@ -207,7 +207,7 @@ impl Draft {
         Ok(())
     }
 
-    /// `None`, and no record, if everything is as it was.
+    /// `None`, and no record, if everything is known to be as it was.
     pub(super) fn finish(mut self, command: String) -> io::Result<Option<Record>> {
         let mut lines = Vec::new();
         for (path, before) in &self.record.before {
@@ -218,7 +218,7 @@ impl Draft {
                 self.record.after.insert(path.clone(), state);
             }
         }
-        if lines.is_empty() {
+        if lines.is_empty() && self.record.is_complete {
             return std::fs::remove_dir_all(&self.record.folder).map(|()| None);
         }
         lines.push(Line::End { command: command.clone(), is_complete: self.record.is_complete });

@@ -23,8 +23,12 @@ pub(crate) struct Undone {
 /// With no `id`, undoes the newest record, or finishes an undo that was killed.
 pub(crate) fn undo(history: &History, id: Option<u64>, is_forced: bool) -> Result<Undone> {
     let newest = history.ids().into_iter().find_map(|id| history.read(id).ok());
-    let newest = newest
-        .ok_or_else(|| Error::new("no command has changed this workspace, so there is nothing to undo"))?;
+    let newest = newest.ok_or_else(|| {
+        Error::new(format!(
+            "no command has changed the workspace {:?}; --workspace names another",
+            history.workspace
+        ))
+    })?;
     let unfinished =
         newest.undoes.filter(|undone| newest.command.is_none() && id.is_none_or(|id| id == *undone));
     let id = unfinished.or(id).unwrap_or(newest.id);
@@ -51,7 +55,17 @@ pub(crate) fn undo(history: &History, id: Option<u64>, is_forced: bool) -> Resul
 fn check(workspace: &Path, record: &Record, begun: Option<&Record>, is_forced: bool) -> io::Result<()> {
     let mut edited = Vec::new();
     for (path, before) in &record.before {
-        let now = State::of(&workspace.join(path))?;
+        let place = workspace.join(path);
+        let now = State::of(&place)
+            .map_err(|error| io::Error::other(format!("{path:?}: {error}; open its folder with chmod")))?;
+        if now.is_directory()
+            && matches!(before, State::File { .. } | State::Link(_))
+            && holds_unrecorded(&place, path, record)
+        {
+            return Err(io::Error::other(format!(
+                "{path:?} is now a directory with files that were not recorded; move it away first"
+            )));
+        }
         let is_half_done = begun.is_some_and(|begun| {
             begun.before.contains_key(path)
                 && (now == State::Absent || now.is_directory() || begun.before[path] == now)
@@ -83,6 +97,15 @@ fn check(workspace: &Path, record: &Record, begun: Option<&Record>, is_forced: b
     Err(io::Error::other(format!(
         "{count} of its paths {why}: {names}. --force overwrites them, and can be undone too"
     )))
+}
+
+fn holds_unrecorded(place: &Path, path: &Path, record: &Record) -> bool {
+    place.read_dir().into_iter().flatten().flatten().any(|entry| {
+        let inner = path.join(entry.file_name());
+        !record.before.contains_key(&inner)
+            || entry.file_type().is_ok_and(|kind| kind.is_dir())
+                && holds_unrecorded(&entry.path(), &inner, record)
+    })
 }
 
 fn apply(workspace: &Path, record: &Record) -> io::Result<()> {

@@ -178,7 +178,7 @@ fn a_denied_system_install_names_the_container_profile() {
 fn an_ordinary_failure_is_not_blamed_on_the_sandbox() {
     for machine in as_both_users(&[FULL, BASIC]) {
         let script = "touch locked; chmod 0 locked; cat locked ~/missing; ./locked; mkdir -p /usr /tmp; \
-                      echo 'x.txt: Permission denied'; : < /dev/tcp/127.0.0.1/1; exit 3";
+                      touch ~/../.lock ~/.lock 2> /dev/null; echo 'x.txt: Permission denied'; : < /dev/tcp/127.0.0.1/1; exit 3";
         let ran = machine.bench().script(&[], script);
         assert_eq!((ran.status, &ran["denials"]), (Some(3), &serde_json::json!([])), "{ran}");
     }

@@ -73,6 +73,7 @@ fn directory_variables_and_functions_last_until_a_restart() {
         shell.prints("echo \"[$x]\"; x=set; basename $PWD", "[]\nproject\n");
         let exited = shell.ask(json!({"command": "exit 4"}));
         assert!(exited["exit_code"] == 4 && exited["shell_ended"] == true, "{exited}");
+        assert_eq!(shell.ask(json!({"command": ": ${unset:?}\necho after"}))["stdout"], "");
         assert_eq!(shell.ask(json!({"commands": "ls"}))["decision"], "block");
         shell.prints("echo \"[$x]\"", "[]\n");
         shell.close();
@@ -138,7 +139,7 @@ fn a_background_server_outlives_a_timeout_and_not_the_shell() {
 fn piped_commands_are_judged_one_at_a_time() {
     let scratch = Scratch::new();
     let script = "x=1\n\n# a comment\nif true; then\n  echo $x \\\n 2\nfi\ncat <<E\ngit reset --hard\nE\n\
-                  git --git-dir=none reset --hard\necho \"refused $?\"\nfi\necho last; (exit 5)";
+                  git --git-dir=none reset --hard\necho \"refused $?\"\necho last; (exit 5)";
     let output = with_input(&mut scratch.wardsh(&[]), script);
     assert_eq!(
         (stdout(&output).as_str(), output.status.code()),
@@ -146,9 +147,35 @@ fn piped_commands_are_judged_one_at_a_time() {
         "{}",
         stderr(&output)
     );
-    assert_eq!(stderr(&output).matches("  hint: ").count(), 2, "{}", stderr(&output));
+    assert_eq!(stderr(&output).matches("  hint: ").count(), 1, "{}", stderr(&output));
     let strict = with_input(&mut scratch.wardsh(&["-e"]), "git --git-dir=none reset --hard\necho after\n");
     assert_eq!((stdout(&strict).as_str(), strict.status.code()), ("", Some(126)));
+}
+
+#[test]
+fn a_piped_script_ends_where_bash_ends_it() {
+    let scratch = Scratch::new();
+    for script in [
+        "if false; then\n echo a )\n echo guarded\nfi\n",
+        "cat <<E )\necho body\nE\n",
+        "set -e\ntest -f missing && echo yes\necho $?\nfalse\necho after\n",
+        "trap 'echo error' ERR\nfalse\necho $?\n",
+        ": ${unset:?}\necho after\n",
+        "if true; then\n: ${unset:?}\necho inside\nfi\n",
+        "trap 'sleep 0.3; echo cleaned; exit 7' EXIT\necho a\n",
+        "PROMPT_COMMAND=\nsleep 0 &\nwait\ncat <<E\nopen\n",
+        "echo a; exit 3\necho after\n",
+    ] {
+        let ours =
+            with_input(&mut scratch.wardsh(&["--profile", &scratch.profile("grace = \"1ms\"")]), script);
+        let real = with_input(&mut scratch.program("bash"), script);
+        let seen = |output: &std::process::Output| {
+            (stdout(output), output.status.success(), output.stderr.is_empty())
+        };
+        assert_eq!(seen(&ours), seen(&real), "{script}{}", stderr(&ours));
+    }
+    let timed_out = with_input(&mut scratch.wardsh(&["--timeout", "300ms"]), "sleep 300\necho after\n");
+    assert_eq!((stdout(&timed_out).as_str(), timed_out.status.code()), ("", Some(124)));
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn the_shell_forms_behave_as_bash_does() {
     scratch.write("tools/script.sh", "#!/bin/bash\necho \"$0 $# $1 $LINENO\"\nfalse\necho after\n");
     scratch.write(
         "tools/locate.sh",
-        "#!/bin/bash\nset -u\nmain() { cd \"$(dirname \"${BASH_SOURCE[0]}\")\"; pwd; }\n[[ ${BASH_SOURCE[0]} == \"$0\" ]] && main\n",
+        "#!/bin/bash\nset -u\nmain() { cd \"$(dirname \"${BASH_SOURCE[0]}\")\"; pwd; }\n[[ ${BASH_SOURCE[0]} == \"$0\" ]] && ! (return 2>/dev/null) && main\n",
     );
     let absolute = scratch.workspace.join("tools/locate.sh");
     let forms: &[&[&str]] = &[

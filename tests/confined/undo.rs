@@ -212,3 +212,44 @@ fn a_record_in_format_1_opens() {
     );
     assert!(undone(&bench, &[]).contains("./d/f f 600") && bench.read("l") == "kept");
 }
+
+#[test]
+fn undoing_a_move_never_loses_what_was_moved() {
+    let bench = prepared(BASIC);
+    bench.bash("echo '*.log' >> .gitignore; mkdir build; echo kept > build/file; seq 99999 > big.log; git init -q nested; sleep 0.1");
+    let whole = || tree(&bench) + &bench.bash("find . -mindepth 2 -name HEAD | sort");
+    let before = whole();
+    for text in [
+        "mv build out",
+        "mv build/file file",
+        "mv big.log big.dat",
+        "mv nested moved",
+        "mv build/file src/a.txt",
+    ] {
+        assert_eq!(bench.result(&[], text)["fully_recorded"], true, "{text}");
+        undone(&bench, &[]);
+        assert_eq!(whole(), before, "{text}");
+    }
+    let small = bench.profile("[undo]\nmax_size = \"1KiB\"");
+    let moved = bench.command(&["--profile", &small], "mv src/deep/b.txt renamed").output().unwrap();
+    assert!(stderr(&moved).contains("not every change was kept"));
+    assert!(
+        stdout(&undo(&bench, &[])).contains("not fully recorded")
+            && bench.read("renamed").ends_with("50000\n")
+    );
+    assert_eq!(
+        bench.script(&[], "python3 -c 'import shutil; shutil.rmtree(\"nested\")'")["fully_recorded"],
+        false
+    );
+}
+
+#[test]
+fn an_undo_that_cannot_finish_changes_nothing() {
+    let bench = prepared(BASIC);
+    bench.result(
+        &[],
+        "rm src/a.txt docs/c.txt; mkdir -p src/a.txt/build; touch src/a.txt/{new,build/ignored}",
+    );
+    let after = tree(&bench);
+    assert!(stderr(&undo(&bench, &["--force"])).contains("move it away") && tree(&bench) == after);
+}

@@ -85,7 +85,7 @@ pub(in crate::policy) static WRITE_OUTSIDE: Rule = Rule {
     decision: Review,
     summary: "Creates or changes a file outside the writable trees and the temporary folders.",
     message: "this writes to {}, where the profile grants no writing",
-    hint: "Write in the workspace, or in a folder from `mktemp -d`.",
+    hint: "Write in a granted folder, usually the workspace, or in one from `mktemp -d`.",
     refuses: &["echo x > /etc/motd", "cp tool /usr/local/bin/"],
     allows: &["echo x > /tmp/out.txt", "make > /dev/null"],
 };

@@ -81,6 +81,9 @@ impl Restorer<'_> {
             let directory = reclaim_directory(parent)?;
             let place = through(&directory).join(name);
             let mut hint = format!("{why}, so it was put back.");
+            if !path.iter().any(|part| part == ".git") {
+                hint += " If git made the change, the file now differs from HEAD: do not commit that.";
+            }
             if let Some(now) = now {
                 hint += &format!(" If the change was yours, it is kept at {:?}.", self.set_aside(path, now)?);
                 std::fs::remove_file(&place)?;
