@@ -13,6 +13,7 @@ use support::Scratch;
 
 const READ_ALL: &str = "find many -type f -exec cat {} + > /dev/null";
 const START_MANY: &str = "for i in {1..1000}; do /bin/true $i; done";
+const JUDGE_MANY: &str = "for i in {1..1000}; do /bin/rm -f missing/$i; done";
 const WRITE_MANY: &str = "mkdir -p written; for i in {1..1000}; do echo $RANDOM > written/$i; done";
 /// Crates that building wardsh has already fetched.
 const MANIFEST: &str = "[package]\nname = 'sample'\nedition = '2021'\n[dependencies]\nserde_json = '1'\n";
@@ -33,10 +34,11 @@ fn main() {
     starts.insert(1, ("check -- 'git status'".into(), scratch.wardsh(&["check", "--", "git status"])));
     report("Start-up: `true`", &race(starts, 500));
 
-    report("Reading 5,000 files, beyond start-up", &beyond_start_up(&scratch, READ_ALL, 60));
+    report("Reading 5,000 files, beyond start-up", &beyond_start_up(&scratch, READ_ALL, 30));
     // With a thousand programs, the milliseconds of all are the microseconds of each.
-    report("Starting 1,000 programs, beyond start-up", &beyond_start_up(&scratch, START_MANY, 9));
-    report("Writing 1,000 files with undo, beyond start-up", &beyond_start_up(&scratch, WRITE_MANY, 9));
+    report("Starting 1,000 programs, beyond start-up", &beyond_start_up(&scratch, START_MANY, 5));
+    report("The same with a program that the gate judges", &beyond_start_up(&scratch, JUDGE_MANY, 5));
+    report("Writing 1,000 files with undo, beyond start-up", &beyond_start_up(&scratch, WRITE_MANY, 5));
 
     let bin = std::path::Path::new(env!("CARGO")).parent().unwrap();
     let cargo_home = std::env::var_os("CARGO_HOME")
@@ -50,7 +52,7 @@ fn main() {
             .env("RUSTUP_HOME", bin.parent().unwrap())
             .env("CARGO_HOME", &cargo_home);
     });
-    report("A clean cargo build", &race(builds, 7));
+    report("A clean cargo build", &race(builds, 5));
 
     println!("\nPeak memory of wardsh's own process");
     for bytes in ["1M", "1G"] {

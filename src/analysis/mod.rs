@@ -45,6 +45,12 @@ pub(crate) fn effects_after(
     walker.finish()
 }
 
+/// False for a program that nothing describes, and for one that only reads and prints.
+pub(crate) fn can_find_harm_in(program: &str) -> bool {
+    const READERS: &[&str] = &["cat", "grep", "head", "tail", "wc", "cut", "tr", "cmp", "diff", "sha256sum"];
+    programs::is_described(program) && !READERS.contains(&program)
+}
+
 /// Whether a program's arguments fit a pattern of the kind that `programs/table.rs` describes.
 pub(crate) fn arguments_match(pattern: &str, arguments: &[String]) -> bool {
     programs::Line::new(&texts(arguments)).matches(pattern)

@@ -20,6 +20,11 @@ pub(crate) fn is_left_to_gate(effect: &Effect) -> bool {
         && !effect.circumstances.is_remote
 }
 
+/// Most programs of a build are unknown ones, whose arguments need not even be read.
+pub(crate) fn needs_arguments(rules: &RuleSet, program: &str) -> bool {
+    rules.judges_every_program() || analysis::can_find_harm_in(program)
+}
+
 impl<'a> Gate<'a> {
     pub(crate) fn new(rules: &'a RuleSet, site: &Site) -> Self {
         Self { rules, site: site.clone() }

@@ -49,6 +49,10 @@ impl RuleSet {
         chosen(rule.id).or_else(|| chosen(rule.category)).unwrap_or(rule.decision)
     }
 
+    pub(super) fn judges_every_program(&self) -> bool {
+        self.settings.mode == Mode::AllowList || !self.settings.custom.is_empty()
+    }
+
     /// The operator's own rules, each with the decision that holds for it.
     pub(crate) fn custom_rules(&self) -> impl Iterator<Item = (&CustomRule, Decision)> {
         let decision =

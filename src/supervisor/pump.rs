@@ -33,6 +33,11 @@ pub(crate) trait Observer {
     /// error fails the call.
     fn before_changes(&mut self, changes: &[Change]) -> nix::Result<()>;
 
+    /// False if a program of this name may start whatever its arguments.
+    fn judges(&self, _program: &str) -> bool {
+        true
+    }
+
     /// An error keeps the program from starting.
     fn before_exec(&mut self, exec: &Exec) -> nix::Result<()>;
 }

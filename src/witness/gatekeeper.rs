@@ -14,7 +14,7 @@ use crate::supervisor::Exec;
 const MOST_KEPT: usize = 20;
 
 pub(super) struct Gatekeeper<'a> {
-    rules: &'a RuleSet,
+    pub(super) rules: &'a RuleSet,
     site: &'a Site,
     plan: &'a Plan,
     /// Made for the first program, so that a command of builtins pays nothing.

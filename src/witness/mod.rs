@@ -17,7 +17,7 @@ use crate::denial::{Denial, Denials};
 use crate::error::{Doing, Error, Result};
 use crate::outcome::Outcome;
 use crate::output::Redactor;
-use crate::policy::{Clearance, Decision, Finding, RuleSet, Verdict};
+use crate::policy::{Clearance, Decision, Finding, RuleSet, Verdict, gate};
 use crate::printable::printable;
 use crate::profile::Limits;
 use crate::sandbox::{Explainer, Plan, Sandbox};
@@ -163,6 +163,10 @@ impl Observer for Witness<'_> {
             self.failure = Some(failure);
             Errno::EIO
         })
+    }
+
+    fn judges(&self, program: &str) -> bool {
+        gate::needs_arguments(self.gatekeeper.rules, program)
     }
 
     fn before_exec(&mut self, exec: &Exec) -> nix::Result<()> {

@@ -131,3 +131,16 @@ signal.setitimer(signal.ITIMER_REAL, 0)";
         assert_eq!(bench.result(&["--timeout", "60s"], "python3 stress.py").succeeded(), "through\n");
     }
 }
+
+#[test]
+fn an_allow_list_also_holds_for_what_a_listed_program_starts() {
+    let bench = BASIC.bench();
+    bench.write("Makefile", "all:\n\t@uname\n");
+    let listing =
+        |programs: &str| bench.profile(&format!("[rules]\nmode = \"allow-list\"\nprograms = [{programs}]"));
+    assert_eq!(bench.result(&["--profile", &listing("'make', 'uname'")], "make").succeeded(), "Linux\n");
+    assert_eq!(
+        bench.result(&["--profile", &listing("'make'")], "make")["findings"][0]["rule"],
+        "unlisted-program"
+    );
+}

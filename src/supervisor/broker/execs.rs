@@ -41,6 +41,11 @@ pub(super) fn judge(call: &Call, observer: &mut dyn Observer) -> nix::Result<Rep
         if call.number == libc::SYS_execveat { (call.int(0), 1) } else { (libc::AT_FDCWD, 0) };
     let mut memory = Memory { file: call.memory()?, pages: BTreeMap::new(), bytes_read: 0 };
     let named = memory.text(call.address(first))?;
+    let name = named.rsplit('/').next().unwrap_or_default();
+    let is_loader = name.starts_with("ld-") || name == "ld.so";
+    if !name.is_empty() && !is_loader && !observer.judges(name) {
+        return Ok(Reply::Continue);
+    }
     let program: PathBuf = call.absolute(directory, Path::new(&named))?.components().collect();
     // Most calls only search PATH. A descriptor or a name that is not UTF-8 is not found this way.
     let is_plain = !named.is_empty()
@@ -52,9 +57,7 @@ pub(super) fn judge(call: &Call, observer: &mut dyn Observer) -> nix::Result<Rep
     }
     let mut words = memory.texts(call.address(first + 1))?;
     words.splice(..words.len().min(1), [program.to_string_lossy().into_owned()]);
-    let is_loader = program
-        .file_name()
-        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld-") || name == "ld.so");
+
     if is_loader && words.get(1).is_some_and(|word| !word.starts_with('-')) {
         words.remove(0);
     }
