@@ -19,9 +19,8 @@ const SERVICES: &[(&[&str], &[&str])] = &[
         &["googleapis.com", "google.com", "run.app", "cloudfunctions.net", "gcr.io", "pkg.dev"],
     ),
     (&["az", "azure"], &["azure.com", "microsoft.com", "microsoftonline.com", "windows.net", "azure.net"]),
-    (&["npm"], &["npmjs.org", "npmjs.com"]),
-    (&["pypi", "twine"], &["pypi.org"]),
-    (&["cargo", "crates"], &["crates.io"]),
+    // A registry's token is for its own client to send, so sending it any other way is reviewed.
+    (&["npm", "pypi", "twine", "cargo", "crates"], &[]),
     (&["hf", "huggingface"], &["huggingface.co", "hf.co"]),
     (&["slack"], &["slack.com"]),
     (&["stripe"], &["stripe.com"]),

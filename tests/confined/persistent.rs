@@ -184,20 +184,11 @@ fn a_link_named_bash_is_a_shim() {
     let folder = scratch.home.join(".local/bin");
     std::fs::create_dir_all(&folder).unwrap();
     std::os::unix::fs::symlink(WARDSH, folder.join("bash")).unwrap();
-    scratch.write("run", "bash -c 'echo inner'; touch ~/outside");
-    let output = scratch
-        .program(folder.join("bash"))
-        .arg("run")
-        .env("PATH", format!("{}:/usr/bin:/bin", folder.display()))
-        .output()
-        .unwrap();
-    assert_eq!(output.status.code(), Some(126));
-    scratch.write("run", "bash -c 'echo inner'");
-    let output = scratch
-        .program(folder.join("bash"))
-        .arg("run")
-        .env("PATH", format!("{}:/usr/bin:/bin", folder.display()))
-        .output()
-        .unwrap();
-    assert_eq!(stdout(&output), "inner\n", "{}", stderr(&output));
+    let run = |script: &str| {
+        scratch.write("run", script);
+        let path = format!("{}:/usr/bin:/bin", folder.display());
+        scratch.program(folder.join("bash")).arg("run").env("PATH", path).output().unwrap()
+    };
+    assert_eq!(run("touch ~/outside").status.code(), Some(126));
+    assert_eq!(stdout(&run("bash -c 'echo inner'")), "inner\n");
 }
