@@ -1,7 +1,7 @@
 //! Opens paths that a command may have tampered with, without following its links.
 
 use std::ffi::CString;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -96,7 +96,7 @@ pub(crate) fn open_for_reading(handle: &File) -> io::Result<File> {
 pub(crate) fn read_small(path: &Path) -> Option<Vec<u8>> {
     const MOST_BYTES: u64 = 16 << 20;
     let (handle, mut bytes) = (File::from(open_exact(path).ok()?), Vec::new());
-    handle.metadata().ok().filter(std::fs::Metadata::is_file)?;
+    handle.metadata().ok().filter(Metadata::is_file)?;
     File::open(through(&handle)).ok()?.take(MOST_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
@@ -117,6 +117,19 @@ pub(crate) fn replace_file(path: &Path, text: &str) -> io::Result<()> {
         std::fs::rename(&draft, &path)
     };
     finish().inspect_err(|_| drop(std::fs::remove_file(&draft)))
+}
+
+/// `None` if nothing is there that a command could reach. A folder of our own that is closed is an
+/// error, since the command can open it again.
+pub(crate) fn if_reachable(path: &Path, status: io::Result<Metadata>) -> io::Result<Option<Metadata>> {
+    let is_ours = |folder: Metadata| folder.uid() == nix::unistd::geteuid().as_raw();
+    let can_be_reopened = || path.ancestors().find_map(|folder| folder.metadata().ok()).is_some_and(is_ours);
+    match status {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied && can_be_reopened() => {
+            Err(io::Error::other("a folder on the way is closed; open it with `chmod u+rwx`"))
+        }
+        status => Ok(status.ok()),
+    }
 }
 
 /// What root makes in another user's tree belongs to that user. For anyone else this does nothing.

@@ -8,7 +8,8 @@ use nix::unistd::{AccessFlags, eaccess};
 use super::globs::Glob;
 use super::grants::Grants;
 use super::store::Store;
-use crate::error::{Error, Result};
+use crate::error::{Doing, Error, Result};
+use crate::paths::if_reachable;
 use crate::profile::{Settings, Site};
 
 #[derive(Default)]
@@ -66,7 +67,8 @@ impl Fences {
     }
 
     fn hide(&mut self, path: &Path, grants: &Grants) -> Result<()> {
-        let Ok(status) = path.metadata() else { return Ok(()) };
+        let status = if_reachable(path, path.metadata()).doing(format_args!("hide {path:?}"))?;
+        let Some(status) = status else { return Ok(()) };
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let is_closed =
             status.uid() != nix::unistd::geteuid().as_raw() && eaccess(&real, AccessFlags::R_OK).is_err();

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::error::{Doing, Result};
+use crate::paths::if_reachable;
 
 /// Installed or generated, and often most of a tree: a wildcard does not enter them.
 const NOT_SEARCHED: &[&str] = &[".git", "node_modules", "target", ".venv", "venv", ".tox", "__pycache__"];
@@ -57,7 +58,10 @@ impl Glob {
         let (mut found, mut listings) = (Vec::new(), BTreeMap::new());
         let mut pending = vec![(PathBuf::new(), 0)];
         while let Some((directory, level)) = pending.pop() {
-            let Ok(status) = self.base.join(&directory).symlink_metadata() else { continue };
+            let path = self.base.join(&directory);
+            let status =
+                if_reachable(&path, path.symlink_metadata()).doing(format_args!("search {path:?}"))?;
+            let Some(status) = status else { continue };
             let stamp = (status.ino(), status.ctime(), status.ctime_nsec());
             let listing = match known.get(&directory).filter(|listing| listing.stamp == stamp) {
                 Some(listing) => listing.clone(),

@@ -155,3 +155,21 @@ fn an_overlapping_command_does_not_take_a_planted_file_for_the_users() {
         assert_eq!(bench.result(&[], "cat .mcp.json").succeeded(), "the user's own");
     }
 }
+
+#[test]
+fn a_hidden_path_that_cannot_be_looked_at_refuses() {
+    // Root can look into any folder.
+    for machine in as_both_users(&[FULL, BASIC]).into_iter().filter(|m| m.is_unprivileged || !is_root()) {
+        for entry in ["config/deep/private.txt", "config/deep/*.txt"] {
+            let bench = machine.ungated();
+            bench.write("config/deep/private.txt", "hidden");
+            let profile = bench.profile(&format!("[files]\nhide = [{entry:?}]"));
+            let (options, reopen) =
+                (["--profile", profile.as_str()], "chmod 700 config; cat config/deep/private.txt");
+            bench.bash("chmod 0 config");
+            let output = bench.command(&options, &bench.opaque(reopen)).output().unwrap();
+            assert_eq!((output.status.code(), crate::support::stdout(&output).as_str()), (Some(125), ""));
+            assert_eq!(bench.bash(reopen), "hidden");
+        }
+    }
+}
