@@ -101,7 +101,8 @@ impl<'a> Sandbox<'a> {
             Step::Namespaces
                 if self.profile.settings.sandbox.tier == TierChoice::Auto && mode.tier == Tier::Full =>
             {
-                Some(Mode { tier: Tier::Basic, ..mode })
+                // A guardian that has already failed also looks like one that a broker cannot read.
+                Some(Mode { tier: Tier::Basic, is_brokered: true, ..mode })
             }
             Step::Seccomp if mode.is_brokered => Some(Mode { is_brokered: false, ..mode }),
             _ => None,

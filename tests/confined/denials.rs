@@ -220,3 +220,14 @@ fn a_tier_or_guarantee_that_cannot_be_had_refuses() {
         bench.result(&["--profile", &profile], "touch ran").succeeded();
     }
 }
+
+#[test]
+fn falling_back_to_basic_never_costs_the_broker() {
+    for machine in as_both_users(&[Machine { outer: Outer::Ubuntu, ..BASIC }]) {
+        let bench = machine.bench();
+        // The failing attempt races with wardsh's look at it.
+        for _ in 0..100 {
+            assert_eq!(json(&bench.bare(&["doctor", "--json"]).output().unwrap())["broker"], true);
+        }
+    }
+}
