@@ -21,6 +21,8 @@ pub(crate) enum Delivery {
     Captured,
     /// To wardsh's own stdout and stderr, as it comes.
     Streamed,
+    /// For a binary protocol: stdout is the command's own, and only stderr is streamed.
+    Verbatim,
 }
 
 impl Delivery {
@@ -31,6 +33,7 @@ impl Delivery {
             is_foreground: self != Self::Returned,
             merges_output: self == Self::Streamed
                 && identity(io::stdout().as_fd()) == identity(io::stderr().as_fd()),
+            shares_stdout: self == Self::Verbatim,
         }
     }
 }
@@ -60,7 +63,7 @@ impl<'a> Outlet<'a> {
     pub(crate) fn pair(delivery: Delivery, redactor: &'a Redactor, settings: &Settings) -> [Self; 2] {
         [Target::Stdout, Target::Stderr].map(|own| {
             let (audience, target) = match delivery {
-                Delivery::Streamed => (Audience::Passthrough, own),
+                Delivery::Streamed | Delivery::Verbatim => (Audience::Passthrough, own),
                 Delivery::Returned | Delivery::Captured => {
                     (Audience::Model, Target::Kept(Capture::new(&settings.output)))
                 }

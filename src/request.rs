@@ -12,6 +12,8 @@ pub struct Request {
     pub(crate) is_script: bool,
     /// Options for bash itself, such as `-e` or `-o pipefail`.
     pub(crate) shell_options: Vec<String>,
+    /// Descriptors of wardsh that the command keeps under their numbers, such as make's jobserver.
+    pub(crate) descriptors: Vec<std::os::fd::RawFd>,
     pub(crate) tool: Option<String>,
     pub(crate) prompt: Option<String>,
 }

@@ -2,16 +2,20 @@
 
 mod approver;
 mod check;
+mod ci;
 mod command_input;
 mod doctor;
+mod generate;
 mod hol_guard;
 mod hook;
 mod lines;
 mod log;
+mod login;
 mod mcp;
 mod options;
 mod piped;
 mod profile;
+mod prompt;
 mod redact;
 mod refusal;
 mod rules;
@@ -61,6 +65,12 @@ enum Cli {
     Mcp(mcp::Arguments),
     /// Answer an agent's hook, or install one
     Hook(hook::Arguments),
+    /// Serve an SSH login, as a forced command or an account's shell
+    Login(login::Arguments),
+    /// Run a CI job's script in the sandbox
+    Ci(ci::Arguments),
+    /// Print shell completions or the man page
+    Generate(generate::Arguments),
     /// Judge a command as hol-guard's callers expect
     Command(hol_guard::Arguments),
 }
@@ -73,6 +83,7 @@ pub fn main() -> ExitCode {
     let result = catch_unwind(AssertUnwindSafe(|| dispatch(&words, first)));
     let status = result.unwrap_or_else(|_| Err(Error::new("internal error; please report it as a bug")));
     ExitCode::from(status.unwrap_or_else(|error| match subcommand {
+        _ if login::is_named(&words) => fail(&error, false, &[]),
         _ if hol_guard::is_named(&words) => hol_guard::fail(&error),
         Some("command") => hol_guard::fail(&error),
         Some("hook") => hook::fail(&error, &words[2..]),
@@ -85,6 +96,9 @@ fn dispatch(words: &[OsString], first: Option<&str>) -> Result<u8> {
         |word: &str| ["help", "-h", "--help", "-V", "--version"].contains(&word) || Cli::has_subcommand(word);
     if first != Some("check") {
         crate::supervisor::use_built_in_name_services();
+    }
+    if login::is_named(words) {
+        return login::as_shell(&words[1..]);
     }
     if hol_guard::is_named(words) && !matches!(first, Some("command" | "--version")) {
         return Err(Error::new("as hol-guard, wardsh has only `command test` and `command explain`"));
@@ -104,6 +118,9 @@ fn dispatch(words: &[OsString], first: Option<&str>) -> Result<u8> {
         Ok(Cli::Shell(arguments)) => shell::main(arguments),
         Ok(Cli::Mcp(arguments)) => mcp::main(arguments),
         Ok(Cli::Hook(arguments)) => hook::main(arguments),
+        Ok(Cli::Login(arguments)) => login::main(arguments),
+        Ok(Cli::Ci(arguments)) => ci::main(arguments),
+        Ok(Cli::Generate(arguments)) => generate::main(arguments),
         Ok(Cli::Command(arguments)) => hol_guard::main(arguments),
         Err(usage) if usage.use_stderr() => Err(usage_error(&usage)),
         Err(help) => Ok(u8::from(help.print().is_err())),

@@ -92,6 +92,9 @@ pub(super) fn main(words: &[OsString]) -> Result<u8> {
         None if !has_command && !how.json && !std::io::stdin().is_terminal() => {
             return super::piped::main(&how, &shell_options);
         }
+        None if !has_command && !how.json => {
+            return super::prompt::main(&how.options.ward()?, &how.origin, true);
+        }
         None => {
             return Err(Error::new(
                 "no command was given; use `wardsh -c COMMAND` or `wardsh SCRIPT`, or see `wardsh --help`",

@@ -23,6 +23,9 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("read-only", include_str!("../../profiles/read-only.toml")),
     ("container", include_str!("../../profiles/container.toml")),
     ("ci", include_str!("../../profiles/ci.toml")),
+    ("login", include_str!("../../profiles/login.toml")),
+    ("git-only", include_str!("../../profiles/git-only.toml")),
+    ("transfer-only", include_str!("../../profiles/transfer-only.toml")),
 ];
 
 struct Layer {

@@ -1,6 +1,7 @@
 //! Loads, layers and validates profiles. Every other room imports this one.
 
 pub(crate) mod calls;
+pub(crate) mod ci;
 mod confinement;
 mod editing;
 mod environment;
@@ -9,6 +10,7 @@ mod layers;
 mod mistakes;
 pub(crate) mod output;
 pub(crate) mod oversight;
+pub(crate) mod prompt;
 pub(crate) mod rules;
 mod site;
 pub(crate) mod undo;
@@ -68,6 +70,8 @@ pub(crate) struct Settings {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) judge: Option<oversight::Judge>,
     pub(crate) audit: oversight::Audit,
+    pub(crate) ci: ci::Ci,
+    pub(crate) prompt: prompt::Prompt,
 }
 
 /// Where records go for every workspace that does not itself hold that directory.

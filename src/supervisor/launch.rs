@@ -32,6 +32,8 @@ pub(crate) struct Wiring {
     pub(crate) is_foreground: bool,
     /// One pipe for stdout and stderr, which keeps their order.
     pub(crate) merges_output: bool,
+    /// The command writes to wardsh's own stdout, and nothing sees or changes those bytes.
+    pub(crate) shares_stdout: bool,
 }
 
 /// A confined process that has changed nothing yet. Dropping it ends the tree.
@@ -152,7 +154,8 @@ fn attempt(
     };
     let (stdout, stderr) =
         (pipe(sandbox.owner)?, (!wiring.merges_output).then(|| pipe(sandbox.owner)).transpose()?);
-    let mut kept: Vec<RawFd> = plan.descriptors().chain(program.and_then(Program::descriptor)).collect();
+    let mut kept: Vec<RawFd> =
+        plan.descriptors().chain(program.into_iter().flat_map(Program::descriptors)).collect();
     kept.push(far_end.as_raw_fd());
     kept.sort_unstable();
     let services = egress.loopback_grants().into_iter().filter(|address| *address != PROXY_ADDRESS);
@@ -165,7 +168,7 @@ fn attempt(
         control: far_end.as_fd(),
         standard: [
             input.as_ref().map_or(0, OwnedFd::as_raw_fd),
-            stdout.1.as_raw_fd(),
+            if wiring.shares_stdout { 1 } else { stdout.1.as_raw_fd() },
             stderr.as_ref().unwrap_or(&stdout).1.as_raw_fd(),
         ],
         kept: &kept,

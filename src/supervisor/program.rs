@@ -30,6 +30,7 @@ pub(super) struct Program {
     /// Holds a command that cannot be an argument.
     sealed: Option<File>,
     stand_in: Option<StandIn>,
+    inherited: Vec<RawFd>,
 }
 
 /// A list in the form that `execve` takes.
@@ -72,7 +73,8 @@ impl Program {
         let source: &[&[u8]] = if stand_in.is_some() { &[b"--"] } else { &[b"-c", b"--", &command] };
         let options = request.shell_options.iter().map(String::as_bytes);
         let arguments = options.chain(source.iter().copied()).chain(names.iter().map(String::as_bytes));
-        Ok(Self { sealed, stand_in, ..Self::bash(arguments, sandbox, plan)? })
+        let inherited = request.descriptors.clone();
+        Ok(Self { sealed, stand_in, inherited, ..Self::bash(arguments, sandbox, plan)? })
     }
 
     pub(super) fn shell(sandbox: &Sandbox, plan: &Plan) -> io::Result<Self> {
@@ -112,11 +114,12 @@ impl Program {
             )?,
             sealed: None,
             stand_in: None,
+            inherited: Vec::new(),
         })
     }
 
-    pub(super) fn descriptor(&self) -> Option<RawFd> {
-        self.sealed.as_ref().map(File::as_raw_fd)
+    pub(super) fn descriptors(&self) -> impl Iterator<Item = RawFd> {
+        self.sealed.iter().map(File::as_raw_fd).chain(self.inherited.iter().copied())
     }
 
     /// Only makes system calls.

@@ -1,0 +1,10 @@
+//! `wardsh ci`.
+
+use crate::error::{Error, Result};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {}
+
+pub(super) fn main(_: Arguments) -> Result<u8> {
+    Err(Error::new("`wardsh ci` is not built yet"))
+}
