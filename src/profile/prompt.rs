@@ -2,6 +2,21 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+use super::Time;
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Prompt {}
+pub(crate) struct Prompt {
+    /// Ends the prompt when nothing was typed or shown for this long.
+    pub(crate) idle_timeout: Time,
+    /// Takes the place of the profile's `timeout`, which would end an editor in mid-sentence.
+    pub(crate) command_timeout: Time,
+    /// How many lines are kept for the next time.
+    pub(crate) history: usize,
+}
+
+impl Default for Prompt {
+    fn default() -> Self {
+        Self { idle_timeout: Time(None), command_timeout: Time(None), history: 1000 }
+    }
+}
