@@ -25,7 +25,7 @@ pub(super) use sockets::can_borrow_sockets;
 use self::caller::{Call, Reply};
 use super::Observer;
 use crate::egress::Egress;
-use crate::sandbox::{Mode, Owner};
+use crate::sandbox::{Mode, Owner, Plan};
 
 /// Where the calls come from.
 pub(super) struct Scene {
@@ -34,6 +34,12 @@ pub(super) struct Scene {
     pub(super) owner: Option<Owner>,
     /// The sandbox's root directory, where that is not ours.
     pub(super) root: Option<OwnedFd>,
+}
+
+impl Scene {
+    pub(super) fn new(plan: &Plan, guardian: i32, owner: Option<Owner>, root: Option<OwnedFd>) -> Self {
+        Self { mode: plan.mode, guardian, owner, root }
+    }
 }
 
 pub(super) struct Broker {
