@@ -29,6 +29,10 @@ pub(crate) enum Flow {
 pub(crate) trait Observer {
     fn output(&mut self, bytes: &[u8], is_stderr: bool) -> Flow;
 
+    /// The command's terminal has gone quiet, and a person waits for what is held back. With
+    /// `forgets`, what comes next does not continue it.
+    fn pause(&mut self, _forgets: bool) {}
+
     /// Comes before each call that can change a file, also where its paths cannot be told. An
     /// error fails the call.
     fn before_changes(&mut self, changes: &[Change]) -> nix::Result<()>;
