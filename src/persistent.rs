@@ -28,6 +28,11 @@ pub(crate) trait Client: Listener {
     fn has_order(&mut self) -> bool;
     fn take_order(&mut self) -> Option<Order>;
     fn answer(&mut self, call: Option<&Call>, outcome: Result<Outcome>) -> Result<()>;
+
+    /// Who is asked where `serve` was given nobody.
+    fn approver<'a>(&self, call: &Call<'a>) -> Result<Option<Box<dyn Approver + 'a>>> {
+        approval::configured(call, false)
+    }
 }
 
 /// One shell, from its first command until it ends.
@@ -133,7 +138,7 @@ impl Life<'_> {
         let (ward, mut witness) = (self.ward, Some(witness));
         let screen = ward.screen()?;
         let call = ward.call(request, &screen);
-        let configured = approval::configured(&call, false)?;
+        let configured = client.approver(&call)?;
         self.memory.move_to(self.shell.directory.as_deref());
         let outcome = ward.oversee(
             &call,

@@ -9,7 +9,9 @@ use crate::delivery::Delivery;
 use crate::error::Result;
 use crate::outcome::Outcome;
 use crate::persistent::{self, Client, Order};
+use crate::pipeline::Ward;
 use crate::policy::calls::Call;
+use crate::policy::calls::approval::{self, Approver};
 use crate::request::Request;
 use crate::supervisor::{Listener, interrupt};
 use crate::syntax::{self, Completeness};
@@ -20,19 +22,30 @@ struct Script<'a> {
     /// The lines of the command that is being read.
     text: Vec<u8>,
     is_complete: bool,
+    may_ask: bool,
 }
 
 pub(super) fn main(how: &How, shell_options: &[String]) -> Result<u8> {
     let text =
         if shell_options.is_empty() { Vec::new() } else { format!("set {}", shell_options.join(" ")).into() };
-    let mut script = Script { lines: Lines::new(), origin: &how.origin, is_complete: !text.is_empty(), text };
-    let status = persistent::serve(
-        &how.options.ward()?,
-        Delivery::Streamed,
-        how.channel.open()?.as_deref(),
-        &mut script,
-    )?;
-    Ok(interrupt::received().map_or(status, |signal| 128 + signal as u8))
+    let script = Script { is_complete: !text.is_empty(), text, may_ask: true, ..Script::new(&how.origin) };
+    script.run(&how.options.ward()?, how.channel.open()?.as_deref())
+}
+
+/// With nobody to ask, so that a `review` is a refusal.
+pub(super) fn serve(ward: &Ward, origin: &Origin) -> Result<u8> {
+    Script::new(origin).run(ward, None)
+}
+
+impl<'a> Script<'a> {
+    fn new(origin: &'a Origin) -> Self {
+        Self { lines: Lines::new(), origin, text: Vec::new(), is_complete: false, may_ask: false }
+    }
+
+    fn run(mut self, ward: &Ward, approver: Option<&dyn Approver>) -> Result<u8> {
+        let status = persistent::serve(ward, Delivery::Streamed, approver, &mut self)?;
+        Ok(interrupt::received().map_or(status, |signal| 128 + signal as u8))
+    }
 }
 
 impl Listener for Script<'_> {
@@ -84,5 +97,9 @@ impl Client for Script<'_> {
         // The exit status matters more than a note that nobody reads.
         let _ = call.map(|call| explain(call, &outcome));
         Ok(())
+    }
+
+    fn approver<'a>(&self, call: &Call<'a>) -> Result<Option<Box<dyn Approver + 'a>>> {
+        if self.may_ask { approval::configured(call, false) } else { Ok(None) }
     }
 }

@@ -214,7 +214,7 @@ fn attempt(
             (Report::Ended(_), _) => return Err(io::Error::other("the process was killed during set-up")),
         }
     };
-    let scene = broker::Scene { mode: plan.mode, guardian: guardian.id.as_raw(), owner: sandbox.owner, root };
+    let scene = broker::Scene::new(plan, guardian.id.as_raw(), sandbox.owner, root);
 
     let broker =
         notifications.map(|listener| Broker::new(listener, scene, Arc::clone(&egress), makes_sockets));
