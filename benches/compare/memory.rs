@@ -1,0 +1,67 @@
+//! Peak resident memory, read while each process still waits for input.
+
+#[path = "../../tests/data/extremes.rs"]
+mod extremes;
+
+use std::process::{Child, Stdio};
+use std::time::{Duration, Instant};
+
+use crate::checking::checkers;
+use crate::contender::{Contender, Resident, nono};
+use crate::machine::{Machine, Site};
+use crate::race::{Seconds, heading};
+use crate::support::json;
+
+pub fn peaks(machine: &Machine) {
+    let site = machine.site();
+    heading("Memory", &["Process", "Peak"]);
+    for (name, bytes) in [("1 MiB", "1M"), ("1 GiB", "1G")] {
+        let text = format!("yes 'a line of output' | head -c {bytes}; echo end; touch done; cat");
+        let mut run = site.wardsh(&["run", "--json", "--", &text]);
+        let (peak, output) = once_done(&site, &mut run);
+        assert!(json(&output)["stdout"].as_str().unwrap().ends_with("end\n"));
+        println!("| wardsh `run --json`, {name} of output | {peak} |");
+    }
+    if let Some(mut bubblewrap) = Contender::Bubblewrap.command(&site, "touch done; cat") {
+        println!("| bubblewrap, which sees no output | {} |", once_done(&site, &mut bubblewrap).0);
+    }
+    if let Some(mut nono) = nono(&site).map(Resident::start) {
+        let answer = nono.ask("yes 'a line of output' | head -c 1M");
+        assert_eq!(answer["stdout"].as_str().unwrap().len(), 1 << 20);
+        println!("| nono-py with its Python, 1 MiB of output | {} |", peak(&nono.child));
+    }
+    for (name, command) in checkers(&site) {
+        let mut checker = Resident::start(command);
+        assert_eq!(checker.ask("git status")["decision"], "allow");
+        println!("| {name}, one verdict | {} |", peak(&checker.child));
+    }
+
+    let (mut checker, mut slowest) = (Resident::start(site.wardsh(&["check", "--batch"])), 0f64);
+    for (name, expected, text) in extremes::all() {
+        let clock = Instant::now();
+        let verdict = checker.ask(&text);
+        slowest = slowest.max(clock.elapsed().as_secs_f64());
+        let mut rules = verdict["findings"].as_array().unwrap().iter().map(|finding| &finding["rule"]);
+        assert!(verdict["decision"] == expected || rules.any(|rule| rule == expected), "{name}");
+    }
+    let (slowest, peak) = (Seconds(slowest), peak(&checker.child));
+    println!(
+        "| wardsh, verdicts on commands built to be slow, deep or huge (the slowest takes {slowest}) | {peak} |"
+    );
+}
+
+/// The command makes the file `done`, and then waits for the end of its input.
+fn once_done(site: &Site, command: &mut std::process::Command) -> (String, std::process::Output) {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    while std::fs::remove_file(site.scratch.workspace.join("done")).is_err() {
+        assert!(child.try_wait().unwrap().is_none(), "the command ended early");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    (peak(&child), child.wait_with_output().unwrap())
+}
+
+pub fn peak(child: &Child) -> String {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+    let kibibytes = status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next());
+    format!("{:.1} MiB", kibibytes.unwrap().parse::<f64>().unwrap() / 1024.0)
+}
