@@ -12,6 +12,16 @@ fn main() {
     println!("cargo::rerun-if-env-changed=WARDSH_DYNAMIC");
     println!("cargo::rustc-check-cfg=cfg(static_glibc)");
     let is = |name: &str, test: fn(&str) -> bool| env::var(name).is_ok_and(|value| test(&value));
+    let is_supported = is("CARGO_CFG_TARGET_OS", |os| os == "linux")
+        && is("CARGO_CFG_TARGET_ARCH", |arch| ["x86_64", "aarch64"].contains(&arch))
+        && is("CARGO_CFG_TARGET_POINTER_WIDTH", |bits| bits == "64")
+        && is("CARGO_CFG_TARGET_ENDIAN", |order| order == "little");
+    if !is_supported {
+        return println!(
+            "cargo::error=wardsh runs only on 64-bit Linux, on x86-64 or aarch64, because it confines commands \
+             with Landlock and seccomp. Elsewhere, install it in a Linux virtual machine."
+        );
+    }
     let is_wanted = env::var_os("WARDSH_DYNAMIC").is_none()
         && env::var_os("HOST") == env::var_os("TARGET")
         && is("TARGET", |target| target.ends_with("linux-gnu"))

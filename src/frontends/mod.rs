@@ -69,7 +69,7 @@ enum Cli {
     Login(login::Arguments),
     /// Run a CI job's script in the sandbox
     Ci(ci::Arguments),
-    /// Print shell completions or the man page
+    /// Print shell completions, or write the man pages
     Generate(generate::Arguments),
     /// Judge a command as hol-guard's callers expect
     Command(hol_guard::Arguments),
