@@ -2,7 +2,6 @@
 
 mod host;
 mod install;
-mod manual;
 mod project;
 mod replies;
 mod rewrites;
