@@ -4,24 +4,15 @@
 //! does the same, but a package cannot ask for that flag, so `cargo install` would go without.
 //! Set `WARDSH_DYNAMIC=1` for an ordinary position-independent executable.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-fn main() {
+use crate::is;
+
+pub fn request(scripts: &Path) {
     println!("cargo::rerun-if-env-changed=WARDSH_DYNAMIC");
     println!("cargo::rustc-check-cfg=cfg(static_glibc)");
-    let is = |name: &str, test: fn(&str) -> bool| env::var(name).is_ok_and(|value| test(&value));
-    let is_supported = is("CARGO_CFG_TARGET_OS", |os| os == "linux")
-        && is("CARGO_CFG_TARGET_ARCH", |arch| ["x86_64", "aarch64"].contains(&arch))
-        && is("CARGO_CFG_TARGET_POINTER_WIDTH", |bits| bits == "64")
-        && is("CARGO_CFG_TARGET_ENDIAN", |order| order == "little");
-    if !is_supported {
-        return println!(
-            "cargo::error=wardsh runs only on 64-bit Linux, on x86-64 or aarch64, because it confines commands \
-             with Landlock and seccomp. Elsewhere, install it in a Linux virtual machine."
-        );
-    }
     let is_wanted = env::var_os("WARDSH_DYNAMIC").is_none()
         && env::var_os("HOST") == env::var_os("TARGET")
         && is("TARGET", |target| target.ends_with("linux-gnu"))
@@ -36,7 +27,6 @@ fn main() {
     };
     println!("cargo::rustc-cfg=static_glibc");
     // rustc asks for these as shared libraries. Linker scripts of the same names answer first.
-    let scripts = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     for library in ["c", "m", "gcc_s", "pthread", "dl", "rt", "util"] {
         fs::write(scripts.join(format!("lib{library}.so")), format!("GROUP({})", archives.join(" ")))
             .expect("OUT_DIR is writable");

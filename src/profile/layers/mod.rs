@@ -1,6 +1,7 @@
 //! Finds a profile's layers through `extends` and merges them.
 
-use std::borrow::Cow;
+mod built_in;
+
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -18,21 +19,15 @@ const FORMAT_VERSION: u32 = 1;
 const MAX_LAYERS: usize = 16;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-const BUILT_IN: &[(&str, &str)] = &[
-    ("agent", include_str!("../../profiles/agent.toml")),
-    ("read-only", include_str!("../../profiles/read-only.toml")),
-    ("container", include_str!("../../profiles/container.toml")),
-    ("ci", include_str!("../../profiles/ci.toml")),
-    ("login", include_str!("../../profiles/login.toml")),
-    ("git-only", include_str!("../../profiles/git-only.toml")),
-    ("transfer-only", include_str!("../../profiles/transfer-only.toml")),
-];
-
+#[derive(Default)]
 struct Layer {
     name: String,
     path: Option<PathBuf>,
-    text: Cow<'static, str>,
-    settings: Settings,
+    /// Empty for a built-in profile.
+    text: String,
+    extends: Option<Spanned<String>>,
+    replace: Vec<Spanned<String>>,
+    table: Table,
 }
 
 pub(super) fn user_profile_path() -> Option<PathBuf> {
@@ -61,26 +56,19 @@ fn resolve(outermost: Layer) -> Result<Profile> {
         layers.push(parent);
     }
     let sources = layers.iter().filter_map(|l| l.path.clone()).collect();
-    let settings = match layers.len() {
-        1 => layers.remove(0).settings,
-        _ => merged(&layers)?,
-    };
+    let settings = merged(layers).try_into().doing(format_args!("combine the layers of {name}"))?;
     Ok(Profile { name, sources, settings, is_default: false })
 }
 
-fn merged(layers: &[Layer]) -> Result<Settings> {
+fn merged(layers: Vec<Layer>) -> Table {
     let mut all = Table::new();
-    for layer in layers.iter().rev() {
-        let mut table: Table = layer.parse()?;
+    for Layer { mut table, replace, .. } in layers.into_iter().rev() {
         table.remove("extends");
         table.remove("replace");
-        for list in &layer.settings.replace {
-            layer.check_is_list(list)?;
-            remove_at(&mut all, list.get_ref());
-        }
+        replace.iter().for_each(|list| remove_at(&mut all, list.get_ref()));
         merge(&mut all, table);
     }
-    all.try_into().doing(format_args!("combine the layers of {}", layers[0].name))
+    all
 }
 
 /// Tables merge, lists grow, and anything else is replaced.
@@ -132,14 +120,13 @@ impl Layer {
         if name_or_path.contains('/') || name_or_path.ends_with(".toml") {
             return Self::read(&directory.join(name_or_path));
         }
-        let names = || BUILT_IN.iter().map(|(name, _)| *name);
-        match BUILT_IN.iter().find(|(name, _)| *name == name_or_path) {
-            Some((name, text)) => Self::new(name.to_string(), None, Cow::Borrowed(text)),
+        match built_in::table(name_or_path) {
+            Some(table) => Ok(Self::of_built_in(name_or_path, table)),
             None => Err(Error::new(format!(
                 "no built-in profile is named {name_or_path:?}; the nearest is `{}`. \
                  Built in: {}. For a file, give a path with a `/` or ending in `.toml`",
-                nearest(name_or_path, names()).unwrap_or(ROOT),
-                names().collect::<Vec<_>>().join(", "),
+                nearest(name_or_path, built_in::names()).unwrap_or(ROOT),
+                built_in::names().collect::<Vec<_>>().join(", "),
             ))),
         }
     }
@@ -154,17 +141,24 @@ impl Layer {
             return Err(Error::new(format!("{name}: a profile may be at most 1 MiB")));
         }
         let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        Self::new(name, Some(path), Cow::Owned(text))
+        Self::of_text(name, path, text)
     }
 
-    fn new(name: String, path: Option<PathBuf>, text: Cow<'static, str>) -> Result<Self> {
-        let mut layer = Self { name, path, text, settings: Settings::default() };
+    fn of_text(name: String, path: PathBuf, text: String) -> Result<Self> {
+        let layer = Self { name, path: Some(path), text, ..Self::default() };
         // A newer format's keys would otherwise be reported as typing mistakes.
-        if layer.path.is_some() {
-            layer.check_version()?;
-        }
-        layer.settings = layer.parse()?;
-        Ok(layer)
+        layer.check_version()?;
+        // Only here can a mistake still be given its line.
+        let Settings { extends, replace, .. } = layer.parse()?;
+        replace.iter().try_for_each(|list| layer.check_is_list(list))?;
+        Ok(Self { extends, replace, table: layer.parse()?, ..layer })
+    }
+
+    fn of_built_in(name: &str, table: Table) -> Self {
+        let text = |value: &Value| Some(Spanned::new(0..0, value.as_str()?.to_owned()));
+        let replace = table.get("replace").and_then(Value::as_array).into_iter().flatten();
+        let (extends, replace) = (table.get("extends").and_then(text), replace.filter_map(text).collect());
+        Self { name: name.into(), extends, replace, table, ..Self::default() }
     }
 
     fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
@@ -205,7 +199,7 @@ impl Layer {
 
     fn parent(&self) -> Result<Option<Self>> {
         let directory = self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
-        match &self.settings.extends {
+        match &self.extends {
             Some(parent) => Self::find(parent.get_ref(), directory)
                 .map(Some)
                 .map_err(|error| self.mistake(parent.span().start, &error.to_string())),
@@ -218,5 +212,22 @@ impl Layer {
         let before = &self.text.as_bytes()[..offset.min(self.text.len())];
         let line = memchr::memchr_iter(b'\n', before).count() + 1;
         Error::new(format!("{}:{line}: {message}", self.name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_built_in_profile_is_its_file() {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("profiles");
+        assert_eq!(built_in::names().count(), folder.read_dir().unwrap().count());
+        for name in built_in::names() {
+            let file = Layer::read(&folder.join(format!("{name}.toml"))).unwrap();
+            let built_in = Layer::find(name, Path::new("")).unwrap();
+            assert_eq!(built_in.table, file.table, "{name}");
+            assert_eq!((built_in.extends, built_in.replace), (file.extends, file.replace), "{name}");
+        }
     }
 }

@@ -1,0 +1,38 @@
+//! The files of `profiles/`, which the build has already parsed.
+
+use toml::{Table, Value};
+
+/// A TOML value that can be a constant.
+enum Node {
+    Text(&'static str),
+    Integer(i64),
+    Boolean(bool),
+    List(&'static [Node]),
+    Table(Entries),
+}
+
+type Entries = &'static [(&'static str, Node)];
+
+const PROFILES: &[(&str, Entries)] = include!(concat!(env!("OUT_DIR"), "/profiles.rs"));
+
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    PROFILES.iter().map(|(name, _)| *name)
+}
+
+pub(super) fn table(name: &str) -> Option<Table> {
+    PROFILES.iter().find(|(known, _)| *known == name).map(|(_, entries)| table_of(entries))
+}
+
+fn table_of(entries: Entries) -> Table {
+    entries.iter().map(|(key, node)| (key.to_string(), value_of(node))).collect()
+}
+
+fn value_of(node: &Node) -> Value {
+    match *node {
+        Node::Text(text) => text.into(),
+        Node::Integer(number) => number.into(),
+        Node::Boolean(holds) => holds.into(),
+        Node::List(nodes) => Value::Array(nodes.iter().map(value_of).collect()),
+        Node::Table(entries) => table_of(entries).into(),
+    }
+}
