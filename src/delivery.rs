@@ -38,9 +38,21 @@ impl Delivery {
     }
 }
 
+/// For a reader that acts on what it reads, as a CI runner does.
+pub(crate) trait Filter {
+    /// Takes what the command printed, and returns what is to be redacted.
+    fn before_redaction(&mut self, bytes: &[u8], is_last: bool) -> Vec<u8>;
+    /// Follows each `before_redaction`, and returns what is to be written.
+    fn after_redaction(&mut self, bytes: &[u8], is_last: bool) -> Vec<u8>;
+}
+
+/// For stdout and stderr.
+pub(crate) type Filters<'a> = [Option<Box<dyn Filter + 'a>>; 2];
+
 /// One of the command's two output streams.
 pub(crate) struct Outlet<'a> {
     stream: Stream<'a>,
+    pub(crate) filter: Option<Box<dyn Filter + 'a>>,
     target: Target,
     released: Vec<u8>,
 }
@@ -68,19 +80,31 @@ impl<'a> Outlet<'a> {
                     (Audience::Model, Target::Kept(Capture::new(&settings.output)))
                 }
             };
-            Self { stream: redactor.stream(audience), target, released: Vec::new() }
+            Self { stream: redactor.stream(audience), filter: None, target, released: Vec::new() }
         })
     }
 
     pub(crate) fn push(&mut self, bytes: &[u8]) -> nix::Result<()> {
         self.released.clear();
-        self.stream.push(bytes, &mut self.released);
+        match &mut self.filter {
+            None => self.stream.push(bytes, &mut self.released),
+            Some(filter) => {
+                self.stream.push(&filter.before_redaction(bytes, false), &mut self.released);
+                self.released = filter.after_redaction(&self.released, false);
+            }
+        }
         self.target.write(&self.released)
     }
 
     pub(crate) fn finish(mut self) -> (Delivered, nix::Result<()>) {
         self.released.clear();
+        if let Some(filter) = &mut self.filter {
+            self.stream.push(&filter.before_redaction(&[], true), &mut self.released);
+        }
         let summary = self.stream.finish(&mut self.released);
+        if let Some(filter) = &mut self.filter {
+            self.released = filter.after_redaction(&self.released, true);
+        }
         let written = self.target.write(&self.released);
         let (text, is_truncated) = match self.target {
             Target::Kept(capture) => capture.finish(),

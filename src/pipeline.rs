@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::analysis::Memory;
 use crate::audit::Trail;
-use crate::delivery::Delivery;
+use crate::delivery::{Delivery, Filters};
 use crate::denial::Denials;
 use crate::error::{Error, Result};
 use crate::outcome::Outcome;
@@ -106,10 +106,9 @@ impl Ward {
         Ok(verdict)
     }
 
-    /// The verdict that `execute` would start from. Counts nothing, and records only what is not allowed.
+    /// Like `rehearse`, but records what is not allowed.
     pub(crate) fn foresee(&self, call: &Call) -> Result<Verdict> {
-        let mut verdict =
-            self.judge(call, self.profile.settings.sandbox.exec_gate, &Memory::default()).verdict;
+        let mut verdict = self.rehearse(call);
         if verdict.decision != Decision::Allow && self.profile.settings.audit.record != Recorded::None {
             Trail::new(call)?.checked(&mut verdict);
         }
@@ -122,10 +121,21 @@ impl Ward {
         delivery: Delivery,
         approver: Option<&dyn Approver>,
     ) -> Result<Outcome> {
+        self.execute_filtered(call, delivery, Filters::default(), approver)
+    }
+
+    pub(crate) fn execute_filtered(
+        &self,
+        call: &Call,
+        delivery: Delivery,
+        filters: Filters,
+        approver: Option<&dyn Approver>,
+    ) -> Result<Outcome> {
         // Reaped last, so that the kernel tears the sandbox down while the log is written.
         let mut spent = None;
         self.oversee(call, approver, &mut Memory::default(), |clearance, outcome| {
-            self.confine_and_run(call, clearance, delivery, outcome).map(|started| spent = Some(started))
+            self.confine_and_run(call, clearance, delivery, filters, outcome)
+                .map(|started| spent = Some(started))
         })
     }
 
@@ -155,6 +165,11 @@ impl Ward {
         ran.map(|()| outcome).map_err(|error| Error::new(call.cleaned(&error.to_string())))
     }
 
+    /// The verdict that `execute` would start from. Counts and records nothing.
+    pub(crate) fn rehearse(&self, call: &Call) -> Verdict {
+        self.judge(call, self.profile.settings.sandbox.exec_gate, &Memory::default()).verdict
+    }
+
     fn judge(&self, call: &Call, expects_gate: bool, before: &Memory) -> Judgement {
         let (mut left_to_gate, mut memory) = (Vec::new(), Memory::default());
         let verdict = policy::failing_closed(|| {
@@ -177,16 +192,18 @@ impl Ward {
         call: &Call,
         clearance: &Clearance,
         delivery: Delivery,
+        filters: Filters,
         outcome: &mut Outcome,
     ) -> Result<Started> {
-        let for_output =
-            self.screening.as_ref().map(|_| Redactor::new(&self.profile, &self.site)).transpose()?;
+        let for_output = self.screening.as_ref().map(|_| Redactor::new(&self.profile, &self.site));
+        let for_output = for_output.transpose()?.map(|redactor| redactor.told_as(call.screen));
         let mut left_by_earlier_run = Denials::default();
         let sandbox = Sandbox::prepare(&self.profile, &self.site, &mut left_by_earlier_run)?;
         outcome.denials = left_by_earlier_run.0;
         let (mut started, plan) = supervisor::start(&sandbox, &clearance.approved, delivery.wiring())?;
         let mut witness =
             Witness::new(&self.rules, &sandbox, &plan, for_output.as_ref().unwrap_or(call.screen), delivery)?;
+        filters.into_iter().enumerate().for_each(|(stream, filter)| witness.filter(stream, filter));
         if witness.admits(clearance, outcome) {
             let ended = started.run(&self.profile.settings, &mut witness);
             witness.conclude(ended, || call.masked_command(), outcome)?;

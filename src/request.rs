@@ -47,6 +47,11 @@ impl Request {
         Self { prompt: Some(text.into()), ..self }
     }
 
+    /// A script may be empty, though an agent's command may not. The end of a longer one was not read.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.text.len() <= crate::syntax::MAX_COMMAND_BYTES && self.text.trim_ascii().is_empty()
+    }
+
     pub(crate) fn tool_name(&self) -> &str {
         self.tool.as_deref().unwrap_or(DEFAULT_TOOL)
     }

@@ -18,6 +18,8 @@ pub(crate) struct Egress {
     grants: Vec<HostGrant>,
     /// The command that adds a host to the profile in use, if one can.
     granting_command: Option<String>,
+    /// Public hosts that are not granted are noted, and reached.
+    is_auditing: bool,
     denials: Mutex<Denials>,
     connections: relay::Connections,
 }
@@ -27,6 +29,7 @@ impl Egress {
         Arc::new(Self {
             grants: profile.settings.network.allow_hosts.clone(),
             granting_command: profile.granting_command(),
+            is_auditing: profile.settings.ci.is_auditing,
             denials: Mutex::default(),
             connections: relay::Connections::default(),
         })

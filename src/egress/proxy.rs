@@ -6,7 +6,7 @@ use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use super::upstream::{self, Upstream};
 use super::{Egress, addresses, relay};
 use crate::denial::Denial;
-use crate::profile::Host;
+use crate::profile::{Host, HostGrant};
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 const MAX_HEADERS: usize = 128;
@@ -74,7 +74,7 @@ fn open(
                 || name == "localhost" && egress.loopback_grants().iter().any(|a| a.port() == port)
         }
     };
-    if !is_granted {
+    if !is_granted && !passes_audit(egress, &host, port) {
         return Err(Refusal(
             "403 Host not granted by wardsh",
             format!("{host}: {}", egress.refuse(&host, port)),
@@ -120,15 +120,32 @@ fn open(
     }
 }
 
-/// Resolves once, so that the address that is dialled is the one that was checked.
-fn checked_addresses(egress: &Egress, host: &Host, port: u16) -> Result<Vec<SocketAddr>, Refusal> {
-    let resolved: Vec<SocketAddr> = format!("{host}:{port}").to_socket_addrs()?.collect();
+/// Looks the name up even where an upstream proxy will, since that may reach private addresses too.
+fn passes_audit(egress: &Egress, host: &Host, port: u16) -> bool {
+    let is_open = |(open, closed): (Vec<_>, Vec<_>)| !open.is_empty() && closed.is_empty();
+    let passes = egress.is_auditing && sorted_addresses(egress, host, port).is_ok_and(is_open);
+    if passes {
+        egress.deny(Denial::new(Denial::AUDITED_HOST, HostGrant::text_for(host, port), ""));
+    }
+    passes
+}
+
+/// The host's addresses that may be dialled, and those that may not.
+fn sorted_addresses(
+    egress: &Egress,
+    host: &Host,
+    port: u16,
+) -> io::Result<(Vec<SocketAddr>, Vec<SocketAddr>)> {
     let own = addresses::of_this_machine()?;
     let is_outside = |address: &SocketAddr| {
         addresses::is_public(address.ip()) && !own.contains(&address.ip().to_canonical())
     };
-    let (allowed, refused): (Vec<_>, Vec<_>) =
-        resolved.into_iter().partition(|a| is_outside(a) || egress.grants_address(*a));
+    Ok(format!("{host}:{port}").to_socket_addrs()?.partition(|a| is_outside(a) || egress.grants_address(*a)))
+}
+
+/// Resolves once, so that the address that is dialled is the one that was checked.
+fn checked_addresses(egress: &Egress, host: &Host, port: u16) -> Result<Vec<SocketAddr>, Refusal> {
+    let (allowed, refused) = sorted_addresses(egress, host, port)?;
     let (true, Some(address)) = (allowed.is_empty(), refused.first()) else { return Ok(allowed) };
     let hint = format!(
         "This name leads to a local or private address. To reach it, also pass `--allow-host {address}`."

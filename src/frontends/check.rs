@@ -1,16 +1,17 @@
 //! `wardsh check`: verdicts, with nothing run.
 
-use std::io::{BufRead, Read};
+use std::io::{BufRead, Read, Write};
+use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::command_input::CommandInput;
+use super::command_input::{CommandInput, script};
 use super::lines::MAX_LINE_BYTES;
 use super::options::{Options, Origin};
-use super::{print_json, refusal};
+use super::{EXIT_CHECK_FAILED, print_json, refusal, report};
 use crate::error::{Doing, Result};
 use crate::pipeline::Ward;
-use crate::policy::{Decision, Verdict};
+use crate::policy::{Decision, Finding, Verdict};
 use crate::request::Request;
 
 #[derive(clap::Args)]
@@ -25,6 +26,9 @@ pub(super) struct Arguments {
     /// Read {"command": ...} lines from stdin, and print one verdict for each
     #[arg(long, conflicts_with = "input")]
     batch: bool,
+    /// Judge these scripts, and give each finding with its line
+    #[arg(long, value_name = "SCRIPT", num_args = 1.., conflicts_with_all = ["input", "batch"])]
+    file: Vec<PathBuf>,
     #[command(flatten)]
     input: CommandInput,
 }
@@ -33,6 +37,12 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
     let ward = arguments.options.ward()?;
     if arguments.batch {
         return batch(&ward, &arguments.origin).map(|()| 0);
+    }
+    if !arguments.file.is_empty() {
+        return arguments
+            .file
+            .iter()
+            .try_fold(0, |worst, path| Ok(worst.max(file(&ward, &arguments, path)?)));
     }
     let (request, screen) = (arguments.origin.of(arguments.input.request()?), ward.screen()?);
     let call = ward.call(&request, &screen);
@@ -43,6 +53,48 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
     }
     .doing("print the verdict")?;
     Ok(u8::from(verdict.decision != Decision::Allow))
+}
+
+/// A script that cannot be opened does not keep the others from being judged.
+fn file(ward: &Ward, arguments: &Arguments, path: &Path) -> Result<u8> {
+    #[derive(Serialize)]
+    struct Placed<'a> {
+        #[serde(flatten)]
+        finding: &'a Finding,
+        line: Option<usize>,
+        column: Option<usize>,
+    }
+    let name = path.to_string_lossy();
+    let request = script(path).inspect_err(report).map(|request| {
+        arguments.origin.of(Request { arguments: vec![name.to_string()], is_script: true, ..request })
+    });
+    let (verdict, text) = match &request {
+        Ok(request) if request.is_blank() => (Verdict::of(Vec::new()), &[][..]),
+        Ok(request) => (ward.check_call(&ward.call(request, &*ward.recent_screen()?))?, &request.text[..]),
+        Err(error) => (Verdict::failed(error), &[][..]),
+    };
+    let place = |finding| {
+        let (line, column) = refusal::position(text, finding).unzip();
+        Placed { finding, line, column }
+    };
+    let mut findings: Vec<Placed> = verdict.findings.iter().map(place).collect();
+    findings.sort_by_key(|placed| placed.finding.span);
+    let as_text = |Placed { finding, line, .. }: &Placed| {
+        let title = format!("{} [{}]", finding.decision, finding.rule);
+        writeln!(
+            std::io::stdout(),
+            "{}",
+            refusal::in_file(&name, *line, &title, &finding.message, &finding.hint)
+        )
+    };
+    match arguments.json {
+        true => {
+            print_json(&serde_json::json!({"file": name, "decision": verdict.decision, "findings": findings}))
+        }
+        false => findings.iter().filter(|_| request.is_ok()).try_for_each(as_text),
+    }
+    .doing("print the verdict")?;
+    Ok(if request.is_ok() { u8::from(verdict.decision != Decision::Allow) } else { EXIT_CHECK_FAILED })
 }
 
 fn batch(ward: &Ward, origin: &Origin) -> Result<()> {

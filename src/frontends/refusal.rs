@@ -37,6 +37,21 @@ pub(super) fn print(
     Ok(())
 }
 
+/// The line and column of a finding, from 1. `None` for one about the text as a whole.
+pub(super) fn position(text: &[u8], finding: &Finding) -> Option<(usize, usize)> {
+    let before = text.get(..finding.span[0]).filter(|_| finding.span != [0, 0])?;
+    let start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);
+    let column = String::from_utf8_lossy(&before[start..]).chars().count() + 1;
+    Some((memchr::memchr_iter(b'\n', before).count() + 1, column))
+}
+
+/// As compilers print it, so that editors and CI logs link to the line.
+pub(super) fn in_file(name: &str, line: Option<usize>, title: &str, message: &str, hint: &str) -> String {
+    let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+    let hint = if hint.is_empty() { String::new() } else { format!("\n  hint: {}", printable(hint)) };
+    format!("{}{line}: {}: {}{hint}", printable(name), printable(title), printable(message))
+}
+
 fn underlined(command: &str, finding: &Finding) -> String {
     let level = match finding.decision {
         Decision::Block => Level::ERROR,

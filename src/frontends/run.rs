@@ -69,8 +69,7 @@ pub(super) fn execute(ward: &Ward, call: &Call, approver: Option<&dyn Approver>,
         // The exit status matters more than a note that nobody reads.
         let _ = explain(call, &outcome);
     }
-    // Even if the command caught the signal and exited with 0.
-    Ok(interrupt::received().map_or(outcome.exit_status(), |signal| 128 + signal as u8))
+    Ok(exit_status(&outcome))
 }
 
 pub(super) fn explain(call: &Call, outcome: &Outcome) -> io::Result<()> {
@@ -94,24 +93,31 @@ pub(super) fn explain(call: &Call, outcome: &Outcome) -> io::Result<()> {
             printable(&denial.hint)
         )?;
     }
-    if outcome.undo_id.is_some() && !outcome.fully_recorded {
-        writeln!(
-            stderr,
-            "wardsh: not every change was kept for undo\n  hint: It keeps no nested `.git`, and no more than `max_size` under `[undo]`."
-        )?;
-    }
-    if outcome.ended_background_jobs {
-        writeln!(
-            stderr,
-            "wardsh: background jobs were ended with the command\n  hint: Start a server and use it in the same command, or end with `wait`."
-        )?;
-    }
-    if outcome.timed_out {
-        let timeout = call.profile.settings.timeout;
-        writeln!(
-            stderr,
-            "wardsh: timed out after {timeout}\n  hint: Do less in one command, or raise --timeout."
-        )?;
+    for (message, hint) in asides(call, outcome) {
+        writeln!(stderr, "wardsh: {message}\n  hint: {hint}")?;
     }
     Ok(())
+}
+
+/// What else there is to say about a command that ran, each with its hint.
+pub(super) fn asides(call: &Call, outcome: &Outcome) -> Vec<(String, &'static str)> {
+    let mut asides = Vec::new();
+    if outcome.undo_id.is_some() && !outcome.fully_recorded {
+        let hint = "It keeps no nested `.git`, and no more than `max_size` under `[undo]`.";
+        asides.push(("not every change was kept for undo".into(), hint));
+    }
+    if outcome.ended_background_jobs {
+        let hint = "Start a server and use it in the same command, or end with `wait`.";
+        asides.push(("background jobs were ended with the command".into(), hint));
+    }
+    if outcome.timed_out {
+        let hint = "Do less in one command, or raise --timeout.";
+        asides.push((format!("timed out after {}", call.profile.settings.timeout), hint));
+    }
+    asides
+}
+
+/// The signal counts even if the command caught it and exited with 0.
+pub(super) fn exit_status(outcome: &Outcome) -> u8 {
+    interrupt::received().map_or(outcome.exit_status(), |signal| 128 + signal as u8)
 }

@@ -71,6 +71,12 @@ impl Catalogue {
         all
     }
 
+    pub(super) fn of_values(values: &[String]) -> Self {
+        let mut all = Self { entries: Vec::new(), index: Index::new() };
+        values.iter().for_each(|value| all.add_value("known-secret", Class::Secret, Mode::Redact, value));
+        all
+    }
+
     fn add_secrets(&mut self, settings: &Output, known: &[String]) {
         let mode = settings.secrets;
         let secret =

@@ -23,6 +23,7 @@ use std::sync::OnceLock;
 use serde::Serialize;
 
 pub(crate) use capture::Capture;
+pub(crate) use known::SHORTEST_TOLD;
 pub(crate) use stream::Stream;
 
 use crate::error::Result;
@@ -98,6 +99,8 @@ pub(crate) enum Class {
 pub(crate) struct Redactor {
     settings: Output,
     known: Vec<String>,
+    /// Secrets that a front end knows of, whatever they look like.
+    told: Vec<String>,
     marker: Marker,
     /// Built at the first byte, so that a silent command pays nothing.
     catalogue: OnceLock<Catalogue>,
@@ -108,7 +111,39 @@ impl Redactor {
         let settings = profile.settings.output.clone();
         let marker = Marker::new(&settings, site)?;
         let known = known::values(&settings, site)?;
-        Ok(Self { settings, known, marker, catalogue: OnceLock::new() })
+        Ok(Self { settings, known, told: Vec::new(), marker, catalogue: OnceLock::new() })
+    }
+
+    /// Removes these values and nothing else.
+    pub(crate) fn of_values(values: &[String]) -> Self {
+        Self {
+            settings: Output::default(),
+            known: Vec::new(),
+            told: Vec::new(),
+            marker: Marker::default(),
+            catalogue: Catalogue::of_values(&known::told(values)).into(),
+        }
+    }
+
+    /// Also removes these values.
+    pub(crate) fn told(self, values: &[String]) -> Self {
+        Self { told: known::told(values), catalogue: OnceLock::new(), ..self }
+    }
+
+    pub(crate) fn told_as(self, other: &Self) -> Self {
+        self.told(&other.told)
+    }
+
+    /// A whole text as a terminal or a file may have it.
+    pub(crate) fn pass_through(&self, text: &[u8]) -> Vec<u8> {
+        Self::whole(self.stream(Audience::Passthrough), text)
+    }
+
+    fn whole(mut stream: Stream, text: &[u8]) -> Vec<u8> {
+        let mut out = Vec::with_capacity(text.len());
+        stream.push(text, &mut out);
+        stream.finish(&mut out);
+        out
     }
 
     pub(crate) fn stream(&self, audience: Audience) -> Stream<'_> {
@@ -117,11 +152,8 @@ impl Redactor {
 
     /// A whole text as a model may see it. What would block it is redacted.
     pub(crate) fn redact(&self, text: &str) -> String {
-        let mut stream = Stream::new(self, self.sieve(Audience::Model), false);
-        let mut out = Vec::with_capacity(text.len());
-        stream.push(text.as_bytes(), &mut out);
-        stream.finish(&mut out);
-        String::from_utf8_lossy(&out).into_owned()
+        let stream = Stream::new(self, self.sieve(Audience::Model), false);
+        String::from_utf8_lossy(&Self::whole(stream, text.as_bytes())).into_owned()
     }
 
     /// Everything sensitive in `text`, in order. Hits of different classes may overlap.
@@ -156,7 +188,7 @@ impl Redactor {
     }
 
     fn catalogue(&self) -> &Catalogue {
-        self.catalogue.get_or_init(|| Catalogue::new(&self.settings, &self.known))
+        self.catalogue.get_or_init(|| Catalogue::new(&self.settings, &[&self.known[..], &self.told].concat()))
     }
 }
 

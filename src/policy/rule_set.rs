@@ -49,6 +49,13 @@ impl RuleSet {
         chosen(rule.id).or_else(|| chosen(rule.category)).unwrap_or(rule.decision)
     }
 
+    /// Whether an audit may let this rule pass. What could not be read never runs.
+    pub(crate) fn can_waive(&self, id: &str) -> bool {
+        let is_unread = |rule: &Rule| rule.category == input::INPUT || rule.id == input::UNREADABLE_CODE.id;
+        catalogue::rules().any(|rule| rule.id == id && !is_unread(rule))
+            || self.settings.custom.iter().any(|rule| rule.id == id)
+    }
+
     pub(super) fn judges_every_program(&self) -> bool {
         self.settings.mode == Mode::AllowList || !self.settings.custom.is_empty()
     }

@@ -1,7 +1,92 @@
-//! The `[ci]` section.
+//! The `[ci]` section: which variables go into a job's step, and which come out of it.
+
+use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use super::Environment;
+
+const LONGEST_WORD: usize = 128;
+/// One name for each family that makes a program run code of the value's choosing. This list only
+/// catches a mistake in `export`: a name that is not exported is harmless without being here.
+const NEVER_EXPORTED: &[&str] = &[
+    "ACTIONS_ALLOW_UNSECURE_COMMANDS",
+    "BASH_ENV",
+    "ENV",
+    "GIT_CONFIG_COUNT",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_DIR",
+    "GIT_SSH_COMMAND",
+    "HOME",
+    "LD_AUDIT",
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+    "NODE_OPTIONS",
+    "PATH",
+    "PS4",
+    "PYTHONPATH",
+    "XDG_CACHE_HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_STATE_HOME",
+];
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Ci {}
+pub(crate) struct Ci {
+    /// Exact names of variables that pass although they are secret, and are redacted.
+    pub(crate) secrets: Vec<String>,
+    /// Names or `*` patterns of variables that do not pass although they look harmless.
+    withhold: Vec<String>,
+    /// Names or `*` patterns of what may go through GITHUB_ENV to steps outside the sandbox.
+    pub(crate) export: Vec<String>,
+    /// Whether git may use the credentials that `actions/checkout` keeps outside the repository.
+    pub(crate) git_credentials: bool,
+    /// Set by `--audit` alone, so that no profile can be auditing unnoticed.
+    #[serde(skip)]
+    pub(crate) is_auditing: bool,
+}
+
+impl Ci {
+    pub(crate) fn withholds(&self, name: &str) -> bool {
+        self.withhold.iter().any(|pattern| WildMatch::new(pattern).matches(name))
+    }
+
+    /// A pattern passes only what can be neither a path, an option nor shell syntax.
+    pub(crate) fn exports(&self, name: &str, value: &str) -> bool {
+        let is_plain = |text: &str, signs: &[u8]| {
+            text.len() <= LONGEST_WORD
+                && text.starts_with(|first: char| first.is_ascii_alphanumeric())
+                && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || signs.contains(&byte))
+        };
+        let matches = |pattern: &String| WildMatch::new(pattern).matches(name);
+        self.export.iter().any(|exact| exact == name)
+            || is_plain(name, b"_") && is_plain(value, b"._+-") && self.export.iter().any(matches)
+    }
+
+    /// `read` is `[files] read`, whose variables decide what later steps may read.
+    pub(crate) fn check(&self, read: &[String]) -> Result<(), String> {
+        if let Some(pattern) = self.secrets.iter().find(|name| name.contains(['*', '=', ',', ' '])) {
+            let name = pattern.split('=').next().unwrap_or_default();
+            return Err(format!("a secret is passed by one exact name, with no value; look at {name:?}"));
+        }
+        let granting = read.iter().filter_map(|entry| entry.strip_prefix('$')?.split('/').next());
+        let unsafe_names: Vec<&str> = NEVER_EXPORTED.iter().copied().chain(granting).collect();
+        for entry in &self.export {
+            let pattern = WildMatch::new(entry);
+            if let Some(name) = unsafe_names.iter().find(|name| pattern.matches(name)) {
+                return Err(format!(
+                    "cannot export {entry:?}: with {name}, a step could take over later ones or widen their \
+                     sandbox. Later `wardsh ci` steps get it without an export"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// False for the variables that would make bash run code that was not judged.
+pub(crate) fn can_pass(name: &str) -> bool {
+    let only_this = Environment { keep: vec![name.into()], ..Environment::default() };
+    !only_this.passed([(name.into(), OsString::new())].into_iter()).is_empty()
+}

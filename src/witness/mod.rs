@@ -12,7 +12,7 @@ use changes::Changes;
 use gatekeeper::Gatekeeper;
 use nix::errno::Errno;
 
-use crate::delivery::{Delivery, Outlet};
+use crate::delivery::{Delivery, Filter, Outlet};
 use crate::denial::{Denial, Denials};
 use crate::error::{Doing, Error, Result};
 use crate::outcome::Outcome;
@@ -52,13 +52,18 @@ impl<'a> Witness<'a> {
             redactor,
             outlets: Outlet::pair(delivery, redactor, settings),
             changes: Changes::new(sandbox, plan)?,
-            gatekeeper: Gatekeeper::new(rules, sandbox.site, plan),
+            gatekeeper: Gatekeeper::new(rules, sandbox, plan),
             explainer: Explainer::new(sandbox, plan),
             limits: &settings.limits,
             printed: 0,
             write_failure: None,
             failure: None,
         })
+    }
+
+    /// `stream` is 0 for stdout and 1 for stderr.
+    pub(crate) fn filter(&mut self, stream: usize, filter: Option<Box<dyn Filter + 'a>>) {
+        self.outlets[stream].filter = filter;
     }
 
     /// False, with the reason in `outcome`, if the command was cleared for a gate that is not there.
@@ -106,6 +111,7 @@ impl<'a> Witness<'a> {
         denials.extend(
             restored.into_iter().chain(refused_connections).chain(self.explainer.denials(!status.success())),
         );
+        denials.extend(self.gatekeeper.escalation.filter(|_| !status.success()));
         denials.extend(passed_limit(self.limits, self.printed, ending, outcome.exit_status()));
         outcome.denials = denials.0;
 

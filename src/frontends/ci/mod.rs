@@ -1,10 +1,140 @@
-//! `wardsh ci`.
+//! `wardsh ci`: one step of a CI job, one line of a Makefile, or a script with a shebang.
 
+mod audit;
+mod checkout;
+mod github;
+mod job;
+mod jobserver;
+mod nested;
+mod notes;
+mod variables;
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
+
+use audit::Waivers;
+use github::Runner;
+use job::Job;
+use notes::{Level, Note, Notes};
+
+use super::command_input::{script, texts};
+use super::options::Options;
+use super::run::exit_status;
+use crate::delivery::Delivery;
 use crate::error::{Error, Result};
+use crate::outcome::EXIT_FAILED;
+use crate::policy::calls::approval;
+use crate::request::Request;
+
+/// What GitHub gives to `shell: bash`.
+const SCRIPT_OPTIONS: [&str; 3] = ["-e", "-o", "pipefail"];
 
 #[derive(clap::Args)]
-pub(super) struct Arguments {}
+#[command(mut_arg("profile", |profile| profile.default_value("ci")))]
+#[command(mut_arg("workspace", |workspace| workspace.help(
+    "The directory that commands may change [default: the job's checkout, or the current one]"
+)))]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    options: Options,
+    /// Pass this secret variable, and redact its value; may be repeated
+    #[arg(long, value_name = "NAME")]
+    secret: Vec<String>,
+    /// Let this variable through GITHUB_ENV to steps outside the sandbox; may be repeated
+    #[arg(long, value_name = "NAME")]
+    export: Vec<String>,
+    /// Let git use the credentials that actions/checkout left
+    #[arg(long)]
+    git_credentials: bool,
+    /// Report what the rules and the host list would refuse, and let it run
+    #[arg(long)]
+    audit: bool,
+    /// Take SCRIPT as the text to run, with no shell option added
+    #[arg(short = 'c')]
+    is_line: bool,
+    /// Stop at the first command that fails
+    #[arg(short = 'e')]
+    errexit: bool,
+    /// Stop at a variable that is not set
+    #[arg(short = 'u')]
+    nounset: bool,
+    /// Print each command
+    #[arg(short = 'x')]
+    xtrace: bool,
+    /// Set this shell option
+    #[arg(short = 'o', value_name = "OPTION", value_parser = ["errexit", "nounset", "pipefail", "xtrace"])]
+    named_options: Vec<String>,
+    /// A script, which runs with -e -o pipefail, and its arguments
+    #[arg(value_name = "SCRIPT", required = true, trailing_var_arg = true)]
+    words: Vec<OsString>,
+}
 
-pub(super) fn main(_: Arguments) -> Result<u8> {
-    Err(Error::new("`wardsh ci` is not built yet"))
+pub(super) fn main(arguments: Arguments) -> Result<u8> {
+    match step(&arguments) {
+        Err(error) if github::is_listening() && !nested::is_inside() => {
+            github::annotate(&Note::new(Level::Error, "failed", error.to_string(), ""), None);
+            Ok(EXIT_FAILED)
+        }
+        result => result,
+    }
+}
+
+fn step(arguments: &Arguments) -> Result<u8> {
+    if nested::is_inside() {
+        return nested::run(arguments);
+    }
+    // First, or a descriptor of our own could be taken for make's.
+    let jobserver = jobserver::find();
+    let request = Request { descriptors: jobserver.descriptors, ..arguments.request()? };
+    if request.is_blank() {
+        return Ok(0);
+    }
+    let mut job = Job::new(arguments, &request)?;
+    job.ward.site.writable.extend(jobserver.fifo);
+    let runner = Runner::find(&mut job, &request)?;
+    let screen = job.settle(runner.as_ref())?;
+    let mut waivers = match arguments.audit {
+        true => Some(Waivers::for_text(&mut job.ward, &request, &screen)?),
+        false => None,
+    };
+
+    let call = job.ward.call(&request, &screen);
+    let filters = runner.as_ref().map(Runner::filters).unwrap_or_default();
+    let approver = approval::configured(&call, false)?;
+    let outcome = job.ward.execute_filtered(&call, Delivery::Streamed, filters, approver.as_deref())?;
+
+    let mut notes = Notes::new(&call, &job.ward.rules, runner.as_ref());
+    if let Some(waivers) = &mut waivers {
+        waivers.add_outcome(&outcome, &mut notes);
+    }
+    notes.add_outcome(&outcome);
+    notes.add_withheld(&job.withheld, &outcome);
+    let relayed = runner.as_ref().map_or(Ok(()), |runner| runner.relay(&call, &mut waivers, &mut notes));
+    notes.print();
+    waivers.iter().for_each(|waivers| waivers.print_advice(&job.ward.profile));
+    relayed.map(|()| exit_status(&outcome)).map_err(|error| Error::new(call.cleaned(&error.to_string())))
+}
+
+impl Arguments {
+    fn request(&self) -> Result<Request> {
+        let (first, shell_options) = (self.words[0].clone(), self.shell_options());
+        let arguments = texts(self.words.iter().skip(usize::from(self.is_line)).cloned())?;
+        let request = if self.is_line { Request::new(first.into_vec()) } else { script(Path::new(&first))? };
+        Ok(Request { arguments, shell_options, is_script: !self.is_line, ..request })
+    }
+
+    fn shell_options(&self) -> Vec<String> {
+        let letters = [("-e", self.errexit), ("-u", self.nounset), ("-x", self.xtrace)];
+        (SCRIPT_OPTIONS.into_iter().filter(|_| !self.is_line))
+            .chain(letters.into_iter().filter_map(|(letter, is_set)| is_set.then_some(letter)))
+            .chain(self.named_options.iter().flat_map(|name| ["-o", name]))
+            .map(String::from)
+            .collect()
+    }
+}
+
+/// An empty one counts as not set.
+fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
 }

@@ -19,6 +19,8 @@ use crate::profile::{Site, is_secret_name};
 
 /// A longer value is looked for in parts.
 const LONGEST_VALUE: usize = 3072;
+/// A shorter one would turn up all over ordinary text.
+pub(crate) const SHORTEST_TOLD: usize = 4;
 /// The workspace is not trusted, and each value makes scanning slower.
 const MOST_WORKSPACE_VALUES: usize = 512;
 
@@ -57,8 +59,19 @@ pub(super) fn values(settings: &Output, site: &Site) -> Result<Vec<String>> {
     Ok(values.all.into_iter().collect())
 }
 
+/// Values that are secret by someone's word, and each of their longer lines.
+pub(super) fn told(secrets: &[String]) -> Vec<String> {
+    let mut values = Values::default();
+    secrets.iter().flat_map(|secret| secret.lines()).for_each(|line| values.add(line));
+    values.takes_any = true;
+    secrets.iter().for_each(|secret| values.add(secret));
+    values.all.into_iter().collect()
+}
+
 #[derive(Default)]
 struct Values {
+    /// Also those that look like ordinary text.
+    takes_any: bool,
     all: BTreeSet<String>,
     limit: Option<usize>,
 }
@@ -153,7 +166,7 @@ impl Values {
     fn add_in_parts(&mut self, value: &[u8]) {
         let parts = value.len().div_ceil(LONGEST_VALUE).max(1);
         for part in value.chunks(value.len().div_ceil(parts).max(1)) {
-            if !self.is_full() && is_distinctive(part) {
+            if !self.is_full() && (is_distinctive(part) || self.takes_any && part.len() >= SHORTEST_TOLD) {
                 self.all.insert(String::from_utf8_lossy(part).into_owned());
             }
         }

@@ -17,6 +17,7 @@ const EVERYTHING_PERSONAL: &str = r#"personal = { email = "redact", phone = "red
 /// With this `[output]` section and these known values, and nothing from the real environment.
 fn redactor(section: &str, known: &[&str]) -> Redactor {
     Redactor {
+        told: Vec::new(),
         settings: toml::from_str(section).unwrap(),
         known: known.iter().map(|&value| value.to_owned()).collect(),
         marker: Marker::default(),

@@ -1,0 +1,53 @@
+//! A file that a step writes in place of one of the runner's.
+//!
+//! The step is granted the file and not its folder, and we read it through our own descriptor. So
+//! no link or FIFO can take its place.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use crate::paths::give_to_owner_of;
+
+/// GitHub's own limit for a summary, and for a job's outputs.
+const MOST_BYTES: u64 = 1 << 20;
+
+pub(super) struct StandIn {
+    /// Names it to the step.
+    pub(super) variable: &'static str,
+    pub(super) path: PathBuf,
+    file: File,
+}
+
+impl StandIn {
+    pub(super) fn new(variable: &'static str, folder: &Path, workspace: &File) -> io::Result<Self> {
+        let path = folder.join(format!("{}-{}", variable.to_lowercase(), uuid::Uuid::new_v4().simple()));
+        let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
+        give_to_owner_of(workspace, &file);
+        Ok(Self { variable, path, file })
+    }
+
+    /// The trap stays out of `set -x`, and the variable away from other shells.
+    pub(super) fn fill_with_trap(&self) -> io::Result<()> {
+        let path = self.path.to_string_lossy();
+        let action = format!("{{ builtin echo $LINENO >| {}; }} 2> /dev/null", shell_words::quote(&path));
+        writeln!(&self.file, "{{ unset BASH_ENV; trap {} ERR; }} 2> /dev/null", shell_words::quote(&action))
+    }
+
+    pub(super) fn read(&self) -> io::Result<String> {
+        let mut bytes = Vec::new();
+        (&self.file).rewind()?;
+        (&self.file).take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > MOST_BYTES {
+            return Err(io::Error::other("it is over the limit of 1 MiB"));
+        }
+        Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into())
+    }
+}
+
+impl Drop for StandIn {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.path);
+    }
+}

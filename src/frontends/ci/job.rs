@@ -1,0 +1,93 @@
+//! Fits a profile to the job that it runs in.
+
+use std::path::{Path, PathBuf};
+
+use super::github::Runner;
+use super::variables::{self, Variables};
+use super::{Arguments, checkout, nested, variable};
+use crate::error::{Doing, Error, Result};
+use crate::output::Redactor;
+use crate::paths::is_within;
+use crate::pipeline::Ward;
+use crate::request::Request;
+
+pub(super) struct Job {
+    pub(super) ward: Ward,
+    /// Values to redact, whatever they look like.
+    pub(super) secrets: Vec<String>,
+    /// The names of the variables that were kept from the step as secrets.
+    pub(super) withheld: Vec<String>,
+}
+
+impl Job {
+    pub(super) fn new(arguments: &Arguments, request: &Request) -> Result<Self> {
+        let mut profile = arguments.options.profile()?;
+        let (ci, files) = (&mut profile.settings.ci, &mut profile.settings.files);
+        ci.secrets.extend_from_slice(&arguments.secret);
+        ci.export.extend_from_slice(&arguments.export);
+        ci.git_credentials |= arguments.git_credentials;
+        ci.is_auditing = arguments.audit;
+        ci.check(&files.read).map_err(Error::new)?;
+
+        let checkout = ["GITHUB_WORKSPACE", "CI_PROJECT_DIR"].into_iter().find_map(variable);
+        let ward = Ward::at(profile, arguments.options.workspace().or(checkout.as_deref().map(Path::new)))?;
+        let mut job = Self { secrets: checkout::tokens(&ward.site.workspace), ward, withheld: Vec::new() };
+        // A script may read itself, and a Makefile's SHELL is started again by `$(MAKE)`.
+        let script = request.arguments.first().filter(|_| request.is_script);
+        let own = script.and_then(|path| std::path::absolute(path).ok()).filter(|path| path.is_file());
+        own.into_iter().chain(std::env::current_exe()).for_each(|path| job.grant_reading(&path));
+        job.ward.site.environment.insert(nested::MARK.into(), nested::mark(arguments));
+        Ok(job)
+    }
+
+    pub(super) fn grant_reading(&mut self, path: &Path) {
+        self.ward.profile.settings.files.read.extend(path.to_str().map(String::from));
+    }
+
+    /// Decides the step's directory and variables. Returns the redactor that knows its secrets.
+    pub(super) fn settle(&mut self, runner: Option<&Runner>) -> Result<Redactor> {
+        self.enter_current_directory()?;
+        let inherited = variables::inherited();
+        let carried = runner.map(|runner| runner.carried_variables(&inherited)).unwrap_or_default();
+        let named = &self.ward.profile.settings.ci.secrets;
+        let values =
+            [&inherited, &carried].into_iter().flat_map(|all| named.iter().filter_map(|name| all.get(name)));
+        self.secrets.extend(values.map(|value| value.to_string_lossy().into_owned()));
+        let screen = self.ward.screen()?.told(&self.secrets);
+
+        self.admit(inherited, &screen);
+        // What an earlier step chose must not decide what this one may read.
+        self.pin_grants();
+        self.admit(carried, &screen);
+        self.ward.site.environment.extend(runner.into_iter().flat_map(Runner::stand_ins));
+        variables::keep_own_caches(&mut self.ward);
+        Ok(screen)
+    }
+
+    fn admit(&mut self, offered: Variables, screen: &Redactor) {
+        self.withheld.extend(variables::admit(&mut self.ward, offered, screen));
+    }
+
+    /// Replaces each `$NAME` in `[files] read` by the paths that it stands for now.
+    fn pin_grants(&mut self) {
+        let read = &mut self.ward.profile.settings.files.read;
+        let named: Vec<String> = read.extract_if(.., |entry| entry.starts_with('$')).collect();
+        let paths: Vec<PathBuf> = named.iter().flat_map(|entry| self.ward.site.resolve_all(entry)).collect();
+        paths.iter().for_each(|path| self.grant_reading(path));
+    }
+
+    /// A step that silently ran in another directory could do anything.
+    fn enter_current_directory(&mut self) -> Result<()> {
+        let (site, current) =
+            (&mut self.ward.site, std::env::current_dir().doing("find the current directory")?);
+        if !current.starts_with(&site.workspace) && !is_within(&current, &site.writable) {
+            return Err(Error::new(format!(
+                "the current directory, {current:?}, is outside the workspace, {:?}; \
+                 pass `--workspace .`, or grant it with `write` under `[files]`",
+                site.workspace
+            )));
+        }
+        site.directory = current;
+        Ok(())
+    }
+}

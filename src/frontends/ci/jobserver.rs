@@ -1,0 +1,36 @@
+//! Finds the pipe through which make shares out its `-j` slots.
+
+use std::os::fd::RawFd;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use super::variable;
+
+#[derive(Default)]
+pub(super) struct Jobserver {
+    pub(super) descriptors: Vec<RawFd>,
+    /// make 4.4's form.
+    pub(super) fifo: Option<PathBuf>,
+}
+
+/// make names its descriptors to every line, but leaves them open only for a recursive one.
+pub(super) fn find() -> Jobserver {
+    let flags = variable("MAKEFLAGS").unwrap_or_default().to_string_lossy().into_owned();
+    let mut options = flags.split(' ').take_while(|word| *word != "--");
+    let named = options.by_ref().filter_map(|word| {
+        word.strip_prefix("--jobserver-auth=").or_else(|| word.strip_prefix("--jobserver-fds="))
+    });
+    let Some(named) = named.last() else { return Jobserver::default() };
+    if let Some(path) = named.strip_prefix("fifo:").map(Path::new) {
+        let is_fifo =
+            path.is_absolute() && path.symlink_metadata().is_ok_and(|file| file.file_type().is_fifo());
+        return Jobserver { fifo: is_fifo.then(|| path.to_owned()), ..Jobserver::default() };
+    }
+    let is_pipe = |number: &RawFd| {
+        *number > 2
+            && std::fs::metadata(format!("/proc/self/fd/{number}"))
+                .is_ok_and(|file| file.file_type().is_fifo())
+    };
+    let numbers = named.split(',').take(2).filter_map(|number| number.parse().ok());
+    Jobserver { descriptors: numbers.filter(is_pipe).collect(), fifo: None }
+}

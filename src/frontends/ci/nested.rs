@@ -1,0 +1,49 @@
+//! `wardsh ci` inside a step of its own, as under `$(MAKE)` or through a shebang.
+//!
+//! The step's sandbox, exec gate and redaction already cover it, so it only has to become bash.
+
+use std::ffi::OsString;
+use std::io::{ErrorKind, Write};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use super::{Arguments, variable};
+use crate::error::{Doing, Result};
+
+/// Set for each step, to its `mark`.
+pub(super) const MARK: &str = "WARDSH_CI";
+
+/// The variable alone would switch wardsh off for anyone who set it, so the kernel must agree.
+pub(super) fn is_inside() -> bool {
+    variable(MARK).is_some()
+        && nix::sys::prctl::get_no_new_privs() == Ok(true)
+        && std::fs::read_dir("/").is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+}
+
+/// The options as they were typed, by which a nested call tells whether it asks for anything else.
+pub(super) fn mark(arguments: &Arguments) -> OsString {
+    let all: Vec<OsString> = std::env::args_os().collect();
+    let before_script = &all[..all.len().saturating_sub(arguments.words.len())];
+    let mut words = before_script.iter().skip(2).map(|word| word.to_string_lossy());
+    let mut mark = String::from("ci");
+    while let Some(word) = words.next() {
+        match word.strip_prefix('-').filter(|letters| !letters.starts_with('-') || *letters == "-") {
+            Some(letters) if letters.ends_with('o') => drop(words.next()),
+            Some(_) => {}
+            None => mark = format!("{mark} {word}"),
+        }
+    }
+    mark.into()
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<u8> {
+    let asked = mark(arguments);
+    if asked != "ci" && Some(asked) != variable(MARK) {
+        let note = "wardsh: this runs inside another `wardsh ci`, whose options hold instead of its own";
+        let _ = writeln!(std::io::stderr(), "{note}");
+    }
+    let mut bash = Command::new("bash");
+    bash.args(["--noprofile", "--norc"]).args(arguments.shell_options());
+    bash.args(arguments.is_line.then_some("-c")).arg("--").args(&arguments.words);
+    Err(bash.exec()).doing("start bash")
+}
