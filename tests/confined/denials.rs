@@ -11,6 +11,11 @@ use crate::support::{Scratch, json, stderr, stdout};
 const OPTIONAL: &[&str] =
     &["multipath tcp", "io_uring", "user namespace", "type into the terminal", "tcp by a mapped address"];
 
+/// A test can lower the Landlock version, but not raise it.
+fn kernels_landlock_abi() -> u64 {
+    json(&BASIC.bench().bare(&["doctor", "--json"]).output().unwrap())["landlock_abi"].as_u64().unwrap()
+}
+
 /// Runs `inner` beside servers, files and a process that `outside.py` sets up.
 fn reached(bench: &Bench, inner: &[&str]) -> BTreeMap<String, bool> {
     bench.write("outside.py", include_str!("scripts/outside.py"));
@@ -51,6 +56,10 @@ fn nothing_outside_is_reached_that_is_reached_unconfined() {
         behind(BASIC, Outer::Docker),
         behind(DOCKER, Outer::Ubuntu),
     ]) {
+        if machine.tier == "basic" && machine.outer == Outer::Listener && kernels_landlock_abi() < 6 {
+            say_not_run("`basic` without a broker, where only a newer Landlock stops signals");
+            continue;
+        }
         let bench = machine.bench();
         let wardsh = bench.command(&[], "");
         let words =
@@ -212,10 +221,8 @@ fn a_tier_or_guarantee_that_cannot_be_had_refuses() {
         let profile = bench.profile("[sandbox]\nrequire = [\"protected-paths\"]");
         assert!(refusal(bench.command(&["--profile", &profile], "touch ran")).contains("`protected-paths`"));
         let report = stdout(&bench.bare(&["doctor"]).output().unwrap());
-        assert!(
-            report.contains("tier basic, Landlock ABI 4") && report.contains("NO  protected-paths"),
-            "{report}"
-        );
+        let heading = format!("tier basic, Landlock ABI {}", kernels_landlock_abi().min(4));
+        assert!(report.contains(&heading) && report.contains("NO  protected-paths"), "{report}");
         let profile = bench.profile("[sandbox]\nrequire = [\"network\", \"signals\"]");
         bench.result(&["--profile", &profile], "touch ran").succeeded();
     }
