@@ -16,6 +16,7 @@ pub enum Contender {
     Bash,
     Basic,
     Full,
+    OwnProfile,
     Ci,
     Login,
     BasicFloor,
@@ -36,8 +37,9 @@ impl Contender {
             Bash => "`bash -c`",
             Basic => "`run --tier basic`",
             Full => "`run --tier full`",
+            OwnProfile => "The same with a profile file",
             Ci => "`ci`",
-            Login => "`login --profile login`",
+            Login => "`login`",
             BasicFloor => "The floor of `basic`",
             FullFloor => "The floor of `full`",
             Bubblewrap => "bubblewrap",
@@ -92,20 +94,22 @@ impl Contender {
             command
         };
         let workspace = site.scratch.workspace.to_str().unwrap();
-        let floor = |tier| with(site.program(site.scratch.root().join("floor")), &[tier, workspace, text]);
+        let beside = |name| site.scratch.root().join(name).to_str().unwrap().to_owned();
+        let floor = |tier| with(site.program(beside("floor")), &[tier, workspace, text]);
         Some(match self {
             Bash => with(site.program("/bin/bash"), &["-c", text]),
             Basic => site.wardsh(&["run", "--tier", "basic", "--", text]),
             Full => site.wardsh(&["run", "--tier", "full", "--", text]),
+            OwnProfile => site.wardsh(&["run", "--profile", &beside("profile.toml"), "--", text]),
             Ci => {
-                let script = site.scratch.root().join("step.sh");
+                let script = beside("step.sh");
                 if std::fs::read_to_string(&script).ok().as_deref() != Some(text) {
                     std::fs::write(&script, text).unwrap();
                 }
-                site.wardsh(&["ci", script.to_str().unwrap()])
+                site.wardsh(&["ci", &script])
             }
             Login => {
-                let mut login = site.wardsh(&["login", "--profile", "login"]);
+                let mut login = site.wardsh(&["login", "--profile", &beside("login.toml")]);
                 login.env("SSH_ORIGINAL_COMMAND", text);
                 login
             }

@@ -1,31 +1,30 @@
 //! Where the contenders run: a scratch home and git repository, with no network.
 
-use std::os::unix::process::CommandExt;
+use std::io;
+use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::sched::{CloneFlags, unshare};
+use nix::unistd::{getegid, geteuid};
+
 use crate::support::{Scratch, stdout};
 
-const IS_OFFLINE: &str = "WARDSH_BENCH_IS_OFFLINE";
+const NONE: Option<&str> = None;
+const PASSWD: &str = "/etc/passwd";
 
-/// Starts the benchmark again in a network namespace of its own. False if the machine has none to give.
-pub fn leave_the_network() -> bool {
-    if std::env::var_os(IS_OFFLINE).is_some() {
-        return true;
+/// Moves the benchmark into network and mount namespaces of its own. Call before any thread starts.
+fn isolate() -> io::Result<()> {
+    let (user, group) = (geteuid(), getegid());
+    if !user.is_root() {
+        unshare(CloneFlags::CLONE_NEWUSER)?;
+        std::fs::write("/proc/self/setgroups", "deny")?;
+        std::fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
+        std::fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
     }
-    for options in [&["--net"][..], &["--net", "--map-current-user"]] {
-        let unshare = || {
-            let mut command = Command::new("unshare");
-            command.args(options).env(IS_OFFLINE, "1");
-            command
-        };
-        if unshare().arg("true").output().is_ok_and(|output| output.status.success()) {
-            let error =
-                unshare().arg(std::env::current_exe().unwrap()).args(std::env::args_os().skip(1)).exec();
-            panic!("unshare: {error}");
-        }
-    }
-    false
+    unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS)?;
+    Ok(mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)?)
 }
 
 /// A peer's program and version, or why it is left out.
@@ -33,6 +32,7 @@ pub type Peer = Result<(PathBuf, String), &'static str>;
 
 pub struct Machine {
     binary: PathBuf,
+    is_isolated: bool,
     pub bubblewrap: Peer,
 
     pub safety_net: Peer,
@@ -42,12 +42,13 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn new(binary: &Path, peers: Option<&Path>, is_offline: bool) -> Self {
+    pub fn new(binary: &Path, peers: Option<&Path>) -> Self {
+        let is_isolated = isolate().is_ok();
         let peers = peers.map(|peers| peers.canonicalize().expect("--peers names a folder"));
         let scratch = Scratch::new();
         let find = |program: Option<PathBuf>, arguments: &[&str]| {
-            if !is_offline {
-                return Err("left out, since `unshare --net` fails here");
+            if !is_isolated {
+                return Err("left out, since no network namespace can be made here");
             }
             let program = program.ok_or("missing; see --peers")?;
             let asked = scratch.program(&program).args(arguments).output();
@@ -62,6 +63,7 @@ impl Machine {
             safety_net: find(installed("node_modules/.bin/cc-safety-net"), &["--version"]),
             nono: find(installed("venv/bin/python"), &["-c", nono_version]),
             peers: peers.unwrap_or_default(),
+            is_isolated,
         }
     }
 
@@ -112,10 +114,34 @@ impl Site<'_> {
         command
     }
 
+    /// A login takes its home from /etc/passwd, and logs to syslog. This gives it stand-ins for both.
+    pub fn account(&self) -> Option<Account> {
+        if !self.machine.is_isolated || !geteuid().is_root() {
+            return None;
+        }
+        let socket = self.scratch.root().join("syslog");
+        let syslog = UnixDatagram::bind(&socket).unwrap();
+        std::thread::spawn(move || while syslog.recv(&mut [0; 8192]).is_ok() {});
+        let profile = format!("version = 1\nextends = 'login'\n[audit]\nsocket = {socket:?}\n");
+        self.scratch.write(self.scratch.root().join("login.toml"), profile);
+        let entry = format!("root:x:0:0::{}:/bin/bash\n", self.scratch.home.display());
+        let passwd = self.scratch.write(self.scratch.root().join("passwd"), entry);
+        mount(Some(&passwd), PASSWD, NONE, MsFlags::MS_BIND, NONE).ok().map(|()| Account)
+    }
+
     /// `count` files below `many`, which each hold one line.
     pub fn fill(&self, count: usize) {
         for number in 0..count {
             self.scratch.write(format!("many/{}/{number}.txt", number % 50), "some text\n");
         }
+    }
+}
+
+/// While this lasts, the benchmark's own user has a scratch home.
+pub struct Account;
+
+impl Drop for Account {
+    fn drop(&mut self) {
+        umount2(PASSWD, MntFlags::MNT_DETACH).unwrap();
     }
 }

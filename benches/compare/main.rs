@@ -52,8 +52,7 @@ enum Table {
 
 fn main() {
     let arguments = Arguments::parse();
-    let is_offline = machine::leave_the_network();
-    let machine = Machine::new(&arguments.binary, arguments.peers.as_deref(), is_offline);
+    let machine = Machine::new(&arguments.binary, arguments.peers.as_deref());
     if let Some(directory) = arguments.changed_lines {
         return redaction::changed_lines(&machine, &directory);
     }

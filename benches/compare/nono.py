@@ -16,6 +16,7 @@ grants.allow_file("/dev/null", AccessMode.READ_WRITE)
 grants.block_network()
 
 for line in sys.stdin:
-    result = sandboxed_exec(grants, ["/bin/bash", "-c", json.loads(line)["command"]], env=list(os.environ.items()))
-    answer = {"exit_code": result.exit_code, "stdout": result.stdout.decode(), "stderr": result.stderr.decode()}
-    print(json.dumps(answer), flush=True)
+    words = ["/bin/bash", "-c", json.loads(line)["command"]]
+    result = sandboxed_exec(grants, words, env=list(os.environ.items()))
+    printed = {"stdout": result.stdout.decode(), "stderr": result.stderr.decode()}
+    print(json.dumps({"exit_code": result.exit_code, **printed}), flush=True)

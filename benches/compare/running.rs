@@ -42,7 +42,13 @@ pub fn start(machine: &Machine) {
     let _ = printed(
         site.program("cc").args(["-O2", "-static", "-o"]).args([&source.with_extension(""), &source]),
     );
-    let all = [Bash, Basic, BasicFloor, Full, FullFloor, Ci, Login, Bubblewrap, Nono];
+    site.scratch.profile("timeout = '5m'\n[sandbox]\ntier = 'full'\n[files]\nread = ['/srv']\n");
+    let mut all = vec![Bash, Basic, BasicFloor, Full, OwnProfile, FullFloor, Ci, Login, Bubblewrap, Nono];
+    let account = site.account();
+    if account.is_none() {
+        println!("\n{} is left out, since its profile must be root's.", Login.name());
+        all.retain(|contender| *contender != Login);
+    }
     // `echo` costs bash what `true` does, and shows that it ran.
     let mut entrants = entrants(&Contender::working(&all, &site), &site, "echo ran", "ran\n");
     let check = || assert_eq!(printed(&mut site.wardsh(&["check", "--", "git status"])).unwrap(), "allow\n");

@@ -38,6 +38,11 @@ pub(super) struct Origin {
 }
 
 impl Origin {
+    #[allow(dead_code)]
+    pub(super) fn of_tool(name: &str) -> Self {
+        Self { tool: Some(name.into()), prompt: None }
+    }
+
     /// Fills in what the request does not say itself.
     pub(super) fn of(&self, request: Request) -> Request {
         let Self { tool, prompt } = self.clone();
