@@ -94,6 +94,23 @@ fn one_rule_is_explained_under_the_profile() {
 }
 
 #[test]
+fn a_rule_on_calls_is_listed_with_the_decision_that_it_gives() {
+    let scratch = Scratch::new();
+    for (setting, command, id) in [
+        ("calls.markers = 'block'", "echo [REDACTED:jwt]", "marker-in-command"),
+        ("calls.markers = 'flag'", "echo [REDACTED:jwt]", "marker-in-command"),
+        ("calls.personal = 'review'", "echo ann@mail.example.org", "personal-data-in-command"),
+        ("calls.review_tools.'*' = 'why'", "true", "reviewed-tool"),
+        ("calls.deny_tools = ['*']", "true", "denied-tool"),
+    ] {
+        let profile = scratch.profile(setting);
+        let listed = json(&scratch.wardsh(&["rules", id, "--json", "--profile", &profile]).output().unwrap());
+        let finding = &scratch.verdicts(&["--profile", &profile], &[command])[0]["findings"][0];
+        assert_eq!((&listed[0]["id"], &listed[0]["decision"]), (&finding["rule"], &finding["decision"]));
+    }
+}
+
+#[test]
 fn a_rules_own_decision_wins_over_its_categorys() {
     let body = "[rules.decisions]\ngit = \"allow\"\ngit-clean = \"block\"";
     assert_eq!(

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::print_json;
 use crate::error::{Doing, Error, Result};
 use crate::pipeline::Ward;
+use crate::policy::calls::listing;
 use crate::policy::{Decision, catalogue};
 use crate::profile::{Profile, nearest};
 
@@ -67,7 +68,7 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
         _ => entries.iter().try_for_each(|entry| {
             writeln!(
                 stdout,
-                "{:<25} {:<14} {:<6} {}",
+                "{:<26} {:<14} {:<6} {}",
                 entry.id,
                 entry.category,
                 entry.decision.to_string(),
@@ -100,7 +101,16 @@ fn entries(ward: &Ward) -> Vec<Entry<'_>> {
         refuses: rule.refuses.iter().map(String::as_str).collect(),
         allows: rule.allows.iter().map(String::as_str).collect(),
     });
-    built_in.chain(custom).collect()
+    let on_calls = listing::rules(&ward.profile.settings).map(|rule| Entry {
+        id: rule.id,
+        category: listing::CATEGORY,
+        decision: rule.decision,
+        summary: rule.summary,
+        hint: rule.hint,
+        refuses: Vec::new(),
+        allows: Vec::new(),
+    });
+    built_in.chain(custom).chain(on_calls).collect()
 }
 
 fn details(entry: &Entry) -> String {

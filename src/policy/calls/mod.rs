@@ -5,6 +5,7 @@ mod approver_program;
 mod content;
 mod judge;
 mod judge_client;
+pub(crate) mod listing;
 mod masking;
 mod rate;
 mod terminal;
