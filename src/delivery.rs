@@ -49,6 +49,9 @@ pub(crate) trait Filter {
 /// For stdout and stderr.
 pub(crate) type Filters<'a> = [Option<Box<dyn Filter + 'a>>; 2];
 
+/// Shows redacted output in place of wardsh's own stdout or stderr.
+pub(crate) type Sink = Box<dyn Fn(&[u8]) -> nix::Result<()>>;
+
 /// One of the command's two output streams.
 pub(crate) struct Outlet<'a> {
     stream: Stream<'a>,
@@ -61,6 +64,7 @@ enum Target {
     Kept(Capture),
     Stdout,
     Stderr,
+    Diverted(Sink),
 }
 
 #[derive(Default)]
@@ -96,6 +100,20 @@ impl<'a> Outlet<'a> {
         self.target.write(&self.released)
     }
 
+    pub(crate) fn divert(&mut self, sink: Sink) {
+        self.target = Target::Diverted(sink);
+    }
+
+    pub(crate) fn renew(&mut self, redactor: &'a Redactor) {
+        self.stream.renew(redactor);
+    }
+
+    pub(crate) fn pause(&mut self, forgets: bool) -> nix::Result<()> {
+        self.released.clear();
+        self.stream.pause(forgets, &mut self.released);
+        self.target.write(&self.released)
+    }
+
     pub(crate) fn finish(mut self) -> (Delivered, nix::Result<()>) {
         self.released.clear();
         if let Some(filter) = &mut self.filter {
@@ -108,7 +126,7 @@ impl<'a> Outlet<'a> {
         let written = self.target.write(&self.released);
         let (text, is_truncated) = match self.target {
             Target::Kept(capture) => capture.finish(),
-            Target::Stdout | Target::Stderr => Default::default(),
+            Target::Stdout | Target::Stderr | Target::Diverted(_) => Default::default(),
         };
         (Delivered { text, is_truncated, summary }, written)
     }
@@ -120,13 +138,14 @@ impl Target {
             Self::Kept(capture) => capture.push(bytes),
             Self::Stdout => write_all(io::stdout().as_fd(), bytes)?,
             Self::Stderr => write_all(io::stderr().as_fd(), bytes)?,
+            Self::Diverted(sink) => sink(bytes)?,
         }
         Ok(())
     }
 }
 
 /// Unbuffered. Waits for a slow reader, but not once wardsh has been asked to end.
-fn write_all(file: BorrowedFd, mut bytes: &[u8]) -> nix::Result<()> {
+pub(crate) fn write_all(file: BorrowedFd, mut bytes: &[u8]) -> nix::Result<()> {
     let await_room = |longest: PollTimeout| poll(&mut [PollFd::new(file, PollFlags::POLLOUT)], longest);
     while !bytes.is_empty() {
         let is_ending = interrupt::received().is_some();

@@ -44,6 +44,12 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// One that goes on from the same place, and leaves this one as it is.
+    pub(super) fn fork(&self) -> Self {
+        let found = self.found.iter().map(|found| Found { span: found.span.clone(), ..*found }).collect();
+        Self { cursor: self.cursor, open_key: self.open_key, found, ..Self::new(self.catalogue) }
+    }
+
     /// Returns the place before which no further match can start.
     pub(super) fn advance(&mut self, text: Text) -> usize {
         match self.decide(text) {

@@ -23,6 +23,8 @@ pub(crate) struct Stream<'a> {
     released: usize,
     /// The text's length when it was last scanned.
     scanned: usize,
+    /// A pause released text that may yet turn out to start a secret.
+    is_cut: bool,
     summary: Summary,
 }
 
@@ -37,6 +39,7 @@ impl<'a> Stream<'a> {
             scanner: None,
             released: 0,
             scanned: 0,
+            is_cut: false,
             summary: Summary::default(),
         }
     }
@@ -45,6 +48,31 @@ impl<'a> Stream<'a> {
     pub(crate) fn push(&mut self, input: &[u8], out: &mut Vec<u8>) {
         for piece in input.chunks(PIECE) {
             self.take(piece, false, out);
+        }
+    }
+
+    /// Releases what is held back as if the output ended here, for a person who waits for it. The
+    /// rest of a secret that this cuts in two is still replaced, unless it `forgets` the start.
+    pub(crate) fn pause(&mut self, forgets: bool, out: &mut Vec<u8>) {
+        let end = self.text.len();
+        if self.released < end {
+            let fresh = || Scanner::new(self.redactor.catalogue());
+            let mut scanner = self.scanner.as_ref().map_or_else(fresh, Scanner::fork);
+            scanner.advance(Text::new(&self.text, true));
+            scanner.take_before(end).for_each(|found| self.replace(found, out));
+            self.is_cut = self.released < end;
+        }
+        self.release(end, out);
+        if forgets {
+            (self.text, self.aside, self.scanner) = Default::default();
+            (self.released, self.scanned, self.is_cut) = (0, 0, false);
+        }
+    }
+
+    /// Goes on with the secrets of a newer redactor of the same profile.
+    pub(crate) fn renew(&mut self, redactor: &'a Redactor) {
+        if redactor.known != self.redactor.known {
+            (self.redactor, self.scanner) = (redactor, None);
         }
     }
 
@@ -96,7 +124,8 @@ impl<'a> Stream<'a> {
     fn replace(&mut self, Found { span, entry }: Found, out: &mut Vec<u8>) {
         let entry = &self.redactor.catalogue().entries[entry];
         // A match that overlaps the one before widens it, under the same marker.
-        if span.start >= self.released {
+        if span.start >= self.released || self.is_cut && span.end > self.released {
+            self.is_cut = false;
             self.release(span.start, out);
             self.redactor.marker.write(&entry.kind, entry.mode, &self.text[span.clone()], out);
             self.summary.add(&entry.kind, 1);

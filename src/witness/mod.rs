@@ -12,7 +12,7 @@ use changes::Changes;
 use gatekeeper::Gatekeeper;
 use nix::errno::Errno;
 
-use crate::delivery::{Delivery, Filter, Outlet};
+use crate::delivery::{Delivery, Filter, Outlet, Sink};
 use crate::denial::{Denial, Denials};
 use crate::error::{Doing, Error, Result};
 use crate::outcome::Outcome;
@@ -64,6 +64,17 @@ impl<'a> Witness<'a> {
     /// `stream` is 0 for stdout and 1 for stderr.
     pub(crate) fn filter(&mut self, stream: usize, filter: Option<Box<dyn Filter + 'a>>) {
         self.outlets[stream].filter = filter;
+    }
+
+    /// For stdout and stderr.
+    pub(crate) fn divert(&mut self, sinks: [Sink; 2]) {
+        self.outlets.iter_mut().zip(sinks).for_each(|(outlet, sink)| outlet.divert(sink));
+    }
+
+    /// For a shell that lasts, whose secrets may have changed while it waited.
+    pub(crate) fn renew(&mut self, redactor: &'a Redactor) {
+        self.redactor = redactor;
+        self.outlets.iter_mut().for_each(|outlet| outlet.renew(redactor));
     }
 
     /// False, with the reason in `outcome`, if the command was cleared for a gate that is not there.
@@ -151,6 +162,10 @@ impl Observer for Witness<'_> {
                 Flow::CloseStream
             }
         }
+    }
+
+    fn pause(&mut self, forgets: bool) {
+        self.write_failure = self.write_failure.or(self.outlets[0].pause(forgets).err());
     }
 
     fn before_changes(&mut self, changes: &[Change]) -> nix::Result<()> {
