@@ -23,7 +23,6 @@ use crate::witness::Witness;
 use crate::{analysis, supervisor, syntax};
 
 /// A profile bound to a workspace: judges and runs commands there.
-#[derive(Debug)]
 pub struct Ward {
     pub(crate) profile: Profile,
     pub(crate) site: Site,
@@ -31,6 +30,16 @@ pub struct Ward {
     /// Set where calls are searched for more than output is.
     screening: Option<Profile>,
     recent_screen: Mutex<Option<(Instant, Arc<Redactor>)>>,
+}
+
+/// Leaves out the environment, which may hold secrets.
+impl std::fmt::Debug for Ward {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Ward")
+            .field("profile", &self.profile)
+            .field("workspace", &self.site.workspace)
+            .finish_non_exhaustive()
+    }
 }
 
 struct Judgement {
