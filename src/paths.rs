@@ -59,6 +59,26 @@ pub(crate) fn open_trusted(path: &Path, is_trusted: impl Fn(&Path) -> bool) -> O
     }
 }
 
+/// Each path that the kernel looks at as it resolves `path`: folders, links, and what links lead to.
+/// A circle of links ends the list at a link.
+pub(crate) fn way_to(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let (mut real, mut links) = (PathBuf::new(), 0);
+    let mut parts: Vec<_> = path.iter().rev().map(ToOwned::to_owned).collect();
+    std::iter::from_fn(move || {
+        match parts.pop().filter(|_| links <= MAX_LINKS)? {
+            part if part == ".." => drop(real.pop()),
+            part => real.push(part),
+        }
+        let step = real.clone();
+        if let Ok(target) = real.read_link() {
+            links += 1;
+            real.pop();
+            parts.extend(target.iter().rev().map(ToOwned::to_owned));
+        }
+        Some(step)
+    })
+}
+
 /// Opens a directory that we must be able to change: makes it if missing, and gives its owner
 /// back the access that a command took away.
 pub(crate) fn reclaim_directory(path: &Path) -> io::Result<OwnedFd> {

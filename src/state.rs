@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use nix::unistd::{AccessFlags, eaccess, geteuid};
 
 use crate::error::{Error, Result};
-use crate::paths::{MAX_LINKS, is_within};
+use crate::paths::{is_within, way_to};
 use crate::profile::oversight::FixedPath;
 use crate::profile::{Site, spare_directory};
 
@@ -108,22 +108,8 @@ pub(crate) fn is_in_reach(path: &Path, site: &Site) -> bool {
     let trees: Vec<PathBuf> = (site.writable.iter().chain([&site.workspace]).chain(&temporary))
         .map(|tree| tree.canonicalize().unwrap_or_else(|_| tree.clone()))
         .collect();
-    let (mut real, mut links) = (PathBuf::new(), 0);
-    let mut parts: Vec<_> = path.iter().rev().map(ToOwned::to_owned).collect();
-    while let Some(part) = parts.pop() {
-        if part == ".." {
-            real.pop();
-        } else {
-            real.push(part);
-        }
-        if links > MAX_LINKS || is_within(&real, &trees) {
-            return true;
-        }
-        if let Ok(target) = real.read_link() {
-            links += 1;
-            real.pop();
-            parts.extend(target.iter().rev().map(ToOwned::to_owned));
-        }
-    }
+    let way: Vec<PathBuf> = way_to(path).collect();
     !path.is_absolute()
+        || way.iter().any(|step| is_within(step, &trees))
+        || way.last().is_some_and(|end| end.is_symlink())
 }

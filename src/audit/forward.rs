@@ -4,7 +4,7 @@ use std::os::unix::net::UnixDatagram;
 use std::time::Duration;
 
 use super::record::Record;
-use crate::error::{Doing, Result};
+use crate::error::{Doing, Error, Result};
 use crate::policy::Decision;
 use crate::profile::Site;
 use crate::profile::oversight::{Audit, Forward};
@@ -32,7 +32,12 @@ pub(super) fn send(record: Record, settings: &Audit, site: &Site) -> Result<()> 
         ),
     };
     let path = site.resolve(settings.socket.as_ref().map_or(usual_socket, |socket| &socket.0));
-    let message = format!("{head}{}{tail}", record.into_short_json(MAX_RECORD_BYTES));
+    let is_only_copy = record.is_start() && !settings.file;
+    let (json, has_whole_command) = record.into_short_json(MAX_RECORD_BYTES);
+    if is_only_copy && !has_whole_command {
+        return Err(Error::new("the command is too long for the log, which holds about 7,000 bytes of one"));
+    }
+    let message = format!("{head}{json}{tail}");
     let sent = UnixDatagram::unbound().and_then(|socket| {
         socket.set_write_timeout(Some(LONGEST_WAIT))?;
         socket.send_to(message.as_bytes(), &path)

@@ -13,7 +13,7 @@ use crate::error::{Doing, Error, Result};
 use crate::outcome::Outcome;
 use crate::policy::calls::Call;
 use crate::policy::{Decision, Finding, Verdict};
-use crate::profile::oversight::{Audit, Recorded};
+use crate::profile::oversight::{Audit, Forward, Recorded};
 use crate::state;
 
 pub(crate) const FILE_NAME: &str = "audit.jsonl";
@@ -32,6 +32,9 @@ impl<'a> Trail<'a> {
         let settings = &call.profile.settings.audit;
         if settings.required && settings.record == Recorded::None {
             return Err(Error::new(r#"[audit] has required = true and record = "none"; drop one of them"#));
+        }
+        if !settings.file && settings.forward == Forward::None {
+            return Err(Error::new("[audit] has file = false and no `forward`, so records would go nowhere"));
         }
         let named_path =
             settings.path.as_ref().map(|path| state::out_of_reach(path, "[audit] path", call.site));
@@ -61,7 +64,7 @@ impl<'a> Trail<'a> {
 
     fn write(&self, event: Event, outcome: &Outcome, failure: Option<&Error>) -> Result<()> {
         let record = Record::new(event, &self.id, self.call, outcome, failure);
-        let stored = self.store(&record);
+        let stored = if self.settings.file { self.store(&record) } else { Ok(()) };
         let forwarded = forward::send(record, self.settings, self.call.site);
         stored.and(forwarded)
     }

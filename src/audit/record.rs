@@ -1,6 +1,7 @@
 //! One line of the log. Within a version, fields are only ever added.
 
 use std::hash::{BuildHasher, RandomState};
+use std::net::IpAddr;
 use std::time::SystemTime;
 
 use nix::unistd::{User, getuid};
@@ -35,6 +36,9 @@ pub(super) struct Record<'a> {
     user: Option<String>,
     uid: u32,
     pid: u32,
+    /// The address that an SSH session came from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    client: Option<IpAddr>,
     profile: &'a str,
     workspace: String,
     tool: String,
@@ -76,6 +80,9 @@ impl<'a> Record<'a> {
             user: User::from_uid(getuid()).ok().flatten().map(|user| user.name),
             uid: getuid().as_raw(),
             pid: std::process::id(),
+            client: std::env::var("SSH_CONNECTION")
+                .ok()
+                .and_then(|ends| ends.split(' ').next()?.parse().ok()),
             profile: &call.profile.name,
             workspace: call.site.workspace.display().to_string(),
             tool: call.masked(call.request.tool_name()),
@@ -96,6 +103,10 @@ impl<'a> Record<'a> {
         }
     }
 
+    pub(super) fn is_start(&self) -> bool {
+        matches!(self.event, Event::Start)
+    }
+
     /// Escapes what JSON leaves raw but a terminal or a log reader would act on.
     pub(super) fn to_json(&self) -> String {
         let json = serde_json::to_string(self).expect("a record has only text keys");
@@ -110,15 +121,17 @@ impl<'a> Record<'a> {
     }
 
     /// JSON of at most about `most` bytes: the longest of the parts that a caller can swell are halved.
-    pub(super) fn into_short_json(mut self, most: usize) -> String {
+    /// Also says whether the command is still whole.
+    pub(super) fn into_short_json(mut self, most: usize) -> (String, bool) {
         fn size(part: &impl Serialize) -> usize {
             serde_json::to_vec(part).map_or(0, |json| json.len())
         }
         let halved = |text: &str| text.chars().take(text.chars().count() / 2).collect();
+        let length = self.command.len();
         loop {
             let json = self.to_json();
             if json.len() <= most {
-                return json;
+                return (json, self.command.len() == length);
             }
             let sizes = [
                 size(&self.command),
@@ -133,7 +146,7 @@ impl<'a> Record<'a> {
                 Some(2) => self.arguments.truncate(self.arguments.len() / 2),
                 Some(3) => self.findings = &self.findings[..self.findings.len() / 2],
                 Some(_) => self.denials = &self.denials[..self.denials.len() / 2],
-                None => return json,
+                None => return (json, self.command.len() == length),
             }
             self.shortened = true;
         }

@@ -2,16 +2,16 @@
 
 use std::fmt::Write as _;
 use std::io::Write as _;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
 use super::options::Options;
-use super::print_json;
+use super::{login, print_json};
 use crate::denial::Denials;
 use crate::error::{Doing, Result};
 use crate::pipeline::Ward;
-use crate::profile::{Guarantee, Limits};
+use crate::profile::{Guarantee, Limits, Profile};
 use crate::sandbox::Sandbox;
 use crate::supervisor::{self, Probe};
 
@@ -25,17 +25,28 @@ pub(super) struct Arguments {
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
+    /// Report on this SSH account: its profile, and settings of sshd that get past wardsh
+    #[arg(long, value_name = "USER", conflicts_with = "profile")]
+    login: Option<String>,
+    /// With --login, the file that sshd is started with [default: its own]
+    #[arg(long, value_name = "FILE", requires = "login")]
+    sshd_config: Option<PathBuf>,
 }
 
-pub(super) fn main(Arguments { options, json }: Arguments) -> Result<u8> {
-    let mut notes = Vec::new();
-    let ward = match options.ward() {
-        Err(error) if !options.names_workspace() => {
-            let ward = Ward::at(options.profile()?, Some(Path::new(ANY_DIRECTORY)))?;
-            notes.push(format!("No command would run from here: {error}."));
-            ward
+pub(super) fn main(Arguments { options, json, login, sshd_config }: Arguments) -> Result<u8> {
+    let (mut notes, mut status) = (Vec::new(), 0);
+    let ward = match login {
+        Some(user) => {
+            let (profile, warnings) = login::sshd::examine(&user, sshd_config.as_deref())?;
+            status = u8::from(!warnings.is_empty());
+            notes.extend(warnings.iter().map(|warning| format!("WARNING: {warning}")));
+            notes.extend(warnings.is_empty().then(|| format!("No setting of sshd lets {user} past wardsh.")));
+            anywhere(profile)?
         }
-        ward => ward?,
+        None => options.ward().or_else(|error| {
+            notes.push(format!("No command would run from here: {error}."));
+            if options.names_workspace() { Err(error) } else { anywhere(options.profile()?) }
+        })?,
     };
     let mut restored = Denials::default();
     let sandbox = Sandbox::prepare(&ward.profile, &ward.site, &mut restored)?;
@@ -51,7 +62,7 @@ pub(super) fn main(Arguments { options, json }: Arguments) -> Result<u8> {
             "profile": ward.profile.name, "tier": mode.tier, "landlock_abi": mode.landlock_abi, "broker": mode.is_brokered,
             "guarantees": probe.guarantees, "limits": limits, "notes": notes,
         });
-        return print_json(&report).map(|()| 0).doing("print the report");
+        return print_json(&report).map(|()| status).doing("print the report");
     }
     let broker = if mode.is_brokered { "with" } else { "without" };
     let mut report = format!(
@@ -66,7 +77,11 @@ pub(super) fn main(Arguments { options, json }: Arguments) -> Result<u8> {
     report += "\nLimits\n";
     report.extend(limits.iter().map(|(name, text)| format!("  {name:<11}{text}\n")));
     report.extend(notes.iter().map(|note| format!("\n{note}\n")));
-    std::io::stdout().write_all(report.as_bytes()).map(|()| 0).doing("print the report")
+    std::io::stdout().write_all(report.as_bytes()).map(|()| status).doing("print the report")
+}
+
+fn anywhere(profile: Profile) -> Result<Ward> {
+    Ward::at(profile, Some(Path::new(ANY_DIRECTORY)))
 }
 
 /// What it means that a guarantee holds, and that it does not.
@@ -135,6 +150,12 @@ fn advice(sandbox: &Sandbox, probe: &Probe) -> Vec<String> {
     let is_basic = !probe.mode.is_full();
     if !probe.mode.is_brokered {
         notes.push("Without a broker, there is no undo, nested repositories are not watched, and denials are inferred from error messages.".into());
+    }
+    if probe.mode.lists_programs {
+        notes.push(match is_basic {
+            true => "Only listed programs can be executed. `basic` has no `noexec` mounts, so the loader and uploaded libraries are refused by the broker, which is weaker: a listed program with threads could race it.".into(),
+            false => "Only listed programs can be executed, and what commands can write is mounted `noexec`.".into(),
+        });
     }
     if let Some(owner) = sandbox.owner {
         notes.push(format!("Commands run as user {}, who owns the workspace, and so cannot use toolchains that only root can read.", owner.uid));

@@ -4,10 +4,7 @@ use super::{Decision, catalogue};
 use crate::analysis::paths::{basename, dirname, glob_matches};
 use crate::analysis::{self, Act, has_hole};
 use crate::profile::Site;
-use crate::profile::rules::{CustomRule, Mode, Rules};
-
-/// A listed name also covers the program in one of these, which no command can write to.
-const SYSTEM_DIRECTORIES: &[&str] = &["/bin", "/usr/bin", "/sbin", "/usr/sbin", "/usr/local/bin"];
+use crate::profile::rules::{CustomRule, Mode, Rules, SYSTEM_DIRECTORIES};
 
 pub(super) fn fires(rule: &CustomRule, words: &[String]) -> bool {
     let (programs, pattern) = rule.command.trim().split_once(' ').unwrap_or((rule.command.trim(), ""));

@@ -105,6 +105,7 @@ impl<'a> Places<'a> {
             let tree = if known.ends_with('/') || dirname(known) == "/" { known } else { dirname(known) };
             hit.missing_grant = Some(match (is_within(path, &self.workspace), below(tree, &self.home)) {
                 (true, _) => ".".into(),
+                (false, Some("")) if known.trim_end_matches('/') == self.home => "~".into(),
                 (false, Some("")) => self.shown(known),
                 (false, _) => self.shown(tree),
             });

@@ -7,6 +7,7 @@ mod editing;
 mod environment;
 mod hosts;
 mod layers;
+pub(crate) mod login;
 mod mistakes;
 pub(crate) mod output;
 pub(crate) mod oversight;
@@ -33,7 +34,7 @@ pub(crate) use units::{Bytes, Time};
 use crate::error::{Doing, Result};
 
 /// The operator's choices: what is refused, what the sandbox grants and what is redacted.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Profile {
     /// A built-in name, or the path of the outermost file.
     pub(crate) name: String,
@@ -71,6 +72,7 @@ pub(crate) struct Settings {
     pub(crate) judge: Option<oversight::Judge>,
     pub(crate) audit: oversight::Audit,
     pub(crate) ci: ci::Ci,
+    pub(crate) login: login::Login,
     pub(crate) prompt: prompt::Prompt,
 }
 
@@ -79,11 +81,23 @@ pub(crate) fn usual_state_directory() -> Option<PathBuf> {
     site::base_directory("XDG_STATE_HOME", ".local/state")
 }
 
+/// Leaves out the settings, which may hold canaries and the values of variables.
+impl std::fmt::Debug for Profile {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Profile").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
 impl Profile {
     /// Loads a built-in profile by name, or a TOML file by a path that contains `/` or ends in
     /// `.toml`.
     pub fn load(name_or_path: &str) -> Result<Self> {
         layers::load(name_or_path)
+    }
+
+    /// Anything else names a built-in profile.
+    pub(crate) fn is_file_name(name: &str) -> bool {
+        name.contains('/') || name.ends_with(".toml")
     }
 
     /// The user's own profile if there is one, else `agent`.

@@ -138,6 +138,8 @@ pub(crate) struct Audit {
     pub(crate) record: Recorded,
     /// A command runs only once its record is on disk.
     pub(crate) required: bool,
+    /// False where records are only forwarded.
+    pub(crate) file: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) path: Option<FixedPath>,
     pub(crate) max_size: Bytes,
@@ -153,6 +155,7 @@ impl Default for Audit {
         Self {
             record: Recorded::Runs,
             required: false,
+            file: true,
             path: None,
             max_size: Bytes(Some(16 << 20)),
             keep: const { std::num::NonZeroU8::new(4).unwrap() },

@@ -139,6 +139,10 @@ impl<'a> Explainer<'a> {
     }
 
     fn denied_write(&self, path: &Path) -> Denial {
+        if self.is_sealed(path) {
+            let hint = "The profile seals this name in the home directory. Use another, or ask the operator.";
+            return Denial::new("protected", path.display(), hint);
+        }
         if self.sandbox.grants.can_write(path) {
             let hint = "The profile protects this path, in `files.protect`. Ask the user to make the change. If git was changing it, it now differs from HEAD: do not commit that.";
             return Denial::new("protected", path.display(), hint);
@@ -174,7 +178,14 @@ impl<'a> Explainer<'a> {
 
     fn can_write(&self, path: &Path) -> bool {
         let is_granted = self.sandbox.grants.can_write(path) || is_within(path, &self.plan.temporary);
-        is_granted && !is_within(path, &self.plan.mounted)
+        is_granted && !is_within(path, &self.plan.mounted) && !self.is_sealed(path)
+    }
+
+    fn is_sealed(&self, path: &Path) -> bool {
+        self.plan
+            .seal
+            .as_ref()
+            .is_some_and(|seal| seal.covers(path) && !self.sandbox.site.home.starts_with(path))
     }
 }
 

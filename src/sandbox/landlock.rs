@@ -50,16 +50,22 @@ fn simulated_abi() -> i32 {
 
 pub(super) struct Rules {
     ruleset: RulesetCreated,
-    handled: BitFlags<AccessFs>,
+    grantable: BitFlags<AccessFs>,
 }
 
 impl Rules {
     /// On a file, the rights that only apply to directories are left out.
     pub(super) fn allow(&mut self, handle: impl AsFd, access: BitFlags<AccessFs>) -> io::Result<()> {
-        (&mut self.ruleset)
-            .add_rule(PathBeneath::new(handle, access & self.handled))
-            .map(drop)
-            .map_err(io::Error::other)
+        self.add(handle, access & self.grantable)
+    }
+
+    /// The only way to get `Execute` where programs are listed.
+    pub(super) fn allow_program(&mut self, file: impl AsFd) -> io::Result<()> {
+        self.add(file, AccessFs::Execute | AccessFs::ReadFile)
+    }
+
+    fn add(&mut self, handle: impl AsFd, access: BitFlags<AccessFs>) -> io::Result<()> {
+        (&mut self.ruleset).add_rule(PathBeneath::new(handle, access)).map(drop).map_err(io::Error::other)
     }
 
     pub(super) fn allow_devices(&mut self) -> io::Result<()> {
@@ -78,7 +84,7 @@ impl Rules {
 pub(super) struct Domain {
     pub(super) ruleset: OwnedFd,
     created: RulesetCreated,
-    handled: BitFlags<AccessFs>,
+    grantable: BitFlags<AccessFs>,
 }
 
 impl Domain {
@@ -100,11 +106,12 @@ impl Domain {
         let created = create().map_err(io::Error::other)?;
         let ruleset =
             Option::from(created.try_clone()?).ok_or_else(|| io::Error::other("Landlock made no ruleset"))?;
-        Ok(Self { ruleset, created, handled })
+        let grantable = if mode.lists_programs { handled & !AccessFs::Execute } else { handled };
+        Ok(Self { ruleset, created, grantable })
     }
 
     pub(super) fn rules(&self) -> io::Result<Rules> {
-        Ok(Rules { ruleset: self.created.try_clone()?, handled: self.handled })
+        Ok(Rules { ruleset: self.created.try_clone()?, grantable: self.grantable })
     }
 
     /// For a file system that was mounted after the fork. Only makes a system call, as does `enter`.
@@ -112,7 +119,7 @@ impl Domain {
         const PATH_BENEATH: u32 = 1;
         #[repr(C, packed)]
         struct Rule(u64, i32);
-        let rule = Rule((access & self.handled).bits(), handle.as_raw_fd());
+        let rule = Rule((access & self.grantable).bits(), handle.as_raw_fd());
         let ruleset = self.ruleset.as_raw_fd();
         // SAFETY: `Rule` has the layout of `landlock_path_beneath_attr`, and outlives the call.
         Errno::result(unsafe {

@@ -17,11 +17,14 @@ mod limits;
 mod mode;
 mod namespaces;
 mod plan;
+mod programs;
 mod protection;
+mod seal;
 mod seccomp;
 mod store;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub(crate) use explain::Explainer;
 pub(crate) use identity::Owner;
@@ -29,6 +32,7 @@ pub(crate) use mode::Mode;
 pub(crate) use namespaces::CLONE_FLAGS;
 pub(crate) use plan::{AtStep, Fault, Plan, Step};
 pub(crate) use protection::Watch;
+pub(crate) use seal::Seal;
 pub(crate) use seccomp::calls;
 pub(crate) use store::records_directory;
 
@@ -45,6 +49,7 @@ pub(crate) struct Sandbox<'a> {
     pub(crate) store: store::Store,
     grants: grants::Grants<'a>,
     fences: fences::Fences,
+    seal: Option<Arc<Seal>>,
     /// The directory that a linked worktree or submodule shares with its repository.
     shared_git_directory: Option<PathBuf>,
 }
@@ -68,7 +73,8 @@ impl<'a> Sandbox<'a> {
         let shared_git_directory = protection::shared_git_directory(site);
         let grants = grants::Grants::resolve(&settings.files, site, shared_git_directory.clone());
         let fences = fences::Fences::find(settings, site, &grants, &store, shared_git_directory.as_deref())?;
-        Ok(Self { profile, site, landlock_abi, owner, store, grants, fences, shared_git_directory })
+        let seal = Seal::new(&settings.files.seal, site, &grants)?.map(Arc::new);
+        Ok(Self { profile, site, landlock_abi, owner, store, grants, fences, seal, shared_git_directory })
     }
 
     pub(crate) fn hidden(&self) -> &[PathBuf] {
@@ -90,6 +96,8 @@ impl<'a> Sandbox<'a> {
             landlock_abi: self.landlock_abi,
             is_brokered: true,
             wants_gate: self.profile.settings.sandbox.exec_gate,
+            lists_programs: self.profile.settings.sandbox.only_listed_programs,
+            has_seal: self.seal.is_some(),
             is_read_only: self.site.writable.is_empty(),
         }
     }

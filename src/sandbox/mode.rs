@@ -10,6 +10,9 @@ pub(crate) struct Mode {
     pub(crate) is_brokered: bool,
     pub(crate) wants_gate: bool,
     pub(crate) is_read_only: bool,
+    /// Only listed programs can be executed.
+    pub(crate) lists_programs: bool,
+    pub(crate) has_seal: bool,
 }
 
 impl Mode {

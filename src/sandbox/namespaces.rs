@@ -14,7 +14,7 @@ use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use super::grants::HOST_TMP;
 use super::landlock::{self, Domain};
 use super::plan::{AtStep, Fault, Step};
-use crate::paths::{c_path, open_exact, reclaim_directory, through};
+use crate::paths::{c_path, is_within, open_exact, reclaim_directory, through};
 
 /// The network comes later, so that a machine that refuses mounts does not pay for it.
 pub(crate) const CLONE_FLAGS: libc::c_int =
@@ -25,6 +25,7 @@ pub(super) struct Mounts {
     carried: Vec<Carried>,
     /// Parents come before their children.
     overlays: Vec<(CString, Overlay)>,
+    is_noexec: bool,
 }
 
 /// A tree that is copied before the root turns read-only, and attached afterwards.
@@ -45,14 +46,16 @@ enum Overlay {
 }
 
 impl Mounts {
-    /// `trees` are the granted ones, each with whether it is writable.
+    /// `trees` are the granted ones, each with whether it is writable. Those `without_code`, and the
+    /// temporary ones if there are any such, are mounted `noexec`.
     pub(super) fn plan(
         trees: &[(&Path, bool)],
         private_tmp: Option<&Path>,
         protected: &[PathBuf],
         hidden: &[PathBuf],
+        without_code: &[PathBuf],
     ) -> io::Result<Self> {
-        let mut mounts = Self::default();
+        let mut mounts = Self { is_noexec: !without_code.is_empty(), ..Self::default() };
         if let Some(tmp) = private_tmp {
             mounts.carry(tmp, Path::new(HOST_TMP), true)?;
         }
@@ -63,7 +66,7 @@ impl Mounts {
             if let Some(place) = &covered {
                 make_mount_point(place, path.is_dir())?;
             }
-            if *is_writable || covered.is_some() {
+            if *is_writable || covered.is_some() || is_within(path, without_code) {
                 mounts.carry(path, path, *is_writable)?;
             }
         }
@@ -102,12 +105,14 @@ impl Mounts {
     pub(super) fn apply(&self, domain: &Domain) -> Result<(), Fault> {
         let root = open_exact(c"/").at(Step::Namespaces)?;
         for tree in &self.carried {
-            let attributes = if tree.is_writable { 0 } else { libc::MOUNT_ATTR_RDONLY };
+            let attributes = if tree.is_writable { 0 } else { libc::MOUNT_ATTR_RDONLY }
+                | if self.is_noexec { libc::MOUNT_ATTR_NOEXEC } else { 0 };
             tree.copy.set(Some(copy_tree(&tree.source, attributes).at(Step::Mounts)?));
         }
         set_attributes(&root, libc::MOUNT_ATTR_RDONLY).at(Step::Namespaces)?;
 
-        let plain = MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
+        let mut plain = MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
+        plain.set(MsFlags::MS_NOEXEC, self.is_noexec);
         for (kind, target, flags, options, access) in [
             (c"proc", c"/proc", plain | MsFlags::MS_NOEXEC | MsFlags::MS_RDONLY, c"", landlock::READ),
             (c"tmpfs", c"/dev/shm", plain, c"mode=1777", landlock::WRITE),

@@ -5,6 +5,7 @@ use std::fmt;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use nix::errno::Errno;
 use sha2::{Digest, Sha256};
@@ -15,10 +16,10 @@ use super::grants::{HOST_SHARED_MEMORY, HOST_TMP, Tree};
 use super::landlock::{self, Domain};
 use super::limits::Bounds;
 use super::namespaces::{self, Mounts};
-use super::{Mode, Owner, Sandbox, caches, identity, seccomp};
+use super::{Mode, Owner, Sandbox, Seal, caches, identity, programs, seccomp};
 use crate::error::{Doing, Error, Result};
 use crate::paths::{c_path, is_within, open_exact};
-use crate::profile::{Guarantee, Tmp};
+use crate::profile::{Guarantee, Tmp, rules};
 
 pub(crate) struct Plan {
     pub(crate) mode: Mode,
@@ -26,6 +27,9 @@ pub(crate) struct Plan {
     pub(crate) variables: Variables,
     /// Writable beside the profile's grants, as the command names them.
     pub(crate) temporary: Vec<PathBuf>,
+    pub(crate) seal: Option<Arc<Seal>>,
+    /// Where only listed programs run: the trees from which no code is loaded.
+    pub(crate) without_code: Vec<PathBuf>,
     /// Protected paths that a mount makes read-only.
     pub(super) mounted: Vec<PathBuf>,
     /// The same as the host names them.
@@ -99,12 +103,7 @@ impl fmt::Display for Fault {
 impl Sandbox<'_> {
     /// `broker_makes_sockets` is for machines where the broker cannot borrow the command's.
     pub(crate) fn plan(&self, mode: Mode, broker_makes_sockets: bool) -> Result<Plan> {
-        if !mode.is_full() && !mode.is_brokered && !self.profile.settings.network.allow_hosts.is_empty() {
-            return Err(Error::new(
-                "cannot grant hosts: the `basic` tier needs a seccomp listener for that, and an \
-                 outer sandbox holds it; grant them in the outer sandbox, or run outside it",
-            ));
-        }
+        self.check_is_possible(mode)?;
         let plan = self.build(mode, broker_makes_sockets).doing("prepare the sandbox")?;
         match self
             .profile
@@ -121,6 +120,23 @@ impl Sandbox<'_> {
                 mode.tier
             ))),
         }
+    }
+
+    fn check_is_possible(&self, mode: Mode) -> Result<()> {
+        let settings = &self.profile.settings;
+        Err(Error::new(
+            if mode.lists_programs && !(mode.wants_gate && settings.rules.mode == rules::Mode::AllowList) {
+                r#"`only_listed_programs` needs `exec_gate = true`, and mode = "allow-list" under [rules]"#
+            } else if !mode.is_brokered && (mode.lists_programs || mode.has_seal) {
+                "cannot enforce `only_listed_programs` or `seal` without the seccomp broker; run outside any \
+             other sandbox, and with kernel.yama.ptrace_scope at 0 or 1"
+            } else if !mode.is_full() && !mode.is_brokered && !settings.network.allow_hosts.is_empty() {
+                "cannot grant hosts: the `basic` tier needs a seccomp listener for that, and an \
+             outer sandbox holds it; grant them in the outer sandbox, or run outside it"
+            } else {
+                return Ok(());
+            },
+        ))
     }
 
     fn build(&self, mode: Mode, broker_makes_sockets: bool) -> io::Result<Plan> {
@@ -141,6 +157,10 @@ impl Sandbox<'_> {
         );
         let extra: Vec<Tree> = temporary.iter().filter_map(|path| Tree::open(path)).collect();
 
+        let own =
+            self.grants.writable.iter().chain(&extra).map(|tree| &tree.path).chain([&self.site.workspace]);
+        let without_code: Vec<PathBuf> = own.filter(|_| mode.lists_programs).cloned().collect();
+
         let (mut mounts, mut mounted) = (Mounts::default(), Vec::new());
         if mode.is_full() {
             let writable = self
@@ -157,7 +177,8 @@ impl Sandbox<'_> {
             mounted =
                 self.fences.protected.iter().filter(|path| open_exact(*path).is_ok()).cloned().collect();
             let private_tmp = covers_tmp.then_some(self.store.tmp.as_path());
-            mounts = Mounts::plan(&trees, private_tmp, &mounted, &self.fences.hidden_within(&self.grants))?;
+            let hidden = self.fences.hidden_within(&self.grants);
+            mounts = Mounts::plan(&trees, private_tmp, &mounted, &hidden, &without_code)?;
             temporary.extend([HOST_TMP.into(), HOST_SHARED_MEMORY.into()]);
         }
 
@@ -172,6 +193,8 @@ impl Sandbox<'_> {
             filter: seccomp::compile(mode, broker_makes_sockets)?,
             owner: self.owner,
             directory: c_path(&self.site.directory)?,
+            seal: self.seal.clone(),
+            without_code,
             temporary,
             mounted,
             mounts,
@@ -200,10 +223,16 @@ impl Sandbox<'_> {
         }
         let mut rules = plan.domain.rules()?;
         for tree in self.grants.writable.iter().chain(extra) {
-            carving.allow(&mut rules, tree, landlock::WRITE)?;
+            let is_sealed = self.seal.as_ref().is_some_and(|seal| seal.tree == tree.path);
+            carving.allow(&mut rules, tree, if is_sealed { landlock::READ } else { landlock::WRITE })?;
         }
         for tree in self.grants.readable() {
             carving.allow(&mut rules, tree, landlock::READ)?;
+        }
+        if mode.lists_programs {
+            let listed = &self.profile.settings.rules.programs;
+            programs::files(listed, |path| is_within(path, &plan.without_code))
+                .try_for_each(|program| rules.allow_program(program))?;
         }
         rules.allow_devices()?;
         // `/dev/stdin` opens the file again. A pipe needs no rule, and the kernel takes none.

@@ -16,6 +16,7 @@ mod shell;
 mod stand_in;
 mod tree;
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::{FromRawFd, RawFd};
 
@@ -38,10 +39,21 @@ pub(crate) fn use_built_in_name_services() {
                 services: *const libc::c_char,
             ) -> libc::c_int;
         }
-        for (database, services) in [(c"hosts", c"files dns"), (c"passwd", c"files")] {
+        for (database, services) in
+            [(c"hosts", c"files dns"), (c"passwd", c"files"), (c"group", c"files"), (c"initgroups", c"files")]
+        {
             // SAFETY: both are valid strings, and no other thread exists yet.
             unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
         }
+    }
+}
+
+/// Call before any thread is started.
+pub(crate) fn replace_environment(variables: Vec<(OsString, OsString)>) {
+    // SAFETY: no other thread exists, so nothing reads the environment meanwhile.
+    unsafe {
+        libc::clearenv();
+        variables.into_iter().for_each(|(name, value)| std::env::set_var(name, value));
     }
 }
 

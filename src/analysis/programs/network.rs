@@ -138,6 +138,10 @@ fn remote_copy(walker: &mut Walker, call: &Call) {
     if sources.is_empty() || is_rsync && options.has("n dry-run list-only") {
         return;
     }
+    let mirrors = call.arguments.iter().any(|word| word.starts_with("--del"));
+    if is_rsync && call.arguments[0].as_str() == "--server" {
+        return rsync_server(walker, &options, mirrors);
+    }
     local_commands(walker, &options);
     for shell in options
         .values("e rsh S")
@@ -145,7 +149,6 @@ fn remote_copy(walker: &mut Walker, call: &Call) {
     {
         walker.configured_command(shell);
     }
-    let mirrors = call.arguments.iter().any(|word| word.starts_with("--del"));
     for source in sources {
         let name = if source.ends_with('/') { NAME.into() } else { source.with(basename(source)) };
         let replaced =
@@ -181,6 +184,18 @@ fn remote_copy(walker: &mut Walker, call: &Call) {
         }
         if options.has("remove-source-files") && remote(source).is_none() {
             walker.delete(source, true);
+        }
+    }
+}
+
+/// The far end of a transfer. Its `-e` lists abilities, and its first operand stands for the client.
+fn rsync_server(walker: &mut Walker, options: &Options, mirrors: bool) {
+    for path in &options.operands[1..] {
+        match options.has("sender") {
+            true if options.has("remove-source-files") => walker.delete(path, true),
+            true => {}
+            false if mirrors => walker.delete(&path.child(&Text::glob("*")), true),
+            false => walker.touch(path),
         }
     }
 }

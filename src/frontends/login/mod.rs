@@ -1,18 +1,139 @@
-//! `wardsh login`.
+//! `wardsh login`, and the binary as an account's shell.
+//!
+//! The person logging in is hostile here. They choose the command, part of the environment and all
+//! that is in their home directory, and none of that may choose the profile.
 
+mod account;
+mod config;
+mod service;
+pub(super) mod sshd;
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use account::Account;
+use config::Grant;
+use service::Transfer;
+
+use super::options::Origin;
+use super::run::explain;
+use crate::audit::Trail;
+use crate::delivery::Delivery;
 use crate::error::{Error, Result};
+use crate::outcome::Outcome;
+use crate::pipeline::Ward;
+use crate::policy::Verdict;
+use crate::profile::Profile;
+use crate::profile::oversight::Prompting;
+use crate::request::Request;
+use crate::supervisor::{self, interrupt};
 
-#[derive(clap::Args)]
-pub(super) struct Arguments {}
+const SHELL_NAME: &str = "wardsh-login";
 
-pub(super) fn main(_: Arguments) -> Result<u8> {
-    Err(Error::new("`wardsh login` is not built yet"))
+#[derive(clap::Args, Default)]
+pub(super) struct Arguments {
+    /// A built-in profile (login, git-only, transfer-only) or a file that only root can change
+    /// [default: what the configuration says]
+    #[arg(long, value_name = "NAME|FILE", conflicts_with = "config")]
+    profile: Option<String>,
+    /// The directory that the account works in [default: its home]
+    #[arg(long, value_name = "DIR", requires = "profile")]
+    workspace: Option<PathBuf>,
+    /// Let the account change nothing
+    #[arg(long)]
+    read_only: bool,
+    /// The file that gives each account its profile [default: /etc/wardsh/login.toml]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
 }
 
-pub(super) fn is_named(words: &[std::ffi::OsString]) -> bool {
-    words.first().is_some_and(|name| name.as_encoded_bytes().ends_with(b"wardsh-login"))
+pub(super) fn main(arguments: Arguments) -> Result<u8> {
+    serve(arguments, std::env::var_os("SSH_ORIGINAL_COMMAND"))
 }
 
-pub(super) fn as_shell(_: &[std::ffi::OsString]) -> Result<u8> {
-    main(Arguments {})
+/// A login shell's name starts with a dash.
+pub(super) fn is_named(words: &[OsString]) -> bool {
+    let name = words.first().and_then(|word| Path::new(word).file_name()?.to_str());
+    name.is_some_and(|name| name.trim_start_matches('-') == SHELL_NAME)
+}
+
+/// The text after `-c` may be sshd's forced command or the client's own, so it can set nothing.
+pub(super) fn as_shell(words: &[OsString]) -> Result<u8> {
+    match words {
+        [] => serve(Arguments::default(), None),
+        [flag, text] if flag == "-c" => match text.to_str().and_then(sshd::forced_options) {
+            None => serve(Arguments::default(), Some(text.clone())),
+            Some(options) if options.is_empty() => main(Arguments::default()),
+            Some(_) => Err(Error::new(format!(
+                "this account's shell is {SHELL_NAME}, so a forced `wardsh login` takes no options; \
+                 put them into {}",
+                config::USUAL_PATH
+            ))),
+        },
+        _ => Err(Error::new(format!("{SHELL_NAME} is an account's shell, and takes only `-c COMMAND`"))),
+    }
+}
+
+fn serve(arguments: Arguments, command: Option<OsString>) -> Result<u8> {
+    let account = Account::current()?;
+    supervisor::replace_environment(account.environment(std::env::vars_os()));
+    let grant = Grant::choose(arguments, &account)?;
+    let mut profile = hardened(grant.profile()?);
+    let workspace = grant.enter_workspace(&account)?;
+    let origin = Origin::of_tool("login");
+
+    let command = command.map(OsString::into_vec).filter(|text| !text.trim_ascii().is_empty());
+    let transfer = command.as_deref().and_then(Transfer::of);
+    let offered = &profile.settings.login;
+    if let Some(transfer) = transfer.as_ref().filter(|transfer| offered.services.contains(&transfer.service))
+    {
+        let request = Request::new(transfer.command()?).tool(transfer.service.to_string());
+        transfer.adapt(&mut profile.settings);
+        return run(&Ward::at(profile, Some(&workspace))?, &request, Delivery::Verbatim);
+    }
+    let ward = Ward::at(profile, Some(&workspace))?;
+    let (has_terminal, has_command) = (io::stdin().is_terminal(), command.is_some());
+    let request = origin.of(Request::new(command.unwrap_or_default()));
+    match (has_command, has_terminal) {
+        _ if transfer.is_some() || !ward.profile.settings.login.commands => refuse(&ward, &request),
+        (true, true) => run(&ward, &request, Delivery::Streamed),
+        (true, false) => run(&ward, &request, Delivery::Streamed),
+        (false, true) => super::prompt::main(&ward, &origin, false),
+        (false, false) => super::piped::serve(&ward, &origin),
+    }
+}
+
+/// What holds for a login under any profile.
+fn hardened(mut profile: Profile) -> Profile {
+    let settings = &mut profile.settings;
+    (settings.approval.program, settings.approval.terminal) = (None, Prompting::Never);
+    // sshd, PAM, systemd and the account's shell all obey dot files, outside the sandbox.
+    settings.files.seal.push(".*".into());
+    profile
+}
+
+fn run(ward: &Ward, request: &Request, delivery: Delivery) -> Result<u8> {
+    let screen = ward.screen()?;
+    let call = ward.call(request, &screen);
+    let outcome = ward.execute(&call, delivery, None)?;
+    // The exit status matters more than a note that nobody reads.
+    let _ = explain(&call, &outcome);
+    Ok(interrupt::received().map_or(outcome.exit_status(), |signal| 128 + signal as u8))
+}
+
+fn refuse(ward: &Ward, request: &Request) -> Result<u8> {
+    let offered = &ward.profile.settings.login;
+    let services = offered.services.iter().map(ToString::to_string);
+    let names: Vec<String> = services.chain(offered.commands.then(|| "commands".into())).collect();
+    let hint =
+        if names.is_empty() { "It is closed.".into() } else { format!("It is for: {}.", names.join(", ")) };
+    let screen = ward.screen()?;
+    let call = ward.call(request, &screen);
+    let mut verdict = Verdict::unjudged("login-not-offered", "this account does not offer that", &hint);
+    Trail::new(&call)?.checked(&mut verdict);
+    let outcome = Outcome::not_run(verdict);
+    let _ = explain(&call, &outcome);
+    Ok(outcome.exit_status())
 }

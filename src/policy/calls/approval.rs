@@ -80,6 +80,9 @@ impl Approval {
             return unasked("not-approvable", "nobody was asked, since the sandbox would deny this anyway");
         }
         let Some(approver) = approver else {
+            if call.profile.settings.approval.terminal == Prompting::Never {
+                return unasked("no-approver", "this needs a person's approval, and nobody is asked here");
+            }
             return unasked(
                 "no-approver",
                 "this needs a person's approval, and there is no approver; ask the user to run it, or \

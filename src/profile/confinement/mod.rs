@@ -52,6 +52,8 @@ pub(crate) struct Sandbox {
     pub(crate) tier: TierChoice,
     pub(crate) require: Vec<Guarantee>,
     pub(crate) exec_gate: bool,
+    /// The kernel runs only `[rules] programs`, and nothing that a command could have written.
+    pub(crate) only_listed_programs: bool,
 }
 
 /// Paths are absolute, start with `~/`, or are relative to the workspace.
@@ -69,6 +71,11 @@ pub(crate) struct Files {
     /// Unreadable, though inside a granted tree. Globs are allowed.
     #[serde(deserialize_with = "path_lists::with_globs")]
     pub(crate) hide: Vec<String>,
+    /// Patterns for names at the top of the home directory that can be neither made nor changed.
+    #[serde(deserialize_with = "path_lists::names")]
+    pub(crate) seal: Vec<String>,
+    /// Put back changes to git's control files that would run a program.
+    pub(crate) check_git: bool,
     pub(crate) tmp: Tmp,
 }
 

@@ -19,6 +19,13 @@ pub(super) fn with_globs<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<Str
     })
 }
 
+pub(super) fn names<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
+    checked(source, |entry| match entry.contains(['/', '[', '{']) || entry.is_empty() {
+        true => Err(format!("{entry:?}: this is one name in the home directory, with `*` or `?` at most")),
+        false => Ok(()),
+    })
+}
+
 fn checked<'de, D: Deserializer<'de>>(
     source: D,
     check: fn(&str) -> Result<(), String>,

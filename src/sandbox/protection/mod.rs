@@ -25,13 +25,15 @@ use crate::error::{Doing, Result};
 pub(crate) struct Watch<'a> {
     workspace: &'a Path,
     journal: Journal,
+    checks_git: bool,
 }
 
 impl<'a> Watch<'a> {
     pub(crate) fn begin(sandbox: &Sandbox<'a>, plan: &Plan) -> Result<Self> {
         let begin = || {
             let workspace = sandbox.site.workspace.as_path();
-            let mut watch = Self { workspace, journal: Journal::join(&sandbox.store.records)? };
+            let checks_git = sandbox.profile.settings.files.check_git;
+            let mut watch = Self { workspace, checks_git, journal: Journal::join(&sandbox.store.records)? };
             let fences = &sandbox.fences;
             // A mounted file needs watching too: an editor's rename on the host removes its mount.
             let exposed =
@@ -39,7 +41,13 @@ impl<'a> Watch<'a> {
             let hidden = fences.hidden.iter().filter(|path| !plan.mode.is_full() && path.is_file());
             let repositories = [Some(workspace.join(".git")), sandbox.shared_git_directory.clone()];
             let subjects = (exposed.chain(hidden).map(|path| Subject::Path(path.into())))
-                .chain(repositories.into_iter().flatten().map(|path| Subject::Repository(path.into())))
+                .chain(
+                    repositories
+                        .into_iter()
+                        .flatten()
+                        .filter(|_| checks_git)
+                        .map(|path| Subject::Repository(path.into())),
+                )
                 .filter(|subject| sandbox.grants.can_write(subject.path()))
                 .chain(fences.protected_globs.iter().cloned().map(Subject::Glob));
             watch.add(subjects.collect())?;
@@ -50,7 +58,7 @@ impl<'a> Watch<'a> {
 
     /// The command is about to change `path`, which may lie in a nested repository.
     pub(crate) fn before_change(&mut self, path: &Path) -> io::Result<()> {
-        let Ok(inside) = path.strip_prefix(self.workspace) else { return Ok(()) };
+        let (true, Ok(inside)) = (self.checks_git, path.strip_prefix(self.workspace)) else { return Ok(()) };
         if let Some(repository) = inside.ancestors().filter(|part| part.ends_with(".git")).last() {
             return self.add(vec![Subject::Repository(self.workspace.join(repository).into())]);
         }
@@ -68,7 +76,7 @@ impl<'a> Watch<'a> {
 
     /// The directory `from` is about to become `to`. `seen` is where we can look into it.
     pub(crate) fn before_move(&mut self, from: &Path, seen: &Path, to: &Path) -> io::Result<()> {
-        if !to.starts_with(self.workspace) {
+        if !to.starts_with(self.workspace) || !self.checks_git && !from.starts_with(self.workspace) {
             return Ok(());
         }
         let arriving = match from.starts_with(self.workspace) {

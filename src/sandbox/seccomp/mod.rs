@@ -26,6 +26,16 @@ pub(super) fn compile(mode: Mode, broker_makes_sockets: bool) -> std::io::Result
         host_files(&mut filter, mode);
         host_processes(&mut filter, mode);
     }
+    if !mode.landlock_covers_truncation() && (mode.has_seal || !mode.is_full()) {
+        truncation(&mut filter);
+    }
+    if mode.lists_programs {
+        unlisted_code(&mut filter, mode);
+    }
+    if mode.lists_programs || mode.has_seal {
+        // sftp-server shuts other processes out, and so would shut out the broker that it depends on.
+        filter.pretend_if(SYS_prctl, [is(0, PR_SET_DUMPABLE), is(1, 0)]);
+    }
     if mode.is_brokered {
         brokered(&mut filter, mode, broker_makes_sockets);
     }
@@ -83,14 +93,24 @@ fn host_files(filter: &mut Filter, mode: Mode) {
     for (call, position) in calls::MODE_CHANGES {
         filter.if_any_bit(*call, *position, S_ISUID as c_int, Answer::Deny);
     }
-    if !mode.landlock_covers_truncation() {
-        filter.always(&[SYS_truncate], Answer::Deny);
-        for (call, flags) in calls::OPENS {
-            // Neither of these access modes asks Landlock for the right to write.
-            for access in [O_RDONLY, O_ACCMODE] {
-                filter.deny_if(*call, [masked(*flags, O_ACCMODE | O_TRUNC, access | O_TRUNC)]);
-            }
+}
+
+/// For a Landlock that does not see it, where no read-only mount stops it either.
+fn truncation(filter: &mut Filter) {
+    filter.always(&[SYS_truncate], Answer::Deny);
+    for (call, flags) in calls::OPENS {
+        // Neither of these access modes asks Landlock for the right to write.
+        for access in [O_RDONLY, O_ACCMODE] {
+            filter.deny_if(*call, [masked(*flags, O_ACCMODE | O_TRUNC, access | O_TRUNC)]);
         }
+    }
+}
+
+/// Landlock judges neither a file that has no path nor one that is only mapped.
+fn unlisted_code(filter: &mut Filter, mode: Mode) {
+    filter.always(&[SYS_memfd_create], Answer::Missing);
+    if !mode.is_full() {
+        filter.if_any_bit(SYS_mmap, 2, PROT_EXEC, Answer::Ask);
     }
 }
 

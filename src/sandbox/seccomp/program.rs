@@ -32,6 +32,8 @@ const ARGUMENTS_OFFSET: u32 = 16;
 pub(super) enum Answer {
     Deny,
     Missing,
+    /// Success, with nothing done. Only for rules on arguments.
+    Pretend,
     Ask,
 }
 
@@ -40,6 +42,7 @@ impl Answer {
         match self {
             Self::Deny => libc::SECCOMP_RET_ERRNO | libc::EPERM as u32,
             Self::Missing => libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32,
+            Self::Pretend => libc::SECCOMP_RET_ERRNO,
             Self::Ask => libc::SECCOMP_RET_USER_NOTIF,
         }
     }
@@ -93,6 +96,10 @@ impl Filter {
 
     pub(super) fn ask_if(&mut self, call: c_long, all: impl Into<Vec<Test>>) {
         self.compare(call, all.into(), Answer::Ask);
+    }
+
+    pub(super) fn pretend_if(&mut self, call: c_long, all: impl Into<Vec<Test>>) {
+        self.compare(call, all.into(), Answer::Pretend);
     }
 
     pub(super) fn deny_unless_null(&mut self, call: c_long, pointer: u8) {

@@ -136,12 +136,17 @@ impl<'a> Call<'a> {
 
     /// Root in a container may not look into another user's processes, but that user may.
     pub(super) fn as_caller<T>(&self, look: impl FnOnce() -> T) -> T {
-        let Some(owner) = self.scene.owner.filter(|_| !self.scene.mode.is_full()) else { return look() };
+        if self.scene.mode.is_full() { look() } else { self.as_owner(look) }
+    }
+
+    /// With the file permissions of the user whom the command runs as.
+    pub(super) fn as_owner<T>(&self, act: impl FnOnce() -> T) -> T {
+        let Some(owner) = self.scene.owner else { return act() };
         let (group, user) = (setfsgid(owner.gid.into()), setfsuid(owner.uid.into()));
-        let seen = look();
+        let result = act();
         setfsuid(user);
         setfsgid(group);
-        seen
+        result
     }
 
     /// Proves that the caller is still waiting, and so that its id was not another process's.

@@ -1,4 +1,4 @@
-//! Tells the observer which path a call is about to change. The kernel still decides the call.
+//! Tells the observer which path a call is about to change.
 
 use std::os::fd::OwnedFd;
 use std::path::{Component, Path, PathBuf};
@@ -9,7 +9,7 @@ use nix::fcntl::{AtFlags, ResolveFlag, readlinkat};
 use nix::sys::stat::fstatat;
 
 use super::caller::{Call, Reply};
-use super::devices;
+use super::{deputy, devices};
 use crate::paths::{MAX_LINKS, through};
 use crate::sandbox::calls::{FCHMODAT2, RENAMEAT, SETXATTRAT};
 use crate::supervisor::Observer;
@@ -37,24 +37,35 @@ pub(crate) enum ChangeKind {
 }
 
 /// The positions of a directory descriptor, if there is one, and of a path.
-type Operand = (Option<usize>, usize);
+pub(super) type Operand = (Option<usize>, usize);
 
 pub(super) enum Attempt {
-    Open(Operand, c_int),
-    Create(Operand),
-    Remove(Operand),
-    Link(Operand, Operand),
-    Move(Operand, Operand),
+    Open {
+        operand: Operand,
+        flags: c_int,
+        mode: c_int,
+    },
+    Truncate(Operand),
+    MakeDirectory(Operand),
+    MakeLink(Operand),
+    MakeNode(Operand),
+    Remove {
+        operand: Operand,
+        is_directory: bool,
+    },
+    /// The old name, the new one and the call's flags, as in `Move`.
+    Link(Operand, Operand, c_int),
+    Move(Operand, Operand, c_int),
     /// With no operand, of the descriptor in the first position.
     Mode(Option<Operand>),
 }
 
 /// A path whose directory exists.
-struct Place {
-    path: PathBuf,
-    directory: OwnedFd,
+pub(super) struct Place {
+    pub(super) path: PathBuf,
+    pub(super) directory: OwnedFd,
     /// The file type bits, if something is there.
-    kind: Option<mode_t>,
+    pub(super) kind: Option<mode_t>,
 }
 
 impl Attempt {
@@ -62,63 +73,68 @@ impl Attempt {
     pub(super) fn of(call: &Call) -> Option<Self> {
         let (plain, at) = ((None, 0), (Some(0), 1));
         Some(match call.number {
-            SYS_openat => Self::Open(at, call.int(2)),
-            SYS_truncate => Self::Open(plain, O_WRONLY),
-            SYS_mkdirat | SYS_mknodat => Self::Create(at),
-            SYS_symlinkat => Self::Create((Some(1), 2)),
-            SYS_unlinkat => Self::Remove(at),
-            SYS_linkat => Self::Link(at, (Some(2), 3)),
+            SYS_openat => Self::Open { operand: at, flags: call.int(2), mode: call.int(3) },
+            SYS_truncate => Self::Truncate(plain),
+            SYS_mkdirat => Self::MakeDirectory(at),
+            SYS_mknodat => Self::MakeNode(at),
+            SYS_symlinkat => Self::MakeLink((Some(1), 2)),
+            SYS_unlinkat => Self::Remove { operand: at, is_directory: call.int(2) & AT_REMOVEDIR != 0 },
+            SYS_linkat => Self::Link(at, (Some(2), 3), call.int(4)),
             SYS_fchmodat | FCHMODAT2 | SETXATTRAT => Self::Mode(Some(at)),
             SYS_setxattr | SYS_lsetxattr => Self::Mode(Some(plain)),
             SYS_fchmod | SYS_fsetxattr => Self::Mode(None),
-            RENAMEAT | SYS_renameat2 => Self::Move(at, (Some(2), 3)),
+            RENAMEAT => Self::Move(at, (Some(2), 3), 0),
+            SYS_renameat2 => Self::Move(at, (Some(2), 3), call.int(4)),
             #[cfg(target_arch = "x86_64")]
-            SYS_open => Self::Open(plain, call.int(1)),
+            SYS_open => Self::Open { operand: plain, flags: call.int(1), mode: call.int(2) },
             #[cfg(target_arch = "x86_64")]
-            SYS_creat => Self::Open(plain, O_WRONLY | O_CREAT),
+            SYS_creat => {
+                Self::Open { operand: plain, flags: O_WRONLY | O_CREAT | O_TRUNC, mode: call.int(1) }
+            }
             #[cfg(target_arch = "x86_64")]
-            SYS_mkdir | SYS_mknod => Self::Create(plain),
+            SYS_mkdir => Self::MakeDirectory(plain),
             #[cfg(target_arch = "x86_64")]
-            SYS_symlink => Self::Create((None, 1)),
+            SYS_mknod => Self::MakeNode(plain),
             #[cfg(target_arch = "x86_64")]
-            SYS_unlink | SYS_rmdir => Self::Remove(plain),
+            SYS_symlink => Self::MakeLink((None, 1)),
             #[cfg(target_arch = "x86_64")]
-            SYS_link => Self::Link(plain, (None, 1)),
+            SYS_unlink | SYS_rmdir => Self::Remove { operand: plain, is_directory: call.number == SYS_rmdir },
             #[cfg(target_arch = "x86_64")]
-            SYS_rename => Self::Move(plain, (None, 1)),
+            SYS_link => Self::Link(plain, (None, 1), 0),
+            #[cfg(target_arch = "x86_64")]
+            SYS_rename => Self::Move(plain, (None, 1), 0),
             #[cfg(target_arch = "x86_64")]
             SYS_chmod => Self::Mode(Some(plain)),
             _ => return None,
         })
     }
 
+    /// Whether an open with these flags goes through a link at the end of its path.
+    pub(super) fn follows_link(flags: c_int) -> bool {
+        flags & O_NOFOLLOW == 0 && !is_exclusive(flags)
+    }
+
     pub(super) fn observe(self, call: &Call, observer: &mut dyn Observer) -> nix::Result<Reply> {
         let changes = match self {
-            Self::Open(operand, flags) => {
+            Self::Open { operand, flags, .. } => {
                 let path = named(call, operand);
                 if let Some(reply) = path.as_deref().and_then(|path| devices::open(call, path, flags)) {
                     return reply;
                 }
-                let is_exclusive = flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL;
-                let can_succeed = |place: &Place| match place.kind {
-                    None => flags & O_CREAT != 0,
-                    Some(kind) => kind == S_IFREG && !is_exclusive,
-                };
-                let place =
-                    path.and_then(|path| Place::find(call, path, flags & O_NOFOLLOW == 0 && !is_exclusive));
-                [place.filter(can_succeed).map(|place| place.change(ChangeKind::Write)), None]
+                [written(call, path, flags), None]
             }
-            Self::Create(operand) => {
+            Self::Truncate(operand) => [written(call, named(call, operand), O_WRONLY), None],
+            Self::MakeDirectory(operand) | Self::MakeLink(operand) | Self::MakeNode(operand) => {
                 [missing(call, operand).map(|place| place.change(ChangeKind::Create)), None]
             }
-            Self::Remove(operand) => {
+            Self::Remove { operand, .. } => {
                 [existing(call, operand).map(|place| place.change(ChangeKind::Remove)), None]
             }
-            Self::Link(old, new) => [
+            Self::Link(old, new, _) => [
                 existing(call, old).map(|place| place.change(ChangeKind::Link)),
                 missing(call, new).map(|place| place.change(ChangeKind::Create)),
             ],
-            Self::Move(from, to) => {
+            Self::Move(from, to, _) => {
                 let target = named(call, to).and_then(|path| Place::find(call, path, false));
                 let change = existing(call, from).zip(target).map(|(source, target)| {
                     let name = source.path.file_name().filter(|_| source.kind == Some(S_IFDIR));
@@ -138,8 +154,22 @@ impl Attempt {
             }
         };
         // A path that cannot be resolved is left to the kernel, which will fail the call itself.
-        observer.before_changes(&changes.into_iter().flatten().collect::<Vec<_>>()).map(|()| Reply::Continue)
+        observer.before_changes(&changes.into_iter().flatten().collect::<Vec<_>>())?;
+        call.scene.seal.as_ref().map_or(Ok(Reply::Continue), |seal| deputy::make(&self, call, seal))
     }
+}
+
+fn is_exclusive(flags: c_int) -> bool {
+    flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL
+}
+
+fn written(call: &Call, path: Option<PathBuf>, flags: c_int) -> Option<Change> {
+    let place = Place::find(call, path?, Attempt::follows_link(flags))?;
+    let can_succeed = match place.kind {
+        None => flags & O_CREAT != 0,
+        Some(kind) => kind == S_IFREG && !is_exclusive(flags),
+    };
+    can_succeed.then(|| place.change(ChangeKind::Write))
 }
 
 fn named(call: &Call, (directory, path): Operand) -> Option<PathBuf> {
@@ -159,7 +189,7 @@ impl Place {
         Change { path: self.path, kind }
     }
 
-    fn find(call: &Call, mut path: PathBuf, follows_last_link: bool) -> Option<Self> {
+    pub(super) fn find(call: &Call, mut path: PathBuf, follows_last_link: bool) -> Option<Self> {
         for _ in 0..MAX_LINKS {
             if path.starts_with("/proc") || path.starts_with("/dev") && !path.starts_with("/dev/shm") {
                 return None;

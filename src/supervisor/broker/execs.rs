@@ -58,7 +58,9 @@ pub(super) fn judge(call: &Call, observer: &mut dyn Observer) -> nix::Result<Rep
     let mut words = memory.texts(call.address(first + 1))?;
     words.splice(..words.len().min(1), [program.to_string_lossy().into_owned()]);
 
-    if is_loader && words.get(1).is_some_and(|word| !word.starts_with('-')) {
+    // Landlock does not see what the loader runs.
+    if is_loader && !call.scene.mode.lists_programs && words.get(1).is_some_and(|word| !word.starts_with('-'))
+    {
         words.remove(0);
     }
     let directory = call.absolute(libc::AT_FDCWD, Path::new(""))?.components().collect();

@@ -8,14 +8,17 @@
 mod caller;
 mod changes;
 mod connections;
+mod deputy;
 mod devices;
 mod execs;
 mod listeners;
+mod mappings;
 mod processes;
 mod sockets;
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use changes::{Change, ChangeKind};
@@ -25,7 +28,7 @@ pub(super) use sockets::can_borrow_sockets;
 use self::caller::{Call, Reply};
 use super::Observer;
 use crate::egress::Egress;
-use crate::sandbox::{Mode, Owner, Plan};
+use crate::sandbox::{Mode, Owner, Plan, Seal};
 
 /// Where the calls come from.
 pub(super) struct Scene {
@@ -34,11 +37,20 @@ pub(super) struct Scene {
     pub(super) owner: Option<Owner>,
     /// The sandbox's root directory, where that is not ours.
     pub(super) root: Option<OwnedFd>,
+    seal: Option<Arc<Seal>>,
+    without_code: Vec<PathBuf>,
 }
 
 impl Scene {
     pub(super) fn new(plan: &Plan, guardian: i32, owner: Option<Owner>, root: Option<OwnedFd>) -> Self {
-        Self { mode: plan.mode, guardian, owner, root }
+        Self {
+            mode: plan.mode,
+            guardian,
+            owner,
+            root,
+            seal: plan.seal.clone(),
+            without_code: plan.without_code.clone(),
+        }
     }
 }
 
@@ -77,6 +89,7 @@ impl Broker {
             // The first is our own, with the text that was judged.
             libc::SYS_execve if !std::mem::replace(&mut self.has_started_bash, true) => Ok(Reply::Continue),
             libc::SYS_execve | libc::SYS_execveat => execs::judge(&call, observer),
+            libc::SYS_mmap => mappings::judge(&call),
             libc::SYS_socket => self.network.sockets.make(&call),
             libc::SYS_bind => Ok(self.network.sockets.before_bind(&call)),
             libc::SYS_listen => self.network.listen(&call),

@@ -1,0 +1,131 @@
+//! Which profile an account gets: from the forced command, or from a file that only root can change.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+use super::Arguments;
+use super::account::Account;
+use crate::error::{Doing, Error, Result};
+use crate::paths::way_to;
+use crate::profile::Profile;
+
+pub(super) const USUAL_PATH: &str = "/etc/wardsh/login.toml";
+const FORMAT_VERSION: i64 = 1;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Config {
+    #[serde(rename = "version")]
+    _version: u32,
+    #[serde(default)]
+    account: Vec<Grant>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Grant {
+    #[serde(default)]
+    users: Vec<String>,
+    #[serde(default)]
+    groups: Vec<String>,
+    pub(super) profile: String,
+    /// Relative to the account's home.
+    workspace: Option<PathBuf>,
+    #[serde(default)]
+    read_only: bool,
+}
+
+impl Config {
+    fn read(path: &Path) -> std::result::Result<Self, Box<dyn std::error::Error>> {
+        let text = std::fs::read_to_string(path)?;
+        // A newer format's keys would otherwise be reported as typing mistakes.
+        match text.parse::<toml::Table>()?.get("version").and_then(toml::Value::as_integer) {
+            Some(FORMAT_VERSION) => Ok(toml::from_str(&text)?),
+            _ => Err(format!("this wardsh reads files that start with `version = {FORMAT_VERSION}`").into()),
+        }
+    }
+}
+
+impl Grant {
+    pub(super) fn choose(arguments: Arguments, account: &Account) -> Result<Self> {
+        let grant = match arguments.profile {
+            Some(profile) => Self { profile, workspace: arguments.workspace, ..Self::default() },
+            None => Self::configured(arguments.config.as_deref().unwrap_or(Path::new(USUAL_PATH)), account)?,
+        };
+        Ok(Self { read_only: grant.read_only || arguments.read_only, ..grant })
+    }
+
+    /// The first entry that names the account or one of its groups.
+    fn configured(path: &Path, account: &Account) -> Result<Self> {
+        check_only_root_can_change(path)?;
+        let name = &account.0.name;
+        for grant in Config::read(path).doing(format_args!("read {path:?}"))?.account {
+            let mut applies = grant.users.iter().any(|pattern| WildMatch::new(pattern).matches(name));
+            for group in &grant.groups {
+                applies = applies || account.is_in_group(group).doing(format_args!("use {path:?}"))?;
+            }
+            if applies {
+                let beside = || path.with_file_name(&grant.profile).to_string_lossy().into_owned();
+                let profile =
+                    if Profile::is_file_name(&grant.profile) { beside() } else { grant.profile.clone() };
+                return Ok(Self { profile, ..grant });
+            }
+        }
+        Err(Error::new(format!(
+            "no [[account]] in {path:?} names {name} or a group of theirs, so the login is refused"
+        )))
+    }
+
+    pub(super) fn profile(&self) -> Result<Profile> {
+        if Profile::is_file_name(&self.profile) {
+            check_only_root_can_change(Path::new(&self.profile))?;
+        }
+        let mut profile = Profile::load(&self.profile)?;
+        profile.sources.iter().try_for_each(|source| check_only_root_can_change(source))?;
+        if self.read_only {
+            profile.settings.files.write.clear();
+        }
+        Ok(profile)
+    }
+
+    /// Commands start there, wherever sshd left us.
+    pub(super) fn enter_workspace(&self, account: &Account) -> Result<PathBuf> {
+        let home = &account.0.dir;
+        let named = self.workspace.as_deref().unwrap_or(Path::new(""));
+        let workspace = home.join(named.strip_prefix("~").unwrap_or(named));
+        // Another session of the account could put a link there, to anywhere.
+        let real_home = home.canonicalize().unwrap_or_else(|_| home.clone());
+        let is_planted = |path: &PathBuf| path.starts_with(&real_home) && path.is_symlink();
+        if let Some(link) = way_to(&workspace).find(is_planted) {
+            return Err(Error::new(format!(
+                "the workspace is behind {link:?}, a link in the home directory; name its real path"
+            )));
+        }
+        std::env::set_current_dir(&workspace).doing(format_args!("use {workspace:?} as the workspace"))?;
+        Ok(workspace)
+    }
+}
+
+/// The file, each folder above it and each link on the way.
+fn check_only_root_can_change(path: &Path) -> Result<()> {
+    if !path.is_absolute() {
+        return Err(Error::new(format!(
+            "{path:?} would be looked for in the account's home; give its full path"
+        )));
+    }
+    for step in way_to(path) {
+        let status = step.symlink_metadata().doing(format_args!("read {path:?}, so the login is refused"))?;
+        // In a sticky folder, nobody else can replace what is root's.
+        let is_sticky = status.is_dir() && status.mode() & libc::S_ISVTX != 0;
+        if status.uid() != 0 || status.mode() & 0o022 != 0 && !status.is_symlink() && !is_sticky {
+            return Err(Error::new(format!(
+                "{step:?} can be changed by someone other than root, so the login is refused; \
+                 mend it with `chown root` and `chmod go-w`"
+            )));
+        }
+    }
+    Ok(())
+}

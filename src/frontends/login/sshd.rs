@@ -1,0 +1,140 @@
+//! Finds the settings of sshd through which an account gets past wardsh.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use clap::Parser;
+use wildmatch::WildMatch;
+
+use super::account::Account;
+use super::config::Grant;
+use super::{Arguments, SHELL_NAME};
+use crate::error::{Doing, Error, Result};
+use crate::profile::Profile;
+
+const SSHD: &str = "/usr/sbin/sshd";
+const FORWARDING: &[(&str, &str)] = &[
+    ("AllowTcpForwarding", "reaches every host and port that the server can"),
+    ("AllowStreamLocalForwarding", "reaches the server's Unix sockets"),
+    ("AllowAgentForwarding", "opens a socket on the server"),
+    ("X11Forwarding", "runs xauth outside the sandbox"),
+];
+/// With one of these, a client gets code run by the account's shell, before wardsh starts.
+const LOADING_VARIABLES: &[&str] = &["LD_PRELOAD", "LD_AUDIT", "BASH_ENV", "ENV", "ZDOTDIR", "PATH", "HOME"];
+
+#[derive(Parser)]
+#[command(name = "wardsh login", no_binary_name = true)]
+struct Forced {
+    #[command(flatten)]
+    arguments: Arguments,
+}
+
+/// What `sshd -T` prints: one setting a line, with every `Match` block applied.
+struct Settings(String);
+
+/// The words after `wardsh login`, if that is the command.
+pub(super) fn forced_options(command: &str) -> Option<Vec<String>> {
+    match shell_words::split(command).ok()?.as_slice() {
+        [program, verb, options @ ..] if Path::new(program).ends_with("wardsh") && verb == "login" => {
+            Some(options.to_vec())
+        }
+        _ => None,
+    }
+}
+
+/// For `doctor`: the account's profile, and then each way around it.
+pub(in crate::frontends) fn examine(
+    user: &str,
+    sshd_config: Option<&Path>,
+) -> Result<(Profile, Vec<String>)> {
+    let account = Account::named(user)?;
+    let settings = Settings::for_user(user, sshd_config)?;
+    let has_our_shell = account.0.shell.ends_with(SHELL_NAME);
+    let forced = settings.values("ForceCommand").next().filter(|command| *command != "none");
+    let options = forced.and_then(forced_options);
+    let mut warnings = Vec::new();
+    match (forced, &options) {
+        (Some(command), None) if !has_our_shell || command.starts_with("internal-sftp") => {
+            warnings.push(format!("`ForceCommand {command}` runs in place of wardsh."));
+        }
+        (_, Some(options)) if has_our_shell && !options.is_empty() => {
+            warnings.push(format!(
+                "With {SHELL_NAME} as the shell, a `ForceCommand` with options refuses every login."
+            ));
+        }
+        (None, _) if !has_our_shell => warnings.push(
+            "Only keys with `restrict,command=\"wardsh login\"` are confined, and other keys and passwords \
+             get a real shell. Set `ForceCommand`."
+                .into(),
+        ),
+        (None, _) if settings.values("Subsystem").any(|subsystem| subsystem.contains("internal-sftp")) => {
+            warnings.push(
+                "`Subsystem sftp internal-sftp` never starts the account's shell. Set `ForceCommand`.".into(),
+            );
+        }
+        _ => {}
+    }
+    warnings.extend(settings.side_doors(has_our_shell));
+
+    let mut profile = None;
+    if has_our_shell || options.is_some() {
+        let loaded = Forced::try_parse_from(options.unwrap_or_default())
+            .map_err(|usage| crate::frontends::usage_error(&usage))
+            .and_then(|forced| Grant::choose(forced.arguments, &account))
+            .and_then(|grant| grant.profile());
+        profile = loaded.map_err(|error| warnings.push(format!("Every login fails: {error}."))).ok();
+    }
+    Ok((profile.map_or_else(|| Profile::load("login"), Ok)?, warnings))
+}
+
+impl Settings {
+    fn for_user(user: &str, config: Option<&Path>) -> Result<Self> {
+        if user.contains(',') {
+            return Err(Error::new("sshd cannot be asked about a name with a comma"));
+        }
+        let mut sshd = Command::new(SSHD);
+        // An address from the range for documentation, which no `Match Address` is meant for.
+        sshd.args(["-T", "-C", &format!("user={user},host=client.example,addr=192.0.2.1")]);
+        sshd.args(config.iter().flat_map(|path| ["-f".as_ref(), path.as_os_str()]));
+        let output = sshd.stdin(Stdio::null()).output().doing(format_args!("run {SSHD}"))?;
+        match output.status.success() {
+            true => Ok(Self(String::from_utf8_lossy(&output.stdout).into())),
+            false => Err(Error::new(format!(
+                "`sshd -T`, which needs root, failed: {}",
+                String::from_utf8_lossy(&output.stderr).trim_end()
+            ))),
+        }
+    }
+
+    fn values(&self, key: &str) -> impl Iterator<Item = &str> {
+        let settings = self.0.lines().filter_map(|line| line.split_once(' '));
+        settings.filter(move |(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value.trim())
+    }
+
+    fn is_on(&self, key: &str) -> bool {
+        self.values(key).any(|value| value != "no")
+    }
+
+    fn side_doors(&self, has_our_shell: bool) -> Vec<String> {
+        let open = FORWARDING.iter().filter(|(key, _)| self.is_on(key) && !self.is_on("DisableForwarding"));
+        let mut doors: Vec<String> =
+            open.map(|(key, harm)| format!("`{key}` {harm}. Set `DisableForwarding yes`.")).collect();
+        for (key, harm) in [
+            ("PermitTunnel", "opens a network device on the server"),
+            ("PermitUserEnvironment", "lets ~/.ssh/environment set variables for the account's shell"),
+        ] {
+            doors.extend(self.is_on(key).then(|| format!("`{key}` {harm}. Set it to `no`.")));
+        }
+        let is_accepted =
+            |name: &&&str| self.values("AcceptEnv").any(|pattern| WildMatch::new(pattern).matches(name));
+        if let Some(name) = LOADING_VARIABLES.iter().find(is_accepted).filter(|_| !has_our_shell) {
+            doors.push(format!("`AcceptEnv` lets a client set {name} for the account's shell. Accept only LANG, LC_* and GIT_PROTOCOL."));
+        }
+        let files = self.values("AuthorizedKeysFile").flat_map(str::split_whitespace);
+        let in_home = files.filter(|file| !file.starts_with('/') && *file != "none");
+        for file in in_home.filter(|file| !file.trim_start_matches("%h/").starts_with('.')) {
+            doors.push(format!("`AuthorizedKeysFile {file}` is not under a dot name, so the account can add keys. Move it to /etc/ssh."));
+        }
+        doors
+    }
+}

@@ -1,0 +1,35 @@
+//! The `[login]` section: what an SSH account may ask for.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Login {
+    /// Commands and the prompt.
+    pub(crate) commands: bool,
+    pub(crate) services: Vec<Service>,
+}
+
+impl Default for Login {
+    fn default() -> Self {
+        Self { commands: true, services: Vec::new() }
+    }
+}
+
+/// A binary protocol that a client speaks over SSH.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Service {
+    Sftp,
+    Scp,
+    Rsync,
+    Git,
+}
+
+impl fmt::Display for Service {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,20 @@
+//! Stands in for a `noexec` mount in `basic`: a file that a command could have written is not loaded
+//! as a library.
+
+use std::path::Path;
+
+use nix::errno::Errno;
+
+use super::caller::{Call, Reply};
+use crate::paths::is_within;
+
+/// For an `mmap` that asks for executable memory.
+pub(super) fn judge(call: &Call) -> nix::Result<Reply> {
+    if call.int(3) & libc::MAP_ANONYMOUS != 0 {
+        return Ok(Reply::Continue);
+    }
+    match is_within(&call.absolute(call.int(4), Path::new(""))?, &call.scene.without_code) {
+        true => Err(Errno::EPERM),
+        false => Ok(Reply::Continue),
+    }
+}
