@@ -70,6 +70,14 @@ pub(super) struct Arguments {
     words: Vec<OsString>,
 }
 
+/// The kernel hands all that follows the program in a shebang over as one word.
+pub(super) fn split_shebang(words: &mut Vec<OsString>) {
+    let line = words.get(1).and_then(|word| word.to_str()).filter(|word| word.starts_with("ci -"));
+    if let Some(Ok(parts)) = line.map(shell_words::split) {
+        words.splice(1..2, parts.into_iter().map(OsString::from));
+    }
+}
+
 pub(super) fn main(arguments: Arguments) -> Result<u8> {
     match step(&arguments) {
         Err(error) if github::is_listening() && !nested::is_inside() => {

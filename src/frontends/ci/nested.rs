@@ -22,7 +22,8 @@ pub(super) fn is_inside() -> bool {
 
 /// The options as they were typed, by which a nested call tells whether it asks for anything else.
 pub(super) fn mark(arguments: &Arguments) -> OsString {
-    let all: Vec<OsString> = std::env::args_os().collect();
+    let mut all: Vec<OsString> = std::env::args_os().collect();
+    super::split_shebang(&mut all);
     let before_script = &all[..all.len().saturating_sub(arguments.words.len())];
     let mut words = before_script.iter().skip(2).map(|word| word.to_string_lossy());
     let mut mark = String::from("ci");
