@@ -10,6 +10,7 @@ mod git;
 mod lifetime;
 mod limits;
 mod machine;
+mod numbers;
 mod persistent;
 mod protected;
 mod shell;
