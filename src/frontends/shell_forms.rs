@@ -18,6 +18,7 @@ pub(super) const HELP: &str = "As a shell:
   wardsh [OPTIONS] [-euxl] [-o pipefail] -c COMMAND [NAME [ARGUMENT]...]
   wardsh [OPTIONS] [-euxl] [-o pipefail] SCRIPT [ARGUMENT]...
   COMMANDS | wardsh [OPTIONS]
+  wardsh [OPTIONS]             on a terminal: a prompt
 OPTIONS are those of `wardsh run`.";
 
 /// Only options that change neither how bash reads a command nor what else it runs.
@@ -75,6 +76,7 @@ pub(super) fn main(words: &[OsString]) -> Result<u8> {
             }
         }
     }
+    let names_timeout = own.iter().any(|word| word.as_encoded_bytes().starts_with(b"--timeout"));
     let how = if own.is_empty() {
         How::default()
     } else {
@@ -92,8 +94,12 @@ pub(super) fn main(words: &[OsString]) -> Result<u8> {
         None if !has_command && !how.json && !std::io::stdin().is_terminal() => {
             return super::piped::main(&how, &shell_options);
         }
-        None if !has_command && !how.json => {
-            return super::prompt::main(&how.options.ward()?, &how.origin, true);
+        None if !has_command && !how.json && shell_options.is_empty() => {
+            let mut ward = how.options.ward()?;
+            if names_timeout {
+                ward.profile.settings.prompt.command_timeout = ward.profile.settings.timeout;
+            }
+            return super::prompt::main(&ward, &how.origin, true);
         }
         None => {
             return Err(Error::new(

@@ -7,7 +7,7 @@ use super::Time;
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Prompt {
-    /// Ends the prompt when nothing was typed or shown for this long.
+    /// Ends the prompt when it has waited this long for a key.
     pub(crate) idle_timeout: Time,
     /// Takes the place of the profile's `timeout`, which would end an editor in mid-sentence.
     pub(crate) command_timeout: Time,

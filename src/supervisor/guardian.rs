@@ -19,7 +19,7 @@ use nix::sys::socket::{AddressFamily, Backlog, SockFlag, SockType, SockaddrStora
 
 use super::channel::{Ending, PROCEED, Report, await_order};
 use super::program::Program;
-use super::tree;
+use super::{pty, tree};
 use crate::paths;
 use crate::sandbox::{AtStep, Fault, Plan, Step};
 
@@ -34,6 +34,8 @@ pub(super) struct Guardian<'a> {
     pub(super) control: BorrowedFd<'a>,
     /// What becomes the command's stdin, stdout and stderr.
     pub(super) standard: [RawFd; 3],
+    /// stdout is a pty of the command's own.
+    pub(super) has_terminal: bool,
     /// Every descriptor to keep beside those, sorted.
     pub(super) kept: &'a [RawFd],
     /// Where to listen in the sandbox's own network.
@@ -133,8 +135,11 @@ impl Guardian<'_> {
     }
 
     fn become_shell(&self) -> Result<Infallible, Fault> {
-        // Its own session has no terminal to type into, and no outsider in any of its groups.
+        // Its own session has no terminal of the user's, and no outsider in any of its groups.
         nix::unistd::setsid().at(Step::Process)?;
+        if self.has_terminal {
+            pty::adopt().at(Step::Process)?;
+        }
         let listener = self.plan.confine()?;
         prctl::set_pdeathsig(Signal::SIGKILL).at(Step::Process)?;
         Report::Ready.send(self.control, listener.as_ref().map(AsFd::as_fd)).at(Step::Process)?;

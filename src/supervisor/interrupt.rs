@@ -20,10 +20,12 @@ pub(crate) fn received() -> Option<i32> {
 pub(super) struct Forwarding;
 
 impl Forwarding {
-    pub(super) fn to(control: &OwnedFd) -> nix::Result<Self> {
+    /// An interactive shell on a terminal outlives SIGINT and SIGQUIT, and ends by a hang-up.
+    pub(super) fn to(control: &OwnedFd, is_on_terminal: bool) -> nix::Result<Self> {
         CONTROL.store(control.as_raw_fd(), SeqCst);
+        let handler = SigHandler::Handler(if is_on_terminal { hang_up } else { pass_on });
         // Without SA_RESTART, so that a write to a stalled reader returns.
-        let forward = SigAction::new(SigHandler::Handler(handle), SaFlags::empty(), SigSet::empty());
+        let forward = SigAction::new(handler, SaFlags::empty(), SigSet::empty());
         for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGQUIT, Signal::SIGHUP] {
             // SAFETY: the handler uses only atomics and `send`, and the other action ignores.
             unsafe {
@@ -45,9 +47,19 @@ impl Drop for Forwarding {
     }
 }
 
-extern "C" fn handle(signal: libc::c_int) {
+extern "C" fn pass_on(signal: libc::c_int) {
+    end_with(signal, signal);
+}
+
+extern "C" fn hang_up(signal: libc::c_int) {
+    if signal != libc::SIGINT && signal != libc::SIGQUIT {
+        end_with(libc::SIGHUP, signal);
+    }
+}
+
+fn end_with(order: libc::c_int, signal: libc::c_int) {
     let errno = Errno::last();
     RECEIVED.store(signal, SeqCst);
-    channel::order(CONTROL.load(SeqCst), signal as u8);
+    channel::order(CONTROL.load(SeqCst), order as u8);
     errno.set();
 }

@@ -5,7 +5,9 @@ use std::io::{self, PipeReader};
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow};
@@ -17,6 +19,7 @@ use super::channel::{self, PROCEED, Report};
 use super::guardian::Guardian;
 use super::interrupt::Forwarding;
 use super::program::Program;
+use super::pty::Pty;
 use crate::egress::Egress;
 use crate::error::{Doing, Error, Result};
 use crate::policy::Approved;
@@ -51,6 +54,10 @@ pub(crate) struct Started {
     pub(super) egress: Arc<Egress>,
     /// The other end of a persistent shell's stdin.
     pub(super) shell_socket: Option<UnixStream>,
+    /// Where a shell's commands read and write, if not on pipes.
+    pub(super) terminal: Option<Rc<Pty>>,
+    /// When the terminal's last output counts as complete, and whether it may be an echo.
+    pub(super) pause: Option<(Instant, bool)>,
     pub(super) buffer: Vec<u8>,
     _program: Option<Program>,
 }
@@ -64,7 +71,7 @@ pub(super) struct Child {
 #[derive(Clone, Copy)]
 enum Purpose<'a> {
     Command(&'a Approved<'a>),
-    Shell,
+    Shell(Option<&'a Rc<Pty>>),
     Trial,
 }
 
@@ -81,8 +88,12 @@ pub(crate) fn start(sandbox: &Sandbox, approved: &Approved, wiring: Wiring) -> R
 }
 
 /// For `Shell`, which runs only what is approved.
-pub(crate) fn start_shell(sandbox: &Sandbox, wiring: Wiring) -> Result<(Started, Plan)> {
-    launch(sandbox, Purpose::Shell, wiring, &mut Vec::new())
+pub(crate) fn start_shell(
+    sandbox: &Sandbox,
+    wiring: Wiring,
+    terminal: Option<&Rc<Pty>>,
+) -> Result<(Started, Plan)> {
+    launch(sandbox, Purpose::Shell(terminal), wiring, &mut Vec::new())
 }
 
 /// Does the whole set-up, and runs nothing.
@@ -105,6 +116,7 @@ fn launch(
     faults: &mut Vec<Fault>,
 ) -> Result<(Started, Plan)> {
     channel::check_orders_can_be_given().doing("start the sandbox")?;
+    let terminal = if let Purpose::Shell(terminal) = purpose { terminal } else { None };
     let mut mode = sandbox.best_mode();
     loop {
         let makes_sockets =
@@ -116,11 +128,13 @@ fn launch(
             let plan = sandbox.plan(mode, makes_sockets)?;
             let program = match purpose {
                 Purpose::Command(approved) => Some(Program::command(approved, sandbox, &plan)),
-                Purpose::Shell => Some(Program::shell(sandbox, &plan)),
+                Purpose::Shell(_) => {
+                    Some(Program::shell(sandbox, &plan, terminal.is_some_and(|pty| pty.has_job_control)))
+                }
                 Purpose::Trial => None,
             };
             let program = program.transpose().doing("start bash")?;
-            match attempt(sandbox, &plan, program.as_ref(), wiring, makes_sockets)
+            match attempt(sandbox, &plan, program.as_ref(), wiring, terminal, makes_sockets)
                 .doing("start the sandbox")?
             {
                 Ok(started) => return Ok((Started { _program: program, ..started }, plan)),
@@ -140,6 +154,7 @@ fn attempt(
     plan: &Plan,
     program: Option<&Program>,
     wiring: Wiring,
+    terminal: Option<&Rc<Pty>>,
     makes_sockets: bool,
 ) -> io::Result<std::result::Result<Started, Fault>> {
     let (settings, egress) = (&sandbox.profile.settings, Egress::new(sandbox.profile));
@@ -152,8 +167,10 @@ fn attempt(
             (None, (!wiring.is_foreground).then(|| File::open("/dev/null")).transpose()?.map(Into::into))
         }
     };
-    let (stdout, stderr) =
-        (pipe(sandbox.owner)?, (!wiring.merges_output).then(|| pipe(sandbox.owner)).transpose()?);
+    let (stdout, stderr) = match terminal {
+        Some(pty) => ((pty.master.try_clone()?.into(), pty.slave.try_clone()?.into()), None),
+        None => (pipe(sandbox.owner)?, (!wiring.merges_output).then(|| pipe(sandbox.owner)).transpose()?),
+    };
     let mut kept: Vec<RawFd> =
         plan.descriptors().chain(program.into_iter().flat_map(Program::descriptors)).collect();
     kept.push(far_end.as_raw_fd());
@@ -171,6 +188,7 @@ fn attempt(
             if wiring.shares_stdout { 1 } else { stdout.1.as_raw_fd() },
             stderr.as_ref().unwrap_or(&stdout).1.as_raw_fd(),
         ],
+        has_terminal: terminal.is_some(),
         kept: &kept,
         addresses: &addresses,
         timeout: settings.timeout.0.filter(|_| !is_shell),
@@ -228,6 +246,8 @@ fn attempt(
         broker,
         egress,
         shell_socket,
+        terminal: terminal.cloned(),
+        pause: None,
         forwarding: None,
         buffer: Vec::new(),
         _program: None,

@@ -11,6 +11,7 @@ mod guardian;
 pub(crate) mod interrupt;
 mod launch;
 mod program;
+mod pty;
 mod pump;
 mod shell;
 mod stand_in;
@@ -26,6 +27,7 @@ pub(crate) use broker::{Change, ChangeKind, Exec};
 pub(crate) use channel::Ending;
 pub(crate) use launch::{Probe, Started, Wiring, probe, start, start_shell};
 pub(crate) use program::is_named_as_a_shell;
+pub(crate) use pty::Pty;
 pub(crate) use pump::{Flow, Observer};
 pub(crate) use shell::{Listener, Shell};
 

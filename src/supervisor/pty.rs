@@ -16,6 +16,8 @@ const ECHO_WINDOW: Duration = Duration::from_millis(250);
 pub(crate) struct Pty {
     pub(super) master: OwnedFd,
     pub(crate) slave: OwnedFd,
+    /// A shell on it gives each job a process group, which Ctrl-Z stops.
+    pub(crate) has_job_control: bool,
     last_key: Cell<Option<Instant>>,
 }
 
@@ -26,7 +28,7 @@ impl Pty {
             fcntl(side, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
         }
         fcntl(&pair.master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        Ok(Self { master: pair.master, slave: pair.slave, last_key: Cell::new(None) })
+        Ok(Self { master: pair.master, slave: pair.slave, has_job_control: false, last_key: Cell::new(None) })
     }
 
     /// Returns how many of the keys there was room for.

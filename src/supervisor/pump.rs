@@ -18,6 +18,11 @@ use crate::profile::{PROXY_ADDRESS, Settings};
 /// How long after its own deadline the guardian is given up on.
 const PATIENCE: Duration = Duration::from_secs(10);
 const CHUNK_BYTES: usize = 64 << 10;
+/// How long a terminal is quiet before its output counts as complete: after a key, and otherwise.
+const QUIET_AFTER_ECHO: Duration = Duration::from_millis(10);
+const QUIET: Duration = Duration::from_millis(100);
+/// More than a pty holds.
+const MOST_IN_TERMINAL: usize = 256 << 10;
 
 pub(crate) enum Flow {
     Continue,
@@ -78,8 +83,8 @@ impl Started {
     }
 
     pub(super) fn begin(&mut self) -> io::Result<()> {
-        self.forwarding =
-            self.wiring.is_foreground.then(|| Forwarding::to(&self.guardian.control)).transpose()?;
+        let forward = || Forwarding::to(&self.guardian.control, self.terminal.is_some());
+        self.forwarding = self.wiring.is_foreground.then(forward).transpose()?;
         if !self.has_order {
             self.order(PROCEED);
         }
@@ -105,13 +110,15 @@ impl Started {
         observer: &mut dyn Observer,
     ) -> io::Result<Event> {
         loop {
-            for (source, has_input) in self.await_sources(until, others)? {
+            self.tell_of_pause(observer);
+            let wake_at = until.into_iter().chain(self.pause.map(|(time, _)| time)).min();
+            for (source, has_input) in self.await_sources(wake_at, others)? {
                 match source {
                     Source::Broker if has_input => {
                         self.broker.iter_mut().try_for_each(|broker| broker.answer(observer))?
                     }
                     Source::Broker => self.broker = None,
-                    Source::Pipe(index) => self.pass_on(index, observer)?,
+                    Source::Pipe(index) => drop(self.pass_on(index, observer)?),
                     Source::Listener(index) => self.accept(index),
                     Source::Guardian => match Report::receive(&self.guardian.control)?.0 {
                         Report::Ended(ending) => return self.drain(observer).map(|()| Event::Ended(ending)),
@@ -125,6 +132,18 @@ impl Started {
                 return Ok(Event::Deadline);
             }
         }
+    }
+
+    fn tell_of_pause(&mut self, observer: &mut dyn Observer) {
+        if let Some((_, is_echo)) = self.pause.take_if(|(time, _)| *time <= Instant::now())
+            && !self.has_terminal_output()
+        {
+            observer.pause(is_echo);
+        }
+    }
+
+    fn has_terminal_output(&self) -> bool {
+        self.pipes[0].is_some() && self.terminal.as_ref().is_some_and(|pty| pty.has_output())
     }
 
     /// Each source that needs attention, with whether it has input.
@@ -170,25 +189,30 @@ impl Started {
             .collect())
     }
 
-    fn pass_on(&mut self, index: usize, observer: &mut dyn Observer) -> io::Result<()> {
-        let Some(pipe) = &self.pipes[index] else { return Ok(()) };
+    /// Returns the number of bytes.
+    fn pass_on(&mut self, index: usize, observer: &mut dyn Observer) -> io::Result<usize> {
+        let Some(pipe) = &self.pipes[index] else { return Ok(0) };
         // Sized by what waits, since touching a large buffer costs a short command more than its output.
         self.buffer.resize(self.buffer.len().max(waiting_in(pipe).clamp(1, CHUNK_BYTES)), 0);
-        let flow = match nix::unistd::read(pipe, &mut self.buffer) {
-            Ok(0) => Flow::CloseStream,
-            Ok(length) => observer.output(&self.buffer[..length], index == 1),
-            Err(Errno::EINTR) => Flow::Continue,
-            Err(errno) => return Err(errno.into()),
+        let length = match nix::unistd::read(pipe, &mut self.buffer) {
+            Err(Errno::EINTR | Errno::EAGAIN) => return Ok(0),
+            length => length?,
         };
+        let flow =
+            if length == 0 { Flow::CloseStream } else { observer.output(&self.buffer[..length], index == 1) };
+        self.pause = self.terminal.as_ref().map(|pty| match pty.awaits_echo() {
+            true => (Instant::now() + QUIET_AFTER_ECHO, true),
+            false => (Instant::now() + QUIET, false),
+        });
         match flow {
             Flow::Continue => {}
             Flow::CloseStream => self.pipes[index] = None,
             Flow::EndCommand => {
-                self.order(Signal::SIGTERM as u8);
+                self.order(if self.terminal.is_some() { Signal::SIGHUP } else { Signal::SIGTERM } as u8);
                 self.pipes = [None, None];
             }
         }
-        Ok(())
+        Ok(length)
     }
 
     /// Passes on what is in the pipes now. A background job may go on writing for ever.
@@ -197,6 +221,11 @@ impl Started {
             for _ in 0..self.pipes[index].as_ref().map_or(0, waiting_in).div_ceil(CHUNK_BYTES) {
                 self.pass_on(index, observer)?;
             }
+        }
+        // A pty counts only the first few KiB that wait in it.
+        let mut passed = 0;
+        while passed < MOST_IN_TERMINAL && self.has_terminal_output() {
+            passed += self.pass_on(0, observer)?.max(1);
         }
         Ok(())
     }

@@ -2,11 +2,14 @@
 //!
 //! It is interactive, since only then can a command be interrupted without ending the shell. Its
 //! stdin is a socket: it reads one line for each command there, and reports there at each prompt.
+//! That also holds where its commands have a terminal, from which bash itself reads none.
 
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
@@ -31,6 +34,15 @@ const SET_UP: &str = concat!(
     r#"__wardsh_report='{ builtin printf "%s %s %s %s\0" "$?" "${__wardsh-}" "$-" "${PWD-}" >&0; builtin unset __wardsh; PS1=; } 2>/dev/null'; "#,
     "PROMPT_COMMAND=$__wardsh_report",
 );
+/// On a terminal, Ctrl-C counts only from `BEGIN` to the report. Earlier it would make bash drop the
+/// start of its line and run the rest, and later it would make bash report twice.
+const SET_UP_TERMINAL: &str = concat!(
+    r#"; __wardsh_report="{ __wardsh_status=\$?; builtin trap '' INT; "#,
+    // A trap can leave the terminal as bash's stdin, and what is typed next would not be judged.
+    r"[[ -S /dev/fd/0 ]] || builtin kill -KILL \$\$; } 2>/dev/null; ",
+    r#"${__wardsh_report/'$?'/'$__wardsh_status'}"; PROMPT_COMMAND=$__wardsh_report"#,
+);
+const BEGIN: &[u8] = br"{ builtin trap - INT; builtin printf '\1' >&0; } 2>/dev/null; ";
 /// How long bash may take to start, to read a command, or to come back from a killed one.
 const PATIENCE: Duration = Duration::from_secs(10);
 const BETWEEN_KILLS: Duration = Duration::from_millis(50);
@@ -62,6 +74,9 @@ pub(crate) trait Listener {
     }
 
     fn takes_back(&mut self) -> bool;
+
+    /// The command may be sent keys on its terminal from now on.
+    fn has_begun(&mut self) {}
 }
 
 /// Drops what bash says as it starts.
@@ -97,7 +112,8 @@ impl Shell {
             exits_on_error: false,
             has_ended: false,
         };
-        shell.send(SET_UP.as_bytes())?;
+        let more = if shell.started.terminal.is_some() { SET_UP_TERMINAL } else { "" };
+        shell.send([SET_UP, more].concat().as_bytes())?;
         match shell.await_prompt(Some(Instant::now() + PATIENCE), None, &mut Unheard)? {
             Some(_) if !shell.has_ended => Ok(shell),
             _ => Err(io::Error::other("bash did not start")),
@@ -111,7 +127,11 @@ impl Shell {
         observer: &mut dyn Observer,
     ) -> io::Result<()> {
         match self.started.serve(None, &Vec::from_iter(listener.source()), observer)? {
-            Event::Ended(_) => self.has_ended = true,
+            Event::Ended(ending) => {
+                let status = ExitStatus::from_raw(ending.wait_status);
+                self.status = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(0) as u8;
+                self.has_ended = true;
+            }
             Event::Input(_) => listener.receive(),
             Event::Deadline => {}
         }
@@ -150,12 +170,15 @@ impl Shell {
             b"$'".iter().copied().chain(escaped).chain([b'\'']).collect::<Vec<u8>>()
         };
         let start = format!("{{ {{ __wardsh_return {} && :; }} 2>/dev/null\n", self.status);
-        let end = b"\n} </dev/null; { __wardsh=$?; PROMPT_COMMAND=$__wardsh_report; } 2>/dev/null";
+        let (begin, input) =
+            if self.started.terminal.is_some() { (BEGIN, "/dev/tty") } else { (&[][..], "/dev/null") };
+        let end = format!("\n}} <{input}; {{ __wardsh=$?; PROMPT_COMMAND=$__wardsh_report; }} 2>/dev/null");
         // An open here-document would take the end of the group in.
         let is_closed = syntax::completeness(&[b":\n", text, b"\n"].concat()) == Completeness::Finished;
         let body =
             if is_closed { text.to_vec() } else { [b"builtin eval -- ", &quoted(&[text])[..]].concat() };
-        [b"builtin . /dev/stdin <<< ", &quoted(&[start.as_bytes(), &body, end])[..]].concat()
+        [begin, b"builtin . /dev/stdin <<< ", &quoted(&[start.as_bytes(), &body, end.as_bytes()])[..]]
+            .concat()
     }
 
     /// Gives the exit trap up to `patience`, and ends every process.
@@ -245,6 +268,10 @@ impl Shell {
                     let length = self.socket.read(&mut bytes).unwrap_or(0);
                     report.extend_from_slice(&bytes[..length]);
                     is_open = length > 0 && report.len() < LONGEST_REPORT;
+                    if report.first() == Some(&1) {
+                        report.remove(0);
+                        listener.iter_mut().for_each(|listener| listener.has_begun());
+                    }
                 }
                 Event::Input(_) if listener.as_ref().is_some_and(|listener| listener.source().is_none()) => {
                     return Ok(None);

@@ -59,7 +59,8 @@ impl Walker<'_> {
                 self.state.has_left |= if name == "return" { self.is_in_call() } else { self.flow.loops > 0 };
             }
             "jobs" | "umask" | "ulimit" | "times" | "dirs" => self.print_name(),
-            ":" | "true" | "false" | "wait" | "shopt" | "disown" | "unalias" | "help" | "history" => {}
+            ":" | "true" | "false" | "wait" | "fg" | "bg" | "shopt" | "disown" | "unalias" | "help"
+            | "history" => {}
             _ => return false,
         }
         true

@@ -1,0 +1,118 @@
+//! Keys that were typed and not yet used, and which of them the line editor may have.
+
+use super::escapes::{self, CTRL_C, ESC, Sequence};
+
+pub(super) const CTRL_D: u8 = 0x04;
+pub(super) const CTRL_Z: u8 = 0x1a;
+pub(super) const CTRL_BACKSLASH: u8 = 0x1c;
+/// An empty pty takes this much at once.
+const LONGEST_PIECE: usize = 512;
+/// More than a pty holds.
+const MOST_REMEMBERED: usize = 256 << 10;
+
+/// Takes keys up to the first that may end a line, since the editor drops what it has read beyond that.
+///
+/// Leaves out the terminal's reports, which a command may have asked for and worded.
+pub(super) fn take_for_editor(waiting: &mut Vec<u8>) -> Vec<u8> {
+    let (mut piece, mut taken) = (Vec::new(), 0);
+    while let Some(&first) = waiting.get(taken).filter(|_| piece.len() < LONGEST_PIECE) {
+        let rest = &waiting[taken..];
+        let (kept, length): (&[u8], usize) = match first {
+            ESC => match escapes::sequence(rest) {
+                None => break,
+                Some((found, length)) if is_report(&found) || length > LONGEST_PIECE => (b"", length),
+                Some((_, length)) => (&rest[..length], length),
+            },
+            // The editor would stop wardsh, which a login has nobody to continue.
+            CTRL_Z => (b"", 1),
+            _ => match first_character(rest) {
+                None => break,
+                Some(character) => character,
+            },
+        };
+        piece.extend_from_slice(kept);
+        taken += length;
+        if matches!(first, b'\r' | b'\n' | CTRL_C | CTRL_D | CTRL_BACKSLASH) {
+            break;
+        }
+    }
+    waiting.drain(..taken);
+    piece
+}
+
+fn is_report(sequence: &Sequence) -> bool {
+    matches!(sequence, Sequence::Text | Sequence::Control([b'<'..=b'?', ..], _))
+        || matches!(sequence, Sequence::Control(_, b'R' | b'n' | b't' | b'x' | b'y' | b'I' | b'O'))
+}
+
+/// With its length. The editor gives up at bytes that are no UTF-8, also in the middle of a paste.
+fn first_character(bytes: &[u8]) -> Option<(&[u8], usize)> {
+    let start = &bytes[..bytes.len().min(4)];
+    match start.utf8_chunks().next()?.valid().chars().next() {
+        Some(character) => Some((&start[..character.len_utf8()], character.len_utf8())),
+        None => Some(("\u{fffd}".as_bytes(), str::from_utf8(start).err()?.error_len()?)),
+    }
+}
+
+/// The keys that one command was sent.
+#[derive(Default)]
+pub(super) struct Sent {
+    keys: Vec<u8>,
+    may_hold_password: bool,
+}
+
+/// What becomes of the keys that a command left unread.
+#[derive(Debug, PartialEq)]
+pub(super) enum TypeAhead {
+    /// Whole lines as the user typed them, which count as typed at the prompt.
+    Keys(Vec<u8>),
+    /// The command may have shaped this, by what it read or by its terminal's modes. It waits for Enter.
+    Draft(String),
+}
+
+impl Sent {
+    pub(super) fn note(&mut self, keys: &[u8], are_hidden: bool) {
+        self.may_hold_password |= are_hidden;
+        self.keys.extend_from_slice(keys);
+        if self.keys.len() > 2 * MOST_REMEMBERED {
+            self.keys.drain(..MOST_REMEMBERED);
+        }
+    }
+
+    pub(super) fn type_ahead(self, unread: &[u8]) -> TypeAhead {
+        if self.may_hold_password || escapes::sequences(&self.keys).any(|found| found == Sequence::Text) {
+            return TypeAhead::Keys(Vec::new());
+        }
+        let (read, tail) = self.keys.split_at(self.keys.len().saturating_sub(unread.len()));
+        let is_same = |(typed, held): (&u8, &u8)| {
+            typed == held || matches!((*typed, *held), (b'\r', b'\n') | (CTRL_D, 0))
+        };
+        let starts_line = matches!(read, [] | [.., b'\r' | b'\n' | CTRL_C | CTRL_D | CTRL_Z]);
+        match starts_line && tail.len() == unread.len() && tail.iter().zip(unread).all(is_same) {
+            true => TypeAhead::Keys(tail.to_vec()),
+            false => {
+                let lines: Vec<u8> =
+                    unread.iter().map(|&key| if key == b'\r' { b'\n' } else { key }).collect();
+                TypeAhead::Draft(escapes::plain(&lines, false).trim_end_matches('\n').into())
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_editor_gets_the_same_keys_however_they_are_split() {
+        let typed = b"a\x1b]lx\rb\x1b\\\x1b[A\x1b[?62;4c\xc3\xa9\x1a\xff\x1b_.\x1bP1$r\n\x1b\\\x1b[3;1R\r";
+        for size in 1..=typed.len() {
+            let (mut waiting, mut given) = (Vec::new(), Vec::new());
+            for piece in typed.chunks(size) {
+                waiting.extend(piece);
+                given.extend(take_for_editor(&mut waiting));
+            }
+            assert_eq!(String::from_utf8(given).unwrap(), "a\x1b[Aé\u{fffd}\x1b_.\r");
+        }
+    }
+}

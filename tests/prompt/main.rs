@@ -1,0 +1,14 @@
+//! The prompt, through the real binary on a pty.
+
+mod commands;
+mod editing;
+mod endings;
+mod keys;
+mod lasting;
+#[allow(dead_code, reason = "the confined tests use the rest")]
+#[path = "../confined/machine.rs"]
+mod machine;
+mod person;
+mod redaction;
+#[path = "../support/mod.rs"]
+mod support;
