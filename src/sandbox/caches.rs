@@ -42,6 +42,9 @@ pub(super) fn redirect(sandbox: &Sandbox) -> io::Result<(Variables, Vec<PathBuf>
     if can_download && !cargo.exists() {
         let users =
             site.environment.get("CARGO_HOME").map_or_else(|| site.home.join(".cargo"), PathBuf::from);
+        // The user's own link is followed, and none that a command could have made.
+        let real = users.canonicalize().ok().filter(|_| !crate::state::is_in_reach(&users, site));
+        let users = real.unwrap_or(users);
         seed_cargo_home(&cargo, &users, &site.workspace, &store.scratch)?;
     }
     let mut granted = Vec::new();
@@ -74,9 +77,10 @@ fn seed_cargo_home(home: &Path, users: &Path, workspace: &Path, scratch: &Path) 
             ["index", "cache"].map(|kind| Path::new("registry").join(kind).join(registry.file_name()));
         // Cargo rewrites index files, so those are copies.
         let entries = crates.iter().map(|locked| index.join(".cache").join(index_path(&locked.name)));
-        for entry in entries.chain([index.join("config.json")]).filter(|entry| users.join(entry).is_file()) {
+        for entry in entries.chain([index.join("config.json")]) {
+            let Some(content) = read_small(&users.join(&entry)) else { continue };
             reclaim_directory(&draft.join(entry.parent().unwrap_or(&entry)))?;
-            std::fs::copy(users.join(&entry), draft.join(&entry))?;
+            std::fs::write(draft.join(&entry), content)?;
             give_to_owner_of(&open_exact(scratch)?, &open_exact(&draft.join(entry))?);
         }
         for locked in &crates {

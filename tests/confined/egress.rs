@@ -207,6 +207,18 @@ fn cargo_builds_offline_from_the_users_cache_with_and_without_a_grant() {
 }
 
 #[test]
+fn a_link_in_a_cargo_home_of_the_workspace_copies_nothing_in() {
+    let bench = BASIC.bench();
+    bench.bash(
+        "echo private > ~/notes; mkdir -p c/registry/index/{own,linked}; cd c/registry/index
+        echo plain > own/config.json; ln -s ~/notes linked/config.json",
+    );
+    let mut command =
+        bench.command(&["--json", "--allow-host", "other.test"], "cat $CARGO_HOME/*/*/*/*.json");
+    assert_eq!(bench.finish(command.env("CARGO_HOME", bench.workspace.join("c"))).succeeded(), "plain\n");
+}
+
+#[test]
 fn without_a_broker_basic_refuses_grants() {
     let bench = Machine { outer: Outer::Listener, ..BASIC }.bench();
     let output = bench.command(&["--allow-host", "packages.test"], "touch ran").output().unwrap();
