@@ -87,6 +87,6 @@ impl Seal {
 /// The files and links that rsync makes before it renames them, and editors' swap files.
 fn has_temporary_shape(name: &str) -> bool {
     name.strip_prefix('.').and_then(|rest| rest.rsplit_once('.')).is_some_and(|(_, ending)| {
-        ending.len() == 6 || ending.parse::<u8>().is_ok() || ending.len() == 3 && ending.starts_with("sw")
+        ending.len() == 6 || ending.parse::<u32>().is_ok() || ending.len() == 3 && ending.starts_with("sw")
     })
 }
