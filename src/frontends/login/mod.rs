@@ -98,7 +98,7 @@ fn serve(arguments: Arguments, command: Option<OsString>) -> Result<u8> {
     let request = origin.of(Request::new(command.unwrap_or_default()));
     match (has_command, has_terminal) {
         _ if transfer.is_some() || !ward.profile.settings.login.commands => refuse(&ward, &request),
-        (true, true) => run(&ward, &request, Delivery::Streamed),
+        (true, true) => super::prompt::once(&ward, request),
         (true, false) => run(&ward, &request, Delivery::Streamed),
         (false, true) => super::prompt::main(&ward, &origin, false),
         (false, false) => super::piped::serve(&ward, &origin),
