@@ -85,7 +85,7 @@ impl Options {
     }
 
     fn profile_file(&self) -> Option<&Path> {
-        self.profile.as_deref().filter(|name| name.contains('/') || name.ends_with(".toml")).map(Path::new)
+        self.profile.as_deref().filter(|name| Profile::is_file_name(name)).map(Path::new)
     }
 
     pub(super) fn workspace(&self) -> Option<&Path> {

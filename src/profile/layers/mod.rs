@@ -117,7 +117,7 @@ pub(super) fn flattened(settings: &Settings) -> std::result::Result<String, toml
 
 impl Layer {
     fn find(name_or_path: &str, directory: &Path) -> Result<Self> {
-        if name_or_path.contains('/') || name_or_path.ends_with(".toml") {
+        if Profile::is_file_name(name_or_path) {
             return Self::read(&directory.join(name_or_path));
         }
         match built_in::table(name_or_path) {
