@@ -38,7 +38,6 @@ pub(super) struct Origin {
 }
 
 impl Origin {
-    #[allow(dead_code)]
     pub(super) fn of_tool(name: &str) -> Self {
         Self { tool: Some(name.into()), prompt: None }
     }
