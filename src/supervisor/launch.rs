@@ -128,9 +128,7 @@ fn launch(
             let plan = sandbox.plan(mode, makes_sockets)?;
             let program = match purpose {
                 Purpose::Command(approved) => Some(Program::command(approved, sandbox, &plan)),
-                Purpose::Shell(_) => {
-                    Some(Program::shell(sandbox, &plan, terminal.is_some_and(|pty| pty.has_job_control)))
-                }
+                Purpose::Shell(_) => Some(Program::shell(sandbox, &plan)),
                 Purpose::Trial => None,
             };
             let program = program.transpose().doing("start bash")?;

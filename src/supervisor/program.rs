@@ -77,11 +77,10 @@ impl Program {
         Ok(Self { sealed, stand_in, inherited, ..Self::bash(arguments, sandbox, plan)? })
     }
 
-    pub(super) fn shell(sandbox: &Sandbox, plan: &Plan, has_job_control: bool) -> io::Result<Self> {
-        let jobs = if has_job_control { "-m" } else { "+m" };
+    pub(super) fn shell(sandbox: &Sandbox, plan: &Plan) -> io::Result<Self> {
         Ok(Self {
             is_shell: true,
-            ..Self::bash(["--noediting", "-i", jobs].map(str::as_bytes).into_iter(), sandbox, plan)?
+            ..Self::bash(["--noediting", "-i", "+m"].map(str::as_bytes).into_iter(), sandbox, plan)?
         })
     }
 

@@ -112,8 +112,12 @@ impl Shell {
             exits_on_error: false,
             has_ended: false,
         };
-        let more = if shell.started.terminal.is_some() { SET_UP_TERMINAL } else { "" };
-        shell.send([SET_UP, more].concat().as_bytes())?;
+        let set_up = match shell.started.terminal.as_ref().map(|pty| pty.has_job_control) {
+            None => SET_UP.into(),
+            Some(true) => format!("{SET_UP}{SET_UP_TERMINAL}; set -m"),
+            Some(false) => format!("{SET_UP}{SET_UP_TERMINAL}; set +m"),
+        };
+        shell.send(set_up.as_bytes())?;
         match shell.await_prompt(Some(Instant::now() + PATIENCE), None, &mut Unheard)? {
             Some(_) if !shell.has_ended => Ok(shell),
             _ => Err(io::Error::other("bash did not start")),

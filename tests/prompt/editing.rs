@@ -45,10 +45,12 @@ fn history_lasts_outside_the_workspace_and_holds_no_secret() {
         "{\"version\":1,\"command\":\"echo oldest\"}\n{\"version\":1,\"command\":\"echo 'two\\nlines'\"}\n";
     assert_eq!(bench.read(file.trim()), stored);
 
+    let reads_it = bench.opaque(&format!("cat {file}"));
+    assert_eq!(bench.bash(&reads_it), stored);
     let mut second = Person::at(&bench, "[prompt]\nhistory = 1");
     assert_eq!(second.runs("history"), "    1  echo 'two\nlines'\n");
     assert_eq!(second.runs("\x1b[A"), "two\nlines\n");
-    assert!(!second.runs(&bench.opaque(&format!("cat {file}"))).contains("version"));
+    assert!(second.runs(&reads_it).contains("history.jsonl: Permission denied"));
     let before = bench.read(file.trim());
     Person::at(&bench, "[prompt]\nhistory = 0").runs("echo unkept");
     assert_eq!(bench.read(file.trim()), before);

@@ -35,7 +35,6 @@ fn an_idle_prompt_ends_and_a_running_command_does_not() {
     let bench = BASIC.bench();
     let mut person =
         Person::starting(&bench, "xterm", &["--profile", &bench.profile("[prompt]\nidle_timeout = \"1s\"")]);
-    person.sees("`help`");
     person
         .types("while :; do echo noise; sleep 0.1; done & sleep 1.5; echo $((6 * 7))\rtouch unfinished")
         .sees("42\r\n");

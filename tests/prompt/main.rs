@@ -5,10 +5,14 @@ mod editing;
 mod endings;
 mod keys;
 mod lasting;
+mod login;
 #[allow(dead_code, reason = "the confined tests use the rest")]
 #[path = "../confined/machine.rs"]
 mod machine;
 mod person;
 mod redaction;
+#[allow(dead_code, reason = "the login tests use the rest")]
+#[path = "../login/server.rs"]
+mod server;
 #[path = "../support/mod.rs"]
 mod support;

@@ -40,14 +40,18 @@ impl Person {
     }
 
     pub fn starting(bench: &Bench, kind: &str, arguments: &[&str]) -> Self {
+        let mut command = bench.restricted("setsid");
+        command.arg("--ctty").arg(bench.root().join("wardsh")).args(arguments);
+        Self::using(command.args(["--tier", bench.machine.tier]).env("TERM", kind).env("LANG", "C.UTF-8"))
+    }
+
+    /// `command` goes through `setsid --ctty`.
+    pub fn using(command: &mut Command) -> Self {
         let pty = openpty(&Winsize { ws_row: 24, ws_col: 100, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
         for side in [&pty.master, &pty.slave] {
             fcntl(side, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap();
         }
         let modes_before = tcgetattr(&pty.slave).unwrap();
-        let mut command = bench.restricted("setsid");
-        command.arg("--ctty").arg(bench.root().join("wardsh")).args(arguments);
-        command.args(["--tier", bench.machine.tier]).env("TERM", kind).env("LANG", "C.UTF-8");
         let side = || pty.slave.try_clone().unwrap();
         let wardsh = command.stdin(side()).stdout(side()).stderr(side()).spawn().unwrap();
         Self {

@@ -81,7 +81,7 @@ impl Sent {
 
     pub(super) fn type_ahead(self, unread: &[u8]) -> TypeAhead {
         if self.may_hold_password || escapes::sequences(&self.keys).any(|found| found == Sequence::Text) {
-            return TypeAhead::Keys(Vec::new());
+            return TypeAhead::Draft(String::new());
         }
         let (read, tail) = self.keys.split_at(self.keys.len().saturating_sub(unread.len()));
         let is_same = |(typed, held): (&u8, &u8)| {

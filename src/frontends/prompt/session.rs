@@ -177,7 +177,8 @@ impl Client for Session<'_> {
     fn answer(&mut self, call: Option<&Call>, outcome: Result<Outcome>) -> Result<()> {
         match self.console.take_keys_back() {
             TypeAhead::Keys(keys) => drop(self.console.waiting.splice(..0, keys)),
-            TypeAhead::Draft(text) => self.draft = text,
+            // Keys for which the pty had no room would enter the draft.
+            TypeAhead::Draft(text) => (self.draft, self.console.waiting) = (text, Vec::new()),
         }
         self.console.screen.borrow_mut().start_line();
         let State::Running(text) = std::mem::replace(&mut self.state, State::Ready) else { return Ok(()) };
