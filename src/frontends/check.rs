@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::command_input::{CommandInput, script};
+use super::command_input::{CommandInput, script_with_plain_line_ends};
 use super::lines::MAX_LINE_BYTES;
 use super::options::{Options, Origin};
 use super::{EXIT_CHECK_FAILED, print_json, refusal, report};
@@ -65,7 +65,7 @@ fn file(ward: &Ward, arguments: &Arguments, path: &Path) -> Result<u8> {
         column: Option<usize>,
     }
     let name = path.to_string_lossy();
-    let request = script(path).inspect_err(report).map(|request| {
+    let request = script_with_plain_line_ends(path).inspect_err(report).map(|request| {
         arguments.origin.of(Request { arguments: vec![name.to_string()], is_script: true, ..request })
     });
     let (verdict, text) = match &request {

@@ -38,6 +38,15 @@ pub(super) fn script(path: &Path) -> Result<Request> {
     File::open(path).and_then(read).doing(format_args!("read {path:?}"))
 }
 
+/// Bash keeps the CR in each line's last word, so such a script would neither be judged nor run as meant.
+pub(super) fn script_with_plain_line_ends(path: &Path) -> Result<Request> {
+    let request = script(path)?;
+    match memchr::memchr(b'\n', &request.text).is_some_and(|end| request.text[..end].ends_with(b"\r")) {
+        true => Err("its lines end in CRLF; save it with LF line ends").doing(format_args!("use {path:?}")),
+        false => Ok(request),
+    }
+}
+
 /// Stops one byte past the limit, which is enough for the command to be refused.
 fn read(source: impl Read) -> std::io::Result<Request> {
     let mut text = Vec::new();

@@ -18,7 +18,7 @@ use github::Runner;
 use job::Job;
 use notes::{Level, Note, Notes};
 
-use super::command_input::{script, texts};
+use super::command_input::{script_with_plain_line_ends, texts};
 use super::options::Options;
 use super::run::exit_status;
 use crate::delivery::Delivery;
@@ -128,7 +128,11 @@ impl Arguments {
     fn request(&self) -> Result<Request> {
         let (first, shell_options) = (self.words[0].clone(), self.shell_options());
         let arguments = texts(self.words.iter().skip(usize::from(self.is_line)).cloned())?;
-        let request = if self.is_line { Request::new(first.into_vec()) } else { script(Path::new(&first))? };
+        let request = if self.is_line {
+            Request::new(first.into_vec())
+        } else {
+            script_with_plain_line_ends(Path::new(&first))?
+        };
         Ok(Request { arguments, shell_options, is_script: !self.is_line, ..request })
     }
 

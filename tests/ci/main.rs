@@ -1,0 +1,18 @@
+//! `wardsh ci` and `wardsh check --file`, through the real binary.
+//!
+//! Every script aims only at its own scratch folder and at servers of its own, with fake secrets.
+
+mod audit;
+mod check_file;
+mod file_commands;
+mod log;
+#[allow(dead_code, reason = "other test programs use the rest")]
+#[path = "../confined/machine.rs"]
+mod machine;
+mod make;
+mod runner;
+mod scripts;
+mod secrets;
+mod steps;
+#[path = "../support/mod.rs"]
+mod support;
