@@ -77,7 +77,8 @@ enum Cli {
 
 /// The `wardsh` program. It is no part of the library's API.
 pub fn main() -> ExitCode {
-    let words: Vec<OsString> = std::env::args_os().collect();
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    ci::split_shebang(&mut words);
     let first = words.get(1).and_then(|word| word.to_str());
     let subcommand = first.filter(|_| !crate::supervisor::is_named_as_a_shell());
     let result = catch_unwind(AssertUnwindSafe(|| dispatch(&words, first)));

@@ -23,9 +23,9 @@ fn pasting_the_advised_lines_makes_the_job_pass() {
         assert_eq!(first.annotation("would refuse [print-secret]").properties["line"], "2");
         assert!(second.log.starts_with("planned\n") && second.annotation("would refuse").level == "warning");
 
-        job.write("wardsh.toml", second.log.split_once(ADVICE).unwrap().1);
+        job.write("../wardsh.toml", second.log.split_once(ADVICE).unwrap().1);
         for (script, log) in steps.iter().zip(["MODE=test\n", "planned\n"]) {
-            assert_eq!(job.run_with(&["--profile", "wardsh.toml"], script).succeeded(), log);
+            assert_eq!(job.run_with(&["--profile", "../wardsh.toml"], script).succeeded(), log);
         }
     }
 }

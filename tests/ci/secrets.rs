@@ -145,3 +145,13 @@ fn credentials_that_a_killed_step_left_aside_come_back() {
     job.run("true").succeeded();
     assert!(file.exists());
 }
+
+#[test]
+fn a_secret_that_a_step_hands_on_under_a_harmless_name_still_needs_naming() {
+    let mut job = job();
+    job.set("PHRASE", PLAIN);
+    job.run_with(&["--secret", "PHRASE"], r#"echo "COPY=$PHRASE" >> "$GITHUB_ENV""#).succeeded();
+    job.variables.remove("PHRASE");
+    assert_eq!(job.run("echo ${COPY-none}").log, "none\n");
+    assert_eq!(job.run_with(&["--secret", "COPY"], "echo $COPY").succeeded(), "[REDACTED:known-secret]\n");
+}

@@ -134,3 +134,23 @@ fn the_action_installs_wardsh_where_later_steps_find_it_and_cannot_change_it() {
         job.run_unconfined(&format!("test -x {program}; {replace}; test ! -e {program}")).succeeded();
     }
 }
+
+#[test]
+fn a_step_cannot_write_the_profile_of_a_later_one() {
+    for mut job in on_both_tiers() {
+        for name in ["used", "unused", "kept"] {
+            job.write(format!("{name}.toml"), "version = 1\nextends = \"ci\"\n");
+        }
+        let widen = job.opaque(r#"printf '[files]\nwrite = ["~/.local"]\n' | tee -a used.toml unused.toml"#);
+        job.run_with(&["--profile", "used.toml"], &format!("sleep 0.05; {widen}"));
+        let plant = job.opaque("touch ~/.local/planted");
+        job.run_with(&["--profile", "kept.toml"], "true").succeeded();
+        job.run_with(&["--profile", "used.toml"], &plant).annotation("denied [write]");
+        let refused = job.run_with(&["--profile", "unused.toml"], &plant);
+        assert!(refused.annotation("failed").message.contains("a step may have written it"));
+        assert!(!job.home.join(".local/planted").exists());
+
+        job.bash("cp unused.toml ..");
+        job.run_with(&["--profile", "../unused.toml"], "true").succeeded();
+    }
+}

@@ -32,6 +32,8 @@ pub(super) struct Carried {
 #[derive(Deserialize, Serialize)]
 struct Value {
     text: String,
+    /// Then a later step gets it only by name, whatever it is called.
+    is_secret: bool,
     /// The digest of the runner's value at the time. Another value is newer, or a step's own `env:`.
     replaces: Option<String>,
 }
@@ -77,9 +79,13 @@ impl Carried {
         }
     }
 
-    pub(super) fn set(&mut self, name: String, text: String) {
+    pub(super) fn set(&mut self, name: String, text: String, is_secret: bool) {
         let replaces = std::env::var_os(&name).as_deref().map(digest);
-        self.values.insert(name, Value { text, replaces });
+        self.values.insert(name, Value { text, is_secret, replaces });
+    }
+
+    pub(super) fn secrets(&self) -> impl Iterator<Item = String> {
+        self.values.values().filter(|value| value.is_secret).map(|value| value.text.clone())
     }
 
     pub(super) fn unset(&mut self, name: &str) {

@@ -6,6 +6,7 @@ mod carried;
 mod credentials;
 mod entries;
 mod log;
+mod profile_age;
 mod relay;
 mod stand_in;
 
@@ -88,7 +89,10 @@ impl Runner {
         let written = files.iter().map(|(file, _)| file).chain(&tracer).map(|file| file.path.clone());
         site.writable.extend(written.chain([steps]));
 
+        profile_age::check(&job.ward, &folder)?;
+
         let (carried, has_open_token) = (Carried::read(&folder)?, !job.secrets.is_empty());
+        job.secrets.extend(carried.secrets());
         Ok(Some(Self {
             _credentials: credentials::guard(job, &temporary, &folder)
                 .doing("set git's credentials aside")?,

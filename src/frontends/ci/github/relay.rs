@@ -120,15 +120,15 @@ impl Relay<'_, '_> {
         }
         let (mut exported, mut kept, mut dropped) = (String::new(), Vec::new(), Vec::new());
         for (name, value) in &entries {
-            let is_clean = || [name, value].iter().all(|text| self.redacted(text) == **text);
+            let is_clean = [name, value].iter().all(|text| self.redacted(text) == **text);
             // wardsh itself copies files from CARGO_HOME, outside the sandbox.
             if !can_pass(name) || name == "CARGO_HOME" {
                 dropped.push(name.as_str());
-            } else if self.call.profile.settings.ci.exports(name, value) && is_clean() {
+            } else if self.call.profile.settings.ci.exports(name, value) && is_clean {
                 self.carried.unset(name);
                 exported += &entries::render(name, value);
             } else {
-                self.carried.set(name.clone(), value.clone());
+                self.carried.set(name.clone(), value.clone(), !is_clean);
                 kept.push(name.as_str());
             }
         }
