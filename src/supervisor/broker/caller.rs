@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io;
+use std::io::{self, IoSliceMut};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
@@ -11,7 +11,8 @@ use std::sync::Arc;
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
-use nix::unistd::{setfsgid, setfsuid};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::{Pid, setfsgid, setfsuid};
 
 use super::Scene;
 
@@ -84,14 +85,23 @@ impl<'a> Call<'a> {
         self.arguments[position]
     }
 
-    pub(super) fn memory(&self) -> nix::Result<File> {
-        self.as_caller(|| File::open(self.proc("mem"))).map_err(|_| Errno::EPERM)
+    /// Fills as much of `bytes` as can be read at `address`, and says how much that is.
+    pub(super) fn read(&self, address: u64, bytes: &mut [u8]) -> nix::Result<usize> {
+        let there = RemoteIoVec { base: address as usize, len: bytes.len() };
+        if process_vm_readv(Pid::from_raw(self.thread), &mut [IoSliceMut::new(bytes)], &[there])
+            == Ok(there.len)
+        {
+            return Ok(there.len);
+        }
+        // Slower, but it also reaches another user's process, and a page that is mapped only for writing.
+        let memory = self.as_caller(|| File::open(self.proc("mem"))).map_err(|_| Errno::EPERM)?;
+        memory.read_at(bytes, address).map_err(|_| Errno::EFAULT)
     }
 
     /// Up to `length` bytes from where an argument points.
     pub(super) fn bytes(&self, position: usize, length: usize) -> nix::Result<Vec<u8>> {
         let mut bytes = vec![0; length];
-        let read = self.memory()?.read_at(&mut bytes, self.arguments[position]).map_err(|_| Errno::EFAULT)?;
+        let read = self.read(self.arguments[position], &mut bytes)?;
         bytes.truncate(read);
         self.confirm().map(|()| bytes)
     }

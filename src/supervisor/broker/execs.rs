@@ -1,8 +1,6 @@
 //! Reads the program, arguments and directory of an `execve`, for the exec gate.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
@@ -39,7 +37,7 @@ impl Exec {
 pub(super) fn judge(call: &Call, observer: &mut dyn Observer) -> nix::Result<Reply> {
     let (directory, first) =
         if call.number == libc::SYS_execveat { (call.int(0), 1) } else { (libc::AT_FDCWD, 0) };
-    let mut memory = Memory { file: call.memory()?, pages: BTreeMap::new(), bytes_read: 0 };
+    let mut memory = Memory { call, pages: BTreeMap::new(), bytes_read: 0 };
     let named = memory.text(call.address(first))?;
     let name = named.rsplit('/').next().unwrap_or_default();
     let is_loader = name.starts_with("ld-") || name == "ld.so";
@@ -71,19 +69,21 @@ pub(super) fn judge(call: &Call, observer: &mut dyn Observer) -> nix::Result<Rep
 }
 
 /// Arguments lie close together, so each page is read once.
-struct Memory {
-    file: File,
+struct Memory<'a> {
+    call: &'a Call<'a>,
     pages: BTreeMap<u64, Vec<u8>>,
     bytes_read: usize,
 }
 
-impl Memory {
+impl Memory<'_> {
     /// From `address` to the end of its page.
     fn at(&mut self, address: u64) -> nix::Result<&[u8]> {
         let start = address - address % PAGE_BYTES;
         if !self.pages.contains_key(&start) {
             let mut page = vec![0; PAGE_BYTES as usize];
-            self.file.read_exact_at(&mut page, start).map_err(|_| Errno::EFAULT)?;
+            if self.call.read(start, &mut page)? < page.len() {
+                return Err(Errno::EFAULT);
+            }
             self.charge(page.len())?;
             self.pages.insert(start, page);
         }
