@@ -1,11 +1,12 @@
 //! The seccomp filter: what Landlock and the namespaces leave open in one mode.
 
 pub(crate) mod calls;
+mod filter;
 mod program;
 
+use filter::{Answer, Filter, all_bits, is, is_not, masked};
 use libc::*;
 pub(super) use program::Program;
-use program::{Answer, Filter, all_bits, is, is_not, masked};
 
 use super::Mode;
 
@@ -19,6 +20,10 @@ const CONNECTIONLESS: c_int = 2;
 
 /// `broker_makes_sockets` is for machines where the broker cannot borrow the command's.
 pub(super) fn compile(mode: Mode, broker_makes_sockets: bool) -> std::io::Result<Program> {
+    Program::of(&rules(mode, broker_makes_sockets))
+}
+
+fn rules(mode: Mode, broker_makes_sockets: bool) -> Filter {
     let mut filter = Filter::default();
     escapes(&mut filter);
     sockets(&mut filter, mode);
@@ -39,7 +44,7 @@ pub(super) fn compile(mode: Mode, broker_makes_sockets: bool) -> std::io::Result
     if mode.is_brokered {
         brokered(&mut filter, mode, broker_makes_sockets);
     }
-    filter.compile()
+    filter
 }
 
 fn escapes(filter: &mut Filter) {

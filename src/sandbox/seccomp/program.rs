@@ -1,251 +1,54 @@
-//! Compiles rules into one short BPF program, and installs it.
+//! Compiles a filter into one short BPF program, and installs it.
 //!
-//! seccompiler compiles the comparisons of arguments. It has one action for a filter, no
-//! notification, no test for any of several bits and no check for x32, so those are added here.
+//! The kernel takes half a microsecond to install each instruction, on every start. So the program
+//! is a binary search on the call's number, which ends in the tests of that call alone.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 
-use libc::{BPF_ABS, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, c_int, c_long};
+use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W};
+use libc::{c_int, c_long, sock_filter};
 use nix::errno::Errno;
-use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
-    TargetArch, sock_filter,
-};
+
+use super::filter::{Answer, Filter, Rule, Test};
 
 #[cfg(target_arch = "x86_64")]
-const ARCHITECTURE: (TargetArch, u32) = (TargetArch::x86_64, 0xc000_003e);
+const ARCHITECTURE: u32 = 0xc000_003e;
 #[cfg(target_arch = "aarch64")]
-const ARCHITECTURE: (TargetArch, u32) = (TargetArch::aarch64, 0xc000_00b7);
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-compile_error!("wardsh knows the system calls of x86-64 and aarch64 only");
+const ARCHITECTURE: u32 = 0xc000_00b7;
 
 /// x32 calls carry x86-64's architecture mark, and this bit in their number.
 const X32_CALLS: u32 = 0x4000_0000;
 const NUMBER_OFFSET: u32 = 0;
 const ARCHITECTURE_OFFSET: u32 = 4;
-const ARGUMENTS_OFFSET: u32 = 16;
-
-/// In order of precedence.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Answer {
-    Deny,
-    Missing,
-    /// Success, with nothing done. Only for rules on arguments.
-    Pretend,
-    Ask,
-}
-
-impl Answer {
-    fn code(self) -> u32 {
-        match self {
-            Self::Deny => libc::SECCOMP_RET_ERRNO | libc::EPERM as u32,
-            Self::Missing => libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32,
-            Self::Pretend => libc::SECCOMP_RET_ERRNO,
-            Self::Ask => libc::SECCOMP_RET_USER_NOTIF,
-        }
-    }
-}
-
-pub(super) struct Test(u8, SeccompCmpArgLen, SeccompCmpOp, u64);
-
-/// The kernel reads only the low half of an `int`, so the high half must not count.
-fn int(argument: u8, operator: SeccompCmpOp, value: c_int) -> Test {
-    Test(argument, SeccompCmpArgLen::Dword, operator, u64::from(value as u32))
-}
-
-pub(super) fn is(argument: u8, value: c_int) -> Test {
-    int(argument, SeccompCmpOp::Eq, value)
-}
-
-pub(super) fn is_not(argument: u8, value: c_int) -> Test {
-    int(argument, SeccompCmpOp::Ne, value)
-}
-
-pub(super) fn masked(argument: u8, mask: c_int, value: c_int) -> Test {
-    int(argument, SeccompCmpOp::MaskedEq(mask as u64), value)
-}
-
-pub(super) fn all_bits(argument: u8, bits: c_int) -> Test {
-    masked(argument, bits, bits)
-}
-
-#[derive(Default)]
-pub(super) struct Filter(BTreeMap<Answer, Rules>);
-
-#[derive(Default)]
-struct Rules {
-    always: Vec<c_long>,
-    any_bit: Vec<(c_long, u8, c_int)>,
-    compared: BTreeMap<c_long, Vec<Vec<Test>>>,
-}
-
-impl Filter {
-    pub(super) fn always(&mut self, calls: &[c_long], answer: Answer) {
-        self.0.entry(answer).or_default().always.extend(calls);
-    }
-
-    pub(super) fn if_any_bit(&mut self, call: c_long, argument: u8, bits: c_int, answer: Answer) {
-        self.0.entry(answer).or_default().any_bit.push((call, argument, bits));
-    }
-
-    pub(super) fn deny_if(&mut self, call: c_long, all: impl Into<Vec<Test>>) {
-        self.compare(call, all.into(), Answer::Deny);
-    }
-
-    pub(super) fn ask_if(&mut self, call: c_long, all: impl Into<Vec<Test>>) {
-        self.compare(call, all.into(), Answer::Ask);
-    }
-
-    pub(super) fn pretend_if(&mut self, call: c_long, all: impl Into<Vec<Test>>) {
-        self.compare(call, all.into(), Answer::Pretend);
-    }
-
-    pub(super) fn deny_unless_null(&mut self, call: c_long, pointer: u8) {
-        self.deny_if(call, [Test(pointer, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0)]);
-    }
-
-    fn compare(&mut self, call: c_long, all: Vec<Test>, answer: Answer) {
-        self.0.entry(answer).or_default().compared.entry(call).or_default().push(all);
-    }
-
-    pub(super) fn compile(self) -> io::Result<Program> {
-        let has_listener = self.0.contains_key(&Answer::Ask);
-        // What holds for a call unless its arguments get an answer first.
-        let mut routes: BTreeMap<c_long, Route> = BTreeMap::new();
-        let mut by_arguments = Vec::new();
-        for (answer, rules) in self.0 {
-            let mut fallbacks = Vec::new();
-            for call in rules.always {
-                if *routes.entry(call).or_insert(Route::Answer(answer)) == Route::Arguments {
-                    fallbacks.extend([jump(BPF_JEQ, call as u32, 0, 1), give(answer.code())]);
-                }
-            }
-            for call in rules.any_bit.iter().map(|(call, ..)| call).chain(rules.compared.keys()) {
-                routes.entry(*call).or_insert(Route::Arguments);
-            }
-            by_arguments.extend(fallbacks);
-            for (call, argument, bits) in rules.any_bit {
-                by_arguments.extend([
-                    jump(BPF_JEQ, call as u32, 0, 4),
-                    load(ARGUMENTS_OFFSET + 8 * u32::from(argument)),
-                    jump(BPF_JSET, bits as u32, 0, 1),
-                    give(answer.code()),
-                    load(NUMBER_OFFSET),
-                ]);
-            }
-            if !rules.compared.is_empty() {
-                by_arguments.extend(by_comparison(rules.compared, answer).map_err(io::Error::other)?);
-            }
-        }
-        let mut code = vec![
-            load(ARCHITECTURE_OFFSET),
-            jump(BPF_JEQ, ARCHITECTURE.1, 1, 0),
-            give(libc::SECCOMP_RET_KILL_PROCESS),
-            load(NUMBER_OFFSET),
-            jump(BPF_JGE, X32_CALLS, 0, 1),
-            give(Answer::Missing.code()),
-        ];
-        code.extend(by_number(&routes)?);
-        code.extend(by_arguments);
-        code.push(give(libc::SECCOMP_RET_ALLOW));
-        Ok(Program { code, has_listener })
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Route {
-    Allow,
-    Answer(Answer),
-    /// On to the tests that follow the search.
-    Arguments,
-}
-
-/// A binary search, because the kernel runs the program for every call number as it installs it.
-fn by_number(routes: &BTreeMap<c_long, Route>) -> io::Result<BpfProgram> {
-    const ENDS: [Route; 5] = [
-        Route::Allow,
-        Route::Answer(Answer::Deny),
-        Route::Answer(Answer::Missing),
-        Route::Answer(Answer::Ask),
-        Route::Arguments,
-    ];
-    /// `ranges` holds the first number of each. The ends start at `ends_at`.
-    fn search(ranges: &[(c_long, Route)], ends_at: usize, code: &mut BpfProgram) -> Option<()> {
-        let (low, high) = ranges.split_at(ranges.len() / 2);
-        let next = code.len() + 1;
-        let distance = |side: &[(c_long, Route)], if_searched: usize| match side {
-            [(_, route)] => u8::try_from(ends_at + ENDS.iter().position(|end| end == route)? - next).ok(),
-            _ => u8::try_from(if_searched).ok(),
-        };
-        code.push(jump(BPF_JGE, high[0].0 as u32, distance(high, low.len() - 1)?, distance(low, 0)?));
-        [low, high].into_iter().filter(|side| side.len() > 1).try_for_each(|side| search(side, ends_at, code))
-    }
-    let route_of = |call: c_long| routes.get(&call).copied().unwrap_or(Route::Allow);
-    let starts = [0].into_iter().chain(routes.keys().flat_map(|call| [*call, call + 1]));
-    let mut ranges: Vec<(c_long, Route)> = starts.map(|call| (call, route_of(call))).collect();
-    ranges.dedup_by_key(|(_, route)| *route);
-    let mut code = Vec::new();
-    search(&ranges, ranges.len() - 1, &mut code)
-        .ok_or_else(|| io::Error::other("the seccomp filter is too long"))?;
-    code.push(give(libc::SECCOMP_RET_ALLOW));
-    code.extend([Answer::Deny, Answer::Missing, Answer::Ask].map(|answer| give(answer.code())));
-    Ok(code)
-}
-
-/// seccompiler's program, changed to give our answer and to go on where it would allow.
-fn by_comparison(
-    calls: BTreeMap<c_long, Vec<Vec<Test>>>,
-    answer: Answer,
-) -> Result<BpfProgram, seccompiler::BackendError> {
-    let condition =
-        |Test(argument, width, operator, value)| SeccompCondition::new(argument, width, operator, value);
-    let rule =
-        |tests: Vec<Test>| SeccompRule::new(tests.into_iter().map(condition).collect::<Result<_, _>>()?);
-    let mut rules = BTreeMap::new();
-    for (call, alternatives) in calls {
-        rules.insert(call, alternatives.into_iter().map(rule).collect::<Result<_, _>>()?);
-    }
-    let filter = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Trap, ARCHITECTURE.0)?;
-    let mut code = BpfProgram::try_from(filter)?;
-    for (to_end, instruction) in code.iter_mut().rev().enumerate() {
-        if *instruction == give(libc::SECCOMP_RET_ALLOW) {
-            *instruction = jump(BPF_JA, to_end as u32, 0, 0);
-        } else if *instruction == give(libc::SECCOMP_RET_TRAP) {
-            *instruction = give(answer.code());
-        }
-    }
-    code.push(load(NUMBER_OFFSET));
-    Ok(code)
-}
-
-fn load(offset: u32) -> sock_filter {
-    sock_filter { code: (BPF_LD | BPF_W | BPF_ABS) as u16, jt: 0, jf: 0, k: offset }
-}
-
-fn jump(test: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
-    sock_filter { code: (BPF_JMP | test) as u16, jt, jf, k }
-}
-
-fn give(action: u32) -> sock_filter {
-    sock_filter { code: BPF_RET as u16, jt: 0, jf: 0, k: action }
-}
+const LOAD: u32 = BPF_LD | BPF_W | BPF_ABS;
+/// A jump reaches 255 instructions. An answer that is further away than this is written again.
+const NEAR: usize = 128;
 
 pub(in crate::sandbox) struct Program {
-    code: BpfProgram,
+    code: Vec<sock_filter>,
     has_listener: bool,
 }
 
 impl Program {
+    pub(super) fn of(filter: &Filter) -> io::Result<Self> {
+        let rules_of = |call: c_long| filter.0.get(&call).map_or(&[][..], Vec::as_slice);
+        let starts = [0].into_iter().chain(filter.0.keys().flat_map(|call| [*call, call + 1]));
+        let mut ranges: Vec<(c_long, &[Rule])> = starts.map(|call| (call, rules_of(call))).collect();
+        ranges.dedup_by_key(|(_, rules)| *rules);
+        let mut writer = Writer::default();
+        writer.whole(&ranges).ok_or_else(|| io::Error::other("the seccomp filter is too long"))?;
+        let has_listener = filter.0.values().flatten().any(|(answer, _)| *answer == Answer::Ask);
+        Ok(Self { code: writer.backwards.into_iter().rev().collect(), has_listener })
+    }
+
     /// Returns the broker's listener, if the program asks one. Only makes a system call.
     pub(in crate::sandbox) fn install(&self) -> nix::Result<Option<OwnedFd>> {
         // Once the broker has a call, a signal must not make the command repeat it.
         let listening = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
         let flags = if self.has_listener { listening } else { 0 };
-        let program =
-            libc::sock_fprog { len: self.code.len() as u16, filter: self.code.as_ptr().cast_mut().cast() };
-        // SAFETY: seccompiler's instruction has the kernel's layout, and the kernel only reads it.
+        let program = libc::sock_fprog { len: self.code.len() as u16, filter: self.code.as_ptr().cast_mut() };
+        // SAFETY: `program` gives the address and length of our instructions, which the kernel only reads.
         let answer = unsafe {
             libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program)
         };
@@ -255,23 +58,100 @@ impl Program {
     }
 }
 
+/// Writes from the last instruction to the first, so that the target of each jump is known. A
+/// method that branches gives `None` if a target is out of reach.
+#[derive(Default)]
+struct Writer {
+    backwards: Vec<sock_filter>,
+}
+
+/// An instruction, by how many follow it.
+#[derive(Clone, Copy)]
+struct Label(usize);
+
+impl Writer {
+    fn whole(&mut self, ranges: &[(c_long, &[Rule])]) -> Option<Label> {
+        let (search, missing) = (self.search(ranges)?, self.give(Answer::Missing.code()));
+        self.branch(BPF_JGE, X32_CALLS, missing, search)?;
+        let (native, kill) = (self.write(LOAD, NUMBER_OFFSET), self.give(libc::SECCOMP_RET_KILL_PROCESS));
+        self.branch(BPF_JEQ, ARCHITECTURE, native, kill)?;
+        Some(self.write(LOAD, ARCHITECTURE_OFFSET))
+    }
+
+    /// `ranges` holds the first number of each run of calls that have the same rules.
+    fn search(&mut self, ranges: &[(c_long, &[Rule])]) -> Option<Label> {
+        if let [(_, rules)] = ranges {
+            return self.first_that_holds(rules);
+        }
+        let (low, high) = ranges.split_at(ranges.len() / 2);
+        let (if_high, if_low) = (self.search(high)?, self.search(low)?);
+        self.branch(BPF_JGE, high[0].0 as u32, if_high, if_low)
+    }
+
+    fn first_that_holds(&mut self, rules: &[Rule]) -> Option<Label> {
+        let allow = self.give(Answer::Allow.code());
+        rules.iter().try_rfold(allow, |otherwise, (answer, tests)| {
+            let answer = self.give(answer.code());
+            tests.iter().try_rfold(answer, |then, test| self.test(*test, then, otherwise))
+        })
+    }
+
+    fn test(&mut self, test: Test, then: Label, otherwise: Label) -> Option<Label> {
+        let (if_equal, if_not) = if test.is_equal { (then, otherwise) } else { (otherwise, then) };
+        if test.value == 0 {
+            self.branch(BPF_JSET, test.mask, if_not, if_equal)?;
+        } else {
+            self.branch(BPF_JEQ, test.value, if_equal, if_not)?;
+            if test.mask != u32::MAX {
+                self.write(BPF_ALU | BPF_AND, test.mask);
+            }
+        }
+        Some(self.write(LOAD, test.offset))
+    }
+
+    fn give(&mut self, action: u32) -> Label {
+        let mut near = self.backwards.iter().enumerate().rev().take(NEAR);
+        match near.find(|(_, known)| (u32::from(known.code), known.k) == (BPF_RET, action)) {
+            Some((place, _)) => Label(place),
+            None => self.write(BPF_RET, action),
+        }
+    }
+
+    fn branch(&mut self, comparison: u32, k: u32, then: Label, otherwise: Label) -> Option<Label> {
+        let here = self.backwards.len();
+        let distance = |Label(target)| u8::try_from(here - target - 1).ok();
+        let (jt, jf) = (distance(then)?, distance(otherwise)?);
+        self.backwards.push(sock_filter { code: (BPF_JMP | comparison) as u16, jt, jf, k });
+        Some(Label(here))
+    }
+
+    fn write(&mut self, code: u32, k: u32) -> Label {
+        self.backwards.push(sock_filter { code: code as u16, jt: 0, jf: 0, k });
+        Label(self.backwards.len() - 1)
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use super::super::filter::{is, is_not, masked};
     use super::*;
+    use crate::profile::Tier;
+    use crate::sandbox::Mode;
 
-    /// Runs the program as the kernel would, with every argument set to `argument`.
-    fn answer(program: &Program, architecture: u32, number: u32, argument: u32) -> u32 {
+    /// `seccomp_data`: the number, the architecture, the instruction pointer and six arguments.
+    type Call = [u32; 16];
+
+    /// Runs the program as the kernel would.
+    fn run(program: &Program, call: &Call) -> u32 {
         let (mut at, mut value) = (0, 0);
         loop {
-            let sock_filter { code, jt, jf, k } = program.code[at].clone();
+            let sock_filter { code, jt, jf, k } = program.code[at];
             let branch = |holds: bool| usize::from(if holds { jt } else { jf });
             at += 1;
             match u32::from(code) {
                 BPF_RET => return k,
-                code if code == BPF_LD | BPF_W | BPF_ABS => {
-                    value = [number, architecture].get(k as usize / 4).copied().unwrap_or(argument);
-                }
-                code if code == BPF_JMP | BPF_JA => at += k as usize,
+                LOAD => value = call[k as usize / 4],
+                code if code == BPF_ALU | BPF_AND => value &= k,
                 code if code == BPF_JMP | BPF_JEQ => at += branch(value == k),
                 code if code == BPF_JMP | BPF_JGE => at += branch(value >= k),
                 code if code == BPF_JMP | BPF_JSET => at += branch(value & k != 0),
@@ -280,40 +160,76 @@ mod tests {
         }
     }
 
+    /// Tries each number, with arguments made of the values that its rules test for.
+    fn assert_gives_the_strictest_answer(filter: &Filter, random: &mut fastrand::Rng) {
+        let program = Program::of(filter).unwrap();
+        for number in 0..500 {
+            let rules = filter.0.get(&number.into()).map_or(&[][..], Vec::as_slice);
+            let tests: Vec<&Test> = rules.iter().flat_map(|(_, tests)| tests).collect();
+            for _ in 0..=4 * tests.len() {
+                let mut call: Call = [0; _];
+                (call[0], call[1]) = (number, ARCHITECTURE);
+                for test in &tests {
+                    let word = &mut call[test.offset as usize / 4];
+                    *word = random.choice([*word, test.value, test.mask, !test.mask | test.value]).unwrap();
+                }
+                let holds = |it: &Test| (call[it.offset as usize / 4] & it.mask == it.value) == it.is_equal;
+                let met = rules.iter().filter(|(_, tests)| tests.iter().all(holds));
+                let expected = met.map(|(answer, _)| *answer).min().unwrap_or(Answer::Allow);
+                assert_eq!(run(&program, &call), expected.code(), "{call:?}");
+                call[0] |= X32_CALLS;
+                assert_eq!(run(&program, &call), Answer::Missing.code());
+                call[1] = 0x4000_0003;
+                assert_eq!(run(&program, &call), libc::SECCOMP_RET_KILL_PROCESS);
+            }
+        }
+    }
+
     #[test]
-    fn every_call_gets_its_strictest_answer() {
+    fn random_rules_are_kept() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..50 {
-            let (mut filter, mut rules) = (Filter::default(), Vec::new());
+            let mut filter = Filter::default();
             for _ in 0..60 {
-                let (call, kind) = (random.i64(0..100), random.u8(0..4));
-                let given = [Answer::Deny, Answer::Missing, Answer::Ask][random.usize(..3)];
-                match kind {
-                    0 => filter.if_any_bit(call, 1, 1, given),
-                    1 => filter.compare(call, vec![is(2, 2)], given),
-                    _ => filter.always(&[call], given),
-                }
-                rules.push((call as u32, kind, given));
+                let answer = random.choice([Answer::Deny, Answer::Missing, Answer::Pretend, Answer::Ask]);
+                let tests = [is(0, 2), is(1, 0), is_not(1, 3), masked(2, 6, 0), masked(0, 3, 2)];
+                let tests = tests.into_iter().filter(|_| random.u8(..5) == 0).collect();
+                filter.add(random.i64(0..100), tests, answer.unwrap());
             }
-            let program = filter.compile().unwrap();
-            for (number, argument) in (0..110).flat_map(|number| [0, 1, 2].map(|argument| (number, argument)))
-            {
-                let applies = |(call, kind, _): &&(u32, u8, Answer)| {
-                    *call == number && (*kind > 1 || u32::from(*kind) + 1 == argument)
+            assert_gives_the_strictest_answer(&filter, &mut random);
+        }
+    }
+
+    #[test]
+    fn the_rules_of_every_mode_fit_and_are_kept() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for landlock_abi in [2, 3, 6, 9, 10] {
+            for switches in 0..1 << 7 {
+                let [is_full, is_brokered, wants_gate, is_read_only, lists_programs, has_seal, makes_sockets] =
+                    std::array::from_fn(|bit| switches >> bit & 1 == 1);
+                let tier = if is_full { Tier::Full } else { Tier::Basic };
+                let mode = Mode {
+                    tier,
+                    landlock_abi,
+                    is_brokered,
+                    wants_gate,
+                    is_read_only,
+                    lists_programs,
+                    has_seal,
                 };
-                let expected = rules
-                    .iter()
-                    .filter(applies)
-                    .map(|rule| rule.2)
-                    .min()
-                    .map_or(libc::SECCOMP_RET_ALLOW, Answer::code);
-                assert_eq!(answer(&program, ARCHITECTURE.1, number, argument), expected, "call {number}");
-                assert_eq!(
-                    answer(&program, ARCHITECTURE.1, number | X32_CALLS, argument),
-                    Answer::Missing.code()
-                );
+                assert_gives_the_strictest_answer(&super::super::rules(mode, makes_sockets), &mut random);
             }
-            assert_eq!(answer(&program, 0x4000_0003, 1, 0), libc::SECCOMP_RET_KILL_PROCESS);
+        }
+    }
+
+    #[test]
+    fn a_pointer_is_null_only_if_both_halves_are() {
+        let mut filter = Filter::default();
+        filter.deny_unless_null(7, 1);
+        let program = Program::of(&filter).unwrap();
+        for (low, high, expected) in [(0, 0, Answer::Allow), (8, 0, Answer::Deny), (0, 8, Answer::Deny)] {
+            let call = [7, ARCHITECTURE, 1, 1, 1, 1, low, high, 1, 1, 1, 1, 1, 1, 1, 1];
+            assert_eq!(run(&program, &call), expected.code());
         }
     }
 }
