@@ -84,3 +84,11 @@ fn decisions_are_ordered_and_spelled_as_in_json() {
     assert_eq!(decisions.map(|decision| decision.to_string()), ["allow", "review", "block"]);
     assert_eq!([Tier::Full, Tier::Basic].map(|tier| tier.to_string()), ["full", "basic"]);
 }
+
+#[test]
+fn debug_output_holds_no_secret_of_the_profile() {
+    let scratch = crate::support::Scratch::new();
+    let path = scratch.profile("environment.set.KEY = 'unshown'\noutput.canaries = ['unshown-canary']");
+    let shown = format!("{:?}", Ward::new(Profile::load(&path).unwrap(), &scratch.workspace).unwrap());
+    assert!(shown.contains(&path) && !shown.contains("unshown"), "{shown}");
+}

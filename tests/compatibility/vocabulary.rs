@@ -23,6 +23,9 @@ const ACCEPTED: &[&str] = &[
     "profile --profile read-only",
     "profile --profile container",
     "profile --profile ci",
+    "profile --profile login",
+    "profile --profile git-only",
+    "profile --profile transfer-only",
 ];
 
 /// The words that a key takes, beside the one in `stored/profile.toml`.
