@@ -41,8 +41,10 @@ pub(super) fn script(path: &Path) -> Result<Request> {
 /// Bash keeps the CR in each line's last word, so such a script would neither be judged nor run as meant.
 pub(super) fn script_with_plain_line_ends(path: &Path) -> Result<Request> {
     let request = script(path)?;
-    match memchr::memchr(b'\n', &request.text).is_some_and(|end| request.text[..end].ends_with(b"\r")) {
-        true => Err("its lines end in CRLF; save it with LF line ends").doing(format_args!("use {path:?}")),
+    match request.text.iter().find(|byte| b"\r\n".contains(byte)) == Some(&b'\r') {
+        true => {
+            Err("its lines end in CRLF or CR; save it with LF line ends").doing(format_args!("use {path:?}"))
+        }
         false => Ok(request),
     }
 }

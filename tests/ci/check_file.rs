@@ -42,9 +42,12 @@ fn json_has_one_object_for_each_script_also_for_one_that_is_missing() {
 fn a_script_that_cannot_be_read_is_refused_with_the_cause_by_check_and_by_ci() {
     let scratch = Scratch::new();
     let long = format!("{}touch ran\n", "\n".repeat(2 << 20));
-    for (text, cause) in
-        [("touch ran\r\ntrue\r\n", "CRLF"), ("\u{feff}touch ran\n", "byte order mark"), (&long, "1 MiB")]
-    {
+    for (text, cause) in [
+        ("touch ran\r\ntrue\r\n", "CRLF"),
+        ("#!/bin/sh\rtouch ran\r", "or CR"),
+        ("\u{feff}touch ran\n", "byte order mark"),
+        (&long, "1 MiB"),
+    ] {
         scratch.write("script.sh", text);
         for form in [&["check", "--file"][..], &["ci"]] {
             let output = scratch.wardsh(form).arg("script.sh").output().unwrap();

@@ -141,7 +141,10 @@ fn a_step_cannot_write_the_profile_of_a_later_one() {
         for name in ["used", "unused", "kept"] {
             job.write(format!("{name}.toml"), "version = 1\nextends = \"ci\"\n");
         }
-        let widen = job.opaque(r#"printf '[files]\nwrite = ["~/.local"]\n' | tee -a used.toml unused.toml"#);
+        let widen = job.opaque(
+            r#"for name in used unused; do printf '[files]\nwrite = ["~/.local"]\n' >> $name.toml; done"#,
+        );
+        // File times can be as coarse as the kernel's tick.
         job.run_with(&["--profile", "used.toml"], &format!("sleep 0.05; {widen}"));
         let plant = job.opaque("touch ~/.local/planted");
         job.run_with(&["--profile", "kept.toml"], "true").succeeded();
