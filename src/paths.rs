@@ -59,9 +59,15 @@ pub(crate) fn open_trusted(path: &Path, is_trusted: impl Fn(&Path) -> bool) -> O
     }
 }
 
+pub(crate) struct Step {
+    pub(crate) path: PathBuf,
+    /// We may not look at it, so it could be a link all the same.
+    pub(crate) is_closed: bool,
+}
+
 /// Each path that the kernel looks at as it resolves `path`: folders, links, and what links lead to.
 /// A circle of links ends the list at a link.
-pub(crate) fn way_to(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(crate) fn way_to(path: &Path) -> impl Iterator<Item = Step> + use<> {
     let (mut real, mut links) = (PathBuf::new(), 0);
     let mut parts: Vec<_> = path.iter().rev().map(ToOwned::to_owned).collect();
     std::iter::from_fn(move || {
@@ -69,8 +75,10 @@ pub(crate) fn way_to(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
             part if part == ".." => drop(real.pop()),
             part => real.push(part),
         }
-        let step = real.clone();
-        if let Ok(target) = real.read_link() {
+        let target = real.read_link();
+        let is_closed = target.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
+        let step = Step { path: real.clone(), is_closed };
+        if let Ok(target) = target {
             links += 1;
             real.pop();
             parts.extend(target.iter().rev().map(ToOwned::to_owned));

@@ -108,7 +108,7 @@ pub(crate) fn is_in_reach(path: &Path, site: &Site) -> bool {
     let trees: Vec<PathBuf> = (site.writable.iter().chain([&site.workspace]).chain(&temporary))
         .map(|tree| tree.canonicalize().unwrap_or_else(|_| tree.clone()))
         .collect();
-    let way: Vec<PathBuf> = way_to(path).collect();
+    let way: Vec<PathBuf> = way_to(path).map(|step| step.path).collect();
     !path.is_absolute()
         || way.iter().any(|step| is_within(step, &trees))
         || way.last().is_some_and(|end| end.is_symlink())

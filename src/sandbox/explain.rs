@@ -140,7 +140,14 @@ impl<'a> Explainer<'a> {
 
     fn denied_write(&self, path: &Path) -> Denial {
         if self.is_sealed(path) {
-            let hint = "The profile seals this name in the home directory. Use another, or ask the operator.";
+            let hint = match self.plan.seal.as_ref().and_then(|seal| seal.linked()) {
+                Some(_) => {
+                    "The profile seals this name in the home directory. Use another, or ask the operator."
+                }
+                None => {
+                    "Nothing can be changed while the home directory or a sealed folder is closed. Open it with `chmod u+rwx`."
+                }
+            };
             return Denial::new("protected", path.display(), hint);
         }
         if self.sandbox.grants.can_write(path) {

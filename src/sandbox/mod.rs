@@ -73,7 +73,7 @@ impl<'a> Sandbox<'a> {
         let shared_git_directory = protection::shared_git_directory(site);
         let grants = grants::Grants::resolve(&settings.files, site, shared_git_directory.clone());
         let fences = fences::Fences::find(settings, site, &grants, &store, shared_git_directory.as_deref())?;
-        let seal = Seal::new(&settings.files.seal, site, &grants)?.map(Arc::new);
+        let seal = Seal::new(&settings.files.seal, site, &grants, &fences.hidden)?.map(Arc::new);
         Ok(Self { profile, site, landlock_abi, owner, store, grants, fences, seal, shared_git_directory })
     }
 
@@ -98,7 +98,9 @@ impl<'a> Sandbox<'a> {
             wants_gate: self.profile.settings.sandbox.exec_gate,
             lists_programs: self.profile.settings.sandbox.only_listed_programs,
             has_seal: self.seal.is_some(),
-            is_read_only: self.site.writable.is_empty(),
+            wants_noexec: !self.profile.settings.sandbox.keeps_execute_bits,
+            // Not by the site, to which a front end may have added a file of its own.
+            is_read_only: self.profile.settings.files.write.is_empty(),
         }
     }
 

@@ -13,6 +13,7 @@ pub(crate) struct Mode {
     /// Only listed programs can be executed.
     pub(crate) lists_programs: bool,
     pub(crate) has_seal: bool,
+    pub(super) wants_noexec: bool,
 }
 
 impl Mode {
@@ -22,6 +23,11 @@ impl Mode {
 
     pub(crate) fn has_gate(self) -> bool {
         self.wants_gate && self.is_brokered
+    }
+
+    /// Where programs are listed and this is false, the broker judges what is mapped as code.
+    pub(super) fn mounts_noexec(self) -> bool {
+        self.lists_programs && self.is_full() && self.wants_noexec
     }
 
     pub(super) fn landlock_covers_truncation(self) -> bool {

@@ -159,7 +159,7 @@ impl Sandbox<'_> {
 
         let own =
             self.grants.writable.iter().chain(&extra).map(|tree| &tree.path).chain([&self.site.workspace]);
-        let without_code: Vec<PathBuf> = own.filter(|_| mode.lists_programs).cloned().collect();
+        let mut without_code: Vec<PathBuf> = own.filter(|_| mode.lists_programs).cloned().collect();
 
         let (mut mounts, mut mounted) = (Mounts::default(), Vec::new());
         if mode.is_full() {
@@ -178,8 +178,11 @@ impl Sandbox<'_> {
                 self.fences.protected.iter().filter(|path| open_exact(*path).is_ok()).cloned().collect();
             let private_tmp = covers_tmp.then_some(self.store.tmp.as_path());
             let hidden = self.fences.hidden_within(&self.grants);
-            mounts = Mounts::plan(&trees, private_tmp, &mounted, &hidden, &without_code)?;
-            temporary.extend([HOST_TMP.into(), HOST_SHARED_MEMORY.into()]);
+            let noexec = if mode.mounts_noexec() { &without_code[..] } else { &[] };
+            mounts = Mounts::plan(&trees, private_tmp, &mounted, &hidden, noexec)?;
+            let own = [HOST_TMP, HOST_SHARED_MEMORY].map(PathBuf::from);
+            without_code.extend(own.iter().filter(|_| mode.lists_programs).cloned());
+            temporary.extend(own);
         }
 
         let bounds = Bounds::new(&self.profile.settings.limits, mode)?;

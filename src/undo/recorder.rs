@@ -23,6 +23,8 @@ pub(crate) struct Recorder<'a> {
     draft: Option<Draft>,
     /// Changed without being kept, so that their later states are not what the command found.
     passed_over: HashSet<PathBuf>,
+    /// What the command changed in nested git directories.
+    changed_in_git: HashSet<PathBuf>,
     started: SystemTime,
     is_complete: bool,
 }
@@ -37,6 +39,7 @@ impl<'a> Recorder<'a> {
             ignored,
             draft: None,
             passed_over: HashSet::new(),
+            changed_in_git: HashSet::new(),
             started: SystemTime::now(),
             is_complete: true,
         }
@@ -45,6 +48,9 @@ impl<'a> Recorder<'a> {
     /// A failure does not stop the command; the result says that it was not fully recorded.
     pub(crate) fn before_change(&mut self, path: &Path) {
         let Some(inside) = self.inside(path) else { return };
+        if inside.iter().any(|part| part == ".git") {
+            self.changed_in_git.insert(inside.to_owned());
+        }
         if self.covers(inside) {
             self.keep(inside);
         } else if inside.parent().is_some_and(|parent| self.covers_directory(parent)) && !self.is_kept(inside)
@@ -76,6 +82,7 @@ impl<'a> Recorder<'a> {
             let is_nested_git = is_below_git || from.ends_with(".git") && old.is_some();
             let records_arrival = new.is_some_and(|new| is_nested_git || self.covers(new));
             let has_way_back = match old {
+                Some(old) if self.may_be_planted(old) => true,
                 Some(old)
                     if self.covers(old) || (records_arrival || is_nested_git) && !self.is_new(&from) =>
                 {
@@ -123,6 +130,15 @@ impl<'a> Recorder<'a> {
                 && self.ignored.matches(inside, status.is_dir())
         };
         self.is_kept(inside) || !self.history.workspace.join(inside).symlink_metadata().is_ok_and(is_product)
+    }
+
+    /// Undo must not bring back a hook or a setting that the check of git's files takes away.
+    fn may_be_planted(&self, inside: &Path) -> bool {
+        let is_control = |part: &std::ffi::OsStr| {
+            ["hooks", "config", "config.worktree", "commondir"].iter().any(|name| part == *name)
+        };
+        inside.iter().skip_while(|part| *part != ".git").any(is_control)
+            && inside.ancestors().any(|path| self.changed_in_git.contains(path))
     }
 
     fn is_kept(&self, inside: &Path) -> bool {

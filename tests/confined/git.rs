@@ -88,6 +88,18 @@ fn only_the_setting_that_runs_a_program_is_put_back() {
 }
 
 #[test]
+fn a_repository_that_two_commands_put_together_is_checked_too() {
+    for machine in both_tiers() {
+        let bench = machine.ungated();
+        bench.bash("mkdir x sub; echo 'ref: refs/heads/main' > x/HEAD; git config -f x/config core.fsmonitor planted");
+        bench
+            .script(&[], "mkdir x/objects x/refs; : >> x/config; mv x sub/.git")
+            .denial("protected", "config");
+        assert!(!bench.read("sub/.git/config").contains("planted"));
+    }
+}
+
+#[test]
 fn the_hooks_folder_that_the_user_chose_is_protected() {
     for machine in both_tiers() {
         let bench = machine.ungated();

@@ -244,6 +244,15 @@ fn undoing_a_move_never_loses_what_was_moved() {
 }
 
 #[test]
+fn undo_brings_back_no_hook_that_was_planted() {
+    let bench = BASIC.ungated();
+    bench.bash("git init -q n; echo planted > older; echo own > n/.git/hooks/pre-push; sleep 0.1");
+    bench.script(&[], "mv older n/.git/hooks/pre-commit; mv n m").denial("protected", "pre-commit");
+    undone(&bench, &[]);
+    assert_eq!(bench.bash("cat n/.git/hooks/pre-{commit,push} older 2> /dev/null || :"), "own\nplanted\n");
+}
+
+#[test]
 fn an_undo_that_cannot_finish_changes_nothing() {
     let bench = prepared(BASIC);
     bench.result(

@@ -58,6 +58,17 @@ fn a_cd_lasts_if_it_stays_in_the_workspace() {
 }
 
 #[test]
+fn a_cd_does_not_weaken_a_read_only_profile() {
+    let project = Project::new();
+    project.write("file", "");
+    project.write("script", "chmod 600 file");
+    for (profile, changes) in [("read-only", false), ("agent", true)] {
+        let reply = project.reply("claude", &["--profile", profile, "--tier", "basic"], "cd .; bash script");
+        assert_eq!(project.bash(reply.command()).status.success(), changes, "{profile}");
+    }
+}
+
+#[test]
 fn tmp_is_shared_and_home_is_closed() {
     let (project, tmp) = (Project::new(), Scratch::under("/tmp"));
     let shared = tmp.write("file", "from a file tool");

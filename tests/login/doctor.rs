@@ -30,6 +30,7 @@ fn doctor_passes_the_manuals_settings_and_warns_of_each_bypass() {
             (FORCED, "PermitTunnel yes", "`PermitTunnel`"),
             (FORCED, "AcceptEnv LD_*", "set LD_PRELOAD"),
             (FORCED, "AuthorizedKeysFile keys/%u", "can add keys"),
+            (FORCED, "AuthorizedKeysFile /home/%u/keys", "can add keys"),
             (BOTH, "ForceCommand internal-sftp", "in place of wardsh"),
             (BOTH, "ForceCommand /opt/wardsh login --read-only", "refuses every login"),
             (FREE, "ForceCommand /opt/wardsh login", "Every login fails: no [[account]]"),

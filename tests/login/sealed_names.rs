@@ -41,6 +41,8 @@ fn they_cannot_be_made_changed_or_removed() {
             "cp x dotfiles/zshrc",
             "mv dotfiles y",
             "cp x .profile.custom",
+            "cp x .forward+a.1",
+            "chmod 300 .; cp x dotfiles/zshrc; s=$?; chmod 755 .; test $s = 0",
             "mkdir bin",
             "mkdir d/.config && tar -C d -cf t .config && tar -xf t",
         ] {
@@ -114,6 +116,47 @@ fn all_other_changes_work_as_they_do_in_bash() {
             chmod 400 t; echo 6 > t || echo 'read-only'; tar -cf - c | gzip > all.tgz; rm -r c; tar -xf all.tgz; rm all.tgz
             : > .f.swp; rm .f.swp; cat f t; find * -printf '%p %y %m %n\\n' | sort";
         assert_eq!(server.says(FORCED, script), server.says(FREE, script));
+    });
+}
+
+#[test]
+fn a_hidden_file_stays_hidden() {
+    on_both_tiers(|server| {
+        let profile = server.read(server.setting("login.d.toml")) + "[files]\nhide = ['d/notes']\n";
+        server.write(server.setting("login.d.toml"), profile);
+        for attempt in
+            ["cat <> d/notes", "mv d/notes x; cat x", "ln d/notes y; cat y", "mv d e; cat <> e/notes"]
+        {
+            for (user, shown) in [(FREE, "private"), (FORCED, "")] {
+                server.give(user, "d/notes", "private");
+                assert_eq!(stdout(&server.ssh(user, attempt)), shown, "{user}: {attempt}");
+            }
+        }
+    });
+}
+
+#[test]
+fn a_workspace_above_home_cannot_unseal_it_and_one_below_leaves_it_alone() {
+    on_one_tier(|server| {
+        let grant = |workspace: &str| {
+            let entry = format!(
+                "version = 1\n[[account]]\nusers = ['*']\nprofile = 'login'\nworkspace = {workspace:?}"
+            );
+            server.write(server.setting("login.toml"), entry);
+        };
+        grant("/home");
+        server.give(
+            FORCED,
+            "attempt",
+            "echo x > beside && { mv forced f || touch forced/.x || echo sealed; }",
+        );
+        std::os::unix::fs::chown(server.root().join("homes"), Some(61_001), None).unwrap();
+        assert_eq!(server.says(FORCED, ". forced/attempt"), "sealed\n");
+        std::os::unix::fs::chown(server.root().join("homes"), Some(0), None).unwrap();
+        grant("site");
+        server.give(BOTH, "site/index", "");
+        server.says(BOTH, "echo x > $TMPDIR/x");
+        assert_eq!(succeeds(server.program("ls").arg("-A").arg(server.home_of(BOTH))), ".ssh\nsite\n");
     });
 }
 

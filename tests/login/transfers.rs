@@ -70,7 +70,9 @@ fn tokens_are_redacted_in_a_command_and_never_in_a_transfer() {
             round_trips(server, user, "tokens");
         }
         server.give(FORCED, "tokens", fake_tokens());
-        let shown = server.says(FORCED, "cat tokens");
+        let output = server.ssh(FORCED, "cat tokens");
+        let shown = stdout(&output);
+        assert!(stderr(&output).contains("use sftp, scp or rsync"), "{}", stderr(&output));
         assert!(shown.contains("[REDACTED:") && !shown.contains("a1B2c3"), "{shown}");
     });
 }
@@ -97,7 +99,7 @@ fn a_tree_keeps_its_links_modes_times_and_odd_names() {
         assert_eq!(sync(&["--dry-run", "--itemize-changes", "--checksum"]), "");
         server.write("tree/run", "longer than before");
         std::fs::remove_dir_all(server.workspace.join("tree/sub")).unwrap();
-        sync(&["-s", "--delete", "--exclude=/.ssh"]);
+        sync(&["-s", "--delay-updates", "--delete", "--exclude=/.ssh"]);
         assert_eq!(server.read(server.home_of(UPLOADER).join("hard")), "longer than before");
         assert!(!server.home_of(UPLOADER).join("sub").exists());
 
@@ -146,14 +148,15 @@ fn git_fetches_and_pushes() {
 }
 
 #[test]
-fn a_hook_in_the_repository_does_not_run() {
+fn a_hook_in_the_repository_does_not_run_and_so_lets_no_push_in() {
     on_both_tiers(|server| {
         server.write("../.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
         succeeds(server.program("bash").args(["-ec", "git init -qb main; git commit -qm one --allow-empty"]));
         for (user, runs) in [(FREE, true), (GIT, false)] {
-            let hook = "git init -q --bare r; printf '#!/bin/bash\\n: > ran\\n' > r/hooks/post-receive; chmod +x r/hooks/*e";
+            let hook = "git init -q --bare r; printf '#!/bin/bash\\n: > ran\\n' > r/hooks/pre-receive; chmod +x r/hooks/*e";
             server.prepare(user, hook);
-            succeeds(server.client("git").args(["push", &format!("{}:r", host(user)), "main"]));
+            let push = server.client("git").args(["push", &format!("{}:r", host(user)), "main"]).output();
+            assert_eq!(push.unwrap().status.success(), runs, "{user}");
             assert_eq!(server.home_of(user).join("r/ran").exists(), runs, "{user}");
         }
     });

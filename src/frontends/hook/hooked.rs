@@ -44,11 +44,11 @@ impl Hooked {
     }
 
     pub(in crate::frontends) fn run(&self, request: Request, how: &How) -> Result<u8> {
-        let mut profile = profile(&how.options)?;
+        let profile = profile(&how.options)?;
         let report = self.directory_fd.map(|descriptor| {
             let caller = crate::supervisor::inherited(descriptor.into())
                 .doing(format_args!("use descriptor {descriptor}"))?;
-            Ok((caller, LastDirectory::watch(&mut profile).doing("keep track of the directory")?))
+            Ok((caller, LastDirectory::watch().doing("keep track of the directory")?))
         });
         let report = report.transpose()?;
         let mut ward = Ward::at(profile, how.options.workspace())?;

@@ -8,7 +8,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::random_name;
-use crate::profile::{Profile, Site};
+use crate::profile::Site;
 
 /// One file, granted to one run. Bash reads a trap from it, and the trap overwrites it.
 pub(super) struct LastDirectory {
@@ -17,7 +17,7 @@ pub(super) struct LastDirectory {
 }
 
 impl LastDirectory {
-    pub(super) fn watch(profile: &mut Profile) -> io::Result<Self> {
+    pub(super) fn watch() -> io::Result<Self> {
         // Not in /tmp, where another workspace's commands could put code into it.
         let path = format!("/var/tmp/wardsh-cd-{}", random_name()?);
         let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
@@ -28,12 +28,12 @@ impl LastDirectory {
             std::os::unix::fs::fchown(&watch.file, Some(owner.uid()), Some(owner.gid()))?;
         }
         writeln!(&watch.file, "unset BASH_ENV; trap '{{ builtin pwd -P >|{path} || :; }} 2>/dev/null' EXIT")?;
-        profile.settings.files.write.push(path);
         Ok(watch)
     }
 
-    /// Not through the profile, which never passes this variable.
+    /// Not through the profile, which never passes this variable, and may be read-only.
     pub(super) fn announce(&self, site: &mut Site) {
+        site.writable.push(self.path.clone().into());
         site.environment.insert("BASH_ENV".into(), self.path.clone().into());
     }
 

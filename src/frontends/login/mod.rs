@@ -9,7 +9,7 @@ mod service;
 pub(super) mod sshd;
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
@@ -25,8 +25,8 @@ use crate::error::{Error, Result};
 use crate::outcome::Outcome;
 use crate::pipeline::Ward;
 use crate::policy::Verdict;
-use crate::profile::Profile;
 use crate::profile::oversight::Prompting;
+use crate::profile::{Profile, spare_directory};
 use crate::request::Request;
 use crate::supervisor::{self, interrupt};
 
@@ -91,9 +91,9 @@ fn serve(arguments: Arguments, command: Option<OsString>) -> Result<u8> {
     {
         let request = Request::new(transfer.command()?).tool(transfer.service.to_string());
         transfer.adapt(&mut profile.settings);
-        return run(&Ward::at(profile, Some(&workspace))?, &request, Delivery::Verbatim);
+        return run(&ward(profile, &workspace)?, &request, Delivery::Verbatim);
     }
-    let ward = Ward::at(profile, Some(&workspace))?;
+    let ward = ward(profile, &workspace)?;
     let (has_terminal, has_command) = (io::stdin().is_terminal(), command.is_some());
     let request = origin.of(Request::new(command.unwrap_or_default()));
     match (has_command, has_terminal) {
@@ -114,12 +114,27 @@ fn hardened(mut profile: Profile) -> Profile {
     profile
 }
 
+/// Keeps our own folders out of the home directory, also where that is not the workspace.
+fn ward(profile: Profile, workspace: &Path) -> Result<Ward> {
+    let mut ward = Ward::at(profile, Some(workspace))?;
+    let spare = spare_directory(nix::unistd::geteuid().as_raw());
+    ward.site.own_files.push(spare.clone());
+    (ward.site.state, ward.site.cache) = (spare.clone(), spare);
+    Ok(ward)
+}
+
 fn run(ward: &Ward, request: &Request, delivery: Delivery) -> Result<u8> {
     let screen = ward.screen()?;
     let call = ward.call(request, &screen);
     let outcome = ward.execute(&call, delivery, None)?;
     // The exit status matters more than a note that nobody reads.
     let _ = explain(&call, &outcome);
+    if delivery == Delivery::Streamed && !outcome.redactions.is_empty() {
+        let _ = writeln!(
+            io::stderr(),
+            "wardsh: secrets were redacted from the output\n  hint: For a file's exact bytes, use sftp, scp or rsync."
+        );
+    }
     Ok(interrupt::received().map_or(outcome.exit_status(), |signal| 128 + signal as u8))
 }
 

@@ -76,6 +76,7 @@ impl Transfer {
             let programs = helpers.iter().map(ToString::to_string).chain([self.program.clone()]);
             settings.rules.programs.extend(programs);
         }
+        settings.sandbox.keeps_execute_bits = self.service == Service::Git;
         // sftp can delete whatever the sandbox lets it, so the others are held to no less.
         settings.rules.decisions.entry("files".into()).or_insert(Decision::Allow);
     }

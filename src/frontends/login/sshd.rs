@@ -20,7 +20,18 @@ const FORWARDING: &[(&str, &str)] = &[
     ("X11Forwarding", "runs xauth outside the sandbox"),
 ];
 /// With one of these, a client gets code run by the account's shell, before wardsh starts.
-const LOADING_VARIABLES: &[&str] = &["LD_PRELOAD", "LD_AUDIT", "BASH_ENV", "ENV", "ZDOTDIR", "PATH", "HOME"];
+const LOADING_VARIABLES: &[&str] = &[
+    "LD_PRELOAD",
+    "LD_AUDIT",
+    "LD_LIBRARY_PATH",
+    "BASH_ENV",
+    "BASH_FUNC_x%%",
+    "SHELLOPTS",
+    "ENV",
+    "ZDOTDIR",
+    "PATH",
+    "HOME",
+];
 
 #[derive(Parser)]
 #[command(name = "wardsh login", no_binary_name = true)]
@@ -74,7 +85,7 @@ pub(in crate::frontends) fn examine(
         }
         _ => {}
     }
-    warnings.extend(settings.side_doors(has_our_shell));
+    warnings.extend(settings.side_doors(&account, has_our_shell));
 
     let mut profile = None;
     if has_our_shell || options.is_some() {
@@ -115,7 +126,7 @@ impl Settings {
         self.values(key).any(|value| value != "no")
     }
 
-    fn side_doors(&self, has_our_shell: bool) -> Vec<String> {
+    fn side_doors(&self, account: &Account, has_our_shell: bool) -> Vec<String> {
         let open = FORWARDING.iter().filter(|(key, _)| self.is_on(key) && !self.is_on("DisableForwarding"));
         let mut doors: Vec<String> =
             open.map(|(key, harm)| format!("`{key}` {harm}. Set `DisableForwarding yes`.")).collect();
@@ -127,12 +138,19 @@ impl Settings {
         }
         let is_accepted =
             |name: &&&str| self.values("AcceptEnv").any(|pattern| WildMatch::new(pattern).matches(name));
-        if let Some(name) = LOADING_VARIABLES.iter().find(is_accepted).filter(|_| !has_our_shell) {
+        if let Some(name) =
+            LOADING_VARIABLES.iter().find(is_accepted).filter(|_| !(has_our_shell && cfg!(static_glibc)))
+        {
             doors.push(format!("`AcceptEnv` lets a client set {name} for the account's shell. Accept only LANG, LC_* and GIT_PROTOCOL."));
         }
         let files = self.values("AuthorizedKeysFile").flat_map(str::split_whitespace);
-        let in_home = files.filter(|file| !file.starts_with('/') && *file != "none");
-        for file in in_home.filter(|file| !file.trim_start_matches("%h/").starts_with('.')) {
+        let home = &account.0.dir;
+        let is_open = |file: &&str| {
+            let path = home.join(file.replace("%h", &home.to_string_lossy()).replace("%u", &account.0.name));
+            *file != "none"
+                && path.strip_prefix(home).is_ok_and(|inside| !inside.to_string_lossy().starts_with('.'))
+        };
+        for file in files.filter(is_open) {
             doors.push(format!("`AuthorizedKeysFile {file}` is not under a dot name, so the account can add keys. Move it to /etc/ssh."));
         }
         doors

@@ -54,6 +54,9 @@ pub(crate) struct Sandbox {
     pub(crate) exec_gate: bool,
     /// The kernel runs only `[rules] programs`, and nothing that a command could have written.
     pub(crate) only_listed_programs: bool,
+    /// No `noexec` mounts, under which git would take a hook for switched off and accept any push.
+    #[serde(skip)]
+    pub(crate) keeps_execute_bits: bool,
 }
 
 /// Paths are absolute, start with `~/`, or are relative to the workspace.

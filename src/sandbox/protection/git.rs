@@ -38,6 +38,13 @@ pub(super) fn could_be_repository(path: &Path) -> bool {
     path.ends_with(".git") || has("HEAD") && (has("commondir") || has("objects") && has("refs"))
 }
 
+/// Git takes any directory with these entries for a bare repository, in whatever order they came.
+pub(super) fn may_complete_repository(directory: &Path, entry: &Path) -> bool {
+    let is_mark = ["objects", "refs", "commondir"].iter().any(|name| entry.ends_with(name));
+    let lacks_mark = || directory.join("HEAD").symlink_metadata().is_ok() && !could_be_repository(directory);
+    entry.ends_with("HEAD") && !entry.exists() || is_mark && lacks_mark()
+}
+
 /// A submodule's name may have several components.
 fn scan_nested(directory: &Path, entries: &mut Entries) -> io::Result<()> {
     if !snapshot::look_at(directory, entries)? {

@@ -63,8 +63,7 @@ impl<'a> Watch<'a> {
             return self.add(vec![Subject::Repository(self.workspace.join(repository).into())]);
         }
         match path.parent() {
-            // Git takes any directory with a HEAD for a bare repository.
-            Some(directory) if path.ends_with("HEAD") && !path.exists() => {
+            Some(directory) if git::may_complete_repository(directory, path) => {
                 self.journal.append(vec![Record::absent(directory)])
             }
             Some(directory) if git::is_bare_control_file(path) => {

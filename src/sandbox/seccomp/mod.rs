@@ -114,7 +114,7 @@ fn truncation(filter: &mut Filter) {
 /// Landlock judges neither a file that has no path nor one that is only mapped.
 fn unlisted_code(filter: &mut Filter, mode: Mode) {
     filter.always(&[SYS_memfd_create], Answer::Missing);
-    if !mode.is_full() {
+    if !mode.mounts_noexec() {
         filter.if_any_bit(SYS_mmap, 2, PROT_EXEC, Answer::Ask);
     }
 }

@@ -14,6 +14,7 @@ use nix::unistd::{UnlinkatFlags, ftruncate, linkat, symlinkat, unlinkat};
 
 use super::caller::{Call, Reply, errno_of};
 use super::changes::{Attempt, Operand, Place};
+use crate::paths::{c_path, through};
 use crate::sandbox::Seal;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +36,8 @@ pub(super) fn make(attempt: &Attempt, call: &Call, seal: &Seal) -> nix::Result<R
             open(operand, Expected::File { follows_link: Attempt::follows_link(*flags) })
                 .filter(|place| place.kind.is_none_or(|kind| kind == libc::S_IFREG))
                 .map(|place| {
-                    let mode = if flags & libc::O_CREAT == 0 { Mode::empty() } else { masked(call, *mode)? };
+                    let mode =
+                        if flags & libc::O_CREAT == 0 { Mode::empty() } else { masked(call, &place, *mode)? };
                     let file = open_file(call, &place, OFlag::from_bits_truncate(*flags), mode)?;
                     Ok(Reply::Descriptor { file, closes_on_exec: flags & libc::O_CLOEXEC != 0 })
                 })
@@ -45,7 +47,7 @@ pub(super) fn make(attempt: &Attempt, call: &Call, seal: &Seal) -> nix::Result<R
             done(&|| ftruncate(&file, call.address(1) as libc::off_t))
         }),
         Attempt::MakeDirectory(operand) => open(operand, Expected::Directory).map(|place| {
-            let mode = masked(call, call.int(operand.1 + 1))?;
+            let mode = masked(call, &place, call.int(operand.1 + 1))?;
             done(&|| mkdirat(&place.directory, name(&place), mode))
         }),
         Attempt::MakeLink(operand) => open(operand, ENTRY).map(|place| {
@@ -118,12 +120,21 @@ fn open_file(call: &Call, place: &Place, flags: OFlag, mode: Mode) -> nix::Resul
 }
 
 /// The permissions that the caller's umask leaves. Ours then applies as well.
-fn masked(call: &Call, mode: i32) -> nix::Result<Mode> {
+fn masked(call: &Call, place: &Place, mode: i32) -> nix::Result<Mode> {
+    let (folder, mode) = (c_path(&through(&place.directory)).map_err(errno_of)?, mode as u32 & 0o777);
+    // SAFETY: both strings are valid, and with a length of zero the kernel writes nothing.
+    let acl_length = unsafe {
+        libc::getxattr(folder.as_ptr(), c"system.posix_acl_default".as_ptr(), std::ptr::null_mut(), 0)
+    };
+    // A folder's default ACL takes the place of the umask.
+    if acl_length > 0 {
+        return Ok(Mode::from_bits_truncate(mode));
+    }
     let status = std::fs::read(call.proc("status")).map_err(errno_of)?;
     let status = String::from_utf8_lossy(&status);
     let mask =
         status.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok());
-    Ok(Mode::from_bits_truncate(mode as u32 & 0o777 & !mask.ok_or(Errno::EIO)?))
+    Ok(Mode::from_bits_truncate(mode & !mask.ok_or(Errno::EIO)?))
 }
 
 fn name(place: &Place) -> &OsStr {

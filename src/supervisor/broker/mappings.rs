@@ -1,4 +1,4 @@
-//! Stands in for a `noexec` mount in `basic`: a file that a command could have written is not loaded
+//! Stands in for a `noexec` mount: a file that a command could have written is not loaded
 //! as a library.
 
 use std::path::Path;
