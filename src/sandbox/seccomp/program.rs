@@ -209,6 +209,7 @@ mod tests {
                     std::array::from_fn(|bit| switches >> bit & 1 == 1);
                 let tier = if is_full { Tier::Full } else { Tier::Basic };
                 let mode = Mode {
+                    wants_noexec: true,
                     tier,
                     landlock_abi,
                     is_brokered,
