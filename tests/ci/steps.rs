@@ -142,7 +142,8 @@ fn a_step_cannot_write_the_profile_of_a_later_one() {
             job.write(format!("{name}.toml"), "version = 1\nextends = \"ci\"\n");
         }
         let widen = job.opaque(
-            r#"for name in used unused; do printf '[files]\nwrite = ["~/.local"]\n' >> $name.toml; done"#,
+            r#"for name in used unused; do printf '[files]\nwrite = ["~/.local"]\n' >> $name.toml; done
+            chmod 600 "$RUNNER_TEMP"/../wardsh-job/first-step; touch -h "$RUNNER_TEMP"/../wardsh-job/first-step"#,
         );
         // File times can be as coarse as the kernel's tick.
         job.run_with(&["--profile", "used.toml"], &format!("sleep 0.05; {widen}"));
