@@ -7,9 +7,9 @@ use crate::redaction;
 
 pub fn tenfold(machine: &Machine) {
     heading("Growth", &["Input", "Time", "With ten times as much", "Ratio"]);
-    row(machine, "`check` of a script of 1,000 lines", |site, scale| {
+    row(machine, "`check` of a script of 500 lines", |site, scale| {
         let line = |number| format!("grep -n \"word $HOME\" src/{number}.rs | sort > out/{number}.txt\n");
-        let script: String = (0..1000 * scale).map(line).collect();
+        let script: String = (0..500 * scale).map(line).collect();
         // Only a check that reaches the last line refuses this.
         let script = site.scratch.write("script.sh", script + "git reset --hard\n");
         Box::new(move || {
