@@ -144,3 +144,23 @@ fn an_allow_list_also_holds_for_what_a_listed_program_starts() {
         "unlisted-program"
     );
 }
+
+/// The kernel reads such a page for the call, but `process_vm_readv` does not.
+#[test]
+fn arguments_in_memory_that_is_mapped_only_for_writing_are_still_read() {
+    let tool = "import ctypes, mmap, shutil
+libc, memory = ctypes.CDLL(None), mmap.mmap(-1, 2 * mmap.PAGESIZE, flags=mmap.MAP_PRIVATE)
+second = ctypes.addressof(ctypes.c_char.from_buffer(memory)) + mmap.PAGESIZE
+memory[mmap.PAGESIZE - 2 : mmap.PAGESIZE + 12] = b'file\\0--hard'.ljust(14, b'\\0')
+assert libc.mprotect(ctypes.c_void_p(second), mmap.PAGESIZE, mmap.PROT_WRITE) == 0
+assert libc.unlink(ctypes.c_void_p(second - 2)) == 0
+libc.execl(shutil.which('git').encode(), b'git', b'reset', ctypes.c_void_p(second + 3), None)";
+    for bench in available(&[FULL, BASIC, DOCKER]).into_iter().map(prepared) {
+        bench.write("tool.py", tool);
+        let ran = bench.result(&[], "python3 tool.py");
+        assert!(ran["findings"][0]["rule"].as_str().is_some_and(|rule| rule.starts_with("git-")), "{ran}");
+        assert_eq!(ran["changes"], serde_json::json!([{"path": "file", "kind": "deleted"}]), "{ran}");
+        bench.bash("echo uncommitted > file; python3 tool.py");
+        assert_eq!(bench.read("file"), "one\n", "the control failed");
+    }
+}
