@@ -165,6 +165,22 @@ fn mistakes_in_the_section_stop_the_load() {
 }
 
 #[test]
+fn a_mistake_names_its_file_and_line() {
+    let base = Scratch::new();
+    let base = base.write("base.toml", "\u{feff}version = 1\r\n\r\n[rules.decisions]\r\ngti = 'allow'\r\n");
+    for (body, expected) in [
+        ("[rules.decisions]\ngit = 'allow'\ninput = 'allow'", "profile.toml:4: "),
+        ("rules.decisions.rate-limit = 'allow'", "profile.toml:2: [rules.decisions] does not reach"),
+        ("[rules]\nprograms = ['git']", "profile.toml:3: "),
+        (&DEPLOY_RULE.repeat(2), "profile.toml:13: the custom rule"),
+        (&format!("extends = {base:?}"), "base.toml:4: "),
+    ] {
+        let error = load_error(body);
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
 fn the_profile_in_the_manual_does_what_it_says() {
     let (_, rest) = include_str!("../docs/analysis.md").split_once("```toml\nversion = 1\n").unwrap();
     let (body, _) = rest.split_once("```").unwrap();

@@ -3,8 +3,9 @@
 use super::{Decision, catalogue};
 use crate::analysis::paths::{basename, dirname, glob_matches};
 use crate::analysis::{self, Act, has_hole};
-use crate::profile::Site;
-use crate::profile::rules::{CustomRule, Mode, Rules, SYSTEM_DIRECTORIES};
+use crate::error::Error;
+use crate::profile::rules::{CustomRule, Mode, SYSTEM_DIRECTORIES};
+use crate::profile::{InRules, Profile, Site};
 
 pub(super) fn fires(rule: &CustomRule, words: &[String]) -> bool {
     let (programs, pattern) = rule.command.trim().split_once(' ').unwrap_or((rule.command.trim(), ""));
@@ -22,9 +23,11 @@ pub(super) fn is_listed(programs: &[String], program: &str) -> bool {
 }
 
 /// Finds the mistakes that would make a rule silently do nothing.
-pub(super) fn check(settings: &Rules, site: &Site) -> Result<(), String> {
+pub(super) fn check(profile: &Profile, site: &Site) -> Result<(), Error> {
+    let settings = &profile.settings.rules;
     if settings.mode == Mode::Open && !settings.programs.is_empty() {
-        return Err(r#"[rules] lists `programs`, which count only with mode = "allow-list""#.into());
+        let message = r#"[rules] lists `programs`, which count only with mode = "allow-list""#;
+        return Err(profile.mistake(InRules::Programs, message));
     }
     for (index, rule) in settings.custom.iter().enumerate() {
         let is_taken = settings.custom[..index].iter().any(|earlier| earlier.id == rule.id)
@@ -33,7 +36,9 @@ pub(super) fn check(settings: &Rules, site: &Site) -> Result<(), String> {
             true => Err("its id is already in use".into()),
             false => check_rule(rule, site),
         };
-        mistake.map_err(|mistake| format!("the custom rule `{}`: {mistake}", rule.id))?;
+        mistake.map_err(|mistake| {
+            profile.mistake(InRules::Custom(&rule.id), &format!("the custom rule `{}`: {mistake}", rule.id))
+        })?;
     }
     Ok(())
 }

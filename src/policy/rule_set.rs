@@ -1,14 +1,13 @@
 //! The catalogue's rules, as one profile adjusts them.
 
-use std::collections::BTreeMap;
-
+use super::calls::listing;
 use super::catalogue::{self, Rule, files, input};
 use super::places::Places;
 use super::{Decision, Finding, Verdict, custom, data_flow};
 use crate::analysis::{Act, Effect, Harm, is_hole};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::profile::rules::{CustomRule, Mode, Rules};
-use crate::profile::{Profile, Site, nearest};
+use crate::profile::{InRules, Profile, Site, nearest};
 use crate::syntax::{MAX_DEPTH, MAX_PIECES, Problem};
 
 /// More would bury the first, which is the one to act on.
@@ -38,9 +37,11 @@ impl Rule {
 impl RuleSet {
     pub(crate) fn new(profile: &Profile, site: &Site) -> Result<Self> {
         let settings = profile.settings.rules.clone();
-        (check_decisions(&settings.decisions, &settings.custom)
-            .and_then(|()| custom::check(&settings, site)))
-        .map_err(|mistake| Error::new(format!("{}: {mistake}", profile.name)))?;
+        for (name, decision) in &settings.decisions {
+            check_decision(name, *decision, profile)
+                .map_err(|mistake| profile.mistake(InRules::Decision(name), &mistake))?;
+        }
+        custom::check(profile, site)?;
         Ok(Self { settings })
     }
 
@@ -193,25 +194,24 @@ pub(super) fn shortened(text: &str) -> String {
     shown.replace(is_hole, "…")
 }
 
-fn check_decisions(
-    decisions: &BTreeMap<String, Decision>,
-    custom: &[CustomRule],
-) -> std::result::Result<(), String> {
-    for (name, decision) in decisions {
-        let mut rules = catalogue::rules().filter(|rule| rule.id == name || rule.category == name).peekable();
-        if rules.peek().is_none() && !custom.iter().any(|rule| rule.id == *name) {
-            let known = catalogue::rules().flat_map(|rule| [rule.id, rule.category]);
-            let advice =
-                nearest(name, known).map(|near| format!("did you mean `{near}`? ")).unwrap_or_default();
+fn check_decision(name: &str, decision: Decision, profile: &Profile) -> std::result::Result<(), String> {
+    let mut rules = catalogue::rules().filter(|rule| rule.id == name || rule.category == name).peekable();
+    if rules.peek().is_none() && !profile.settings.rules.custom.iter().any(|rule| rule.id == name) {
+        if listing::rules(&profile.settings).any(|rule| [rule.id, listing::CATEGORY].contains(&name)) {
             return Err(format!(
-                "[rules.decisions] has `{name}`, which is no rule or category; {advice}`wardsh rules` lists them"
+                "[rules.decisions] does not reach `{name}`; `wardsh rules {name}` says what does"
             ));
         }
-        if *decision != Decision::Block && rules.any(|rule| rule.category == input::INPUT) {
-            return Err(format!(
-                "[rules.decisions] cannot lower `{name}`: a command that was not read must not run"
-            ));
-        }
+        let known = catalogue::rules().flat_map(|rule| [rule.id, rule.category]);
+        let advice = nearest(name, known).map(|near| format!("did you mean `{near}`? ")).unwrap_or_default();
+        return Err(format!(
+            "[rules.decisions] has `{name}`, which is no rule or category; {advice}`wardsh rules` lists them"
+        ));
+    }
+    if decision != Decision::Block && rules.any(|rule| rule.category == input::INPUT) {
+        return Err(format!(
+            "[rules.decisions] cannot lower `{name}`: a command that was not read must not run"
+        ));
     }
     Ok(())
 }

@@ -26,7 +26,7 @@ pub(crate) use confinement::{Files, Guarantee, Limits, Sandbox, TierChoice, Tmp}
 pub(crate) use editing::allow_hosts;
 pub(crate) use environment::{Environment, is_secret_name};
 pub(crate) use hosts::{Host, HostGrant, Network, PROXY_ADDRESS};
-pub(crate) use mistakes::nearest;
+pub(crate) use mistakes::{InRules, nearest};
 pub use rules::Decision;
 pub(crate) use site::{Site, spare_directory};
 pub(crate) use units::{Bytes, Time};
