@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use crate::denial::Denial;
 use crate::output::Redaction;
-use crate::policy::Verdict;
-use crate::policy::calls::Approval;
+use crate::policy::calls::{Approval, Call};
+use crate::policy::{Decision, Verdict};
 use crate::profile::{Guarantee, Tier};
 use crate::undo::FileChange;
 
@@ -82,11 +82,24 @@ impl Outcome {
         }
     }
 
+    /// Cleans what the sandbox reported, and withholds captured output that the judge objects to.
+    pub(crate) fn screen(&mut self, call: &Call) {
+        // The command chose these hosts and paths, and may have put a secret into one.
+        for denial in &mut self.denials {
+            (denial.target, denial.hint) = (call.cleaned(&denial.target), call.cleaned(&denial.hint));
+        }
+        let findings = call.examine_output(&self.stdout, &self.stderr);
+        if !findings.is_empty() {
+            (self.stdout, self.stderr, self.truncated) = Default::default();
+            self.verdict.add(findings);
+        }
+    }
+
     /// What `wardsh run` exits with: the command's own code, 128 plus a signal's number, 124 after
     /// a timeout, or 126 for a refusal.
     pub fn exit_status(&self) -> u8 {
         match (self.exit_code, self.signal) {
-            _ if self.verdict.decision == crate::Decision::Block => EXIT_REFUSED,
+            _ if self.verdict.decision == Decision::Block => EXIT_REFUSED,
             _ if self.timed_out => EXIT_TIMED_OUT,
             (Some(code), _) => code as u8,
             (None, Some(signal)) => 128 + signal as u8,

@@ -159,7 +159,7 @@ impl Ward {
         let (clock, trail) = (Instant::now(), Trail::new(call)?);
         let judgement = self.judge(call, self.profile.settings.sandbox.exec_gate, memory);
         let mut outcome = Outcome::not_run(judgement.verdict);
-        let ran = match Approved::seek(call, approver, &mut outcome) {
+        let ran = match Approved::seek(call, approver, &mut outcome.verdict, &mut outcome.approval) {
             Some(approved) if trail.starting(&mut outcome) => {
                 run(&Clearance { approved, left_to_gate: judgement.left_to_gate }, &mut outcome)
             }
@@ -168,7 +168,7 @@ impl Ward {
         if outcome.tier.is_some() {
             *memory = judgement.memory;
         }
-        call.examine_result(&mut outcome);
+        outcome.screen(call);
         outcome.duration_ms = clock.elapsed().as_millis() as u64;
         trail.finished(&mut outcome, ran.as_ref().err());
         ran.map(|()| outcome).map_err(|error| Error::new(call.cleaned(&error.to_string())))

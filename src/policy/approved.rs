@@ -2,8 +2,7 @@
 
 use super::calls::approval::Approver;
 use super::calls::{Approval, Call};
-use super::{Decision, Finding};
-use crate::outcome::Outcome;
+use super::{Decision, Finding, Verdict};
 use crate::request::Request;
 
 /// Borrows the request, so the bytes that run are the bytes that were judged.
@@ -17,23 +16,23 @@ pub(crate) struct Clearance<'a> {
 }
 
 impl<'a> Approved<'a> {
-    /// Puts a reviewed call to the approver, and counts one that may run. Notes a refusal in `outcome`.
+    /// Puts a reviewed call to the approver, and counts one that may run. Notes what came of
+    /// that in `verdict` and `approval`.
     pub(crate) fn seek(
         call: &Call<'a>,
         approver: Option<&dyn Approver>,
-        outcome: &mut Outcome,
+        verdict: &mut Verdict,
+        approval: &mut Option<Approval>,
     ) -> Option<Self> {
-        let may_run = match outcome.verdict.decision {
+        let may_run = match verdict.decision {
             Decision::Allow => true,
-            Decision::Review => {
-                outcome.approval.insert(Approval::seek(call, &outcome.verdict, approver)).is_granted()
-            }
+            Decision::Review => approval.insert(Approval::seek(call, verdict, approver)).is_granted(),
             Decision::Block => false,
         };
         if may_run {
-            outcome.verdict.add(call.admit());
+            verdict.add(call.admit());
         }
-        (may_run && outcome.verdict.decision != Decision::Block).then_some(Self(call.request))
+        (may_run && verdict.decision != Decision::Block).then_some(Self(call.request))
     }
 
     pub(crate) fn request(&self) -> &Request {

@@ -54,7 +54,7 @@ impl Verdict {
     }
 
     /// wardsh's own failure, for a caller that reads only verdicts.
-    pub(crate) fn failed(error: &crate::Error) -> Self {
+    pub(crate) fn failed(error: &crate::error::Error) -> Self {
         Self::unjudged(
             "wardsh-failed",
             error.to_string(),

@@ -18,7 +18,6 @@ pub use approval::Approval;
 pub(crate) use masking::screening_profile;
 
 use super::{Decision, Finding, Verdict};
-use crate::outcome::Outcome;
 use crate::output::{Hit, Redactor};
 use crate::profile::{Profile, Site};
 use crate::request::Request;
@@ -68,17 +67,9 @@ impl<'a> Call<'a> {
         window::finding(self).or_else(|| rate::take(self))
     }
 
-    /// Cleans what the sandbox reported, and withholds captured output that the judge objects to.
-    pub(crate) fn examine_result(&self, outcome: &mut Outcome) {
-        // The command chose these hosts and paths, and may have put a secret into one.
-        for denial in &mut outcome.denials {
-            (denial.target, denial.hint) = (self.cleaned(&denial.target), self.cleaned(&denial.hint));
-        }
-        let findings = judge::output_findings(self, [&outcome.stdout, &outcome.stderr]);
-        if !findings.is_empty() {
-            (outcome.stdout, outcome.stderr, outcome.truncated) = Default::default();
-            outcome.verdict.add(findings);
-        }
+    /// The judge's objections to what the command printed.
+    pub(crate) fn examine_output(&self, stdout: &str, stderr: &str) -> Vec<Finding> {
+        judge::output_findings(self, [stdout, stderr])
     }
 
     fn hits(&self) -> &[Hit] {
