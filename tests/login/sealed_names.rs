@@ -160,6 +160,46 @@ fn a_workspace_above_home_cannot_unseal_it_and_one_below_leaves_it_alone() {
     });
 }
 
+/// One thread makes files, while another changes the path in its memory, and the link on the way.
+const RACER: &str = r#"
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+char path[16] = "ordinary";
+void *swap(void *unused) {
+    for (;;) {
+        for (int i = 0; i < 99; i++) { strcpy(path, ".planted"); sched_yield(); strcpy(path, "ordinary"); }
+        symlink(".ssh", "new"); rename("new", "way"); sched_yield();
+        symlink("d", "new"); rename("new", "way");
+    }
+}
+int main() {
+    pthread_t other;
+    pthread_create(&other, 0, swap, 0);
+    for (int i = 0; i < ROUNDS && (access(".planted", 0) || access(".ssh/rc", 0)); i++) {
+        close(creat(path, 0600)); close(creat("way/rc", 0600));
+    }
+}"#;
+
+#[test]
+fn a_race_plants_nothing() {
+    on_both_tiers(|server| {
+        let open = format!("version = 1\n[sandbox]\ntier = {:?}\n", server.machine.tier);
+        server.write(server.setting("login.d.toml"), open);
+        // The control stops once it has won.
+        for (user, rounds, wins) in [(FREE, 100_000_000, true), (FORCED, 3000, false)] {
+            server.give(user, "racer.c", RACER);
+            server.prepare(user, &format!("mkdir d; cc -pthread -DROUNDS={rounds} racer.c -o racer"));
+            server.says(user, "./racer");
+            let exists = |path: &str| server.home_of(user).join(path).exists();
+            assert_eq!([exists(".planted"), exists(".ssh/rc")], [wins; 2], "{user}");
+            assert!(wins || exists("ordinary"));
+        }
+    });
+}
+
 #[test]
 fn they_are_sealed_under_any_profile() {
     on_one_tier(|server| {
