@@ -194,3 +194,9 @@ def test_guard_rejects_what_it_cannot_protect():
         guard(lambda: (yield))
     with pytest.raises(TypeError, match="scirpt"):
         guard(shell_arguments=["scirpt"])(echo)
+
+
+def test_a_program_and_its_arguments_are_judged_together():
+    ward = Ward()
+    assert ward.check_call("shell", {"command": "git", "args": ["status"]}).ok
+    assert not ward.check_call("shell", {"command": "git", "args": ["reset", "--hard"]}).ok

@@ -54,6 +54,10 @@ def scripts(arguments: Mapping[str, object], shell_arguments: Collection[str]) -
     """
     names = [name for name in shell_arguments if arguments.get(name) is not None]
     commands = [command for name in names for command in _commands(name, arguments[name])]
+    program, words = arguments.get("command", arguments.get("cmd")), arguments.get("args")
+    if commands and isinstance(program, str) and isinstance(words, list):
+        # Apart, `rm` and `-rf /` are both harmless.
+        commands.append(f"{program} {shlex.join(map(str, words))}")
     others = {name: value for name, value in arguments.items() if name not in names}
     # Canonical JSON is one line that starts with a brace, so it cannot end the here-document.
     scene = f": <<'ARGUMENTS'\n{canonical(others)}\nARGUMENTS\n" if others or not commands else ""
