@@ -138,7 +138,7 @@ fn repair_config(directory: &Path, old: Option<&Entry>, mode: u32, content: &[u8
             let target = directory.join(setting.path()).canonicalize();
             top.zip(target.ok()).is_some_and(|(top, target)| target.starts_with(top))
         };
-        setting.can_run_program() && !before.contains(setting) && !(is_submodule && stays_inside())
+        setting.is_risky() && !before.contains(setting) && !(is_submodule && stays_inside())
     };
     let (planted, mut kept): (Vec<Setting>, Vec<Setting>) = now.into_iter().partition(is_planted);
     if planted.is_empty() {

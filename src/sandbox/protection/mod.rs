@@ -6,6 +6,7 @@
 
 mod git;
 mod git_config;
+mod git_risks;
 mod journal;
 mod restore;
 mod snapshot;

@@ -46,7 +46,7 @@ impl Restorer<'_> {
                         path,
                         Some(now),
                         Some(&safe),
-                        &format!("The command set {keys}, which can run a program"),
+                        &format!("The command set {keys}, which can run a program or divert a connection"),
                     )?;
                 }
                 Repair::Nothing => {}
