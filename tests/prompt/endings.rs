@@ -52,3 +52,15 @@ fn a_shell_that_is_killed_or_replaced_ends_the_prompt() {
     bench.write("go", "");
     assert_eq!(person.is_let_go(), 137);
 }
+
+#[test]
+fn the_editor_is_held_to_the_memory_limit() {
+    let bench = BASIC.bench();
+    for (profile, most) in [("[limits]\nmemory = '64MiB'", (320 << 20).to_string()), ("", "unlimited".into())]
+    {
+        let person = Person::at(&bench, profile);
+        let limits = std::fs::read_to_string(format!("/proc/{}/limits", person.wardsh.id())).unwrap();
+        let data = limits.lines().find_map(|line| line.strip_prefix("Max data size")).unwrap();
+        assert_eq!(data.split_whitespace().next().unwrap(), most);
+    }
+}

@@ -44,6 +44,9 @@ impl History {
         if may_be_stored && command.len() <= LONGEST_STORED {
             let _ = self.store(Entry { version: VERSION, command: command.into() });
         }
+        if self.commands.len().is_multiple_of(self.most) {
+            let _ = read_and_trim(&self.file, self.most);
+        }
     }
 
     fn store(&self, entry: Entry) -> io::Result<()> {
