@@ -167,6 +167,18 @@ pub(crate) fn give_to_owner_of(directory: &impl AsFd, made: &impl AsFd) {
     }
 }
 
+/// With each `..` taken out by its text, whatever links are on the way.
+pub(crate) fn folded(path: &Path) -> PathBuf {
+    let mut folded = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(folded.pop()),
+            _ => folded.push(part),
+        }
+    }
+    folded
+}
+
 pub(crate) fn is_within(path: &Path, trees: &[PathBuf]) -> bool {
     trees.iter().any(|tree| is_at_or_below(path, tree))
 }

@@ -10,6 +10,8 @@ pub struct Request {
     pub(crate) arguments: Vec<String>,
     /// The text was read from the file that `$0` names.
     pub(crate) is_script: bool,
+    /// Where that file really was.
+    pub(crate) real_script: Option<std::path::PathBuf>,
     /// Options for bash itself, such as `-e` or `-o pipefail`.
     pub(crate) shell_options: Vec<String>,
     /// Descriptors of wardsh that the command keeps under their numbers, such as make's jobserver.

@@ -4,9 +4,11 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::error::{Doing, Error, Result};
+use crate::paths::{through, way_to};
+use crate::pipeline::Ward;
 use crate::request::Request;
 use crate::syntax::MAX_COMMAND_BYTES;
 
@@ -35,7 +37,31 @@ impl CommandInput {
 }
 
 pub(super) fn script(path: &Path) -> Result<Request> {
-    File::open(path).and_then(read).doing(format_args!("read {path:?}"))
+    let open = |file: File| Ok(Request { real_script: through(&file).read_link().ok(), ..read(file)? });
+    File::open(path).and_then(open).doing(format_args!("read {path:?}"))
+}
+
+/// We read a script outside the sandbox, and bash quotes from it. So a link that a command may have
+/// planted must not lead to a file that commands cannot read.
+pub(super) fn check_script(
+    request: &Request,
+    ward: &Ward,
+    is_in_reach: impl Fn(&Path) -> bool,
+) -> Result<()> {
+    let (Some(real), Some(name)) = (&request.real_script, request.arguments.first()) else { return Ok(()) };
+    let named = std::path::absolute(name).doing(format_args!("find {name:?}"))?;
+    let mut granted = ward.profile.settings.files.read.iter().flat_map(|entry| ward.site.resolve_all(entry));
+    let way: Vec<PathBuf> = way_to(&named).map(|step| step.path).collect();
+    let is_planted = |step: &PathBuf| step.is_symlink() && step.parent().is_some_and(&is_in_reach);
+    // The way may have changed since the file was opened.
+    let is_direct = way.last() == Some(real) && !way.iter().any(is_planted);
+    if is_direct || is_in_reach(real) || !is_in_reach(&named) || granted.any(|tree| real.starts_with(tree)) {
+        return Ok(());
+    }
+    Err(Error::new(format!(
+        "{name:?} leads to {real:?}, which commands cannot read, by a way that they can change; if that is meant, \
+         give the real path"
+    )))
 }
 
 /// Bash keeps the CR in each line's last word, so such a script would neither be judged nor run as meant.

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use super::approver::Channel;
-use super::command_input::CommandInput;
+use super::command_input::{CommandInput, check_script};
 use super::hook::Hooked;
 use super::options::{Options, Origin};
 use super::print_json;
@@ -15,6 +15,7 @@ use crate::pipeline::Ward;
 use crate::policy::calls::Call;
 use crate::policy::calls::approval::{self, Approver};
 use crate::request::Request;
+use crate::state::is_in_reach;
 use crate::supervisor::interrupt;
 
 #[derive(clap::Args)]
@@ -51,6 +52,7 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
 
 pub(super) fn run(request: Request, how: &How) -> Result<u8> {
     let ward = how.options.ward()?;
+    check_script(&request, &ward, |path| is_in_reach(path, &ward.site))?;
     let (request, screen) = (how.origin.of(request), ward.screen()?);
     let call = ward.call(&request, &screen);
     let approver = match how.channel.open()? {

@@ -52,8 +52,14 @@ impl Ci {
         self.withhold.iter().any(|pattern| WildMatch::new(pattern).matches(name))
     }
 
-    /// A pattern passes only what can be neither a path, an option nor shell syntax.
-    pub(crate) fn exports(&self, name: &str, value: &str) -> bool {
+    /// By more than a lone `*`, which spares what `[environment] keep` lists.
+    pub(crate) fn singles_out(&self, name: &str) -> bool {
+        self.withhold.iter().any(|pattern| pattern != "*" && WildMatch::new(pattern).matches(name))
+    }
+
+    /// A pattern passes only what can be neither a path, an option nor shell syntax, and never in the
+    /// place of a value that the job has, which may be a pin.
+    pub(crate) fn exports(&self, name: &str, value: &str, current: Option<OsString>) -> bool {
         let is_plain = |text: &str, signs: &[u8]| {
             text.len() <= LONGEST_WORD
                 && text.starts_with(|first: char| first.is_ascii_alphanumeric())
@@ -61,7 +67,10 @@ impl Ci {
         };
         let matches = |pattern: &String| WildMatch::new(pattern).matches(name);
         self.export.iter().any(|exact| exact == name)
-            || is_plain(name, b"_") && is_plain(value, b"._+-") && self.export.iter().any(matches)
+            || current.is_none_or(|current| current == value)
+                && is_plain(name, b"_")
+                && is_plain(value, b"._+-")
+                && self.export.iter().any(matches)
     }
 
     /// `read` is `[files] read`, whose variables decide what later steps may read.
@@ -77,7 +86,7 @@ impl Ci {
             if let Some(name) = unsafe_names.iter().find(|name| pattern.matches(name)) {
                 return Err(format!(
                     "cannot export {entry:?}: with {name}, a step could take over later ones or widen their \
-                     sandbox. Later `wardsh ci` steps get it without an export"
+                     sandbox"
                 ));
             }
         }

@@ -40,6 +40,8 @@ pub struct Profile {
     pub(crate) name: String,
     /// Every file that was read, so that the sandbox can protect them.
     pub(crate) sources: Vec<PathBuf>,
+    /// The links through which those were reached, each of which could be pointed at another.
+    pub(crate) links: Vec<PathBuf>,
     pub(crate) settings: Settings,
     /// Chosen because no profile was named.
     is_default: bool,

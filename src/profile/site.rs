@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Profile;
 use crate::error::{Doing, Error, Result};
+use crate::paths::folded;
 
 /// Where commands run, and what they are given there. Paths are absolute.
 #[derive(Clone, Debug)]
@@ -43,7 +44,7 @@ impl Site {
         };
         let state = outside(base_directory("XDG_STATE_HOME", ".local/state"));
         let cache = outside(base_directory("XDG_CACHE_HOME", ".cache"));
-        let mut own_files = profile.sources.clone();
+        let mut own_files = [&profile.sources[..], &profile.links].concat();
         own_files.extend(base_directory("XDG_CONFIG_HOME", ".config"));
         own_files.push(state.clone());
         let mut site = Self {
@@ -62,18 +63,10 @@ impl Site {
 
     /// The absolute form of a path as a profile writes it.
     pub(crate) fn resolve(&self, path: &str) -> PathBuf {
-        let joined = match Path::new(path).strip_prefix("~") {
+        folded(&match Path::new(path).strip_prefix("~") {
             Ok(rest) => self.home.join(rest),
             Err(_) => self.workspace.join(path),
-        };
-        let mut resolved = PathBuf::new();
-        for part in joined.components() {
-            match part {
-                std::path::Component::ParentDir => drop(resolved.pop()),
-                _ => resolved.push(part),
-            }
-        }
-        resolved
+        })
     }
 
     /// Like `resolve`, but `$NAME/rest` stands for `rest` below each directory in that variable.

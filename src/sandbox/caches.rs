@@ -17,6 +17,7 @@ const REDIRECTED: &[(&str, &str)] = &[
     ("YARN_GLOBAL_FOLDER", "yarn"),
     ("BUN_INSTALL_CACHE_DIR", "bun"),
     ("GRADLE_USER_HOME", "gradle"),
+    ("UV_CACHE_DIR", "uv"),
     ("CCACHE_DIR", "ccache"),
 ];
 
@@ -37,7 +38,8 @@ pub(super) fn redirect(sandbox: &Sandbox) -> io::Result<(Variables, Vec<PathBuf>
         redirected.chain(kept).map(|(name, path)| (name.into(), path.into())).collect();
 
     // Cargo and Go build offline from the user's cache, read-only, until they can download.
-    let can_download = !sandbox.profile.settings.network.allow_hosts.is_empty();
+    let settings = &sandbox.profile.settings;
+    let can_download = !settings.network.allow_hosts.is_empty() || settings.ci.is_auditing;
     let [cargo, go] = ["cargo", "go"].map(|name| store.scratch.join(name));
     if can_download && !cargo.exists() {
         let users =

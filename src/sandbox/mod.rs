@@ -26,6 +26,7 @@ mod store;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub(crate) use environment::Variables;
 pub(crate) use explain::Explainer;
 pub(crate) use identity::Owner;
 pub(crate) use mode::Mode;

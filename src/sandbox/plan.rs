@@ -145,8 +145,14 @@ impl Sandbox<'_> {
             Tmp::PreferPrivate => !mode.is_full(),
             Tmp::Shared => true,
         };
-        let shares_tmp =
-            wants_host_tmp && self.can_share(HOST_TMP) || self.grants.can_write(Path::new(HOST_TMP));
+        let (is_granted, is_guarded) =
+            (self.grants.can_write(Path::new(HOST_TMP)), self.profile.settings.files.guards_tmp);
+        let shares_tmp = is_granted
+            || wants_host_tmp && self.can_share(HOST_TMP) && (!is_guarded || self.can_guard_tmp(mode));
+        let seal = match shares_tmp && is_guarded && !is_granted {
+            true => Some(Arc::new(Seal::of_special_files(Path::new(HOST_TMP), &self.fences.hidden))),
+            false => self.seal.clone(),
+        };
         let covers_tmp = mode.is_full() && !shares_tmp;
         let (cache_variables, mut temporary) = caches::redirect(self)?;
         temporary.push(self.store.cache.clone());
@@ -196,7 +202,7 @@ impl Sandbox<'_> {
             filter: seccomp::compile(mode, broker_makes_sockets)?,
             owner: self.owner,
             directory: c_path(&self.site.directory)?,
-            seal: self.seal.clone(),
+            seal,
             without_code,
             temporary,
             mounted,
@@ -213,6 +219,15 @@ impl Sandbox<'_> {
         !closed.filter(|path| !self.grants.can_write(path)).any(|path| path.starts_with(directory))
     }
 
+    /// The broker would move a FIFO into a writable tree that lies inside, where it can be opened.
+    fn can_guard_tmp(&self, mode: Mode) -> bool {
+        let mut writable = self.grants.writable.iter().map(|tree| &tree.path).chain([&self.store.scratch]);
+        mode.is_brokered
+            && self.seal.is_none()
+            && !Path::new(HOST_TMP).is_symlink()
+            && !writable.any(|tree| tree.starts_with(HOST_TMP))
+    }
+
     /// Fills the plan's Landlock ruleset, which the new process shares and must not enter before.
     pub(crate) fn grant(&self, plan: &Plan) -> io::Result<()> {
         let (mode, extra) = (plan.mode, &plan.extra);
@@ -226,7 +241,7 @@ impl Sandbox<'_> {
         }
         let mut rules = plan.domain.rules()?;
         for tree in self.grants.writable.iter().chain(extra) {
-            let is_sealed = self.seal.as_ref().is_some_and(|seal| seal.tree == tree.path);
+            let is_sealed = plan.seal.as_ref().is_some_and(|seal| seal.tree == tree.path);
             carving.allow(&mut rules, tree, if is_sealed { landlock::READ } else { landlock::WRITE })?;
         }
         for tree in self.grants.readable() {

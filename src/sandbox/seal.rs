@@ -80,6 +80,19 @@ impl Seal {
         }))
     }
 
+    /// Seals no name. The broker opens only regular files, so the tree's FIFOs cannot be written.
+    pub(super) fn of_special_files(tree: &Path, hidden: &[PathBuf]) -> Self {
+        let above = hidden.iter().flat_map(|path| path.ancestors()).chain([tree]);
+        Self {
+            tree: tree.into(),
+            home: tree.into(),
+            patterns: Vec::new(),
+            hidden: hidden.to_vec(),
+            pinned: above.map(Path::to_owned).collect(),
+            linked: Vec::new().into(),
+        }
+    }
+
     /// Whether the broker makes changes to this real path.
     pub(crate) fn is_open(&self, path: &Path) -> bool {
         is_at_or_below(path, &self.tree) && !self.covers(path)
@@ -141,13 +154,12 @@ fn links_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
         status.uid() != nix::unistd::geteuid().as_raw() && status.mode() & libc::S_IROTH == 0
     };
     match folder.read_dir() {
-        Err(error)
-            if error.kind() == ErrorKind::PermissionDenied && !folder.metadata().is_ok_and(is_never_ours) =>
-        {
-            Err(error)
+        Err(error) if [ErrorKind::NotADirectory, ErrorKind::NotFound].contains(&error.kind()) => {
+            Ok(Vec::new())
         }
+        Err(_) if folder.metadata().is_ok_and(is_never_ours) => Ok(Vec::new()),
         entries => {
-            let entries = entries.into_iter().flatten().flatten();
+            let entries = entries?.collect::<io::Result<Vec<_>>>()?.into_iter();
             let may_be_link =
                 |entry: &std::fs::DirEntry| !entry.file_type().is_ok_and(|kind| !kind.is_symlink());
             Ok(entries.filter(may_be_link).map(|entry| entry.path()).collect())

@@ -5,6 +5,7 @@
 mod audit;
 mod check_file;
 mod file_commands;
+mod later_steps;
 mod log;
 #[allow(dead_code, reason = "other test programs use the rest")]
 #[path = "../confined/machine.rs"]

@@ -72,9 +72,10 @@ fn a_directory_outside_the_checkout_is_refused_and_not_swapped() {
     job.directory = job.write("../elsewhere/file", "").parent().unwrap().into();
     let step = job.run("touch made");
     assert_eq!(step.status, Some(125));
-    assert!(step.annotation("failed").message.contains("--workspace ."));
+    assert!(step.annotation("failed").message.contains("its full path as `--workspace`"));
     assert!(!job.workspace.join("made").exists());
-    job.run_with(&["--workspace", "."], "touch made").succeeded();
+    let full = job.directory.to_str().unwrap().to_owned();
+    job.run_with(&["--workspace", &full], "touch made").succeeded();
     assert!(job.directory.join("made").exists());
 }
 

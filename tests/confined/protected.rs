@@ -118,6 +118,18 @@ fn the_profile_and_wardsh_itself_are_protected_inside_the_workspace() {
 }
 
 /// Starts a command that plants a file and then waits for its stdin to close.
+#[test]
+fn a_link_to_the_profile_is_protected_too() {
+    for machine in both_tiers() {
+        let bench = machine.ungated();
+        bench.bash(&format!("ln -s {} chosen.toml", bench.profile("")));
+        let ran =
+            bench.script(&["--profile", "chosen.toml"], "rm chosen.toml; echo 'version = 1' > chosen.toml");
+        ran.denial("protected", "chosen.toml");
+        assert!(bench.workspace.join("chosen.toml").is_symlink());
+    }
+}
+
 fn planting(bench: &Bench) -> std::process::Child {
     let mut command = bench.command(&[], &bench.opaque("echo planted > .mcp.json; cat"));
     let child = command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();

@@ -19,6 +19,9 @@ use crate::request::Request;
 const BANNER: &str = "the rules and the host list are NOT enforced in this step; what they would refuse \
                       is reported. Files stay confined, and private addresses stay closed";
 
+/// After the profile's name, so that no audit record passes for an enforced one.
+const IN_THE_LOG: &str = " (auditing)";
+
 /// What a profile lacks.
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub(super) struct Lacking {
@@ -37,7 +40,7 @@ impl Waivers {
     /// lower is still refused, and a finding that another one hid comes to light.
     pub(super) fn for_text(ward: &mut Ward, request: &Request, screen: &Redactor) -> Result<Self> {
         Note::new(Level::Warning, "AUDIT MODE", BANNER, "Remove --audit to enforce them.").print_alone();
-        ward.profile.name += " (auditing)";
+        ward.profile.name += IN_THE_LOG;
         let mut waivers = Self::default();
         loop {
             let mut found = ward.rehearse(&ward.call(request, screen)).findings;
@@ -94,7 +97,10 @@ impl Lacking {
             parts.push(format!("[network]\nallow_hosts = [\n{lines}]\n"));
         }
         if !parts.is_empty() && profile.sources.is_empty() {
-            parts.insert(0, format!("version = 1\nextends = {}\n", quoted(profile.name.split(' ').next()?)));
+            parts.insert(
+                0,
+                format!("version = 1\nextends = {}\n", quoted(profile.name.trim_end_matches(IN_THE_LOG))),
+            );
         }
         (!parts.is_empty()).then(|| parts.join("\n"))
     }

@@ -3,16 +3,20 @@
 use std::path::{Path, PathBuf};
 
 use super::github::Runner;
-use super::variables::{self, Variables};
-use super::{Arguments, checkout, nested, variable};
+use super::{Arguments, checkout, nested, variable, variables};
 use crate::error::{Doing, Error, Result};
+use crate::frontends::command_input::check_script;
 use crate::output::Redactor;
-use crate::paths::is_within;
+use crate::paths::{is_within, way_to};
 use crate::pipeline::Ward;
 use crate::request::Request;
+use crate::sandbox::Variables;
+use crate::state::is_in_reach;
 
 pub(super) struct Job {
     pub(super) ward: Ward,
+    /// The job's own folder, which earlier steps could write to whatever this one's workspace is.
+    checkout: Option<PathBuf>,
     /// Values to redact, whatever they look like.
     pub(super) secrets: Vec<String>,
     /// The names of the variables that were kept from the step as secrets.
@@ -31,13 +35,43 @@ impl Job {
 
         let checkout = ["GITHUB_WORKSPACE", "CI_PROJECT_DIR"].into_iter().find_map(variable);
         let ward = Ward::at(profile, arguments.options.workspace().or(checkout.as_deref().map(Path::new)))?;
-        let mut job = Self { secrets: checkout::tokens(&ward.site.workspace), ward, withheld: Vec::new() };
+        let (secrets, checkout) = (
+            checkout::tokens(&ward.site.workspace),
+            checkout.and_then(|path| Path::new(&path).canonicalize().ok()),
+        );
+        let mut job = Self { secrets, checkout, ward, withheld: Vec::new() };
+        arguments.options.workspace().map_or(Ok(()), |named| job.check_workspace(named))?;
+        check_script(request, &job.ward, |path| job.is_in_reach(path))?;
         // A script may read itself, and a Makefile's SHELL is started again by `$(MAKE)`.
         let script = request.arguments.first().filter(|_| request.is_script);
         let own = script.and_then(|path| std::path::absolute(path).ok()).filter(|path| path.is_file());
         own.into_iter().chain(std::env::current_exe()).for_each(|path| job.grant_reading(&path));
         job.ward.site.environment.insert(nested::MARK.into(), nested::mark(arguments));
         Ok(job)
+    }
+
+    /// Whether a step of this job could have changed `path`, or a link on the way to it.
+    pub(super) fn is_in_reach(&self, path: &Path) -> bool {
+        let in_checkout = |checkout: &PathBuf| way_to(path).any(|step| step.path.starts_with(checkout));
+        self.checkout.iter().any(in_checkout) || is_in_reach(path, &self.ward.site)
+    }
+
+    /// An earlier step may have put a link in its place, or in that of the current directory.
+    fn check_workspace(&self, named: &Path) -> Result<()> {
+        let workspace = &self.ward.site.workspace;
+        let Some(checkout) = self.checkout.as_ref().filter(|checkout| !workspace.starts_with(checkout))
+        else {
+            return Ok(());
+        };
+        if named.is_absolute()
+            && !way_to(named).any(|step| step.path.starts_with(checkout) && step.path != *checkout)
+        {
+            return Ok(());
+        }
+        Err(Error::new(format!(
+            "the workspace {named:?} is {workspace:?}, outside the checkout, where a link that an earlier step \
+             left may have led it; if that is meant, give its full and real path"
+        )))
     }
 
     pub(super) fn grant_reading(&mut self, path: &Path) {
@@ -58,6 +92,7 @@ impl Job {
         self.admit(inherited, &screen);
         // What an earlier step chose must not decide what this one may read.
         self.pin_grants();
+        runner.iter().for_each(|runner| runner.close_own_folder(&mut self.ward));
         self.admit(carried, &screen);
         self.ward.site.environment.extend(runner.into_iter().flat_map(Runner::stand_ins));
         variables::keep_own_caches(&mut self.ward);
@@ -83,7 +118,7 @@ impl Job {
         if !current.starts_with(&site.workspace) && !is_within(&current, &site.writable) {
             return Err(Error::new(format!(
                 "the current directory, {current:?}, is outside the workspace, {:?}; \
-                 pass `--workspace .`, or grant it with `write` under `[files]`",
+                 give its full path as `--workspace`, or grant it with `write` under `[files]`",
                 site.workspace
             )));
         }

@@ -1,7 +1,5 @@
 //! Which of a job's variables a step gets.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::path::Path;
 
 use super::nested;
@@ -10,8 +8,7 @@ use crate::paths::is_within;
 use crate::pipeline::Ward;
 use crate::profile::ci::can_pass;
 use crate::profile::is_secret_name;
-
-pub(super) type Variables = BTreeMap<String, OsString>;
+use crate::sandbox::Variables;
 
 /// These describe wardsh's own process, or a way out that the step does not have.
 const LEFT_OUT: &[&str] = &["_", "OLDPWD", "PWD", "SHLVL", "ALL_PROXY", "all_proxy", nested::MARK];
@@ -32,11 +29,14 @@ pub(super) fn admit(ward: &mut Ward, offered: Variables, screen: &Redactor) -> V
             || settings.environment.set.contains_key(&name)
         {
             continue;
-        } else if is_named || !(is_secret_name(&name) || settings.ci.withholds(&name) || holds_secret()) {
-            ward.site.environment.insert(name, value);
-        } else if !settings.ci.withholds(&name) {
+        }
+        // What a pattern in `[environment] keep` matches is there already.
+        let is_withheld = !is_named && settings.ci.withholds(&name);
+        if !is_named && (is_secret_name(&name) || holds_secret() || settings.ci.singles_out(&name)) {
             ward.site.environment.remove(&name);
-            withheld.push(name);
+            withheld.extend((!is_withheld).then_some(name));
+        } else if !is_withheld {
+            ward.site.environment.insert(name, value);
         }
     }
     withheld

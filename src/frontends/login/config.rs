@@ -84,7 +84,11 @@ impl Grant {
             check_only_root_can_change(Path::new(&self.profile))?;
         }
         let mut profile = Profile::load(&self.profile)?;
-        profile.sources.iter().try_for_each(|source| check_only_root_can_change(source))?;
+        profile
+            .sources
+            .iter()
+            .chain(&profile.links)
+            .try_for_each(|source| check_only_root_can_change(source))?;
         if self.read_only {
             profile.settings.files.write.clear();
         }

@@ -1,11 +1,11 @@
 //! Completes file names. This runs outside the sandbox, so it lists only what `ls` inside would.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use rustyline::completion::{Pair, Quote, escape, extract_word, unescape};
 
-use crate::paths::{is_within, open_exact, through};
+use crate::paths::{folded, is_within, open_exact, through};
 use crate::printable::is_unprintable;
 use crate::sandbox::Sandbox;
 
@@ -53,13 +53,7 @@ impl Names {
 
     /// A folder's name ends in a slash. No link is followed.
     fn names_in(&self, path: &Path) -> Option<Vec<String>> {
-        let mut folder = PathBuf::new();
-        for part in path.components() {
-            match part {
-                Component::ParentDir => drop(folder.pop()),
-                _ => folder.push(part),
-            }
-        }
+        let folder = folded(path);
         let root = self
             .root
             .as_ref()

@@ -80,6 +80,9 @@ pub(crate) struct Files {
     /// Put back changes to git's control files that would run a program.
     pub(crate) check_git: bool,
     pub(crate) tmp: Tmp,
+    /// In the host's `/tmp`, write only regular files. GitHub's runner has a debugger on FIFOs there.
+    #[serde(skip)]
+    pub(crate) guards_tmp: bool,
 }
 
 /// Whose `/tmp` the command sees.

@@ -12,6 +12,7 @@ use super::mistakes::{self, nearest};
 use super::site::base_directory;
 use super::{Profile, Settings};
 use crate::error::{Doing, Error, Result};
+use crate::paths::way_to;
 
 /// The profile that all others start from.
 pub(super) const ROOT: &str = "agent";
@@ -23,6 +24,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 struct Layer {
     name: String,
     path: Option<PathBuf>,
+    links: Vec<PathBuf>,
     /// Empty for a built-in profile.
     text: String,
     extends: Option<Spanned<String>>,
@@ -56,8 +58,9 @@ fn resolve(outermost: Layer) -> Result<Profile> {
         layers.push(parent);
     }
     let sources = layers.iter().filter_map(|l| l.path.clone()).collect();
+    let links = layers.iter().flat_map(|l| l.links.clone()).collect();
     let settings = merged(layers).try_into().doing(format_args!("combine the layers of {name}"))?;
-    Ok(Profile { name, sources, settings, is_default: false })
+    Ok(Profile { name, sources, links, settings, is_default: false })
 }
 
 fn merged(layers: Vec<Layer>) -> Table {
@@ -140,8 +143,11 @@ impl Layer {
         if text.len() as u64 > MAX_FILE_BYTES {
             return Err(Error::new(format!("{name}: a profile may be at most 1 MiB")));
         }
-        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        Self::of_text(name, path, text)
+        let named = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        let real = named.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let way = (real != named).then(|| way_to(&named)).into_iter().flatten();
+        let links = way.map(|step| step.path).filter(|path| path.is_symlink()).collect();
+        Ok(Self { links, ..Self::of_text(name, real, text)? })
     }
 
     fn of_text(name: String, path: PathBuf, text: String) -> Result<Self> {

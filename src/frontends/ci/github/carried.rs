@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{Doing, Error, Result};
 use crate::frontends::ci::audit::Lacking;
-use crate::frontends::ci::variables::Variables;
+use crate::sandbox::Variables;
 use crate::state::{Locked, open_locked};
 
 pub(super) const FILE_NAME: &str = "carried.json";

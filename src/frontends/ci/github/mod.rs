@@ -5,6 +5,7 @@
 mod carried;
 mod credentials;
 mod entries;
+mod installation;
 mod log;
 mod profile_age;
 mod relay;
@@ -13,6 +14,7 @@ mod stand_in;
 use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
 use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use carried::Carried;
@@ -23,16 +25,19 @@ use stand_in::StandIn;
 
 use super::job::Job;
 use super::variable;
-use super::variables::Variables;
 use crate::delivery::Filters;
 use crate::error::{Doing, Error, Result};
 use crate::paths::{give_to_owner_of, is_within, open_exact, reclaim_directory};
-use crate::profile::Site;
+use crate::pipeline::Ward;
+use crate::profile::{Site, Tmp};
 use crate::request::Request;
+use crate::sandbox::Variables;
 
 /// Below the runner's temporary folder, which it empties for each job: the steps' own, and ours.
 const STEPS_FOLDER: &str = "wardsh";
 const JOB_FOLDER: &str = "wardsh-job";
+/// In the steps' folder, for `git config --global`.
+const GIT_SETTINGS: &str = ".gitconfig";
 
 const FILE_COMMANDS: [&str; 5] =
     ["GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"];
@@ -87,9 +92,12 @@ impl Runner {
         let tracer = request.is_script.then(|| stand_in("BASH_ENV")).transpose()?;
         tracer.iter().try_for_each(StandIn::fill_with_trap).doing("prepare bash")?;
         let written = files.iter().map(|(file, _)| file).chain(&tracer).map(|file| file.path.clone());
+        start_git_settings(&steps.join(GIT_SETTINGS), &workspace);
         site.writable.extend(written.chain([steps]));
+        let granted = &mut job.ward.profile.settings.files;
+        granted.guards_tmp = granted.tmp == Tmp::PreferPrivate;
 
-        profile_age::check(&job.ward, &folder)?;
+        profile_age::check(job, &folder)?;
 
         let (carried, has_open_token) = (Carried::read(&folder)?, !job.secrets.is_empty());
         job.secrets.extend(carried.secrets());
@@ -113,8 +121,15 @@ impl Runner {
 
     pub(super) fn stand_ins(&self) -> impl Iterator<Item = (String, OsString)> {
         let files = self.files.iter().map(|(file, _)| file).chain(&self.tracer);
+        let steps = self.temporary.join(STEPS_FOLDER);
+        let git = variable("GIT_CONFIG_GLOBAL").is_none().then(|| steps.join(GIT_SETTINGS));
         (files.map(|file| (file.variable.into(), file.path.clone().into())))
-            .chain([("RUNNER_TEMP".into(), self.temporary.join(STEPS_FOLDER).into())])
+            .chain(git.map(|path| ("GIT_CONFIG_GLOBAL".into(), path.into())))
+            .chain([("RUNNER_TEMP".into(), steps.into())])
+    }
+
+    pub(super) fn close_own_folder(&self, ward: &mut Ward) {
+        installation::leave_out(ward, &self.temporary);
     }
 
     pub(super) fn filters(&self) -> Filters<'_> {
@@ -128,6 +143,14 @@ impl Runner {
 
     pub(super) fn failed_line(&self) -> Option<usize> {
         self.tracer.as_ref()?.read().ok()?.trim().parse().ok()
+    }
+}
+
+/// Where an earlier step has made the file, or left something else there, that stays.
+fn start_git_settings(path: &Path, workspace: &File) {
+    if let Ok(mut file) = File::create_new(path) {
+        give_to_owner_of(workspace, &file);
+        let _ = file.write_all(b"[include]\n\tpath = ~/.config/git/config\n\tpath = ~/.gitconfig\n");
     }
 }
 

@@ -4,39 +4,67 @@
 //! must be older than the job's first step, or be one that an earlier step has used.
 
 use std::fs::File;
+use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use nix::time::{ClockId, clock_gettime};
 use sha2::{Digest, Sha256};
 
 use crate::error::{Doing, Error, Result};
-use crate::pipeline::Ward;
-use crate::state::is_in_reach;
+use crate::frontends::ci::job::Job;
 
 const FIRST_STEP: &str = "first-step";
 
-pub(super) fn check(ward: &Ward, folder: &Path) -> Result<()> {
-    // A link is made whole or not at all, and unlike a file's times no tier lets a step change it.
-    let (marker, now) = (folder.join(FIRST_STEP), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-    let _ = std::os::unix::fs::symlink(now.as_nanos().to_string(), &marker);
-    for source in ward.profile.sources.iter().filter(|source| is_in_reach(source, &ward.site)) {
-        let is_trusted = || -> std::io::Result<bool> {
-            let digest = Sha256::new().chain_update(source.as_os_str().as_encoded_bytes()).chain_update([0]);
-            let used =
-                folder.join(format!("profile-{:x}", digest.chain_update(std::fs::read(source)?).finalize()));
-            let began = marker.read_link()?.to_string_lossy().parse().map_err(std::io::Error::other)?;
-            // No program can set this time back.
-            let file = source.metadata()?;
-            let is_old = Duration::new(file.ctime() as u64, file.ctime_nsec() as u32).as_nanos() <= began;
-            Ok(used.exists() || is_old && File::create(used).map(|_| true)?)
-        };
-        if !is_trusted().doing(format_args!("tell the age of {source:?}"))? {
+pub(super) fn check(job: &Job, folder: &Path) -> Result<()> {
+    let began = first_step(&folder.join(FIRST_STEP)).doing("note when the job began")?;
+    let profile = &job.ward.profile;
+    let named = profile.sources.iter().chain(&profile.links).filter(|path| job.is_in_reach(path));
+    // A folder's time also moves when it is renamed into another's place.
+    let is_movable = |path: &&Path| path.parent().is_some_and(|parent| job.is_in_reach(parent));
+    let exposed: Vec<&Path> = named.flat_map(|path| path.ancestors().filter(is_movable)).collect();
+    if exposed.is_empty() {
+        return Ok(());
+    }
+    let used = used_mark(&profile.sources, &profile.links, folder).doing("read the profile")?;
+    for path in exposed.into_iter().filter(|_| !used.exists()) {
+        // No program can set this time back.
+        let status = path.symlink_metadata().doing(format_args!("tell the age of {path:?}"))?;
+        if Duration::new(status.ctime() as u64, status.ctime_nsec() as u32) > began {
             return Err(Error::new(format!(
-                "the profile {source:?} changed after the job's first `wardsh ci` step began, so a step may \
-                 have written it; check it out before that step, or keep it outside the workspace"
+                "{path:?} changed after the job's first `wardsh ci` step began, and is or holds this step's \
+                 profile, so a step may have written it; check it out before that step, into a folder that \
+                 steps leave alone, or keep it outside the workspace"
             )));
         }
     }
-    Ok(())
+    File::create(used).map(drop).doing("note which profile was used")
+}
+
+/// A link is made whole or not at all, and unlike a file's times no tier lets a step change it.
+fn first_step(marker: &Path) -> io::Result<Duration> {
+    let now = |clock| clock_gettime(clock).map(Duration::from);
+    let _ = std::os::unix::fs::symlink(now(ClockId::CLOCK_REALTIME)?.as_nanos().to_string(), marker);
+    let began =
+        Duration::from_nanos(marker.read_link()?.to_string_lossy().parse().map_err(io::Error::other)?);
+    // Files get their times from a clock that lags by up to a tick.
+    for _ in 0..100 {
+        if now(ClockId::CLOCK_REALTIME_COARSE)? <= began {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+    Ok(began)
+}
+
+/// Names these files with these contents, reached through these links.
+fn used_mark(sources: &[PathBuf], links: &[PathBuf], folder: &Path) -> io::Result<PathBuf> {
+    let mut digest = Sha256::new();
+    for path in sources.iter().chain(links) {
+        digest.update(Sha256::digest(path.as_os_str().as_encoded_bytes()));
+    }
+    for source in sources {
+        digest.update(Sha256::digest(std::fs::read(source)?));
+    }
+    Ok(folder.join(format!("profile-{:x}", digest.finalize())))
 }

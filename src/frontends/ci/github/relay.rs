@@ -124,7 +124,7 @@ impl Relay<'_, '_> {
             // wardsh itself copies files from CARGO_HOME, outside the sandbox.
             if !can_pass(name) || name == "CARGO_HOME" {
                 dropped.push(name.as_str());
-            } else if self.call.profile.settings.ci.exports(name, value) && is_clean {
+            } else if self.call.profile.settings.ci.exports(name, value, variable(name)) && is_clean {
                 self.carried.unset(name);
                 exported += &entries::render(name, value);
             } else {

@@ -1,0 +1,28 @@
+//! Takes the runner's own folder out of what a step may read.
+//!
+//! A self-hosted runner often lies below `/opt`, with its keys and each job's tokens.
+
+use std::path::{Path, PathBuf};
+
+use crate::pipeline::Ward;
+
+/// What the runner keeps at the top of its folder.
+const MARK: &str = ".runner";
+
+/// Replaces each grant that holds `temporary` by the entries beside the way there.
+pub(super) fn leave_out(ward: &mut Ward, temporary: &Path) {
+    let (site, read) = (&ward.site, &mut ward.profile.settings.files.read);
+    // RUNNER_TEMP is `_work/_temp` in that folder, unless the runner was set up otherwise.
+    let root = temporary.ancestors().find(|above| above.join(MARK).exists()).unwrap_or(temporary);
+    let real = |entry: &str| site.resolve(entry).canonicalize().ok();
+    let wide: Vec<String> =
+        read.extract_if(.., |entry| real(entry).is_some_and(|tree| temporary.starts_with(tree))).collect();
+    let is_granted =
+        |folder: &&Path| wide.iter().filter_map(|entry| real(entry)).any(|tree| folder.starts_with(tree));
+    let entries =
+        root.ancestors().skip(1).filter(is_granted).flat_map(|folder| folder.read_dir()).flatten().flatten();
+    let is_open = |path: &PathBuf| !root.starts_with(path) && !path.is_symlink() && !path.join(MARK).exists();
+    read.extend(
+        entries.map(|entry| entry.path()).filter(is_open).filter_map(|path| path.to_str().map(String::from)),
+    );
+}
