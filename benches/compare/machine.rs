@@ -31,7 +31,8 @@ fn isolate() -> io::Result<()> {
 pub type Peer = Result<(PathBuf, String), &'static str>;
 
 pub struct Machine {
-    binary: PathBuf,
+    /// Holds the copy of wardsh that is measured.
+    installation: Scratch,
     is_isolated: bool,
     pub bubblewrap: Peer,
 
@@ -46,6 +47,8 @@ impl Machine {
         let is_isolated = isolate().is_ok();
         let peers = peers.map(|peers| peers.canonicalize().expect("--peers names a folder"));
         let scratch = Scratch::new();
+        // As an installer does. The linker's own file lies in the page cache in smaller pieces, and maps slowly.
+        std::fs::copy(binary, scratch.root().join("wardsh")).expect("--binary names a program");
         let find = |program: Option<PathBuf>, arguments: &[&str]| {
             if !is_isolated {
                 return Err("left out, since no network namespace can be made here");
@@ -58,12 +61,12 @@ impl Machine {
         let installed = |path: &str| peers.as_ref().map(|peers| peers.join(path));
         let nono_version = "import importlib.metadata as m; print(m.version('nono-py'))";
         Self {
-            binary: binary.canonicalize().expect("--binary names a program"),
             bubblewrap: find(Some("/usr/bin/bwrap".into()), &["--version"]),
             safety_net: find(installed("node_modules/.bin/cc-safety-net"), &["--version"]),
             nono: find(installed("venv/bin/python"), &["-c", nono_version]),
             peers: peers.unwrap_or_default(),
             is_isolated,
+            installation: scratch,
         }
     }
 
@@ -109,7 +112,7 @@ impl Site<'_> {
     }
 
     pub fn wardsh(&self, arguments: &[&str]) -> Command {
-        let mut command = self.program(&self.machine.binary);
+        let mut command = self.program(self.machine.installation.root().join("wardsh"));
         command.args(arguments);
         command
     }

@@ -22,8 +22,9 @@ const WORK: &[(&str, &str, &str)] = &[
         "1000\n",
     ),
 ];
-/// Crates that building wardsh has already fetched.
-const MANIFEST: &str = "[package]\nname = 'sample'\nedition = '2021'\n[dependencies]\nserde_json = '1'\n";
+/// Crates that building wardsh has already fetched. A short build leaves time for many rounds.
+const CRATES: &[&str] = &["httparse", "humantime", "memchr", "shell-words", "strsim"];
+const PROGRAM: &str = r#"fn main() { print!("{}", strsim::levenshtein("kitten", "sitting")) }"#;
 const BUILD: &str = "rm -rf target; cargo build -q --offline && target/debug/sample";
 
 fn entrants<'a>(
@@ -85,8 +86,12 @@ pub fn build(machine: &Machine) {
         ("CARGO_HOME", std::env::var_os("CARGO_HOME").unwrap_or_else(usual_home)),
     ]);
     site.scratch.write(".gitignore", "target\n");
-    site.scratch.write("src/main.rs", r#"fn main() { print!("{}", serde_json::json!([6 * 7])) }"#);
-    site.scratch.write("Cargo.toml", MANIFEST);
-    let all = Contender::working(&[Bash, Basic, Full, Ci, Bubblewrap], &site);
-    standings("A clean `cargo build` with serde_json", entrants(&all, &site, BUILD, "[42]"), 200);
+    site.scratch.write("src/main.rs", PROGRAM);
+    let crates: String = CRATES.iter().map(|name| format!("{name} = '*'\n")).collect();
+    site.scratch.write(
+        "Cargo.toml",
+        format!("[package]\nname = 'sample'\nedition = '2021'\n[dependencies]\n{crates}"),
+    );
+    let all = Contender::working(&[Bash, Basic, Full, Ci, Bubblewrap, Nono], &site);
+    standings("A clean `cargo build`", entrants(&all, &site, BUILD, "3"), 200);
 }
