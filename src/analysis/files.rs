@@ -14,6 +14,8 @@ use crate::syntax::Node;
 const WORK_PER_PATH_BYTE: usize = 32;
 /// The kernel's own limit.
 const MAX_PATH_BYTES: usize = 4096;
+/// Once the walk is coarse, the possible contents of a file are told apart only up to this weight.
+const MAX_COARSE_CONTENTS: usize = 64 << 10;
 
 #[derive(Default)]
 pub(super) struct Files {
@@ -190,6 +192,9 @@ impl Walker<'_> {
         } else if let Some(old) = old.filter(|_| self.flow.is_conditional()) {
             self.charge(old.weight());
             new.add_all(&old);
+        }
+        if self.is_coarse() && new.len() > 1 && new.weight() > MAX_COARSE_CONTENTS {
+            new = Text::unknown(new.taint()).into();
         }
         if self.charge(content.weight()) {
             self.files.contents.insert(place.path, new);

@@ -180,7 +180,7 @@ impl Walker<'_> {
     pub(in crate::analysis) fn remotely(&mut self, directory: &str, walk: impl FnOnce(&mut Self)) {
         let files = std::mem::take(&mut self.files);
         self.subshell(|walker| {
-            walker.state.variables = Rc::default();
+            walker.state.variables = Default::default();
             walker.state.directory = Rc::new(directory.into());
             walker.assign("HOME", &format!("/home/{NAME}").as_str().into());
             walker.export("HOME");

@@ -11,6 +11,7 @@ mod parameters;
 mod printing;
 mod redirects;
 mod state;
+mod table;
 mod variables;
 mod words;
 

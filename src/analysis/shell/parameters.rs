@@ -16,8 +16,7 @@ impl Walker<'_> {
         let selector = subscript.as_ref().map_or(parameter.name.as_str(), |value| value[0].as_str());
         let is_list = matches!(selector, "@" | "*");
         let mut lists = self.elements(&parameter.name, subscript.as_ref(), is_list);
-        let is_reference =
-            !self.state.variables.is_empty() && self.is_assigned(&reference_marker(&parameter.name));
+        let is_reference = self.is_assigned(&reference_marker(&parameter.name));
         if parameter.is_indirect || is_reference {
             lists = if is_list { vec![vec![NAME.into()]] } else { self.indirect(&lists) };
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::redirects::Endpoint;
+use super::table::Table;
 use crate::analysis::value::{MAX_CHOICES, Taint, Text, UNSET, Value};
 
 /// The lists of words that something may stand for. A plain string is a list of one.
@@ -18,7 +19,7 @@ pub(super) struct Variable {
 /// Cheap to clone: the parts are shared until they change.
 #[derive(Clone, Default, PartialEq)]
 pub(in crate::analysis) struct State {
-    pub(super) variables: Rc<BTreeMap<Rc<str>, Rc<Variable>>>,
+    pub(super) variables: Table,
     pub(in crate::analysis) directory: Rc<Value>,
     pub(super) pushed_directories: Rc<Vec<Rc<Value>>>,
     pub(super) descriptors: Rc<BTreeMap<u32, Rc<Endpoint>>>,
@@ -45,36 +46,19 @@ impl State {
             }
             return 0;
         }
-        let mut work =
+        let work =
             join_values(&mut self.directory, &other.directory) + join_values(&mut self.output, &other.output);
-        if Rc::ptr_eq(&self.variables, &other.variables) {
-            return work;
-        }
-        work += 24 * (self.variables.len() + other.variables.len());
-        let variables = Rc::make_mut(&mut self.variables);
-        let mut merge = |ours: &mut Rc<Variable>, theirs: &Lists| {
-            work += weight(&ours.choices) + weight(theirs);
-            theirs.iter().for_each(|choice| add_choice(&mut Rc::make_mut(ours).choices, choice.clone()));
-        };
         // What the other branch left unset is known to be empty, which says more than `UNSET` does.
         let unassigned = |name: &str| {
             let text = inherited(name);
             vec![vec![text.with(text.replace(UNSET, ""))]]
         };
-        for (name, ours) in variables.iter_mut() {
-            match other.variables.get(name) {
-                Some(theirs) if Rc::ptr_eq(ours, theirs) => {}
-                Some(theirs) => merge(ours, &theirs.choices),
-                None => merge(ours, &unassigned(name)),
-            }
-        }
-        for (name, theirs) in other.variables.iter() {
-            if !variables.contains_key(name) {
-                let ours = variables.entry(Rc::clone(name)).or_insert_with(|| Rc::clone(theirs));
-                merge(ours, &unassigned(name));
-            }
-        }
-        work
+        work + self.variables.join(&other.variables, |name, ours, theirs| {
+            let theirs = theirs.map_or_else(|| unassigned(name), |theirs| theirs.choices.clone());
+            let work = weight(&ours.choices) + weight(&theirs);
+            theirs.into_iter().for_each(|choice| add_choice(&mut Rc::make_mut(ours).choices, choice));
+            work
+        })
     }
 }
 

@@ -79,7 +79,7 @@ impl Walker<'_> {
     }
 
     pub(in crate::analysis) fn is_assigned(&self, name: &str) -> bool {
-        self.state.variables.contains_key(name)
+        self.state.variables.get(name).is_some()
     }
 
     pub(in crate::analysis) fn assign(&mut self, name: &str, value: &Value) {
@@ -120,13 +120,9 @@ impl Walker<'_> {
     }
 
     pub(super) fn restore(&mut self, name: &str, variable: Option<Rc<Variable>>) {
-        let is_shared = Rc::strong_count(&self.state.variables) > 1;
-        if self.charge(128 + if is_shared { 64 * self.state.variables.len() } else { 0 }) {
-            let variables = Rc::make_mut(&mut self.state.variables);
-            match variable {
-                Some(variable) => variables.insert(name.into(), variable),
-                None => variables.remove(name),
-            };
+        if self.charge(128) {
+            let work = self.state.variables.set(name, variable);
+            self.charge(work);
         }
     }
 
@@ -139,8 +135,9 @@ impl Walker<'_> {
 
     /// The variables that a new process starts with.
     pub(super) fn keep_only_exported(&mut self) {
-        if self.charge(64 * self.state.variables.len()) {
-            Rc::make_mut(&mut self.state.variables).retain(|_, variable| variable.is_exported);
+        if self.charge(128) {
+            let work = self.state.variables.keep_only_exported();
+            self.charge(work);
         }
     }
 
