@@ -51,11 +51,12 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
     let ward = Ward::new(profile, ".")?;
     let mut entries = entries(&ward);
     if let Some(name) = &arguments.name {
-        let near =
-            nearest(name, entries.iter().flat_map(|entry| [entry.id, entry.category])).unwrap_or_default();
+        let near = nearest(name, entries.iter().flat_map(|entry| [entry.id, entry.category]));
+        let advice =
+            near.map_or("`wardsh rules` lists them".into(), |near| format!("did you mean `{near}`?"));
         entries.retain(|entry| entry.id == name || entry.category == name);
         if entries.is_empty() {
-            return Err(Error::new(format!("there is no rule or category {name:?}; did you mean `{near}`?")));
+            return Err(Error::new(format!("there is no rule or category {name:?}; {advice}")));
         }
     }
     let mut stdout = std::io::stdout().lock();
