@@ -187,9 +187,14 @@ impl Life<'_> {
         let (timeout, screens_more) =
             (timeout.or(self.usual_timeout()), calls::screening_profile(&ward.profile).is_some());
         self.memory.move_to(self.shell.directory.as_deref());
+        let directory = self.shell.directory.as_deref().unwrap_or(&ward.site.directory);
+        let approver = (self.approver.or(configured.as_deref())).map(|approver| approval::InDirectory {
+            approver,
+            directory: call.masked(&directory.to_string_lossy()),
+        });
         let outcome = ward.oversee(
             &call,
-            self.approver.or(configured.as_deref()),
+            approver.as_ref().map(|approver| approver as &dyn Approver),
             &mut self.memory,
             |clearance, outcome| {
                 let for_output =
@@ -199,6 +204,7 @@ impl Life<'_> {
                 };
                 let mut witness: Witness = witness;
                 witness.renew(for_output.as_ref().unwrap_or(&screen));
+                self.shell.directory.iter().for_each(|directory| witness.move_to(directory));
                 outcome.denials = std::mem::take(&mut self.restored.0);
                 let ended = self.shell.run(&clearance.approved, timeout, client, &mut witness);
                 self.shell.has_ended |= ended.is_err();

@@ -57,3 +57,29 @@ fn a_terminal_gets_the_span_underlined_and_no_escape_of_the_commands() {
     assert!(column("git reset").is_some() && column("git reset") == column(&"^".repeat(16)), "{shown}");
     assert!(shown.contains("hint:") && !shown.contains('\x1b'), "{shown}");
 }
+
+#[test]
+fn a_finding_that_reads_the_same_is_printed_once() {
+    let scratch = Scratch::new();
+    let output = scratch
+        .wardsh(&["check", "--", "git reset --hard; git clean -fd; git reset --hard"])
+        .output()
+        .unwrap();
+    assert_eq!(stdout(&output).matches("wardsh: review").count(), 2);
+}
+
+#[test]
+fn a_script_given_as_a_command_earns_a_pointer_to_file() {
+    let scratch = Scratch::new();
+    scratch.write("build.sh", "git reset --hard\n");
+    let note = |word| support::stderr(&scratch.wardsh(&["check", word]).output().unwrap());
+    assert!(note("build.sh").contains("check --file") && note("ls").is_empty());
+}
+
+#[test]
+fn a_compiled_program_is_not_blamed_for_its_line_ends() {
+    let scratch = Scratch::new();
+    scratch.write("program", b"\x7fELF\0\r\n");
+    let output = scratch.wardsh(&["check", "--file", "program"]).output().unwrap();
+    assert!(output.status.code() == Some(1) && stdout(&output).contains("compiled program"), "{output:?}");
+}

@@ -46,6 +46,11 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
     }
     let (request, screen) = (arguments.origin.of(arguments.input.request()?), ward.screen()?);
     let call = ward.call(&request, &screen);
+    if !arguments.json && str::from_utf8(&request.text).is_ok_and(|text| Path::new(text).is_file()) {
+        let note =
+            "wardsh: this judges the name as a command; `wardsh check --file` judges what the file holds";
+        let _ = writeln!(std::io::stderr(), "{note}");
+    }
     let verdict = ward.check_call(&call)?;
     match arguments.json {
         true => print_json(&verdict),

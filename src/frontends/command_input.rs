@@ -41,6 +41,12 @@ pub(super) fn script(path: &Path) -> Result<Request> {
     File::open(path).and_then(open).doing(format_args!("read {path:?}"))
 }
 
+/// Whether a word that was taken for a script names only a program on `PATH`.
+pub(super) fn is_program(word: &Path) -> bool {
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    !word.exists() && std::env::split_paths(&folders).any(|folder| folder.join(word).is_file())
+}
+
 /// We read a script outside the sandbox, and bash quotes from it. So a link that a command may have
 /// planted must not lead to a file that commands cannot read.
 pub(super) fn check_script(
@@ -67,7 +73,7 @@ pub(super) fn check_script(
 /// Bash keeps the CR in each line's last word, so such a script would neither be judged nor run as meant.
 pub(super) fn script_with_plain_line_ends(path: &Path) -> Result<Request> {
     let request = script(path)?;
-    match request.text.iter().find(|byte| b"\r\n".contains(byte)) == Some(&b'\r') {
+    match request.text.iter().find(|byte| b"\r\n\0".contains(byte)) == Some(&b'\r') {
         true => {
             Err("its lines end in CRLF or CR; save it with LF line ends").doing(format_args!("use {path:?}"))
         }

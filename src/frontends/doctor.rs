@@ -53,6 +53,8 @@ pub(super) fn main(Arguments { options, json, login, sshd_config }: Arguments) -
     let probe = supervisor::probe(&sandbox)?;
     notes.extend(restored.0.iter().map(|denial| format!("{:?}: {}", denial.target, denial.hint)));
     notes.extend(advice(&sandbox, &probe));
+    notes.extend(sandbox.repository_advice());
+    notes.extend(missing_grants(&ward)?);
     let limits = limits(&ward.profile.settings.limits, &sandbox);
     let mode = probe.mode;
     if json {
@@ -82,6 +84,22 @@ pub(super) fn main(Arguments { options, json, login, sshd_config }: Arguments) -
 
 fn anywhere(profile: Profile) -> Result<Ward> {
     Ward::at(profile, Some(Path::new(ANY_DIRECTORY)))
+}
+
+/// A mistyped path grants nothing, in silence. The built-in lists name much that a machine may lack.
+fn missing_grants(ward: &Ward) -> Result<Vec<String>> {
+    let entries =
+        |profile: &Profile| [&profile.settings.files.read[..], &profile.settings.files.write].concat();
+    let mut missing = entries(&ward.profile);
+    missing.retain(|entry| !entry.starts_with('$') && !ward.site.resolve(entry).exists());
+    for name in ["container", "login"] {
+        let built_in = entries(&Profile::load(name)?);
+        missing.retain(|entry| !built_in.contains(entry));
+    }
+    Ok(missing
+        .iter()
+        .map(|entry| format!("The profile grants {:?}, which does not exist.", &**entry))
+        .collect())
 }
 
 /// What it means that a guarantee holds, and that it does not.

@@ -56,6 +56,7 @@ fn moment(text: &str) -> std::result::Result<SystemTime, &'static str> {
 }
 
 pub(super) fn main(mut arguments: Arguments) -> Result<u8> {
+    arguments.file.is_none().then(|| super::undo::check_is_outside("log")).transpose()?;
     let path = match &arguments.file {
         Some(file) => file.metadata().map(|_| file.clone()).doing(format_args!("read {file:?}"))?,
         None => profile_log(&arguments)?,

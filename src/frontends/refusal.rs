@@ -20,10 +20,15 @@ pub(super) fn print(
     let is_quoted = !verdict.findings.is_empty() && out.is_terminal();
     let command = is_quoted.then(|| String::from_utf8(call.starred_command()).ok()).flatten();
     let command = command.as_deref();
-    for finding in &verdict.findings {
+    for (index, finding) in verdict.findings.iter().enumerate() {
         let [start, end] = finding.span;
+        let reads_the_same = |earlier: &Finding| {
+            (&earlier.rule, &earlier.message, &earlier.hint)
+                == (&finding.rule, &finding.message, &finding.hint)
+        };
         match command.filter(|text| text.get(start..end).is_some_and(|part| !part.is_empty())) {
             Some(command) => writeln!(out, "{}", underlined(command, finding))?,
+            None if verdict.findings[..index].iter().any(reads_the_same) => {}
             None => writeln!(
                 out,
                 "wardsh: {} [{}]: {}\n  hint: {}",

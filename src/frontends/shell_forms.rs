@@ -7,7 +7,7 @@ use std::path::Path;
 
 use clap::{CommandFactory, Parser};
 
-use super::command_input::{script, texts};
+use super::command_input::{is_program, script, texts};
 use super::run::{How, run};
 use super::{Cli, usage_error};
 use crate::error::{Error, Result};
@@ -118,15 +118,21 @@ fn named_option(name: Option<OsString>) -> Result<String> {
     }
 }
 
-/// A word that names no file may be a mistyped subcommand.
+/// A word that names no file may be a subcommand, or a program.
 fn script_or_advice(path: &Path) -> Result<Request> {
     script(path).map_err(|error| {
         let (cli, word) = (Cli::command(), path.to_string_lossy());
-        match nearest(&word, cli.get_subcommands().map(clap::Command::get_name))
-            .filter(|_| !word.contains(['/', '.']))
-        {
-            Some(name) => Error::new(format!("{error}. Did you mean `wardsh {name}`? Options go after it")),
-            None => error,
+        if word.contains('/') || path.exists() {
+            return error;
         }
+        let advice = match nearest(&word, cli.get_subcommands().map(clap::Command::get_name)) {
+            Some(name) if name == word => format!("Options go after the subcommand: `wardsh {name} OPTIONS`"),
+            _ if is_program(path) => format!("To run a program, use `wardsh run -- {word} …`"),
+            _ if word.contains('.') => return error,
+            _ if word == "version" => "Did you mean `wardsh --version`?".into(),
+            Some(name) => format!("Did you mean `wardsh {name}`?"),
+            None => "`wardsh --help` lists the subcommands".into(),
+        };
+        Error::new(format!("there is no script named {word:?}. {advice}"))
     })
 }

@@ -1,14 +1,16 @@
 //! `wardsh undo`.
 
 use std::io::Write;
+use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::options::Options;
-use super::print_json;
 use super::refusal::printable;
+use super::{print_json, report};
 use crate::error::{Doing, Error, Result};
 use crate::output::Redactor;
+use crate::profile::{PROXY_ADDRESS, Site};
 use crate::sandbox::records_directory;
 use crate::undo::{self, History, Record};
 
@@ -33,8 +35,15 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn main(arguments: Arguments) -> Result<u8> {
+    check_is_outside("undo")?;
     let ward = arguments.options.ward()?;
     let history = History::new(&ward.site.workspace, &records_directory(&ward.site)?);
+    if history.ids().is_empty() {
+        match nothing_recorded(&ward.site) {
+            why if arguments.list => report(&why),
+            why => return Err(why),
+        }
+    }
     let (object, text) = if arguments.list {
         list(&history)
     } else if arguments.diff {
@@ -54,6 +63,35 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
     if arguments.json { print_json(&object) } else { std::io::stdout().write_all(text.as_bytes()) }
         .map(|()| 0)
         .doing("print the result")
+}
+
+/// A command sees none of wardsh's records, so whatever we then said of them would be untrue.
+pub(super) fn check_is_outside(subcommand: &str) -> Result<()> {
+    let is_inside = std::env::var("http_proxy").is_ok_and(|proxy| proxy == format!("http://{PROXY_ADDRESS}"))
+        && nix::sys::prctl::get_no_new_privs() == Ok(true)
+        && std::fs::read_dir("/").is_err();
+    match is_inside {
+        true => Err(Error::new(format!(
+            "this runs inside wardsh's sandbox, where its records are out of reach; run `wardsh {subcommand}` outside, as in another terminal"
+        ))),
+        false => Ok(()),
+    }
+}
+
+/// Records belong to the workspace that a command ran in, which is often a folder above this one.
+fn nothing_recorded(site: &Site) -> Error {
+    let has_records = |folder: &&Path| {
+        let site = Site { workspace: folder.to_path_buf(), ..site.clone() };
+        records_directory(&site).is_ok_and(|records| !History::new(folder, &records).ids().is_empty())
+    };
+    let mut above = site.workspace.ancestors().skip(1).take_while(|folder| !site.home.starts_with(folder));
+    let advice = match above.find(has_records) {
+        Some(folder) => {
+            format!("`--workspace {}` has records", shell_words::quote(&folder.to_string_lossy()))
+        }
+        None => "--workspace names another".into(),
+    };
+    Error::new(format!("no command has changed the workspace {:?}; {advice}", site.workspace))
 }
 
 fn list(history: &History) -> (Value, String) {

@@ -1,5 +1,6 @@
 //! Says which file accesses the sandbox denied, and does not blame it for anything else.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
@@ -8,10 +9,18 @@ use nix::unistd::{AccessFlags, eaccess};
 use super::{Plan, Sandbox};
 use crate::denial::Denial;
 use crate::paths::is_within;
+use crate::profile::spare_directory;
 
 /// Without their first letter, which is written in either case.
 const COMPLAINTS: &[&str] = &["ermission denied", "ead-only file system", "esource busy", "EACCES"];
 const LOOKUP_FAILURES: &[&str] = &["failure in name resolution", "EAI_AGAIN", "ould not resolve host"];
+const NO_REPOSITORY: &str = "ot a git repository";
+const NO_TERMINAL: &[&str] = &[
+    "Output is not to a terminal",
+    "Standard input is not a terminal",
+    "/dev/tty: No such device",
+    "'/dev/tty': No such device",
+];
 const MOST_KEPT: usize = 64;
 const MOST_WRITES: usize = 1024;
 const LONGEST_LINE: usize = 1024;
@@ -20,6 +29,8 @@ const SYSTEM_PREFIXES: &[&str] = &["/usr", "/etc", "/var/lib", "/var/cache", "/o
 pub(crate) struct Explainer<'a> {
     sandbox: &'a Sandbox<'a>,
     plan: &'a Plan,
+    /// What a relative path in a complaint is taken to start from.
+    pub(crate) directory: PathBuf,
     denied_writes: Vec<PathBuf>,
     /// Lines that look like a denial, each with whether it was on stderr.
     complaints: Vec<(String, bool)>,
@@ -29,7 +40,14 @@ pub(crate) struct Explainer<'a> {
 
 impl<'a> Explainer<'a> {
     pub(crate) fn new(sandbox: &'a Sandbox<'a>, plan: &'a Plan) -> Self {
-        Self { sandbox, plan, denied_writes: Vec::new(), complaints: Vec::new(), partial: Default::default() }
+        Self {
+            sandbox,
+            plan,
+            directory: sandbox.site.directory.clone(),
+            denied_writes: Vec::new(),
+            complaints: Vec::new(),
+            partial: Default::default(),
+        }
     }
 
     /// The command is about to change `path`.
@@ -48,7 +66,7 @@ impl<'a> Explainer<'a> {
         let mut text = std::mem::take(&mut self.partial[usize::from(is_stderr)]);
         text.extend_from_slice(bytes);
         let whole = memchr::memrchr(b'\n', &text).map_or(0, |newline| newline + 1);
-        for sign in COMPLAINTS.iter().chain(LOOKUP_FAILURES) {
+        for sign in COMPLAINTS.iter().chain(LOOKUP_FAILURES).chain(NO_TERMINAL).chain([&NO_REPOSITORY]) {
             for at in memmem::find_iter(&text[..whole], sign).take(MOST_KEPT) {
                 let start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
                 let end = at + memchr::memchr(b'\n', &text[at..]).unwrap_or(0);
@@ -69,12 +87,19 @@ impl<'a> Explainer<'a> {
             .filter(|path| self.has_mattered(path))
             .map(|path| self.denied_write(path))
             .collect();
-        // A command that succeeds may only be printing someone else's errors.
-        for (line, _) in self.complaints.iter().filter(|(_, is_stderr)| has_failed || *is_stderr) {
-            let likely =
-                self.paths_in(line).filter_map(|path| self.likely_denial(&path)).chain(lookup_failure(line));
-            denials.extend(likely.map(|denial| Denial { certain: false, ..denial }));
+        let mut likely = Vec::new();
+        for (line, is_stderr) in &self.complaints {
+            if line.contains(NO_REPOSITORY) {
+                likely.extend(self.closed_repository());
+            } else if NO_TERMINAL.iter().any(|sign| line.contains(sign)) {
+                likely.extend(has_failed.then(missing_terminal));
+            } else if has_failed || *is_stderr {
+                // A command that succeeds may only be printing someone else's errors.
+                likely.extend(self.paths_in(line).filter_map(|path| self.likely_denial(&path)));
+                likely.extend(lookup_failure(line));
+            }
         }
+        denials.extend(likely.into_iter().map(|denial| Denial { certain: false, ..denial }));
         denials
     }
 
@@ -83,15 +108,21 @@ impl<'a> Explainer<'a> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let in_home = path.strip_prefix(&self.sandbox.site.home).map(Path::to_string_lossy);
         let is_dot_file = name.starts_with('.') || in_home.is_ok_and(|rest| rest.starts_with('.'));
+        // A program that cannot take a lock names the file that it wanted to change.
+        let named = name.strip_suffix(".lock").filter(|file| !file.is_empty()).unwrap_or(&name);
         !is_dot_file
             || self.sandbox.grants.can_write(path)
-            || self.complaints.iter().any(|(line, _)| line.contains(name.as_ref()))
+            || self.complaints.iter().any(|(line, _)| line.contains(named))
+    }
+
+    fn closed_repository(&self) -> Option<Denial> {
+        let root = self.sandbox.enclosing_repository()?;
+        Some(Denial::new("read", root.join(".git").display(), subfolder_hint(root)))
     }
 
     fn paths_in(&self, line: &str) -> impl Iterator<Item = PathBuf> {
         let words = line.split(|c: char| c.is_whitespace() || "'\"`‘’:,()".contains(c));
-        let paths =
-            words.filter(|word| word.contains(['/', '.'])).map(|word| self.sandbox.site.directory.join(word));
+        let paths = words.filter(|word| word.contains(['/', '.'])).map(|word| self.directory.join(word));
         paths.filter_map(|path| {
             path.canonicalize()
                 .ok()
@@ -154,12 +185,30 @@ impl<'a> Explainer<'a> {
             let hint = "The profile protects this path, in `files.protect`. Ask the user to make the change. If git was changing it, it now differs from HEAD: do not commit that.";
             return Denial::new("protected", path.display(), hint);
         }
-        // A grant needs a path that exists, but the whole home directory is never the advice.
         let home = &self.sandbox.site.home;
-        let directory = path.parent().filter(|parent| !path.exists() && !home.starts_with(parent));
+        if path.parent() == Some(home) && (!path.exists() || self.holds_own_files(path)) {
+            let mut hint =
+                "Nothing can be made in the home directory itself. If the program only needs a place \
+                            for files of its own, run it with HOME=$TMPDIR."
+                    .to_owned();
+            match path.extension().is_some_and(|extension| extension == "lock") || self.holds_own_files(path)
+            {
+                true => hint += " Else ask the user to run it.",
+                false => hint += &format!(" Else {}. It must exist first.", self.grant("write", path)),
+            }
+            return Denial::new("write", path.display(), hint);
+        }
+        // A grant needs a path that exists, but neither the home directory nor wardsh's is ever the advice.
+        let is_too_wide = |parent: &Path| home.starts_with(parent) || self.holds_own_files(parent);
+        let directory = path.parent().filter(|parent| !path.exists() && !is_too_wide(parent));
         let mut hint = self.grant_hint("write", directory.unwrap_or(path));
         if directory.is_none() && !path.exists() {
             hint += " It must exist first.";
+        }
+        let mut searched =
+            self.sandbox.site.environment.get("PATH").into_iter().flat_map(std::env::split_paths);
+        if path.starts_with(home) && searched.any(|folder| path.parent() == Some(&folder)) {
+            hint += " That folder is on PATH, so what is put there later runs outside the sandbox.";
         }
         if !path.starts_with(home) && SYSTEM_PREFIXES.iter().any(|prefix| path.starts_with(prefix)) {
             hint += " To install packages, use a virtual environment in the workspace, or, in a \
@@ -169,14 +218,34 @@ impl<'a> Explainer<'a> {
     }
 
     fn grant_hint(&self, access: &str, path: &Path) -> String {
+        let site = &self.sandbox.site;
+        let is_own = is_within(path, &site.own_files) && !path.starts_with(&site.workspace)
+            || path.starts_with(spare_directory(nix::unistd::geteuid().as_raw()));
+        if is_own {
+            return "These are wardsh's own files, which no command may use. Ask the user to run `wardsh` \
+                    outside the sandbox."
+                .into();
+        }
+        let grant = self.grant(access, path);
+        match self.sandbox.enclosing_repository().filter(|root| path.starts_with(root)) {
+            Some(root) => format!("{} Or {grant}.", subfolder_hint(root)),
+            None if access == "read" => format!("Ask the user to copy it into the workspace, or {grant}."),
+            None => format!("Use $TMPDIR or another granted folder, or {grant}."),
+        }
+    }
+
+    fn holds_own_files(&self, directory: &Path) -> bool {
+        let site = &self.sandbox.site;
+        site.own_files.iter().chain([&site.cache]).any(|own| own.starts_with(directory))
+    }
+
+    fn grant(&self, access: &str, path: &Path) -> String {
         let shown = match path.strip_prefix(&self.sandbox.site.home) {
             Ok(rest) => Path::new("~").join(rest),
             Err(_) => path.to_owned(),
         };
         let quoted = toml::Value::from(shown.to_string_lossy().as_ref());
-        format!(
-            "Use $TMPDIR or another granted folder, or add `{access} = [{quoted}]` under `[files]` in the profile."
-        )
+        format!("add `{access} = [{quoted}]` under `[files]` in the profile")
     }
 
     fn can_read(&self, path: &Path) -> bool {
@@ -194,6 +263,37 @@ impl<'a> Explainer<'a> {
             .as_ref()
             .is_some_and(|seal| seal.covers(path) && !self.sandbox.site.home.starts_with(path))
     }
+}
+
+impl Sandbox<'_> {
+    /// The root of the repository that the workspace is only a part of, if commands cannot read its `.git`.
+    fn enclosing_repository(&self) -> Option<&Path> {
+        let root = self.site.workspace.ancestors().find(|folder| folder.join(".git").exists())?;
+        let is_open = root == self.site.workspace || self.grants.can_read(&root.join(".git"));
+        // Anyone can plant one in /tmp, and a home directory is too wide to advise.
+        let is_project = !self.site.home.starts_with(root)
+            && root.metadata().is_ok_and(|it| it.mode() & libc::S_ISVTX == 0);
+        (!is_open && is_project).then_some(root)
+    }
+
+    /// Why git would fail in this workspace, if it would.
+    pub(crate) fn repository_advice(&self) -> Option<String> {
+        self.enclosing_repository().map(subfolder_hint)
+    }
+}
+
+fn subfolder_hint(root: &Path) -> String {
+    format!(
+        "The workspace is only a subfolder of this git repository, so git and the other files are out of reach. \
+         Start wardsh at its root, or pass `--workspace {}`.",
+        shell_words::quote(&root.to_string_lossy())
+    )
+}
+
+fn missing_terminal() -> Denial {
+    let hint = "A program wanted a terminal, and an editor waits for one until the timeout. Give the input in \
+                the command: for git, `-m MESSAGE`, `--no-edit` or GIT_EDITOR=true. Plain `wardsh` gives a person one.";
+    Denial::new("read", "/dev/tty", hint)
 }
 
 /// Where the user could not have written either, the sandbox is not the cause.

@@ -26,12 +26,12 @@ use crate::syntax::{self, Completeness};
 /// A real-time signal that scripts do not use.
 const ABANDON: i32 = 63;
 /// The trap runs between two commands, so the rest of a list is dropped. At the prompt stdin is
-/// the socket, and a signal that comes late does nothing.
+/// the socket, and a signal that comes late does nothing. `DIRSTACK`, unlike `PWD`, ignores an assignment.
 const SET_UP: &str = concat!(
     "set +H +o history; shopt -u expand_aliases; shopt -s extglob; unset HISTFILE MAILCHECK; PS2=; ",
     "trap '{ [[ -S /dev/fd/0 ]] || { builtin trap - INT; builtin kill -INT $$; }; } 2>/dev/null' 63; ",
     "__wardsh_return() { builtin return $1; }; ",
-    r#"__wardsh_report='{ builtin printf "%s %s %s %s\0" "$?" "${__wardsh-}" "$-" "${PWD-}" >&0; builtin unset __wardsh; PS1=; } 2>/dev/null'; "#,
+    r#"__wardsh_report='{ builtin printf "%s %s %s %s\0" "$?" "${__wardsh-}" "$-" "${DIRSTACK[0]-${PWD-}}" >&0; builtin unset __wardsh; PS1=; } 2>/dev/null'; "#,
     "PROMPT_COMMAND=$__wardsh_report",
 );
 /// On a terminal, Ctrl-C counts only from `BEGIN` to the report. Earlier it would make bash drop the

@@ -77,6 +77,11 @@ impl<'a> Witness<'a> {
         self.outlets.iter_mut().for_each(|outlet| outlet.renew(redactor));
     }
 
+    /// For a shell that lasts, which may have left the directory that it started in.
+    pub(crate) fn move_to(&mut self, directory: &std::path::Path) {
+        directory.clone_into(&mut self.explainer.directory);
+    }
+
     /// False, with the reason in `outcome`, if the command was cleared for a gate that is not there.
     pub(crate) fn admits(&mut self, clearance: &Clearance, outcome: &mut Outcome) -> bool {
         if !self.plan.mode.has_gate() && !clearance.left_to_gate.is_empty() {

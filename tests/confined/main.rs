@@ -2,6 +2,7 @@
 //!
 //! Every script aims only at its own scratch folder, so it is harmless with no sandbox at all.
 
+mod advice;
 mod denials;
 mod egress;
 mod everyday;

@@ -18,7 +18,7 @@ use github::Runner;
 use job::Job;
 use notes::{Level, Note, Notes};
 
-use super::command_input::{script_with_plain_line_ends, texts};
+use super::command_input::{is_program, script_with_plain_line_ends, texts};
 use super::options::Options;
 use super::run::exit_status;
 use crate::delivery::Delivery;
@@ -131,7 +131,15 @@ impl Arguments {
         let request = if self.is_line {
             Request::new(first.into_vec())
         } else {
-            script_with_plain_line_ends(Path::new(&first))?
+            script_with_plain_line_ends(Path::new(&first)).map_err(|error| {
+                match is_program(Path::new(&first)) {
+                    true => Error::new(format!(
+                        "{error}. To run a program, use `wardsh ci -c '{} …'`",
+                        first.display()
+                    )),
+                    false => error,
+                }
+            })?
         };
         Ok(Request { arguments, shell_options, is_script: !self.is_line, ..request })
     }

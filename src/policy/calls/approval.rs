@@ -34,7 +34,7 @@ pub(crate) trait Approver {
 }
 
 /// Holds no secret. This is also what an approver program reads.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub(crate) struct Question<'a> {
     version: u32,
     pub(crate) tool: String,
@@ -54,6 +54,23 @@ pub(crate) enum Answer {
     Denied,
     Timeout,
     Failed(String),
+}
+
+/// For a lasting shell, which may have left the directory that it started in.
+pub(crate) struct InDirectory<'a> {
+    pub(crate) approver: &'a dyn Approver,
+    /// Holds no secret.
+    pub(crate) directory: String,
+}
+
+impl Approver for InDirectory<'_> {
+    fn name(&self) -> &'static str {
+        self.approver.name()
+    }
+
+    fn ask(&self, question: &Question, deadline: Option<Instant>) -> Answer {
+        self.approver.ask(&Question { directory: self.directory.clone(), ..question.clone() }, deadline)
+    }
 }
 
 /// The approver that the profile chooses. `is_attended` says that wardsh's messages go to a terminal.

@@ -13,6 +13,7 @@ use nix::unistd::{getpgrp, tcgetpgrp};
 use super::approval::{Answer, Approver, Question};
 use crate::printable::printable;
 use crate::profile::Site;
+use crate::request::Request;
 use crate::state;
 
 /// Past this, the start of a command may have scrolled away.
@@ -71,7 +72,13 @@ fn terminal_number() -> io::Result<String> {
 
 /// The findings come last, so that a long command cannot push them off the screen.
 fn worded(question: &Question) -> String {
-    let mut lines = vec![format!("wardsh: `{}` asks to run, in {}:", question.tool, question.directory)];
+    // With no tool named, the asker may well be the person who typed the command.
+    let asker = if question.tool == Request::new("").tool_name() {
+        "this needs your approval".into()
+    } else {
+        format!("`{}` asks", question.tool)
+    };
+    let mut lines = vec![format!("wardsh: {asker} to run, in {}:", question.directory)];
     lines.extend(question.command.split('\n').map(|line| format!("  | {line}")));
     lines.extend(question.arguments.iter().enumerate().map(|(index, value)| format!("  ${index} = {value}")));
     if lines.len() > SCREEN_LINES || lines.iter().map(String::len).sum::<usize>() > SCREEN_BYTES {

@@ -36,7 +36,7 @@ pub(in crate::policy) static NUL_BYTE: Rule = Rule {
     decision: Block,
     summary: "The text holds a NUL byte, which bash would drop or stop at.",
     message: "the command holds a NUL byte",
-    hint: "Write the byte as an escape: `printf '\\0'`.",
+    hint: "Write the byte as an escape: `printf '\\0'`. A compiled program is no script: start it from a command, as in `./program`.",
     refuses: &["echo a\0b"],
     allows: &["printf 'a\\0b'"],
 };
@@ -80,7 +80,7 @@ pub(in crate::policy) static TOO_COMPLEX: Rule = Rule {
     decision: Block,
     summary: "The command is past a limit on nesting, on words or on the work of expanding it.",
     message: "the command is past {}",
-    hint: "Split it into several simpler commands.",
+    hint: "Split it into several simpler commands. Start a long script from a command, as in `./configure`, which leaves it to the exec gate.",
     refuses: &[
         "echo {a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}",
     ],
