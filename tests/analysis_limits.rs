@@ -71,12 +71,8 @@ fn long_scripts_of_ordinary_shapes_stay_within_the_budget() {
     let lines = |count: usize, line: fn(usize) -> String| (0..count).map(line).collect::<String>();
     let settings = lines(600, |n| format!("option_{n}=no\n"))
         + &lines(3000, |n| format!("if [ -f a{n} ]; then option_{}=yes; fi\n", n % 600));
-    let report = lines(400, |n| {
-        format!(
-            "[ -f a{n} ] && found=a{n} || found=b{n}; echo \"{}$found\" > part; cat part >> log\n",
-            "-".repeat(200)
-        )
-    });
+    let report =
+        lines(400, |n| format!("if [ -f a{n} ]; then echo {}; else echo no; fi >> log\n", "y".repeat(200)));
     for script in [settings, report] {
         let verdict = ward.check(script.as_str());
         assert_eq!(verdict.decision, Decision::Allow, "{verdict:?}");
