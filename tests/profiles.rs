@@ -37,6 +37,8 @@ fn a_mistake_names_the_file_the_line_and_the_fix() {
         ("[network]\nallow_hosts = [\"https://example.com\"]", 3, "no scheme"),
         ("[files]\nwrite = \"build\"", 3, "expected a list in brackets"),
         ("[limits]\nprocesses = \"9\"", 3, "a whole number"),
+        ("timeout =\u{a0}\"1s\"", 2, "no-break space"),
+        ("extends = “agent”", 2, "straight quotes"),
         ("allow_hosts = []", 2, "it belongs under [network]."),
         ("[files]\ngrace = \"1s\"", 3, "it belongs above the first section."),
         ("[rules]\ngit-clean = \"allow\"", 3, "under [rules.decisions]"),

@@ -98,6 +98,9 @@ fn in_plain_words(message: &str) -> String {
         Some((found, "u8" | "u16" | "u32" | "u64" | "usize")) if found.starts_with("invalid type") => {
             format!("{found}, expected a whole number, with no quotes")
         }
+        Some((problem @ ("string values must be quoted" | "missing opening quote"), _)) => {
+            format!("{problem}; use straight quotes, and look for a no-break space on the line")
+        }
         _ => message.to_owned(),
     }
 }
