@@ -101,17 +101,20 @@ fn list(history: &History) -> (Value, String) {
         json!({"id": record.id.to_string(), "time": record.time, "command": record.command, "complete": record.is_complete, "changes": changes})
     };
     let line = |record: &Record| {
-        let command: String = record.command.as_deref().unwrap_or("(cut short)").chars().take(80).collect();
         let gap = if record.is_complete { "" } else { ", not fully recorded" };
         format!(
             "{:>4}  {}  {} ({} changed{gap})\n",
             record.id,
             record.time,
-            printable(&command),
+            shown_command(record),
             record.changes().count()
         )
     };
     (json!({"records": records.iter().map(object).collect::<Vec<_>>()}), records.iter().map(line).collect())
+}
+
+fn shown_command(record: &Record) -> String {
+    printable(&record.command.as_deref().unwrap_or("(cut short)").chars().take(80).collect::<String>())
 }
 
 fn restore(history: &History, arguments: &Arguments) -> Result<(Value, String)> {
@@ -122,6 +125,8 @@ fn restore(history: &History, arguments: &Arguments) -> Result<(Value, String)> 
     let (id, redo) = (undone.record.id.to_string(), undone.redo.map(|redo| redo.id.to_string()));
     let mut text: String =
         changes.iter().map(|change| format!("{} {}\n", verb(change.kind), printable(&change.path))).collect();
+    // The newest record is an older command's if the last one changed nothing that is kept.
+    text += &format!("Record {id} was: {}\n", shown_command(&undone.record));
     text += &match &redo {
         Some(redo) => format!("Undid {id}. `wardsh undo {redo}` takes this back.\n"),
         None => format!("Nothing that {id} recorded needs putting back.\n"),
