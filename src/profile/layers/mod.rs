@@ -126,9 +126,11 @@ impl Layer {
         match built_in::table(name_or_path) {
             Some(table) => Ok(Self::of_built_in(name_or_path, table)),
             None => Err(Error::new(format!(
-                "no built-in profile is named {name_or_path:?}; the nearest is `{}`. \
+                "no built-in profile is named {name_or_path:?}{}. \
                  Built in: {}. For a file, give a path with a `/` or ending in `.toml`",
-                nearest(name_or_path, built_in::names()).unwrap_or(ROOT),
+                nearest(name_or_path, built_in::names())
+                    .map(|near| format!("; the nearest is `{near}`"))
+                    .unwrap_or_default(),
                 built_in::names().collect::<Vec<_>>().join(", "),
             ))),
         }
@@ -194,12 +196,11 @@ impl Layer {
         if names.contains(list.get_ref()) {
             return Ok(());
         }
-        let nearest = nearest(list.get_ref(), names.iter().map(String::as_str));
-        let message = format!(
-            "`replace` names {:?}, which is no list; did you mean `{}`?",
-            list.get_ref(),
-            nearest.unwrap_or_default()
-        );
+        let advice = match nearest(list.get_ref(), names.iter().map(String::as_str)) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => format!("these are: {}", names.join(", ")),
+        };
+        let message = format!("`replace` names {:?}, which is no list; {advice}", list.get_ref());
         Err(self.mistake(list.span().start, &message))
     }
 
