@@ -5,6 +5,7 @@ use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{getegid, geteuid};
@@ -12,6 +13,8 @@ use nix::unistd::{getegid, geteuid};
 use crate::support::{Scratch, stdout};
 
 const NONE: Option<&str> = None;
+const FROM_DISK: &str = "from-disk/wardsh";
+pub const JUST_WRITTEN: &str = "just-written/wardsh";
 const PASSWD: &str = "/etc/passwd";
 
 /// Moves the benchmark into network and mount namespaces of its own. Call before any thread starts.
@@ -27,11 +30,23 @@ fn isolate() -> io::Result<()> {
     Ok(mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)?)
 }
 
+/// A file that was just written lies in the page cache in larger pieces than one that was read from
+/// disk, and so starts faster. The copy that is measured unless a row says otherwise is the slower.
+fn install(binary: &Path, folder: &Path) -> io::Result<()> {
+    for copy in [FROM_DISK, JUST_WRITTEN] {
+        std::fs::create_dir(folder.join(copy).with_file_name(""))?;
+        std::fs::copy(binary, folder.join(copy))?;
+    }
+    let file = std::fs::File::open(folder.join(FROM_DISK))?;
+    file.sync_all()?;
+    Ok(posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?)
+}
+
 /// A peer's program and version, or why it is left out.
 pub type Peer = Result<(PathBuf, String), &'static str>;
 
 pub struct Machine {
-    /// Holds the copy of wardsh that is measured.
+    /// Holds the copies of wardsh that are measured.
     installation: Scratch,
     is_isolated: bool,
     pub bubblewrap: Peer,
@@ -47,8 +62,7 @@ impl Machine {
         let is_isolated = isolate().is_ok();
         let peers = peers.map(|peers| peers.canonicalize().expect("--peers names a folder"));
         let scratch = Scratch::new();
-        // As an installer does. The linker's own file lies in the page cache in smaller pieces, and maps slowly.
-        std::fs::copy(binary, scratch.root().join("wardsh")).expect("--binary names a program");
+        install(binary, scratch.root()).expect("--binary names a program");
         let find = |program: Option<PathBuf>, arguments: &[&str]| {
             if !is_isolated {
                 return Err("left out, since no network namespace can be made here");
@@ -90,8 +104,12 @@ impl Machine {
     }
 
     pub fn site(&self) -> Site<'_> {
-        let site =
-            Site { machine: self, scratch: Scratch::new(), variables: vec![("LANG", "C.UTF-8".into())] };
+        let site = Site {
+            machine: self,
+            copy: FROM_DISK,
+            scratch: Scratch::new(),
+            variables: vec![("LANG", "C.UTF-8".into())],
+        };
         assert!(site.program("git").args(["init", "-q"]).status().unwrap().success());
         site
     }
@@ -100,6 +118,8 @@ impl Machine {
 /// One table's own home and workspace.
 pub struct Site<'a> {
     pub machine: &'a Machine,
+    /// Which copy of wardsh runs here.
+    pub copy: &'static str,
     pub scratch: Scratch,
     pub variables: Vec<(&'static str, std::ffi::OsString)>,
 }
@@ -112,7 +132,7 @@ impl Site<'_> {
     }
 
     pub fn wardsh(&self, arguments: &[&str]) -> Command {
-        let mut command = self.program(self.machine.installation.root().join("wardsh"));
+        let mut command = self.program(self.machine.installation.root().join(self.copy));
         command.args(arguments);
         command
     }

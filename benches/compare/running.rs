@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::contender::Contender::{self, *};
 use crate::contender::printed;
-use crate::machine::{Machine, Site};
+use crate::machine::{JUST_WRITTEN, Machine, Site};
 use crate::race::{Entrant, heading, race, standings};
 
 /// A title, a command, and what it prints if all of the work was done.
@@ -50,11 +50,21 @@ pub fn start(machine: &Machine) {
         println!("\n{} is left out, since its profile must be root's.", Login.name());
         all.retain(|contender| *contender != Login);
     }
+    let (working, fresh) = (Contender::working(&all, &site), Site { copy: JUST_WRITTEN, ..machine.site() });
     // `echo` costs bash what `true` does, and shows that it ran.
-    let mut entrants = entrants(&Contender::working(&all, &site), &site, "echo ran", "ran\n");
-    let check = || assert_eq!(printed(&mut site.wardsh(&["check", "--", "git status"])).unwrap(), "allow\n");
-    entrants.insert(1, ("`check -- 'git status'`", Box::new(check)));
+    let mut entrants = entrants(&working, &site, "echo ran", "ran\n");
+    entrants.insert(1, ("`check -- 'git status'`", check(&site)));
+    entrants.push(("`check`, just installed", check(&fresh)));
+    for (name, contender) in [("`basic`, just installed", Basic), ("`full`, just installed", Full)] {
+        if working.contains(&contender) {
+            entrants.push((name, contender.entrant(&fresh, "echo ran", "ran\n")));
+        }
+    }
     standings("Start-up", entrants, 20);
+}
+
+fn check<'a>(site: &'a Site) -> Entrant<'a> {
+    Box::new(|| assert_eq!(printed(&mut site.wardsh(&["check", "--", "git status"])).unwrap(), "allow\n"))
 }
 
 pub fn warm(machine: &Machine) {
