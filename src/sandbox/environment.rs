@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -18,6 +19,10 @@ pub(super) fn variables(sandbox: &Sandbox, tmp: &Path, caches: Variables) -> Var
     let mut all = site.environment.clone();
     all.entry("PATH".into()).or_insert_with(|| DEFAULT_PATH.into());
     all.entry("HOME".into()).or_insert_with(|| site.home.clone().into());
+    if !std::io::stdin().is_terminal() {
+        // A real one would wait for keys until the timeout. Git and its kin then fail at once.
+        all.entry("EDITOR".into()).or_insert_with(|| "false".into());
+    }
     all.extend(caches);
     let mut set = |name: &str, value: OsString| all.insert(name.into(), value);
     set("PWD", site.directory.clone().into());

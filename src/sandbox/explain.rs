@@ -16,6 +16,7 @@ const COMPLAINTS: &[&str] = &["ermission denied", "ead-only file system", "esour
 const LOOKUP_FAILURES: &[&str] = &["failure in name resolution", "EAI_AGAIN", "ould not resolve host"];
 const NO_REPOSITORY: &str = "ot a git repository";
 const NO_TERMINAL: &[&str] = &[
+    "problem with the editor 'false'",
     "Output is not to a terminal",
     "Standard input is not a terminal",
     "/dev/tty: No such device",
@@ -291,7 +292,7 @@ fn subfolder_hint(root: &Path) -> String {
 }
 
 fn missing_terminal() -> Denial {
-    let hint = "A program wanted a terminal, and an editor waits for one until the timeout. Give the input in \
+    let hint = "A program wanted a terminal or an editor, and there is none. Give the input in \
                 the command: for git, `-m MESSAGE`, `--no-edit` or GIT_EDITOR=true. Plain `wardsh` gives a person one.";
     Denial::new("read", "/dev/tty", hint)
 }

@@ -81,6 +81,9 @@ fn a_program_that_fails_for_want_of_a_terminal_is_explained() {
     let ran = bench.script(&[], "read answer < /dev/tty");
     assert!(hint(ran.denial("read", "/dev/tty")).contains("--no-edit"));
     bench.script(&[], "read answer < /dev/tty || true").succeeded();
+    let mut commit = bench.command(&["--json"], "git init -q && git commit --allow-empty");
+    let ran = bench.finish(commit.env("TERM", "xterm"));
+    assert!(ran["timed_out"] == false && hint(ran.denial("read", "/dev/tty")).contains("-m MESSAGE"));
 }
 
 #[test]
