@@ -15,8 +15,8 @@ use crate::outcome::{EXIT_REFUSED, Outcome};
 use crate::output::Redactor;
 use crate::pipeline::Ward;
 use crate::policy::Verdict;
+use crate::policy::calls::Call;
 use crate::policy::calls::approval::{self, Approver};
-use crate::policy::calls::{self, Call};
 use crate::profile::Settings;
 use crate::request::Request;
 use crate::sandbox::{Plan, Sandbox};
@@ -184,8 +184,7 @@ impl Life<'_> {
         };
         let call = ward.call(request, &screen);
         let configured = client.approver(&call)?;
-        let (timeout, screens_more) =
-            (timeout.or(self.usual_timeout()), calls::screening_profile(&ward.profile).is_some());
+        let timeout = timeout.or(self.usual_timeout());
         self.memory.move_to(self.shell.directory.as_deref());
         let directory = self.shell.directory.as_deref().unwrap_or(&ward.site.directory);
         let approver = (self.approver.or(configured.as_deref())).map(|approver| approval::InDirectory {
@@ -197,8 +196,7 @@ impl Life<'_> {
             approver.as_ref().map(|approver| approver as &dyn Approver),
             &mut self.memory,
             |clearance, outcome| {
-                let for_output =
-                    screens_more.then(|| Redactor::new(&ward.profile, &ward.site)).transpose()?;
+                let for_output = ward.output_redactor(&call)?;
                 let Some(witness) = witness.take_if(|witness| witness.admits(clearance, outcome)) else {
                     return Ok(());
                 };

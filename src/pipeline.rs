@@ -89,6 +89,12 @@ impl Ward {
         Redactor::new(self.screening.as_ref().unwrap_or(&self.profile), &self.site)
     }
 
+    /// `None` where the call's own screen serves for its output too.
+    pub(crate) fn output_redactor(&self, call: &Call) -> Result<Option<Redactor>> {
+        let own = self.screening.as_ref().map(|_| Redactor::new(&self.profile, &self.site)).transpose()?;
+        Ok(own.map(|redactor| redactor.told_as(call.screen)))
+    }
+
     /// Reading the secrets takes longer than a check, so checks in quick succession share them.
     pub(crate) fn recent_screen(&self) -> Result<Arc<Redactor>> {
         let mut recent = self.recent_screen.lock().unwrap_or_else(PoisonError::into_inner);
@@ -204,8 +210,7 @@ impl Ward {
         filters: Filters,
         outcome: &mut Outcome,
     ) -> Result<Started> {
-        let for_output = self.screening.as_ref().map(|_| Redactor::new(&self.profile, &self.site));
-        let for_output = for_output.transpose()?.map(|redactor| redactor.told_as(call.screen));
+        let for_output = self.output_redactor(call)?;
         let mut left_by_earlier_run = Denials::default();
         let sandbox = Sandbox::prepare(&self.profile, &self.site, &mut left_by_earlier_run)?;
         outcome.denials = left_by_earlier_run.0;

@@ -44,7 +44,7 @@ impl<'a> Script<'a> {
 
     fn run(mut self, ward: &Ward, approver: Option<&dyn Approver>) -> Result<u8> {
         let status = persistent::serve(ward, Delivery::Streamed, approver, &mut self)?;
-        Ok(interrupt::received().map_or(status, |signal| 128 + signal as u8))
+        Ok(interrupt::status_or(status))
     }
 }
 

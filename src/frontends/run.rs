@@ -121,5 +121,5 @@ pub(super) fn asides(call: &Call, outcome: &Outcome) -> Vec<(String, &'static st
 
 /// The signal counts even if the command caught it and exited with 0.
 pub(super) fn exit_status(outcome: &Outcome) -> u8 {
-    interrupt::received().map_or(outcome.exit_status(), |signal| 128 + signal as u8)
+    interrupt::status_or(outcome.exit_status())
 }

@@ -11,9 +11,9 @@ use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 
+use super::fault::{AtStep, Fault, Step};
 use super::grants::HOST_TMP;
 use super::landlock::{self, Domain};
-use super::plan::{AtStep, Fault, Step};
 use crate::paths::{c_path, is_within, open_exact, reclaim_directory, through};
 
 /// The network comes later, so that a machine that refuses mounts does not pay for it.

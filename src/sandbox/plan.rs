@@ -1,17 +1,16 @@
 //! Everything that one mode needs after the fork, made before it.
 
 use std::ffi::CString;
-use std::fmt;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use nix::errno::Errno;
 use sha2::{Digest, Sha256};
 
 use super::carving::Carving;
 use super::environment::{self, Variables};
+use super::fault::{AtStep, Fault, Step};
 use super::grants::{HOST_SHARED_MEMORY, HOST_TMP, Tree};
 use super::landlock::{self, Domain};
 use super::limits::Bounds;
@@ -40,64 +39,6 @@ pub(crate) struct Plan {
     bounds: Bounds,
     owner: Option<Owner>,
     directory: CString,
-}
-
-/// Where the set-up failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Step {
-    Namespaces,
-    Mounts,
-    Directory,
-    Limits,
-    Privileges,
-    Landlock,
-    Seccomp,
-    Process,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Fault {
-    pub(crate) step: Step,
-    pub(crate) errno: Errno,
-}
-
-pub(crate) trait AtStep<T> {
-    fn at(self, step: Step) -> std::result::Result<T, Fault>;
-}
-
-impl<T> AtStep<T> for nix::Result<T> {
-    fn at(self, step: Step) -> std::result::Result<T, Fault> {
-        self.map_err(|errno| Fault { step, errno })
-    }
-}
-
-impl Step {
-    pub(crate) const ALL: [Self; 8] = [
-        Self::Namespaces,
-        Self::Mounts,
-        Self::Directory,
-        Self::Limits,
-        Self::Privileges,
-        Self::Landlock,
-        Self::Seccomp,
-        Self::Process,
-    ];
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let what = match self.step {
-            Step::Namespaces => "set up the namespaces of the `full` tier",
-            Step::Mounts => "mount the granted and protected paths",
-            Step::Directory => "enter the working directory",
-            Step::Limits => "apply the limits",
-            Step::Privileges => "drop privileges",
-            Step::Landlock => "apply Landlock",
-            Step::Seccomp => "install the seccomp filter",
-            Step::Process => "start bash",
-        };
-        write!(f, "cannot {what}: {}", self.errno.desc())
-    }
 }
 
 impl Sandbox<'_> {

@@ -16,6 +16,11 @@ pub(crate) fn received() -> Option<i32> {
     Some(RECEIVED.load(SeqCst)).filter(|signal| *signal != 0)
 }
 
+/// What wardsh exits with: 128 plus that signal, or else `status`.
+pub(crate) fn status_or(status: u8) -> u8 {
+    received().map_or(status, |signal| 128 + signal as u8)
+}
+
 /// Forwards until it is dropped. The handlers stay, so a late signal cuts no clean-up short.
 pub(super) struct Forwarding;
 

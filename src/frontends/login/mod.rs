@@ -18,7 +18,7 @@ use config::Grant;
 use service::Transfer;
 
 use super::options::Origin;
-use super::run::explain;
+use super::run::{exit_status, explain};
 use crate::audit::Trail;
 use crate::delivery::Delivery;
 use crate::error::{Error, Result};
@@ -28,7 +28,7 @@ use crate::policy::Verdict;
 use crate::profile::oversight::Prompting;
 use crate::profile::{Profile, spare_directory};
 use crate::request::Request;
-use crate::supervisor::{self, interrupt};
+use crate::supervisor;
 
 const SHELL_NAME: &str = "wardsh-login";
 
@@ -135,7 +135,7 @@ fn run(ward: &Ward, request: &Request, delivery: Delivery) -> Result<u8> {
             "wardsh: secrets were redacted from the output\n  hint: For a file's exact bytes, use sftp, scp or rsync."
         );
     }
-    Ok(interrupt::received().map_or(outcome.exit_status(), |signal| 128 + signal as u8))
+    Ok(exit_status(&outcome))
 }
 
 fn refuse(ward: &Ward, request: &Request) -> Result<u8> {

@@ -41,7 +41,7 @@ pub(super) fn once(ward: &Ward, request: Request) -> Result<u8> {
 fn serve(ward: &Ward, client: &mut dyn Client) -> Result<u8> {
     bound_own_memory(ward).doing("limit the prompt's memory")?;
     let status = persistent::serve(ward, Delivery::Streamed, None, client)?;
-    Ok(interrupt::received().map_or(status, |signal| 128 + signal as u8))
+    Ok(interrupt::status_or(status))
 }
 
 /// The editor runs outside the sandbox, and a few keys can double its line again and again.

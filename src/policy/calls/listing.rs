@@ -65,6 +65,7 @@ pub(crate) fn rules(settings: &Settings) -> impl Iterator<Item = Listed> {
         ("judge-malicious-url", on_output, "The output holds a malicious URL.", "Set by [judge] output."),
         ("judge-failed", Block, "The judge gave no score.", "Only with a [judge]."),
         ("audit-failed", Block, "The call could not be recorded.", "Set by [audit] required."),
+        ("login-not-offered", Block, "An SSH account was asked for what it is not for.", "Set by [login]."),
         ("bad-request", Block, "A line of JSON is no valid request.", fixed),
         ("internal-error", Block, "wardsh failed while judging the command.", fixed),
         ("wardsh-failed", Block, "wardsh could not load the profile, or confine the command.", fixed),

@@ -1,15 +1,16 @@
 //! Says which file accesses the sandbox denied, and does not blame it for anything else.
 
-use std::os::unix::fs::MetadataExt;
+mod remedies;
+
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 use nix::unistd::{AccessFlags, eaccess};
 
+use self::remedies::{missing_terminal, subfolder_hint};
 use super::{Plan, Sandbox};
 use crate::denial::Denial;
 use crate::paths::is_within;
-use crate::profile::spare_directory;
 
 /// Without their first letter, which is written in either case.
 const COMPLAINTS: &[&str] = &["ermission denied", "ead-only file system", "esource busy", "EACCES"];
@@ -25,7 +26,6 @@ const NO_TERMINAL: &[&str] = &[
 const MOST_KEPT: usize = 64;
 const MOST_WRITES: usize = 1024;
 const LONGEST_LINE: usize = 1024;
-const SYSTEM_PREFIXES: &[&str] = &["/usr", "/etc", "/var/lib", "/var/cache", "/opt", "/lib", "/bin"];
 
 pub(crate) struct Explainer<'a> {
     sandbox: &'a Sandbox<'a>,
@@ -170,85 +170,6 @@ impl<'a> Explainer<'a> {
             && path.parent().is_some_and(holds_hidden)
     }
 
-    fn denied_write(&self, path: &Path) -> Denial {
-        if self.is_sealed(path) {
-            let hint = match self.plan.seal.as_ref().and_then(|seal| seal.linked()) {
-                Some(_) => {
-                    "The profile seals this name in the home directory. Use another, or ask the operator."
-                }
-                None => {
-                    "Nothing can be changed while the home directory or a sealed folder is closed. Open it with `chmod u+rwx`."
-                }
-            };
-            return Denial::new("protected", path.display(), hint);
-        }
-        if self.sandbox.grants.can_write(path) {
-            let hint = "The profile protects this path, in `files.protect`. Ask the user to make the change. If git was changing it, it now differs from HEAD: do not commit that.";
-            return Denial::new("protected", path.display(), hint);
-        }
-        let home = &self.sandbox.site.home;
-        if path.parent() == Some(home) && (!path.exists() || self.holds_own_files(path)) {
-            let mut hint =
-                "Nothing can be made in the home directory itself. If the program only needs a place \
-                            for files of its own, run it with HOME=$TMPDIR."
-                    .to_owned();
-            match path.extension().is_some_and(|extension| extension == "lock") || self.holds_own_files(path)
-            {
-                true => hint += " Else ask the user to run it.",
-                false => hint += &format!(" Else {}. It must exist first.", self.grant("write", path)),
-            }
-            return Denial::new("write", path.display(), hint);
-        }
-        // A grant needs a path that exists, but neither the home directory nor wardsh's is ever the advice.
-        let is_too_wide = |parent: &Path| home.starts_with(parent) || self.holds_own_files(parent);
-        let directory = path.parent().filter(|parent| !path.exists() && !is_too_wide(parent));
-        let mut hint = self.grant_hint("write", directory.unwrap_or(path));
-        if directory.is_none() && !path.exists() {
-            hint += " It must exist first.";
-        }
-        let mut searched =
-            self.sandbox.site.environment.get("PATH").into_iter().flat_map(std::env::split_paths);
-        if path.starts_with(home) && searched.any(|folder| path.parent() == Some(&folder)) {
-            hint += " That folder is on PATH, so what is put there later runs outside the sandbox.";
-        }
-        if !path.starts_with(home) && SYSTEM_PREFIXES.iter().any(|prefix| path.starts_with(prefix)) {
-            hint += " To install packages, use a virtual environment in the workspace, or, in a \
-                     throw-away container, `--profile container`.";
-        }
-        Denial::new("write", path.display(), hint)
-    }
-
-    fn grant_hint(&self, access: &str, path: &Path) -> String {
-        let site = &self.sandbox.site;
-        let is_own = is_within(path, &site.own_files) && !path.starts_with(&site.workspace)
-            || path.starts_with(spare_directory(nix::unistd::geteuid().as_raw()));
-        if is_own {
-            return "These are wardsh's own files, which no command may use. Ask the user to run `wardsh` \
-                    outside the sandbox."
-                .into();
-        }
-        let grant = self.grant(access, path);
-        match self.sandbox.enclosing_repository().filter(|root| path.starts_with(root)) {
-            Some(root) => format!("{} Or {grant}.", subfolder_hint(root)),
-            None if access == "read" => format!("Ask the user to copy it into the workspace, or {grant}."),
-            None => format!("Use $TMPDIR or another granted folder, or {grant}."),
-        }
-    }
-
-    fn holds_own_files(&self, directory: &Path) -> bool {
-        let site = &self.sandbox.site;
-        site.own_files.iter().chain([&site.cache]).any(|own| own.starts_with(directory))
-    }
-
-    fn grant(&self, access: &str, path: &Path) -> String {
-        let shown = match path.strip_prefix(&self.sandbox.site.home) {
-            Ok(rest) => Path::new("~").join(rest),
-            Err(_) => path.to_owned(),
-        };
-        let quoted = toml::Value::from(shown.to_string_lossy().as_ref());
-        format!("add `{access} = [{quoted}]` under `[files]` in the profile")
-    }
-
     fn can_read(&self, path: &Path) -> bool {
         self.sandbox.grants.can_read(path) || is_within(path, &self.plan.temporary)
     }
@@ -264,37 +185,6 @@ impl<'a> Explainer<'a> {
             .as_ref()
             .is_some_and(|seal| seal.covers(path) && !self.sandbox.site.home.starts_with(path))
     }
-}
-
-impl Sandbox<'_> {
-    /// The root of the repository that the workspace is only a part of, if commands cannot read its `.git`.
-    fn enclosing_repository(&self) -> Option<&Path> {
-        let root = self.site.workspace.ancestors().find(|folder| folder.join(".git").exists())?;
-        let is_open = root == self.site.workspace || self.grants.can_read(&root.join(".git"));
-        // Anyone can plant one in /tmp, and a home directory is too wide to advise.
-        let is_project = !self.site.home.starts_with(root)
-            && root.metadata().is_ok_and(|it| it.mode() & libc::S_ISVTX == 0);
-        (!is_open && is_project).then_some(root)
-    }
-
-    /// Why git would fail in this workspace, if it would.
-    pub(crate) fn repository_advice(&self) -> Option<String> {
-        self.enclosing_repository().map(subfolder_hint)
-    }
-}
-
-fn subfolder_hint(root: &Path) -> String {
-    format!(
-        "The workspace is only a subfolder of this git repository, so git and the other files are out of reach. \
-         Start wardsh at its root, or pass `--workspace {}`.",
-        shell_words::quote(&root.to_string_lossy())
-    )
-}
-
-fn missing_terminal() -> Denial {
-    let hint = "A program wanted a terminal or an editor, and there is none. Give the input in \
-                the command: for git, `-m MESSAGE`, `--no-edit` or GIT_EDITOR=true. Plain `wardsh` gives a person one.";
-    Denial::new("read", "/dev/tty", hint)
 }
 
 /// Where the user could not have written either, the sandbox is not the cause.
