@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::ops::Deref;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -15,6 +14,7 @@ use seccompiler::{
 };
 use serde_json::Value;
 
+pub use crate::support::say_not_run;
 use crate::support::{Scratch, WARDSH, json, stderr, stdout};
 
 pub const NOBODY: u32 = 65534;
@@ -50,11 +50,6 @@ pub const DOCKER: Machine = Machine { outer: Outer::Docker, landlock_abi: Some(4
 
 pub fn is_root() -> bool {
     nix::unistd::geteuid().is_root()
-}
-
-/// Goes past the test runner's capture, so that a skipped part never looks like a pass.
-pub fn say_not_run(what: &str) {
-    std::io::stderr().write_all(format!("NOT RUN: {what}\n").as_bytes()).unwrap();
 }
 
 /// Leaves out, and says so, what this host cannot stand in for.

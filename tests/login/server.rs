@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 
 use crate::machine::{BASIC, FULL, Machine, available, eventually, is_root, say_not_run};
-use crate::support::{Scratch, WARDSH, stderr, stdout, with_input};
+use crate::support::{Scratch, WARDSH, is_installed, stderr, stdout, with_input};
 
 /// Has bash as its shell and no forced command: the control for what the others cannot do.
 pub const FREE: &str = "free";
@@ -99,6 +99,9 @@ pub fn on_one_tier(test: impl Fn(&Server)) {
 fn on(machines: &[Machine], test: impl Fn(&Server)) {
     if !is_root() || !Command::new("unshare").args(["-m", "true"]).output().unwrap().status.success() {
         return say_not_run("logins through sshd, which need root and a mount namespace for their accounts");
+    }
+    if !["/usr/sbin/sshd", "ssh", "rsync", "less"].into_iter().all(is_installed) {
+        return;
     }
     for machine in available(machines) {
         eprintln!("on {machine:?}");

@@ -2,6 +2,7 @@
 
 use crate::machine::*;
 use crate::person::{Person, machines};
+use crate::support::is_installed;
 use crate::support::stdout;
 
 /// Says so once it runs, and then waits.
@@ -31,13 +32,6 @@ fn full_screen_programs_work() {
         let bench = machine.bench();
         bench.write("long", (1..=99).map(|number| format!("line {number}.\n")).collect::<String>());
         let mut person = Person::at(&bench, "");
-        let is_installed = |program: &str| {
-            let is_there = std::path::Path::new("/usr/bin").join(program).exists();
-            if !is_there {
-                say_not_run(&format!("{program} is not installed"));
-            }
-            is_there
-        };
         if is_installed("less") {
             person.enters("cat long | less").sees("line 23.");
             person.types("G").sees("line 99.");

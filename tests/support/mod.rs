@@ -81,6 +81,20 @@ impl Scratch {
     }
 }
 
+/// Goes past the test runner's capture, so that a skipped part never looks like a pass.
+pub fn say_not_run(what: &str) {
+    std::io::stderr().write_all(format!("NOT RUN: {what}\n").as_bytes()).unwrap();
+}
+
+/// For a program in /usr/bin, or a full path. Says so if it is missing.
+pub fn is_installed(program: &str) -> bool {
+    let is_there = Path::new("/usr/bin").join(program).exists();
+    if !is_there {
+        say_not_run(&format!("a test that needs {program}, which .ci/run installs"));
+    }
+    is_there
+}
+
 pub fn with_input(command: &mut Command, input: impl AsRef<[u8]>) -> Output {
     let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = piped.spawn().unwrap();
