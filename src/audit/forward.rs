@@ -1,6 +1,7 @@
 //! Sends a copy of a record to syslog or journald.
 
 use std::os::unix::net::UnixDatagram;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::record::Record;
@@ -17,21 +18,29 @@ const FACILITY: u8 = 10;
 const WARNING: u8 = 4;
 const INFO: u8 = 6;
 
+/// `None` where nothing is forwarded.
+pub(crate) fn socket(settings: &Audit, site: &Site) -> Option<PathBuf> {
+    let usual = match settings.forward {
+        Forward::None => return None,
+        Forward::Syslog => "/dev/log",
+        Forward::Journald => "/run/systemd/journal/socket",
+    };
+    Some(site.resolve(settings.socket.as_ref().map_or(usual, |socket| &socket.0)))
+}
+
 pub(super) fn send(record: Record, settings: &Audit, site: &Site) -> Result<()> {
+    let Some(path) = socket(settings, site) else { return Ok(()) };
     let severity = if record.decision == Decision::Allow { INFO } else { WARNING };
     // The JSON has no raw line break, so it cannot start a field or a message of its own.
-    let (usual_socket, head, tail) = match settings.forward {
-        Forward::None => return Ok(()),
-        Forward::Syslog => {
-            ("/dev/log", format!("<{}>wardsh[{}]: ", FACILITY * 8 + severity, std::process::id()), "")
+    let (head, tail) = match settings.forward {
+        Forward::None | Forward::Syslog => {
+            (format!("<{}>wardsh[{}]: ", FACILITY * 8 + severity, std::process::id()), "")
         }
         Forward::Journald => (
-            "/run/systemd/journal/socket",
             format!("SYSLOG_IDENTIFIER=wardsh\nSYSLOG_FACILITY={FACILITY}\nPRIORITY={severity}\nMESSAGE="),
             "\n",
         ),
     };
-    let path = site.resolve(settings.socket.as_ref().map_or(usual_socket, |socket| &socket.0));
     let is_only_copy = record.is_start() && !settings.file;
     let (json, has_whole_command) = record.into_short_json(MAX_RECORD_BYTES);
     if is_only_copy && !has_whole_command {

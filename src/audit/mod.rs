@@ -1,7 +1,7 @@
 //! The audit log: one JSON object a line.
 
 pub(crate) mod files;
-mod forward;
+pub(crate) mod forward;
 mod record;
 
 use std::path::PathBuf;

@@ -37,11 +37,11 @@ pub(super) fn main(Arguments { options, json, login, sshd_config }: Arguments) -
     let (mut notes, mut status) = (Vec::new(), 0);
     let ward = match login {
         Some(user) => {
-            let (profile, warnings) = login::sshd::examine(&user, sshd_config.as_deref())?;
+            let (ward, warnings) = login::sshd::examine(&user, sshd_config.as_deref())?;
             status = u8::from(!warnings.is_empty());
             notes.extend(warnings.iter().map(|warning| format!("WARNING: {warning}")));
             notes.extend(warnings.is_empty().then(|| format!("No setting of sshd lets {user} past wardsh.")));
-            anywhere(profile)?
+            ward
         }
         None => options.ward().or_else(|error| {
             notes.push(format!("No command would run from here: {error}."));
@@ -82,7 +82,7 @@ pub(super) fn main(Arguments { options, json, login, sshd_config }: Arguments) -
     std::io::stdout().write_all(report.as_bytes()).map(|()| status).doing("print the report")
 }
 
-fn anywhere(profile: Profile) -> Result<Ward> {
+pub(super) fn anywhere(profile: Profile) -> Result<Ward> {
     Ward::at(profile, Some(Path::new(ANY_DIRECTORY)))
 }
 

@@ -23,6 +23,12 @@ pub(super) fn variables(sandbox: &Sandbox, tmp: &Path, caches: Variables) -> Var
         // A real one would wait for keys until the timeout. Git and its kin then fail at once.
         all.entry("EDITOR".into()).or_insert_with(|| "false".into());
     }
+    if !sandbox.profile.settings.files.seal.is_empty() {
+        // Editors and pagers keep their history there, and complain where they cannot.
+        for name in ["XDG_DATA_HOME", "XDG_STATE_HOME"] {
+            all.entry(name.into()).or_insert_with(|| sandbox.store.cache.clone().into());
+        }
+    }
     all.extend(caches);
     let mut set = |name: &str, value: OsString| all.insert(name.into(), value);
     set("PWD", site.directory.clone().into());

@@ -38,6 +38,8 @@ fn doctor_passes_the_manuals_settings_and_warns_of_each_bypass() {
             let (status, report, _) = examine(user, lines);
             assert!(status == Some(1) && report["notes"].to_string().contains(warning), "{lines}: {report}");
         }
+        succeeds(server.inside("bash").args(["-c", "umount /dev/log && rm /dev/log"]));
+        assert!(examine(FORCED, "").1["notes"].to_string().contains("Start a syslog daemon"));
     });
 }
 

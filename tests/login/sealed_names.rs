@@ -155,7 +155,7 @@ fn a_workspace_above_home_cannot_unseal_it_and_one_below_leaves_it_alone() {
         std::os::unix::fs::chown(server.root().join("homes"), Some(0), None).unwrap();
         grant("site");
         server.give(BOTH, "site/index", "");
-        server.says(BOTH, "echo x > $TMPDIR/x");
+        server.says(BOTH, "echo x > $TMPDIR/x && mkdir ${XDG_DATA_HOME:?}/editor");
         assert_eq!(succeeds(server.program("ls").arg("-A").arg(server.home_of(BOTH))), ".ssh\nsite\n");
     });
 }

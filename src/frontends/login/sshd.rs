@@ -9,7 +9,10 @@ use wildmatch::WildMatch;
 use super::account::Account;
 use super::config::Grant;
 use super::{Arguments, SHELL_NAME};
+use crate::audit::forward;
 use crate::error::{Doing, Error, Result};
+use crate::frontends::doctor::anywhere;
+use crate::pipeline::Ward;
 use crate::profile::Profile;
 
 const SSHD: &str = "/usr/sbin/sshd";
@@ -53,11 +56,8 @@ pub(super) fn forced_options(command: &str) -> Option<Vec<String>> {
     }
 }
 
-/// For `doctor`: the account's profile, and then each way around it.
-pub(in crate::frontends) fn examine(
-    user: &str,
-    sshd_config: Option<&Path>,
-) -> Result<(Profile, Vec<String>)> {
+/// For `doctor`: the account's profile and home, and then each way around it.
+pub(in crate::frontends) fn examine(user: &str, sshd_config: Option<&Path>) -> Result<(Ward, Vec<String>)> {
     let account = Account::named(user)?;
     let settings = Settings::for_user(user, sshd_config)?;
     let has_our_shell = account.0.shell.ends_with(SHELL_NAME);
@@ -95,7 +95,17 @@ pub(in crate::frontends) fn examine(
             .and_then(|grant| grant.profile());
         profile = loaded.map_err(|error| warnings.push(format!("Every login fails: {error}."))).ok();
     }
-    Ok((profile.map_or_else(|| Profile::load("login"), Ok)?, warnings))
+    let mut ward = anywhere(profile.map_or_else(|| Profile::load("login"), Ok)?)?;
+    ward.site.home = account.0.dir;
+    let audit = &ward.profile.settings.audit;
+    if let Some(socket) =
+        forward::socket(audit, &ward.site).filter(|socket| audit.required && !socket.exists())
+    {
+        warnings.push(format!(
+            "Every command is refused, since nothing takes its record at {socket:?}. Start a syslog daemon."
+        ));
+    }
+    Ok((ward, warnings))
 }
 
 impl Settings {
