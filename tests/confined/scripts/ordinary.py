@@ -1,10 +1,12 @@
 """What ordinary programs ask of the kernel. Each check raises if the sandbox is in its way."""
 
 import asyncio
+import contextlib
 import http.server
 import multiprocessing
 import os
 import pty
+import random
 import signal
 import socket
 import subprocess
@@ -41,9 +43,12 @@ def web_server():
 
 
 def free_port_then_serve():
-    with socket.socket() as finder:
-        finder.bind(("127.0.0.1", 0))
-        address = finder.getsockname()
+    # Below the ports that other tests' servers are given: knocking at one of theirs is a real denial.
+    for port in random.sample(range(20000, 32000), 100):
+        with socket.socket() as finder, contextlib.suppress(OSError):
+            finder.bind(("127.0.0.1", port))
+            address = finder.getsockname()
+            break
     with socket.socket() as server, socket.socket() as client:
         assert client.connect_ex(address) != 0
         server.bind(address)
