@@ -87,6 +87,11 @@ pub(crate) fn way_to(path: &Path) -> impl Iterator<Item = Step> + use<> {
     })
 }
 
+/// Whether the way to `path` takes a link in a folder that `is_in_reach`, where it may have been planted.
+pub(crate) fn takes_link_in(path: &Path, is_in_reach: impl Fn(&Path) -> bool) -> bool {
+    way_to(path).any(|step| step.path.is_symlink() && step.path.parent().is_some_and(&is_in_reach))
+}
+
 /// Opens a directory that we must be able to change: makes it if missing, and gives its owner
 /// back the access that a command took away.
 pub(crate) fn reclaim_directory(path: &Path) -> io::Result<OwnedFd> {

@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::error::{Doing, Error, Result};
-use crate::paths::{through, way_to};
+use crate::paths::{takes_link_in, through, way_to};
 use crate::pipeline::Ward;
 use crate::request::Request;
 use crate::syntax::MAX_COMMAND_BYTES;
@@ -54,13 +54,17 @@ pub(super) fn check_script(
     ward: &Ward,
     is_in_reach: impl Fn(&Path) -> bool,
 ) -> Result<()> {
-    let (Some(real), Some(name)) = (&request.real_script, request.arguments.first()) else { return Ok(()) };
+    let Some(name) = request.arguments.first().filter(|_| request.is_script) else { return Ok(()) };
+    let real = request
+        .real_script
+        .as_ref()
+        .ok_or("/proc does not say")
+        .doing(format_args!("tell where {name:?} leads"))?;
     let named = std::path::absolute(name).doing(format_args!("find {name:?}"))?;
     let mut granted = ward.profile.settings.files.read.iter().flat_map(|entry| ward.site.resolve_all(entry));
-    let way: Vec<PathBuf> = way_to(&named).map(|step| step.path).collect();
-    let is_planted = |step: &PathBuf| step.is_symlink() && step.parent().is_some_and(&is_in_reach);
     // The way may have changed since the file was opened.
-    let is_direct = way.last() == Some(real) && !way.iter().any(is_planted);
+    let is_direct =
+        way_to(&named).last().is_some_and(|end| end.path == *real) && !takes_link_in(&named, &is_in_reach);
     if is_direct || is_in_reach(real) || !is_in_reach(&named) || granted.any(|tree| real.starts_with(tree)) {
         return Ok(());
     }

@@ -112,6 +112,19 @@ fn a_runner_inside_a_granted_folder_stays_closed() {
 }
 
 #[test]
+fn a_link_in_a_granted_place_opens_nothing_around_the_runner() {
+    let mut job = job();
+    job.write("../private", "closed\n");
+    job.set("VIRTUAL_ENV", job.workspace.join("venv"));
+    job.run("mkdir front; ln -s .. venv").succeeded();
+    let script = job.opaque("cat ~/private 2> /dev/null; :");
+    assert_eq!(job.run(&script).succeeded(), "");
+    job.directory = job.workspace.join("front");
+    assert_eq!(job.run_with(&["--workspace", "."], &script).succeeded(), "");
+    assert_eq!(job.run_unconfined(&script).succeeded(), "closed\n");
+}
+
+#[test]
 fn the_hosts_tmp_takes_files_but_its_fifos_stay_shut() {
     let (mut job, tmp) = (Job::on(BASIC), Scratch::under("/tmp"));
     job.set("SHARED", &tmp.workspace);

@@ -92,7 +92,7 @@ impl Job {
         self.admit(inherited, &screen);
         // What an earlier step chose must not decide what this one may read.
         self.pin_grants();
-        runner.iter().for_each(|runner| runner.close_own_folder(&mut self.ward));
+        runner.iter().for_each(|runner| runner.close_own_folder(self));
         self.admit(carried, &screen);
         self.ward.site.environment.extend(runner.into_iter().flat_map(Runner::stand_ins));
         variables::keep_own_caches(&mut self.ward);

@@ -4,14 +4,20 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::pipeline::Ward;
+use crate::frontends::ci::job::Job;
+use crate::paths::takes_link_in;
 
 /// What the runner keeps at the top of its folder.
 const MARK: &str = ".runner";
 
 /// Replaces each grant that holds `temporary` by the entries beside the way there.
-pub(super) fn leave_out(ward: &mut Ward, temporary: &Path) {
-    let (site, read) = (&ward.site, &mut ward.profile.settings.files.read);
+pub(super) fn leave_out(job: &mut Job, temporary: &Path) {
+    // An earlier step's link to `/` must not pass for the operator's grant of it.
+    let mut kept = std::mem::take(&mut job.ward.profile.settings.files.read);
+    kept.retain(|entry| !takes_link_in(&job.ward.site.resolve(entry), |folder| job.is_in_reach(folder)));
+    job.ward.profile.settings.files.read = kept;
+
+    let (site, read) = (&job.ward.site, &mut job.ward.profile.settings.files.read);
     // RUNNER_TEMP is `_work/_temp` in that folder, unless the runner was set up otherwise.
     let root = temporary.ancestors().find(|above| above.join(MARK).exists()).unwrap_or(temporary);
     let real = |entry: &str| site.resolve(entry).canonicalize().ok();

@@ -28,7 +28,6 @@ use super::variable;
 use crate::delivery::Filters;
 use crate::error::{Doing, Error, Result};
 use crate::paths::{give_to_owner_of, is_within, open_exact, reclaim_directory};
-use crate::pipeline::Ward;
 use crate::profile::{Site, Tmp};
 use crate::request::Request;
 use crate::sandbox::Variables;
@@ -128,8 +127,8 @@ impl Runner {
             .chain([("RUNNER_TEMP".into(), steps.into())])
     }
 
-    pub(super) fn close_own_folder(&self, ward: &mut Ward) {
-        installation::leave_out(ward, &self.temporary);
+    pub(super) fn close_own_folder(&self, job: &mut Job) {
+        installation::leave_out(job, &self.temporary);
     }
 
     pub(super) fn filters(&self) -> Filters<'_> {
