@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::time::Duration;
 
 use super::history::{History, Record};
-use super::state::{Found, State};
+use super::state::{Digest, Found, State};
 use crate::output::Redactor;
 
 const LARGEST_SHOWN: u64 = 1 << 20;
@@ -18,7 +18,7 @@ pub(crate) fn diff(history: &History, record: &Record, redactor: &Redactor) -> i
     for (path, before) in &record.before {
         let found = Found::at(&history.workspace.join(path))?;
         let now = found.as_ref().map_or(Ok(State::Absent), Found::state)?;
-        if now == *before {
+        if before.is_at(&history.workspace.join(path))? {
             continue;
         }
         let old = describe(before, |digest| File::open(record.image(digest)))?;
@@ -41,7 +41,7 @@ pub(crate) fn diff(history: &History, record: &Record, redactor: &Redactor) -> i
     Ok(shown)
 }
 
-fn describe(state: &State, open: impl FnOnce(&str) -> io::Result<File>) -> io::Result<String> {
+fn describe(state: &State, open: impl FnOnce(&Digest) -> io::Result<File>) -> io::Result<String> {
     Ok(match state {
         State::Absent => String::new(),
         State::Directory { mode } => format!("(a directory, mode {mode:o})\n"),

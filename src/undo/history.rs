@@ -11,9 +11,10 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
 
 use super::FileChange;
-use super::state::{Found, State};
+use super::state::{Digest, Found, State};
 use crate::profile::undo::Undo;
 
 const FORMAT_VERSION: u32 = 1;
@@ -97,6 +98,13 @@ impl History {
         Ok(record)
     }
 
+    /// Waits until no other undo runs in this workspace, and keeps others waiting until dropped.
+    pub(super) fn lock_for_undo(&self) -> io::Result<File> {
+        std::fs::create_dir_all(&self.folder)?;
+        let directory = File::open(&self.folder)?;
+        directory.lock().map(|()| directory)
+    }
+
     pub(super) fn begin(&self, undoes: Option<u64>) -> io::Result<Draft> {
         std::fs::create_dir_all(&self.folder)?;
         let mut id = self.ids().first().map_or(1, |last| last + 1);
@@ -170,8 +178,13 @@ impl Record {
         })
     }
 
-    pub(super) fn image(&self, digest: &str) -> PathBuf {
-        self.folder.join(digest)
+    pub(super) fn image(&self, digest: &Digest) -> PathBuf {
+        self.folder.join(String::from(digest.clone()))
+    }
+
+    /// A file name that no other record's undo uses, for a file that is not yet renamed into place.
+    pub(super) fn temporary_name(&self) -> String {
+        format!(".wardsh-undo-{:.16x}", Sha256::digest(self.folder.as_os_str().as_encoded_bytes()))
     }
 }
 
@@ -191,12 +204,12 @@ impl Draft {
         if most_bytes.is_some_and(|most| self.bytes + size > most) {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        let state = found.as_ref().map_or(Ok(State::Absent), Found::state)?;
+        let state = found.as_ref().map_or(Ok(State::Absent), Found::exact_state)?;
         if let (State::File { digest, .. }, Some(found)) = (&state, found)
             && !self.record.image(digest).exists()
         {
             // The kernel shares the blocks where the file system can.
-            let copy = self.record.image("copy");
+            let copy = self.record.folder.join("copy");
             let mut image = File::create(&copy)?;
             self.bytes += io::copy(&mut found.content()?, &mut image)?;
             image.set_modified(found.status.modified()?)?;
@@ -211,9 +224,17 @@ impl Draft {
     pub(super) fn finish(mut self, command: String) -> io::Result<Option<Record>> {
         let mut lines = Vec::new();
         for (path, before) in &self.record.before {
+            let place = self.workspace.join(path);
             // What cannot be looked at counts as changed, and undoing it will need --force.
-            let state = State::of(&self.workspace.join(path)).unwrap_or(State::Special);
-            if state != *before {
+            let state = State::of(&place).unwrap_or(State::Special);
+            let is_unchanged = match (before, &state) {
+                (State::File { digest, .. }, State::File { digest: Digest::SizeAndTime(_), .. }) => {
+                    let size = |file: &Path| file.metadata().ok().map(|status| status.len());
+                    size(&self.record.image(digest)) == size(&place) && before.is_at(&place).unwrap_or(false)
+                }
+                _ => state == *before,
+            };
+            if !is_unchanged {
                 lines.push(Line::After { path: path.into(), state: state.clone() });
                 self.record.after.insert(path.clone(), state);
             }

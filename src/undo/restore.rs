@@ -7,12 +7,9 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::history::{History, Record};
-use super::state::{Found, State};
+use super::state::{Digest, Found, LARGE_FILE_BYTES, State};
 use crate::error::{Doing, Error, Result};
 use crate::paths::{give_to_owner_of, open_exact, reclaim_directory, through};
-
-/// A file is written under this name, and then renamed into place.
-const DRAFT_NAME: &str = ".wardsh-undo";
 
 pub(crate) struct Undone {
     pub(crate) record: Record,
@@ -22,6 +19,7 @@ pub(crate) struct Undone {
 
 /// With no `id`, undoes the newest record, or finishes an undo that was killed.
 pub(crate) fn undo(history: &History, id: Option<u64>, is_forced: bool) -> Result<Undone> {
+    let _turn = history.lock_for_undo().doing("wait for another undo")?;
     let newest = history.ids().into_iter().find_map(|id| history.read(id).ok());
     let newest = newest.ok_or_else(|| {
         Error::new(format!(
@@ -36,7 +34,7 @@ pub(crate) fn undo(history: &History, id: Option<u64>, is_forced: bool) -> Resul
         .read(id)
         .doing(format_args!("read record {id} (`wardsh undo --list` shows those that are kept)"))?;
     let undo = || {
-        // Held to the end, so that the record is neither pruned nor undone twice at once.
+        // Held to the end, so that the record is not pruned.
         let _held = history.resume(history.read(id)?)?;
         let begun = unfinished.map(|_| newest);
         check(&history.workspace, &record, begun.as_ref(), is_forced)?;
@@ -44,7 +42,7 @@ pub(crate) fn undo(history: &History, id: Option<u64>, is_forced: bool) -> Resul
         for path in record.before.keys() {
             draft.keep(path, Found::at(&history.workspace.join(path))?, None)?;
         }
-        apply(&history.workspace, &record)?;
+        apply(&history.workspace, &record, &draft.record.temporary_name())?;
         draft.finish(format!("wardsh undo {id}"))
     };
     let redo = undo().doing(format_args!("undo {id}"))?;
@@ -53,6 +51,12 @@ pub(crate) fn undo(history: &History, id: Option<u64>, is_forced: bool) -> Resul
 
 /// Finds every reason to refuse before anything is changed.
 fn check(workspace: &Path, record: &Record, begun: Option<&Record>, is_forced: bool) -> io::Result<()> {
+    if let Some([one, other]) = paths_sharing_an_image(record).filter(|_| !is_forced) {
+        return Err(io::Error::other(format!(
+            "an older wardsh kept only one of {one:?} and {other:?}, which had the same size and time. \
+             --force gives both that content"
+        )));
+    }
     let mut edited = Vec::new();
     for (path, before) in &record.before {
         let place = workspace.join(path);
@@ -66,11 +70,13 @@ fn check(workspace: &Path, record: &Record, begun: Option<&Record>, is_forced: b
                 "{path:?} is now a directory with files that were not recorded; move it away first"
             )));
         }
-        let is_half_done = begun.is_some_and(|begun| {
-            begun.before.contains_key(path)
-                && (now == State::Absent || now.is_directory() || begun.before[path] == now)
-        });
-        if now != *before && record.after.get(path) != Some(&now) && !is_half_done {
+        let is_now = |state: Option<&State>| {
+            state.is_some_and(|state| *state == now || state.is_at(&place).unwrap_or(false))
+        };
+        let when_begun = begun.and_then(|begun| begun.before.get(path));
+        let is_half_done =
+            when_begun.is_some() && (now == State::Absent || now.is_directory() || is_now(when_begun));
+        if !is_now(record.after.get(path)) && !is_now(Some(before)) && !is_half_done {
             edited.push(format!("{path:?}"));
         }
         for parent in path
@@ -99,6 +105,17 @@ fn check(workspace: &Path, record: &Record, begun: Option<&Record>, is_forced: b
     )))
 }
 
+/// Two paths whose before-image is named by size and time, and so may be the content of only one.
+fn paths_sharing_an_image(record: &Record) -> Option<[&Path; 2]> {
+    let mut owners = BTreeMap::new();
+    record.before.iter().find_map(|(path, before)| match before {
+        State::File { digest: Digest::SizeAndTime(name), .. } => {
+            owners.insert(name, path.as_path()).map(|other| [other, path.as_path()])
+        }
+        _ => None,
+    })
+}
+
 fn holds_unrecorded(place: &Path, path: &Path, record: &Record) -> bool {
     place.read_dir().into_iter().flatten().flatten().any(|entry| {
         let inner = path.join(entry.file_name());
@@ -108,7 +125,7 @@ fn holds_unrecorded(place: &Path, path: &Path, record: &Record) -> bool {
     })
 }
 
-fn apply(workspace: &Path, record: &Record) -> io::Result<()> {
+fn apply(workspace: &Path, record: &Record, temporary_name: &str) -> io::Result<()> {
     // Working in a directory opens it up, so the modes are set last.
     let mut modes = BTreeMap::new();
     for (path, before) in &record.before {
@@ -147,8 +164,8 @@ fn apply(workspace: &Path, record: &Record) -> io::Result<()> {
     {
         match before {
             State::Directory { .. } => drop(reclaim_directory(&workspace.join(path))?),
-            _ if State::of(&workspace.join(path))? == *before => {}
-            _ => at(path, &|place, parent| write(record, before, place, parent))?,
+            _ if before.is_at(&workspace.join(path))? => {}
+            _ => at(path, &|place, parent| write(record, before, place, parent, temporary_name))?,
         }
     }
     for (path, mode) in modes.into_iter().rev() {
@@ -162,18 +179,27 @@ fn apply(workspace: &Path, record: &Record) -> io::Result<()> {
     Ok(())
 }
 
-fn write(record: &Record, state: &State, place: &Path, parent: &File) -> io::Result<()> {
-    let draft = through(parent).join(DRAFT_NAME);
+/// Writes a file or a link under `temporary_name`, and renames it to `place`.
+fn write(
+    record: &Record,
+    state: &State,
+    place: &Path,
+    parent: &File,
+    temporary_name: &str,
+) -> io::Result<()> {
+    let draft = through(parent).join(temporary_name);
     let _ = std::fs::remove_file(&draft);
     match state {
         State::Link(target) => std::os::unix::fs::symlink(target, &draft)?,
         State::File { mode, digest } => {
             let (mut image, mut file) = (File::open(record.image(digest))?, File::create_new(&draft)?);
             give_to_owner_of(parent, &file);
-            file.set_permissions(PermissionsExt::from_mode(*mode))?;
-            io::copy(&mut image, &mut file)?;
+            // Owners are not recorded, so root must not lend a program its own rights or another user's.
+            let set_id = if nix::unistd::geteuid().is_root() { libc::S_ISUID | libc::S_ISGID } else { 0 };
+            file.set_permissions(PermissionsExt::from_mode(mode & !set_id))?;
+            let size = io::copy(&mut image, &mut file)?;
             // A large file is known by its time. Any other gets a new one, so that builds see it.
-            if digest.contains('@') {
+            if size > LARGE_FILE_BYTES {
                 file.set_modified(image.metadata()?.modified()?)?;
             }
         }

@@ -75,6 +75,35 @@ fn a_recorded_command_is_undone() {
     assert!(!scratch.workspace.join("made").exists());
 }
 
+/// That release named the image of a file over 64 MiB by its size and time.
+#[test]
+fn a_large_file_is_restored_unless_it_shares_its_image() {
+    for (names, is_restored) in [(&["a"][..], true), (&["a", "b"], false)] {
+        let scratch = Scratch::new();
+        let record = workspace_records(&scratch).join("undo/1");
+        let mut lines =
+            vec![r#"{"start":{"version":1,"time":"2026-12-25T14:31:36Z","undoes":null}}"#.to_owned()];
+        for path in names.iter().map(|name| format!(r#""path":{{"Unix":[{}]}}"#, json_list(name.as_bytes())))
+        {
+            lines.push(format!(
+                r#"{{"before":{{{path},"state":{{"file":{{"mode":420,"digest":"5@1.0"}}}}}}}}"#
+            ));
+            lines.push(format!(r#"{{"after":{{{path},"state":"absent"}}}}"#));
+        }
+        lines.push(r#"{"end":{"command":"rm","is_complete":true}}"#.into());
+        scratch.write(record.join("journal.jsonl"), lines.join("\n"));
+        scratch.write(record.join("5@1.0"), "large");
+        let output = scratch.wardsh(&["undo"]).output().unwrap();
+        assert_eq!(
+            (output.status.success(), scratch.workspace.join("a").exists()),
+            (is_restored, is_restored)
+        );
+        assert_eq!(stderr(&output).contains("same size and time"), !is_restored);
+        printed(&scratch, &["undo", "--force", "1"]);
+        assert_eq!(scratch.read("a"), "large");
+    }
+}
+
 #[test]
 fn the_check_that_a_killed_run_left_is_finished() {
     let scratch = Scratch::new();

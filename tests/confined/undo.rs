@@ -262,3 +262,28 @@ fn an_undo_that_cannot_finish_changes_nothing() {
     let after = tree(&bench);
     assert!(stderr(&undo(&bench, &["--force"])).contains("move it away") && tree(&bench) == after);
 }
+
+#[test]
+fn large_files_with_one_size_and_time_keep_their_own_content() {
+    for machine in both_tiers() {
+        let bench = machine.bench();
+        bench.bash("truncate -s 65M a b; echo A >> a; echo B >> b; touch -d 2024-01-01 a b");
+        bench.result(&[], "cp -p b a; rm b").succeeded();
+        assert!(undo(&bench, &[]).status.success());
+        assert_eq!(bench.bash("tail -qc2 a b"), "A\nB\n");
+    }
+}
+
+#[test]
+fn undos_at_the_same_time_do_not_mix_files_up() {
+    let bench = BASIC.bench();
+    bench.bash("for kind in a b c d; do for n in $(seq 100); do echo $kind$n > $kind$n; done; done; echo mine > .wardsh-undo");
+    let before = tree(&bench);
+    let ids = ["a", "b", "c", "d"].map(|kind| bench.result(&[], &format!("rm {kind}?*"))["undo_id"].clone());
+    let start =
+        |id: &serde_json::Value| bench.bare(&["undo", id.as_str().unwrap()]).stdout(Stdio::null()).spawn();
+    for child in ids.each_ref().map(start) {
+        assert!(child.unwrap().wait().unwrap().success());
+    }
+    assert_eq!(tree(&bench), before);
+}
