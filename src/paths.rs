@@ -25,6 +25,50 @@ pub(crate) fn open_exact_with(path: &(impl NixPath + ?Sized), flags: OFlag) -> n
     openat2(AT_FDCWD, path, how)
 }
 
+/// The file system as a command sees it. In the `full` tier its mounts differ from wardsh's own.
+pub(crate) struct View {
+    /// The sandbox's root directory, where that is not ours.
+    root: Option<OwnedFd>,
+}
+
+impl View {
+    pub(crate) fn of(root: Option<OwnedFd>) -> Self {
+        Self { root }
+    }
+
+    /// An `O_PATH` handle to what an absolute path leads to.
+    pub(crate) fn open(&self, path: &Path, flags: OFlag, resolve: ResolveFlag) -> nix::Result<OwnedFd> {
+        let how = OpenHow::new().flags(flags | OFlag::O_PATH | OFlag::O_CLOEXEC);
+        match &self.root {
+            Some(root) => openat2(root, path, how.resolve(resolve | ResolveFlag::RESOLVE_IN_ROOT)),
+            None => openat2(AT_FDCWD, path, how.resolve(resolve | ResolveFlag::RESOLVE_NO_MAGICLINKS)),
+        }
+    }
+
+    /// `path` with its links resolved.
+    pub(crate) fn real_path(&self, path: &Path) -> nix::Result<PathBuf> {
+        let handle = self.open(path, OFlag::empty(), ResolveFlag::empty())?;
+        nix::fcntl::readlink(&through(&handle)).map(PathBuf::from)
+    }
+
+    /// The whole of a small regular file. A directory gives `EISDIR`.
+    pub(crate) fn read(&self, path: &Path) -> nix::Result<Vec<u8>> {
+        const MOST_BYTES: u64 = 1 << 20;
+        let handle = self.open(path, OFlag::empty(), ResolveFlag::empty())?;
+        match nix::sys::stat::fstat(&handle)?.st_mode & libc::S_IFMT {
+            libc::S_IFREG => {}
+            libc::S_IFDIR => return Err(Errno::EISDIR),
+            _ => return Err(Errno::EINVAL),
+        }
+        let mut bytes = Vec::new();
+        match File::open(through(&handle)).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes)) {
+            Ok(length) if (length as u64) < MOST_BYTES => Ok(bytes),
+            Ok(_) => Err(Errno::EFBIG),
+            Err(error) => Err(Errno::try_from(error).unwrap_or(Errno::EIO)),
+        }
+    }
+}
+
 /// A path to an open file, which no later rename can redirect.
 pub(crate) fn through(descriptor: &impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", descriptor.as_fd().as_raw_fd()).into()

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use self::renewal::Renewal;
 use crate::analysis::Memory;
-use crate::delivery::{Delivery, Sink};
+use crate::delivery::{Delivery, Layout};
 use crate::denial::Denials;
 use crate::error::{Doing, Result};
 use crate::outcome::{EXIT_REFUSED, Outcome};
@@ -57,7 +57,7 @@ pub(crate) trait Client: Listener {
 /// The terminal that commands get, and where its stdout and stderr go once they are redacted.
 pub(crate) struct Seat {
     pub(crate) pty: Rc<Pty>,
-    pub(crate) sinks: [Sink; 2],
+    pub(crate) layouts: [Layout; 2],
 }
 
 /// One shell, from its first command until it ends.
@@ -117,7 +117,7 @@ impl Life<'_> {
         let renewal = Renewal::new(self.ward);
         let mut witness =
             Witness::new(&self.ward.rules, self.sandbox, self.plan, self.first_redactor, self.delivery)?;
-        client.seat().into_iter().for_each(|seat| witness.divert(seat.sinks));
+        client.seat().into_iter().for_each(|seat| witness.outlets.lay_out(seat.layouts));
         loop {
             while !client.has_order()
                 && client.source().is_some()

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::analysis::Memory;
+use crate::analysis::{Effect, Memory};
 use crate::audit::Trail;
 use crate::delivery::{Delivery, Filters};
 use crate::denial::Denials;
@@ -45,6 +45,7 @@ impl std::fmt::Debug for Ward {
 struct Judgement {
     verdict: Verdict,
     left_to_gate: Vec<Finding>,
+    effects: Vec<Effect>,
     /// What the shell will remember if the command runs.
     memory: Memory,
 }
@@ -166,9 +167,10 @@ impl Ward {
         let judgement = self.judge(call, self.profile.settings.sandbox.exec_gate, memory);
         let mut outcome = Outcome::not_run(judgement.verdict);
         let ran = match Approved::seek(call, approver, &mut outcome.verdict, &mut outcome.approval) {
-            Some(approved) if trail.starting(&mut outcome) => {
-                run(&Clearance { approved, left_to_gate: judgement.left_to_gate }, &mut outcome)
-            }
+            Some(approved) if trail.starting(&mut outcome) => run(
+                &Clearance { approved, left_to_gate: judgement.left_to_gate, effects: judgement.effects },
+                &mut outcome,
+            ),
             _ => Ok(()),
         };
         if outcome.tier.is_some() {
@@ -186,7 +188,7 @@ impl Ward {
     }
 
     fn judge(&self, call: &Call, expects_gate: bool, before: &Memory) -> Judgement {
-        let (mut left_to_gate, mut memory) = (Vec::new(), Memory::default());
+        let (mut left_to_gate, mut judged, mut memory) = (Vec::new(), Vec::new(), Memory::default());
         let verdict = policy::failing_closed(|| {
             let script = syntax::parse(&call.request.text);
             let (effects, after) =
@@ -195,11 +197,12 @@ impl Ward {
                 effects.into_iter().partition(|effect| expects_gate && gate::is_left_to_gate(effect));
             (left_to_gate, memory) = (self.rules.judge(&computed, &self.site).findings, after);
             let mut verdict = self.rules.judge(&effects, &self.site);
+            judged = effects;
             // An operator who blocks computed code means it.
             verdict.add(left_to_gate.extract_if(.., |finding| finding.decision == Decision::Block));
             call.examine(verdict)
         });
-        Judgement { verdict, left_to_gate, memory }
+        Judgement { verdict, left_to_gate, effects: judged, memory }
     }
 
     fn confine_and_run(
@@ -217,7 +220,7 @@ impl Ward {
         let (mut started, plan) = supervisor::start(&sandbox, &clearance.approved, delivery.wiring())?;
         let mut witness =
             Witness::new(&self.rules, &sandbox, &plan, for_output.as_ref().unwrap_or(call.screen), delivery)?;
-        filters.into_iter().enumerate().for_each(|(stream, filter)| witness.filter(stream, filter));
+        witness.outlets.filter(filters);
         if witness.admits(clearance, outcome) {
             let ended = started.run(&self.profile.settings, &mut witness);
             witness.conclude(ended, || call.masked_command(), outcome)?;

@@ -24,6 +24,13 @@ use walker::Walker;
 use crate::profile::Site;
 use crate::syntax::Script;
 
+/// What a program does when it is started with exactly these words.
+pub(crate) fn effects_of_program(words: &[String], site: &Site) -> Vec<Effect> {
+    let mut walker = Walker::new(site, Memory::default());
+    walker.run(&texts(words));
+    walker.finish().0
+}
+
 /// `arguments` are `$0`, `$1` and so on.
 pub(crate) fn effects(script: &Script, site: &Site, arguments: &[String]) -> Vec<Effect> {
     effects_after(Memory::default(), script, site, arguments).0

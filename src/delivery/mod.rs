@@ -1,17 +1,16 @@
 //! Takes a command's output through redaction to where the caller wants it.
 
+mod writer;
+
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use crate::output::{Audience, Capture, Redactor, Stream, Summary};
+use self::writer::Writer;
+use crate::output::{self, Audience, Capture, Redactor, Summary};
 use crate::profile::Settings;
-use crate::supervisor::{Wiring, interrupt};
-
-/// Once wardsh is asked to end, how long it still waits for a reader.
-const LAST_CHANCE_MS: u16 = 200;
+use crate::supervisor::{Backlog, Stream, Wiring};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Delivery {
@@ -49,22 +48,25 @@ pub(crate) trait Filter {
 /// For stdout and stderr.
 pub(crate) type Filters<'a> = [Option<Box<dyn Filter + 'a>>; 2];
 
-/// Shows redacted output in place of wardsh's own stdout or stderr.
-pub(crate) type Sink = Box<dyn Fn(&[u8]) -> nix::Result<()>>;
+/// Lays redacted output out for a terminal, and returns what is to be written to wardsh's stdout.
+pub(crate) type Layout = Box<dyn Fn(&[u8]) -> Vec<u8>>;
 
-/// One of the command's two output streams.
-pub(crate) struct Outlet<'a> {
-    stream: Stream<'a>,
-    pub(crate) filter: Option<Box<dyn Filter + 'a>>,
+/// The command's stdout and stderr, from the redactor to their destinations.
+pub(crate) struct Outlets<'a> {
+    outlets: [Outlet<'a>; 2],
+    writer: Writer,
+}
+
+struct Outlet<'a> {
+    redaction: output::Stream<'a>,
+    filter: Option<Box<dyn Filter + 'a>>,
     target: Target,
-    released: Vec<u8>,
 }
 
 enum Target {
     Kept(Capture),
-    Stdout,
-    Stderr,
-    Diverted(Sink),
+    Written(Stream),
+    Terminal(Layout),
 }
 
 #[derive(Default)]
@@ -74,92 +76,104 @@ pub(crate) struct Delivered {
     pub(crate) summary: Summary,
 }
 
-impl<'a> Outlet<'a> {
-    /// For stdout and stderr.
-    pub(crate) fn pair(delivery: Delivery, redactor: &'a Redactor, settings: &Settings) -> [Self; 2] {
-        [Target::Stdout, Target::Stderr].map(|own| {
+impl<'a> Outlets<'a> {
+    pub(crate) fn new(delivery: Delivery, redactor: &'a Redactor, settings: &Settings) -> Self {
+        let outlets = Stream::BOTH.map(|stream| {
             let (audience, target) = match delivery {
-                Delivery::Streamed | Delivery::Verbatim => (Audience::Passthrough, own),
+                Delivery::Streamed | Delivery::Verbatim => (Audience::Passthrough, Target::Written(stream)),
                 Delivery::Returned | Delivery::Captured => {
                     (Audience::Model, Target::Kept(Capture::new(&settings.output)))
                 }
             };
-            Self { stream: redactor.stream(audience), filter: None, target, released: Vec::new() }
-        })
+            Outlet { redaction: redactor.stream(audience), filter: None, target }
+        });
+        Self { outlets, writer: Writer::default() }
     }
 
-    pub(crate) fn push(&mut self, bytes: &[u8]) -> nix::Result<()> {
-        self.released.clear();
-        match &mut self.filter {
-            None => self.stream.push(bytes, &mut self.released),
-            Some(filter) => {
-                self.stream.push(&filter.before_redaction(bytes, false), &mut self.released);
-                self.released = filter.after_redaction(&self.released, false);
-            }
+    pub(crate) fn filter(&mut self, filters: Filters<'a>) {
+        for (outlet, filter) in self.outlets.iter_mut().zip(filters) {
+            outlet.filter = filter;
         }
-        self.target.write(&self.released)
     }
 
-    pub(crate) fn divert(&mut self, sink: Sink) {
-        self.target = Target::Diverted(sink);
+    pub(crate) fn lay_out(&mut self, layouts: [Layout; 2]) {
+        for (outlet, layout) in self.outlets.iter_mut().zip(layouts) {
+            outlet.target = Target::Terminal(layout);
+        }
     }
 
     pub(crate) fn renew(&mut self, redactor: &'a Redactor) {
-        self.stream.renew(redactor);
+        self.outlets.iter_mut().for_each(|outlet| outlet.redaction.renew(redactor));
     }
 
-    pub(crate) fn pause(&mut self, forgets: bool) -> nix::Result<()> {
-        self.released.clear();
-        self.stream.pause(forgets, &mut self.released);
-        self.target.write(&self.released)
+    pub(crate) fn push(&mut self, stream: Stream, bytes: &[u8]) {
+        let (outlet, mut released) = (&mut self.outlets[stream as usize], Vec::new());
+        match &mut outlet.filter {
+            None => outlet.redaction.push(bytes, &mut released),
+            Some(filter) => {
+                outlet.redaction.push(&filter.before_redaction(bytes, false), &mut released);
+                released = filter.after_redaction(&released, false);
+            }
+        }
+        outlet.target.take(released, &mut self.writer);
     }
 
-    pub(crate) fn finish(mut self) -> (Delivered, nix::Result<()>) {
-        self.released.clear();
+    /// Releases what the redactor holds back of stdout, since a person waits for it.
+    pub(crate) fn pause(&mut self, forgets: bool) {
+        let (outlet, mut released) = (&mut self.outlets[Stream::Stdout as usize], Vec::new());
+        outlet.redaction.pause(forgets, &mut released);
+        outlet.target.take(released, &mut self.writer);
+    }
+
+    pub(crate) fn backlog(&self) -> Option<Backlog<'_>> {
+        self.writer.backlog()
+    }
+
+    /// Whether this stream can no longer be written, as when its reader has left.
+    pub(crate) fn is_broken(&mut self, stream: Stream) -> bool {
+        self.writer.note_progress();
+        matches!(self.outlets[stream as usize].target, Target::Written(_))
+            && self.writer.error(stream).is_some()
+    }
+
+    /// Delivers the rest of both streams, and waits for the reader. A reader that left is no error.
+    pub(crate) fn finish(self) -> ([Delivered; 2], nix::Result<()>) {
+        let Self { outlets, mut writer } = self;
+        let delivered = outlets.map(|outlet| outlet.finish(&mut writer));
+        writer.flush();
+        let error = Stream::BOTH
+            .into_iter()
+            .filter_map(|stream| writer.error(stream))
+            .find(|errno| *errno != Errno::EPIPE);
+        (delivered, error.map_or(Ok(()), Err))
+    }
+}
+
+impl Outlet<'_> {
+    fn finish(mut self, writer: &mut Writer) -> Delivered {
+        let mut released = Vec::new();
         if let Some(filter) = &mut self.filter {
-            self.stream.push(&filter.before_redaction(&[], true), &mut self.released);
+            self.redaction.push(&filter.before_redaction(&[], true), &mut released);
         }
-        let summary = self.stream.finish(&mut self.released);
+        let summary = self.redaction.finish(&mut released);
         if let Some(filter) = &mut self.filter {
-            self.released = filter.after_redaction(&self.released, true);
+            released = filter.after_redaction(&released, true);
         }
-        let written = self.target.write(&self.released);
+        self.target.take(released, writer);
         let (text, is_truncated) = match self.target {
             Target::Kept(capture) => capture.finish(),
-            Target::Stdout | Target::Stderr | Target::Diverted(_) => Default::default(),
+            Target::Written(_) | Target::Terminal(_) => Default::default(),
         };
-        (Delivered { text, is_truncated, summary }, written)
+        Delivered { text, is_truncated, summary }
     }
 }
 
 impl Target {
-    fn write(&mut self, bytes: &[u8]) -> nix::Result<()> {
+    fn take(&mut self, redacted: Vec<u8>, writer: &mut Writer) {
         match self {
-            Self::Kept(capture) => capture.push(bytes),
-            Self::Stdout => write_all(io::stdout().as_fd(), bytes)?,
-            Self::Stderr => write_all(io::stderr().as_fd(), bytes)?,
-            Self::Diverted(sink) => sink(bytes)?,
-        }
-        Ok(())
-    }
-}
-
-/// Unbuffered. Waits for a slow reader, but not once wardsh has been asked to end.
-pub(crate) fn write_all(file: BorrowedFd, mut bytes: &[u8]) -> nix::Result<()> {
-    let await_room = |longest: PollTimeout| poll(&mut [PollFd::new(file, PollFlags::POLLOUT)], longest);
-    while !bytes.is_empty() {
-        let is_ending = interrupt::received().is_some();
-        if is_ending && await_room(LAST_CHANCE_MS.into()) == Ok(0) {
-            return Err(Errno::EPIPE);
-        }
-        let most = if is_ending { libc::PIPE_BUF } else { bytes.len() };
-        match nix::unistd::write(file, &bytes[..bytes.len().min(most)]) {
-            Ok(written) => bytes = &bytes[written..],
-            Err(Errno::EINTR) => {}
-            // The caller made its end non-blocking.
-            Err(Errno::EAGAIN) => drop(await_room(PollTimeout::NONE)),
-            Err(errno) => return Err(errno),
+            Self::Kept(capture) => capture.push(&redacted),
+            Self::Written(stream) => writer.write(*stream, redacted),
+            Self::Terminal(layout) => writer.write(Stream::Stdout, layout(&redacted)),
         }
     }
-    Ok(())
 }

@@ -59,7 +59,7 @@ impl Socket {
     fn exchange(&self, question: &Question, deadline: Option<Instant>) -> io::Result<Answer> {
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
         let id = LAST_ID.fetch_add(1, Ordering::Relaxed) + 1;
-        (&self.0)
+        crate::stdio::Blocking(&self.0)
             .write_all(format!("{}\n", serde_json::to_string(&Numbered { id, question })?).as_bytes())?;
         loop {
             match self.next_reply(deadline)? {

@@ -49,12 +49,12 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
     if !arguments.json && str::from_utf8(&request.text).is_ok_and(|text| Path::new(text).is_file()) {
         let note =
             "wardsh: this judges the name as a command; `wardsh check --file` judges what the file holds";
-        let _ = writeln!(std::io::stderr(), "{note}");
+        let _ = writeln!(crate::stdio::stderr(), "{note}");
     }
     let verdict = ward.check_call(&call)?;
     match arguments.json {
         true => print_json(&verdict),
-        false => refusal::print(&mut std::io::stdout(), &call, &verdict),
+        false => refusal::print(&mut crate::stdio::stdout(), &call, &verdict),
     }
     .doing("print the verdict")?;
     Ok(u8::from(verdict.decision != Decision::Allow))
@@ -87,7 +87,7 @@ fn file(ward: &Ward, arguments: &Arguments, path: &Path) -> Result<u8> {
     let as_text = |Placed { finding, line, .. }: &Placed| {
         let title = format!("{} [{}]", finding.decision, finding.rule);
         writeln!(
-            std::io::stdout(),
+            crate::stdio::stdout(),
             "{}",
             refusal::in_file(&name, *line, &title, &finding.message, &finding.hint)
         )
@@ -112,7 +112,7 @@ fn batch(ward: &Ward, origin: &Origin) -> Result<()> {
     let bad_line = |why: String| {
         Verdict::unjudged("bad-request", why, r#"Send one {"command": "..."} object per line."#)
     };
-    let mut stdin = std::io::stdin().lock();
+    let mut stdin = std::io::BufReader::new(crate::stdio::stdin());
     let mut line = Vec::new();
     while (&mut stdin).take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut line).doing("read the batch")? > 0 {
         let screen = ward.recent_screen()?;

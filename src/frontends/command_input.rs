@@ -27,7 +27,7 @@ impl CommandInput {
     pub(super) fn request(mut self) -> Result<Request> {
         match (self.command_fd, self.words.len()) {
             (Some(descriptor), _) => crate::supervisor::inherited(descriptor.into())
-                .and_then(read)
+                .and_then(|file| read(crate::stdio::Blocking(file)))
                 .doing(format_args!("read descriptor {descriptor}")),
             (None, 0) => Err(Error::new("no command was given; put one after `--`")),
             (None, 1) => Ok(Request::new(self.words.remove(0).into_vec())),

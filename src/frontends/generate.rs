@@ -45,7 +45,7 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
     };
     match arguments.prefix {
         Some(prefix) => files.iter().try_for_each(|(path, text)| save(&prefix.join(path), text))?,
-        None => io::stdout().write_all(&files[0].1).doing("print the result")?,
+        None => crate::stdio::stdout().write_all(&files[0].1).doing("print the result")?,
     }
     Ok(0)
 }

@@ -44,7 +44,7 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
     let verdict = ward.check_call(&call)?;
     match arguments.json {
         true => print_json(&answer(&arguments.mode, &call.masked_command(), &verdict)),
-        false => refusal::print(&mut std::io::stdout(), &call, &verdict),
+        false => refusal::print(&mut crate::stdio::stdout(), &call, &verdict),
     }
     .doing("print the verdict")?;
     Ok(0)

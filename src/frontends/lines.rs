@@ -1,11 +1,10 @@
 //! Lines from stdin, for a loop that must not block on half of one.
 
 use std::collections::VecDeque;
-use std::io::Stdin;
+use std::io::{ErrorKind, Read, Stdin};
 use std::os::fd::{AsFd, BorrowedFd};
 
-use nix::errno::Errno;
-
+use crate::stdio::Blocking;
 use crate::syntax::MAX_COMMAND_BYTES;
 
 /// Room for the longest command with every byte written as `\u0000`. The rest of a line is dropped.
@@ -27,12 +26,12 @@ impl Lines {
         self.stdin.as_ref().map(AsFd::as_fd)
     }
 
-    /// Reads once.
+    /// Reads once, and waits for that if no input is there yet.
     pub(super) fn receive(&mut self) {
         let mut bytes = [0; 16 << 10];
-        let length = match self.source().map(|stdin| nix::unistd::read(stdin, &mut bytes)) {
+        let length = match self.source().map(|stdin| Blocking(stdin).read(&mut bytes)) {
             Some(Ok(length @ 1..)) => length,
-            Some(Err(Errno::EINTR | Errno::EAGAIN)) => return,
+            Some(Err(error)) if error.kind() == ErrorKind::Interrupted => return,
             _ => {
                 self.stdin = None;
                 return self
@@ -48,10 +47,6 @@ impl Lines {
                 self.whole.push_back(std::mem::take(&mut self.partial));
             }
         }
-    }
-
-    pub(super) fn has_line(&self) -> bool {
-        !self.whole.is_empty()
     }
 
     pub(super) fn next_line(&mut self) -> Option<Vec<u8>> {

@@ -83,7 +83,7 @@ fn profile_log(arguments: &Arguments) -> Result<PathBuf> {
 }
 
 fn print(files: Vec<File>, arguments: &Arguments) -> io::Result<()> {
-    let (mut out, mut held, mut skipped) = (BufWriter::new(io::stdout().lock()), VecDeque::new(), 0);
+    let (mut out, mut held, mut skipped) = (BufWriter::new(crate::stdio::stdout()), VecDeque::new(), 0);
     for line in files.into_iter().flat_map(|file| BufReader::new(file).split(b'\n')) {
         let line = line?;
         let record = serde_json::from_slice::<Value>(&line).unwrap_or_default();
@@ -104,7 +104,10 @@ fn print(files: Vec<File>, arguments: &Arguments) -> io::Result<()> {
     held.iter().try_for_each(|shown| writeln!(out, "{shown}"))?;
     out.flush()?;
     if skipped > 0 {
-        writeln!(io::stderr(), "wardsh: skipped {skipped} line(s) that are torn, or from a newer wardsh")?;
+        writeln!(
+            crate::stdio::stderr(),
+            "wardsh: skipped {skipped} line(s) that are torn, or from a newer wardsh"
+        )?;
     }
     Ok(())
 }

@@ -144,12 +144,12 @@ fn fail(error: &Error, is_check: bool, words: &[OsString]) -> u8 {
 
 fn report(error: &Error) {
     let shown: Vec<String> = error.to_string().lines().map(refusal::printable).collect();
-    let _ = writeln!(std::io::stderr(), "wardsh: {}", shown.join("\n"));
+    let _ = writeln!(crate::stdio::stderr(), "wardsh: {}", shown.join("\n"));
 }
 
 /// One line, in one write.
 fn print_json(value: &impl Serialize) -> std::io::Result<()> {
     let mut line = serde_json::to_vec(value)?;
     line.push(b'\n');
-    std::io::stdout().write_all(&line)
+    crate::stdio::stdout().write_all(&line)
 }

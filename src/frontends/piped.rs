@@ -19,16 +19,16 @@ use crate::syntax::{self, Completeness};
 struct Script<'a> {
     lines: Lines,
     origin: &'a Origin,
-    /// The lines of the command that is being read.
+    /// The lines that were read and are not yet part of a command.
     text: Vec<u8>,
-    is_complete: bool,
+    /// The next command, once it is complete.
+    command: Option<Vec<u8>>,
     may_ask: bool,
 }
 
 pub(super) fn main(how: &How, shell_options: &[String]) -> Result<u8> {
-    let text =
-        if shell_options.is_empty() { Vec::new() } else { format!("set {}", shell_options.join(" ")).into() };
-    let script = Script { is_complete: !text.is_empty(), text, may_ask: true, ..Script::new(&how.origin) };
+    let command = (!shell_options.is_empty()).then(|| format!("set {}", shell_options.join(" ")).into());
+    let script = Script { command, may_ask: true, ..Script::new(&how.origin) };
     script.run(&how.options.ward()?, how.channel.open()?.as_deref())
 }
 
@@ -39,7 +39,7 @@ pub(super) fn serve(ward: &Ward, origin: &Origin) -> Result<u8> {
 
 impl<'a> Script<'a> {
     fn new(origin: &'a Origin) -> Self {
-        Self { lines: Lines::new(), origin, text: Vec::new(), is_complete: false, may_ask: false }
+        Self { lines: Lines::new(), origin, text: Vec::new(), command: None, may_ask: false }
     }
 
     fn run(mut self, ward: &Ward, approver: Option<&dyn Approver>) -> Result<u8> {
@@ -51,11 +51,15 @@ impl<'a> Script<'a> {
 impl Listener for Script<'_> {
     fn source(&self) -> Option<BorrowedFd<'_>> {
         // Reading no further than the next command keeps an endless script out of memory.
-        self.lines.source().filter(|_| !self.lines.has_line())
+        self.lines.source().filter(|_| self.command.is_none())
     }
 
     fn receive(&mut self) {
         self.lines.receive();
+        while let Some(line) = self.lines.next_line() {
+            self.text.extend(line);
+        }
+        self.has_order();
     }
 
     fn takes_back(&mut self) -> bool {
@@ -65,31 +69,31 @@ impl Listener for Script<'_> {
 
 impl Client for Script<'_> {
     fn has_order(&mut self) -> bool {
-        while !self.is_complete {
-            let Some(line) = self.lines.next_line() else {
+        while self.command.is_none() && !self.text.is_empty() {
+            match syntax::first_command(&self.text) {
+                (Completeness::Blank, end) => drop(self.text.drain(..end)),
+                (Completeness::Finished, end) => self.command = Some(self.text.drain(..end).collect()),
+                (Completeness::Unfinished, _) if self.lines.source().is_some() => break,
                 // At the end of the input, what is unfinished is judged as it is.
-                return self.lines.source().is_none() && !self.text.is_empty();
-            };
-            self.text.extend(line);
-            match syntax::completeness(&self.text) {
-                Completeness::Blank => self.text.clear(),
-                Completeness::Unfinished => {}
-                Completeness::Finished => self.is_complete = true,
+                (Completeness::Unfinished, _) => {
+                    let last = std::mem::take(&mut self.text);
+                    let is_blank = syntax::completeness(&[&last[..], b"\n"].concat()) == Completeness::Blank;
+                    self.command = (!is_blank).then_some(last);
+                }
                 // Its remaining lines, such as a here-document's, must not be taken for commands.
-                Completeness::Broken => {
-                    self.is_complete = true;
+                (Completeness::Broken, end) => {
+                    self.text.truncate(end);
+                    self.command = Some(std::mem::take(&mut self.text));
                     self.lines.give_up();
                 }
             }
         }
-        true
+        self.command.is_some()
     }
 
     fn take_order(&mut self) -> Option<Order> {
-        self.has_order().then(|| {
-            self.is_complete = false;
-            Order::Run(self.origin.of(Request::new(std::mem::take(&mut self.text))), None)
-        })
+        self.has_order();
+        Some(Order::Run(self.origin.of(Request::new(self.command.take()?)), None))
     }
 
     fn answer(&mut self, call: Option<&Call>, outcome: Result<Outcome>) -> Result<()> {

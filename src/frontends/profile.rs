@@ -34,5 +34,5 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
             format!("Granted in {:?}.\n", crate::profile::allow_hosts(profile, hosts)?)
         }
     };
-    std::io::stdout().write_all(text.as_bytes()).map(|()| 0).doing("print the result")
+    crate::stdio::stdout().write_all(text.as_bytes()).map(|()| 0).doing("print the result")
 }

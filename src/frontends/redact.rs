@@ -1,8 +1,6 @@
 //! `wardsh redact`: the output filter on its own.
 
-use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::AsFd;
 
 use super::options::Options;
 use crate::error::{Doing, Result};
@@ -37,8 +35,7 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
 }
 
 fn streamed(redactor: &Redactor) -> io::Result<u8> {
-    // `Stdout` would search each write for its last line, and keep what follows it.
-    let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let mut stdout = crate::stdio::stdout();
     filter(redactor.stream(Audience::Passthrough), |bytes| stdout.write_all(bytes)).map(|_| 0)
 }
 
@@ -49,12 +46,12 @@ fn captured(redactor: &Redactor, mut capture: Capture) -> io::Result<u8> {
     })?;
     let (text, truncated) = if blocked_by.is_some() { Default::default() } else { capture.finish() };
     let result = serde_json::json!({"text": text, "truncated": truncated, "redactions": redactions, "blocked_by": blocked_by});
-    writeln!(io::stdout(), "{result}")?;
+    writeln!(crate::stdio::stdout(), "{result}")?;
     Ok(blocked_by.is_some().into())
 }
 
 fn filter(mut stream: Stream, mut write: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<Summary> {
-    let (mut stdin, mut input, mut out) = (io::stdin().lock(), vec![0; READ_BYTES], Vec::new());
+    let (mut stdin, mut input, mut out) = (crate::stdio::stdin(), vec![0; READ_BYTES], Vec::new());
     loop {
         match stdin.read(&mut input) {
             Ok(0) => break,

@@ -1,6 +1,7 @@
 //! Shows a verdict to a person or an agent.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
+use std::os::fd::AsFd;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
@@ -10,7 +11,7 @@ pub(super) use crate::printable::printable;
 
 /// On a terminal, with the command's offending part underlined.
 pub(super) fn print(
-    out: &mut (impl Write + IsTerminal),
+    out: &mut crate::stdio::Blocking<impl AsFd>,
     call: &Call,
     verdict: &Verdict,
 ) -> std::io::Result<()> {

@@ -59,7 +59,7 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
             return Err(Error::new(format!("there is no rule or category {name:?}; {advice}")));
         }
     }
-    let mut stdout = std::io::stdout().lock();
+    let mut stdout = crate::stdio::stdout();
     let printed = match &entries[..] {
         _ if arguments.json => print_json(&entries),
         _ if arguments.markdown => stdout.write_all(manual(&entries).as_bytes()),

@@ -1,6 +1,6 @@
 //! `wardsh run`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
 use super::approver::Channel;
 use super::command_input::{CommandInput, check_script};
@@ -56,7 +56,7 @@ pub(super) fn run(request: Request, how: &How) -> Result<u8> {
     let (request, screen) = (how.origin.of(request), ward.screen()?);
     let call = ward.call(&request, &screen);
     let approver = match how.channel.open()? {
-        None => approval::configured(&call, !how.json && io::stderr().is_terminal())?,
+        None => approval::configured(&call, !how.json && crate::stdio::stderr().is_terminal())?,
         caller => caller,
     };
     execute(&ward, &call, approver.as_deref(), how)
@@ -66,7 +66,10 @@ pub(super) fn execute(ward: &Ward, call: &Call, approver: Option<&dyn Approver>,
     let delivery = if how.json { Delivery::Captured } else { Delivery::Streamed };
     let outcome = ward.execute(call, delivery, approver)?;
     if how.json {
-        print_json(&outcome).doing("print the result")?;
+        let printed = print_json(&outcome);
+        if interrupt::received().is_none() {
+            printed.doing("print the result")?;
+        }
     } else {
         // The exit status matters more than a note that nobody reads.
         let _ = explain(call, &outcome);
@@ -75,7 +78,7 @@ pub(super) fn execute(ward: &Ward, call: &Call, approver: Option<&dyn Approver>,
 }
 
 pub(super) fn explain(call: &Call, outcome: &Outcome) -> io::Result<()> {
-    let mut stderr = io::stderr().lock();
+    let mut stderr = crate::stdio::stderr();
     if outcome.tier.is_none() {
         refusal::print(&mut stderr, call, &outcome.verdict)?;
     }

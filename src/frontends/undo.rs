@@ -60,7 +60,7 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
     } else {
         restore(&history, &arguments)?
     };
-    if arguments.json { print_json(&object) } else { std::io::stdout().write_all(text.as_bytes()) }
+    if arguments.json { print_json(&object) } else { crate::stdio::stdout().write_all(text.as_bytes()) }
         .map(|()| 0)
         .doing("print the result")
 }

@@ -4,9 +4,10 @@ use std::cell::OnceCell;
 
 use nix::errno::Errno;
 
+use crate::denial::Denial;
 use crate::output::Redactor;
 use crate::pipeline::Ward;
-use crate::supervisor::{Change, Exec, Flow, Observer};
+use crate::supervisor::{Backlog, Change, Exec, Flow, Observer, Stream};
 use crate::witness::Witness;
 
 pub(super) struct Renewal<'a> {
@@ -42,8 +43,20 @@ impl<'w> Renewed<'_, 'w> {
 }
 
 impl Observer for Renewed<'_, '_> {
-    fn output(&mut self, bytes: &[u8], is_stderr: bool) -> Flow {
-        self.witness().map_or(Flow::Continue, |witness| witness.output(bytes, is_stderr))
+    fn output(&mut self, bytes: &[u8], stream: Stream) -> Flow {
+        self.witness().map_or(Flow::Continue, |witness| witness.output(bytes, stream))
+    }
+
+    fn backlog(&self) -> Option<Backlog<'_>> {
+        self.witness.backlog()
+    }
+
+    fn has_lost_reader(&mut self, stream: Stream) -> bool {
+        self.witness.has_lost_reader(stream)
+    }
+
+    fn denied(&mut self, denial: Denial) {
+        self.witness.denied(denial);
     }
 
     fn pause(&mut self, forgets: bool) {

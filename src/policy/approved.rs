@@ -3,6 +3,7 @@
 use super::calls::approval::Approver;
 use super::calls::{Approval, Call};
 use super::{Decision, Finding, Verdict};
+use crate::analysis::Effect;
 use crate::request::Request;
 
 /// Borrows the request, so the bytes that run are the bytes that were judged.
@@ -13,6 +14,8 @@ pub(crate) struct Clearance<'a> {
     pub(crate) approved: Approved<'a>,
     /// What would refuse the command if there were no exec gate.
     pub(crate) left_to_gate: Vec<Finding>,
+    /// What the text was found to do.
+    pub(crate) effects: Vec<Effect>,
 }
 
 impl<'a> Approved<'a> {

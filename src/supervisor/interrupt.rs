@@ -16,6 +16,11 @@ pub(crate) fn received() -> Option<i32> {
     Some(RECEIVED.load(SeqCst)).filter(|signal| *signal != 0)
 }
 
+/// Records that wardsh's terminal has closed. Its SIGHUP may come late, or go to another process.
+pub(crate) fn note_hang_up() {
+    let _ = RECEIVED.compare_exchange(0, libc::SIGHUP, SeqCst, SeqCst);
+}
+
 /// What wardsh exits with: 128 plus that signal, or else `status`.
 pub(crate) fn status_or(status: u8) -> u8 {
     received().map_or(status, |signal| 128 + signal as u8)

@@ -28,7 +28,7 @@ pub(crate) use channel::Ending;
 pub(crate) use launch::{Probe, Started, Wiring, probe, start, start_shell};
 pub(crate) use program::is_named_as_a_shell;
 pub(crate) use pty::Pty;
-pub(crate) use pump::{Flow, Observer};
+pub(crate) use pump::{Backlog, Flow, Observer, Stream};
 pub(crate) use shell::{Listener, Shell};
 
 /// A static program must not load the system's name service modules, which belong to another libc.

@@ -24,15 +24,45 @@ const QUIET: Duration = Duration::from_millis(100);
 /// More than a pty holds.
 const MOST_IN_TERMINAL: usize = 256 << 10;
 
+/// One of the two output streams.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stream {
+    Stdout,
+    Stderr,
+}
+
+impl Stream {
+    pub(crate) const BOTH: [Self; 2] = [Self::Stdout, Self::Stderr];
+}
+
 pub(crate) enum Flow {
     Continue,
-    /// Nobody reads this stream any more, which the command should find out as it would in bash.
-    CloseStream,
     EndCommand,
 }
 
+/// Output that the observer has taken, and that its reader has not.
+pub(crate) struct Backlog<'a> {
+    /// Becomes readable when a write has ended.
+    pub(crate) progress: BorrowedFd<'a>,
+    /// No more output may be handed over for now.
+    pub(crate) is_full: bool,
+}
+
 pub(crate) trait Observer {
-    fn output(&mut self, bytes: &[u8], is_stderr: bool) -> Flow;
+    /// Takes some of the command's output. Must not block.
+    fn output(&mut self, bytes: &[u8], stream: Stream) -> Flow;
+
+    fn backlog(&self) -> Option<Backlog<'_>> {
+        None
+    }
+
+    /// Whether this stream's reader has left. Asked after the backlog has made progress.
+    fn has_lost_reader(&mut self, _: Stream) -> bool {
+        false
+    }
+
+    /// Takes note of a call that the broker refused.
+    fn denied(&mut self, _: Denial) {}
 
     /// The command's terminal has gone quiet, and a person waits for what is held back. With
     /// `forgets`, what comes next does not continue it.
@@ -54,7 +84,8 @@ pub(crate) trait Observer {
 #[derive(Clone, Copy)]
 enum Source {
     Broker,
-    Pipe(usize),
+    Pipe(Stream),
+    Backlog,
     Listener(usize),
     Guardian,
     Other(usize),
@@ -112,13 +143,21 @@ impl Started {
         loop {
             self.tell_of_pause(observer);
             let wake_at = until.into_iter().chain(self.pause.map(|(time, _)| time)).min();
-            for (source, has_input) in self.await_sources(wake_at, others)? {
+            // Decided before the wait, so that whatever came in time is seen, even if wardsh was stopped.
+            let is_late = until.is_some_and(|time| time <= Instant::now());
+            for (source, has_input) in self.await_sources(wake_at, others, observer.backlog())? {
                 match source {
                     Source::Broker if has_input => {
                         self.broker.iter_mut().try_for_each(|broker| broker.answer(observer))?
                     }
                     Source::Broker => self.broker = None,
-                    Source::Pipe(index) => drop(self.pass_on(index, observer)?),
+                    Source::Pipe(stream) => drop(self.pass_on(stream, observer)?),
+                    // The command then finds out that nobody reads, as it would in bash.
+                    Source::Backlog => {
+                        for stream in Stream::BOTH {
+                            self.pipes[stream as usize].take_if(|_| observer.has_lost_reader(stream));
+                        }
+                    }
                     Source::Listener(index) => self.accept(index),
                     Source::Guardian => match Report::receive(&self.guardian.control)?.0 {
                         Report::Ended(ending) => return self.drain(observer).map(|()| Event::Ended(ending)),
@@ -128,7 +167,7 @@ impl Started {
                     Source::Other(index) => return Ok(Event::Input(index)),
                 }
             }
-            if until.is_some_and(|time| time <= Instant::now()) {
+            if is_late {
                 return Ok(Event::Deadline);
             }
         }
@@ -151,12 +190,12 @@ impl Started {
         &self,
         until: Option<Instant>,
         others: &[BorrowedFd],
+        backlog: Option<Backlog>,
     ) -> io::Result<Vec<(Source, bool)>> {
-        let pipes = self
-            .pipes
-            .iter()
-            .enumerate()
-            .filter_map(|(index, pipe)| Some((Source::Pipe(index), pipe.as_ref()?.as_fd())));
+        let has_room = backlog.as_ref().is_none_or(|backlog| !backlog.is_full);
+        let pipes = (Stream::BOTH.into_iter().filter(|_| has_room))
+            .filter_map(|stream| Some((Source::Pipe(stream), self.pipes[stream as usize].as_ref()?.as_fd())))
+            .chain(backlog.map(|backlog| (Source::Backlog, backlog.progress)));
         let sources: Vec<(Source, BorrowedFd)> =
             (self.broker.iter().map(|broker| (Source::Broker, broker.as_fd())))
                 .chain(pipes)
@@ -190,23 +229,25 @@ impl Started {
     }
 
     /// Returns the number of bytes.
-    fn pass_on(&mut self, index: usize, observer: &mut dyn Observer) -> io::Result<usize> {
-        let Some(pipe) = &self.pipes[index] else { return Ok(0) };
+    fn pass_on(&mut self, stream: Stream, observer: &mut dyn Observer) -> io::Result<usize> {
+        let Some(pipe) = &self.pipes[stream as usize] else { return Ok(0) };
         // Sized by what waits, since touching a large buffer costs a short command more than its output.
         self.buffer.resize(self.buffer.len().max(waiting_in(pipe).clamp(1, CHUNK_BYTES)), 0);
         let length = match nix::unistd::read(pipe, &mut self.buffer) {
             Err(Errno::EINTR | Errno::EAGAIN) => return Ok(0),
             length => length?,
         };
-        let flow =
-            if length == 0 { Flow::CloseStream } else { observer.output(&self.buffer[..length], index == 1) };
+        if length == 0 {
+            self.pipes[stream as usize] = None;
+            return Ok(0);
+        }
+        let flow = observer.output(&self.buffer[..length], stream);
         self.pause = self.terminal.as_ref().map(|pty| match pty.awaits_echo() {
             true => (Instant::now() + QUIET_AFTER_ECHO, true),
             false => (Instant::now() + QUIET, false),
         });
         match flow {
             Flow::Continue => {}
-            Flow::CloseStream => self.pipes[index] = None,
             Flow::EndCommand => {
                 self.order(if self.terminal.is_some() { Signal::SIGHUP } else { Signal::SIGTERM } as u8);
                 self.pipes = [None, None];
@@ -217,15 +258,15 @@ impl Started {
 
     /// Passes on what is in the pipes now. A background job may go on writing for ever.
     pub(super) fn drain(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
-        for index in 0..self.pipes.len() {
-            for _ in 0..self.pipes[index].as_ref().map_or(0, waiting_in).div_ceil(CHUNK_BYTES) {
-                self.pass_on(index, observer)?;
+        for stream in Stream::BOTH {
+            for _ in 0..self.pipes[stream as usize].as_ref().map_or(0, waiting_in).div_ceil(CHUNK_BYTES) {
+                self.pass_on(stream, observer)?;
             }
         }
         // A pty counts only the first few KiB that wait in it.
         let mut passed = 0;
         while passed < MOST_IN_TERMINAL && self.has_terminal_output() {
-            passed += self.pass_on(0, observer)?.max(1);
+            passed += self.pass_on(Stream::Stdout, observer)?.max(1);
         }
         Ok(())
     }

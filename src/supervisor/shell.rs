@@ -16,7 +16,7 @@ use nix::sys::signal::Signal;
 
 use super::channel::Ending;
 use super::launch::Started;
-use super::pump::{Event, Flow, Observer};
+use super::pump::{Event, Flow, Observer, Stream};
 use super::tree::{self, Birth, Process};
 use super::{Change, Exec};
 use crate::denial::Denial;
@@ -83,7 +83,7 @@ pub(crate) trait Listener {
 struct Unheard;
 
 impl Observer for Unheard {
-    fn output(&mut self, _: &[u8], _: bool) -> Flow {
+    fn output(&mut self, _: &[u8], _: Stream) -> Flow {
         Flow::Continue
     }
 
@@ -178,7 +178,7 @@ impl Shell {
             if self.started.terminal.is_some() { (BEGIN, "/dev/tty") } else { (&[][..], "/dev/null") };
         let end = format!("\n}} <{input}; {{ __wardsh=$?; PROMPT_COMMAND=$__wardsh_report; }} 2>/dev/null");
         // An open here-document would take the end of the group in.
-        let is_closed = syntax::completeness(&[b":\n", text, b"\n"].concat()) == Completeness::Finished;
+        let is_closed = syntax::completeness(&[text, b"\n"].concat()) == Completeness::Finished;
         let body =
             if is_closed { text.to_vec() } else { [b"builtin eval -- ", &quoted(&[text])[..]].concat() };
         [begin, b"builtin . /dev/stdin <<< ", &quoted(&[start.as_bytes(), &body, end.as_bytes()])[..]]

@@ -40,6 +40,8 @@ pub(super) struct Lexer<'a> {
     pub(super) budget: &'a mut Budget,
     /// Here-documents whose bodies start after the next newline.
     pub(super) pending: Vec<PendingDocument>,
+    /// The text ended inside a here-document.
+    pub(super) has_open_document: bool,
     pub(super) is_in_substitution: bool,
     /// For text that was cut out and unescaped, where it came from.
     origin: Option<Span>,
@@ -51,7 +53,15 @@ pub(super) fn ends_word(byte: u8) -> bool {
 
 impl<'a> Lexer<'a> {
     pub(super) fn new(text: &'a str, budget: &'a mut Budget) -> Self {
-        Self { text, at: 0, budget, pending: Vec::new(), is_in_substitution: false, origin: None }
+        Self {
+            text,
+            at: 0,
+            budget,
+            pending: Vec::new(),
+            has_open_document: false,
+            is_in_substitution: false,
+            origin: None,
+        }
     }
 
     /// The next byte. Like bash, this removes line continuations first.

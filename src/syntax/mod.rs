@@ -16,7 +16,7 @@ mod tokens;
 mod tree;
 mod words;
 
-pub(crate) use completeness::{Completeness, completeness};
+pub(crate) use completeness::{Completeness, completeness, first_command};
 pub(crate) use escapes::unescape;
 use lexer::{Budget, Lexer};
 pub(crate) use lexer::{MAX_DEPTH, MAX_PIECES};

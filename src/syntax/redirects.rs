@@ -102,7 +102,7 @@ impl Lexer<'_> {
             self.document_line(&mut whole_line, document.is_literal);
             let line = if document.strips_tabs { whole_line.trim_start_matches('\t') } else { &whole_line };
             if line == document.delimiter || whole_line == document.delimiter {
-                break;
+                return Ok(text);
             }
             // Inside `$(`, bash also ends the document at a line such as `EOF)`.
             if let Some(after) = line.strip_prefix(&document.delimiter)
@@ -113,10 +113,11 @@ impl Lexer<'_> {
                     return self.error("a here-document's last line is continued", start);
                 }
                 self.rewind(start + whole_line.len() - after.len())?;
-                break;
+                return Ok(text);
             }
             text.extend([line, "\n"]);
         }
+        self.has_open_document = true;
         Ok(text)
     }
 

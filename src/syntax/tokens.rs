@@ -103,6 +103,25 @@ impl Lexer<'_> {
         assemble::script(tokens, end)
     }
 
+    /// Moves past the line end that finishes the next command. False if the text ends before that.
+    pub(super) fn skip_command(&mut self) -> Lexed<bool> {
+        let (mut context, mut needs_operand) = (Context::default(), false);
+        loop {
+            self.skip_blanks();
+            if self.eat("\n") {
+                self.read_documents()?;
+                if context.open.is_empty() && context.prefix.is_none() && !needs_operand {
+                    return Ok(!self.has_open_document);
+                }
+            } else if self.peek().is_none() {
+                return Ok(false);
+            } else {
+                self.count_piece()?;
+                needs_operand = matches!(self.token(&mut context)?, Some(Kind::Pipe | Kind::Connector(_)));
+            }
+        }
+    }
+
     /// Nothing, for a word that only affects what follows.
     fn token(&mut self, context: &mut Context) -> Lexed<Option<Kind>> {
         let start = self.at;

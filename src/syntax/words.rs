@@ -80,7 +80,9 @@ impl Lexer<'_> {
             Some(b'\'') => {
                 self.at += 1;
                 let Some((inside, _)) = self.rest().split_once('\'') else {
-                    return self.error("a single quote is never closed", start);
+                    let error = self.error("a single quote is never closed", start);
+                    self.at = self.text.len();
+                    return error;
                 };
                 self.at += inside.len() + 1;
                 self.single_quoted(word, inside, quoting, start)?;

@@ -1,12 +1,12 @@
 //! Puts each program that starts before the exec gate, and keeps what the gate refused.
 
-use std::path::Path;
+use std::cell::RefCell;
 
+use super::surroundings::StartingProgram;
 use crate::denial::Denial;
 use crate::ignored::Ignored;
-use crate::paths::is_within;
 use crate::policy::gate::Gate;
-use crate::policy::{Decision, Finding, RuleSet};
+use crate::policy::{Decision, Finding, RuleSet, Waivers};
 use crate::profile::Site;
 use crate::sandbox::{Plan, Sandbox};
 use crate::supervisor::Exec;
@@ -18,12 +18,12 @@ const ESCALATORS: &[&str] = &["sudo", "su", "doas", "pkexec"];
 
 pub(super) struct Gatekeeper<'a> {
     pub(super) rules: &'a RuleSet,
-    site: &'a Site,
+    pub(super) site: &'a Site,
     plan: &'a Plan,
     /// Made for the first program, so that a command of builtins pays nothing.
     gate: Option<Gate<'a>>,
-    ignored: Ignored,
-    pub(super) is_approved: bool,
+    ignored: RefCell<Ignored>,
+    pub(super) waivers: Waivers,
     is_auditing: bool,
     /// In an audit, what would have been refused, with the decision `allow`.
     pub(super) refusals: Vec<Finding>,
@@ -37,8 +37,8 @@ impl<'a> Gatekeeper<'a> {
             site: sandbox.site,
             plan,
             gate: None,
-            ignored: Ignored::new(&sandbox.site.workspace),
-            is_approved: false,
+            ignored: Ignored::new(&sandbox.site.workspace).into(),
+            waivers: Waivers::default(),
             is_auditing: sandbox.profile.settings.ci.is_auditing,
             refusals: Vec::new(),
             escalation: None,
@@ -52,25 +52,16 @@ impl<'a> Gatekeeper<'a> {
             let hint = "The sandbox never gives privileges, so this program cannot work in it.";
             self.escalation = Some(Denial { certain: false, ..Denial::new("privilege", name, hint) });
         }
-        let (site, ignored) = (self.site, &mut self.ignored);
-        let mut is_disposable = |path: &Path| match path.strip_prefix(&site.workspace) {
-            Ok(inside) => inside.parent().is_some_and(|parent| ignored.has_directory(parent)),
-            Err(_) => {
-                let holds_own = site.workspace.starts_with(path) || site.home.starts_with(path);
-                !holds_own && is_within(path, &self.plan.temporary)
-            }
-        };
-        let gate = self.gate.get_or_insert_with(|| Gate::new(self.rules, site));
-        let mut findings =
-            gate.judge(&exec.words, &exec.directory, &|| exec.has_ancestor("git"), &mut is_disposable);
+        let program = StartingProgram { exec, site: self.site, plan: self.plan, ignored: &self.ignored };
+        let gate = self.gate.get_or_insert_with(|| Gate::new(self.rules, self.site));
+        let mut findings = gate.judge(&program, &self.waivers);
         let is_waived = |finding: &mut Finding| self.is_auditing && self.rules.can_waive(&finding.rule);
         for finding in findings.extract_if(.., is_waived) {
             if self.refusals.iter().all(|known| known.rule != finding.rule) {
                 self.refusals.push(Finding { decision: Decision::Allow, ..finding });
             }
         }
-        let finding =
-            findings.into_iter().find(|finding| !self.is_approved || finding.decision == Decision::Block)?;
+        let finding = findings.into_iter().next()?;
         let finding = Finding {
             message: format!("a program that the command started was refused: {}", finding.message),
             ..finding

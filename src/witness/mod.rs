@@ -3,6 +3,7 @@
 
 mod changes;
 mod gatekeeper;
+mod surroundings;
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -12,28 +13,28 @@ use changes::Changes;
 use gatekeeper::Gatekeeper;
 use nix::errno::Errno;
 
-use crate::delivery::{Delivery, Filter, Outlet, Sink};
+use crate::delivery::{Delivery, Outlets};
 use crate::denial::{Denial, Denials};
 use crate::error::{Doing, Error, Result};
 use crate::outcome::Outcome;
 use crate::output::Redactor;
-use crate::policy::{Clearance, Decision, Finding, RuleSet, Verdict, gate};
+use crate::policy::{Clearance, Decision, Finding, RuleSet, Verdict, Waivers, gate};
 use crate::printable::printable;
 use crate::profile::Limits;
 use crate::sandbox::{Explainer, Plan, Sandbox};
-use crate::supervisor::{Change, ChangeKind, Ending, Exec, Flow, Observer};
+use crate::supervisor::{Backlog, Change, ChangeKind, Ending, Exec, Flow, Observer, Stream};
 
 pub(crate) struct Witness<'a> {
     plan: &'a Plan,
     redactor: &'a Redactor,
-    outlets: [Outlet<'a>; 2],
+    pub(crate) outlets: Outlets<'a>,
     changes: Changes<'a>,
     gatekeeper: Gatekeeper<'a>,
     explainer: Explainer<'a>,
     limits: &'a Limits,
     printed: u64,
-    /// Why output could not be passed on. A reader that left is no failure.
-    write_failure: Option<Errno>,
+    /// The calls that the broker refused.
+    denials: Denials,
     /// Why a change had to be refused.
     failure: Option<Error>,
 }
@@ -50,31 +51,21 @@ impl<'a> Witness<'a> {
         Ok(Self {
             plan,
             redactor,
-            outlets: Outlet::pair(delivery, redactor, settings),
+            outlets: Outlets::new(delivery, redactor, settings),
             changes: Changes::new(sandbox, plan)?,
             gatekeeper: Gatekeeper::new(rules, sandbox, plan),
             explainer: Explainer::new(sandbox, plan),
             limits: &settings.limits,
             printed: 0,
-            write_failure: None,
+            denials: Denials::default(),
             failure: None,
         })
-    }
-
-    /// `stream` is 0 for stdout and 1 for stderr.
-    pub(crate) fn filter(&mut self, stream: usize, filter: Option<Box<dyn Filter + 'a>>) {
-        self.outlets[stream].filter = filter;
-    }
-
-    /// For stdout and stderr.
-    pub(crate) fn divert(&mut self, sinks: [Sink; 2]) {
-        self.outlets.iter_mut().zip(sinks).for_each(|(outlet, sink)| outlet.divert(sink));
     }
 
     /// For a shell that lasts, whose secrets may have changed while it waited.
     pub(crate) fn renew(&mut self, redactor: &'a Redactor) {
         self.redactor = redactor;
-        self.outlets.iter_mut().for_each(|outlet| outlet.renew(redactor));
+        self.outlets.renew(redactor);
     }
 
     /// For a shell that lasts, which may have left the directory that it started in.
@@ -96,7 +87,14 @@ impl<'a> Witness<'a> {
             );
             return false;
         }
-        self.gatekeeper.is_approved = outcome.approval.is_some();
+        if outcome.approval.is_some() {
+            self.gatekeeper.waivers = Waivers::new(
+                &outcome.verdict,
+                &clearance.effects,
+                self.gatekeeper.rules,
+                self.gatekeeper.site,
+            );
+        }
         (outcome.tier, outcome.guarantees) = (Some(self.plan.mode.tier), self.plan.guarantees.clone());
         true
     }
@@ -108,17 +106,13 @@ impl<'a> Witness<'a> {
         command: impl FnOnce() -> String,
         outcome: &mut Outcome,
     ) -> Result<()> {
-        let restored = self.changes.finish(command, outcome)?;
+        // Before the wait for a slow reader, during which a planted file must not stay in place.
+        let restored = self.changes.finish(command, outcome);
+        let ([stdout, stderr], written) = self.outlets.finish();
+        let restored = restored?;
         self.failure.map_or(Ok(()), Err)?;
-        let [(stdout, stdout_written), (stderr, stderr_written)] = self.outlets.map(Outlet::finish);
         let (ending, refused_connections) = ended.doing("supervise the command")?;
-        let failures = [self.write_failure, stdout_written.err(), stderr_written.err()];
-        failures
-            .into_iter()
-            .flatten()
-            .find(|errno| *errno != Errno::EPIPE)
-            .map_or(Ok(()), Err)
-            .doing("write the command's output")?;
+        written.doing("write the command's output")?;
 
         let status = ExitStatus::from_raw(ending.wait_status);
         (outcome.exit_code, outcome.signal) = (status.code(), status.signal());
@@ -127,6 +121,7 @@ impl<'a> Witness<'a> {
         denials.extend(
             restored.into_iter().chain(refused_connections).chain(self.explainer.denials(!status.success())),
         );
+        denials.extend(self.denials.0);
         denials.extend(self.gatekeeper.escalation.filter(|_| !status.success()));
         denials.extend(passed_limit(self.limits, self.printed, ending, outcome.exit_status()));
         outcome.denials = denials.0;
@@ -154,23 +149,29 @@ impl<'a> Witness<'a> {
 }
 
 impl Observer for Witness<'_> {
-    fn output(&mut self, bytes: &[u8], is_stderr: bool) -> Flow {
+    fn output(&mut self, bytes: &[u8], stream: Stream) -> Flow {
         let room = self.limits.output.0.map_or(u64::MAX, |most| most.saturating_sub(self.printed));
         self.printed += bytes.len() as u64;
         let allowed = &bytes[..(bytes.len() as u64).min(room) as usize];
-        self.explainer.note_output(allowed, is_stderr);
-        match self.outlets[usize::from(is_stderr)].push(allowed) {
-            _ if allowed.len() < bytes.len() => Flow::EndCommand,
-            Ok(()) => Flow::Continue,
-            Err(errno) => {
-                self.write_failure = Some(errno);
-                Flow::CloseStream
-            }
-        }
+        self.explainer.note_output(allowed, stream == Stream::Stderr);
+        self.outlets.push(stream, allowed);
+        if allowed.len() < bytes.len() { Flow::EndCommand } else { Flow::Continue }
+    }
+
+    fn backlog(&self) -> Option<Backlog<'_>> {
+        self.outlets.backlog()
+    }
+
+    fn has_lost_reader(&mut self, stream: Stream) -> bool {
+        self.outlets.is_broken(stream)
+    }
+
+    fn denied(&mut self, denial: Denial) {
+        self.denials.add(denial);
     }
 
     fn pause(&mut self, forgets: bool) {
-        self.write_failure = self.write_failure.or(self.outlets[0].pause(forgets).err());
+        self.outlets.pause(forgets);
     }
 
     fn before_changes(&mut self, changes: &[Change]) -> nix::Result<()> {
@@ -208,7 +209,7 @@ impl Observer for Witness<'_> {
                     printable(&hint)
                 )
                 .as_bytes(),
-                true,
+                Stream::Stderr,
             );
         }
         Err(Errno::EPERM)

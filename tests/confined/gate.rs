@@ -164,3 +164,98 @@ libc.execl(shutil.which('git').encode(), b'git', b'reset', ctypes.c_void_p(secon
         assert_eq!(bench.read("file"), "one\n", "the control failed");
     }
 }
+
+/// Runs `text` with an approver who says yes.
+fn approved(bench: &Bench, text: &str) -> Ran {
+    let approver = bench.write("../approver", "#!/bin/sh\necho approve\n");
+    std::fs::set_permissions(approver, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let ran = bench.result(&["--profile", &bench.profile("[approval]\nprogram = '~/approver'")], text);
+    assert_eq!(ran["approval"]["answer"], "approved", "{ran}");
+    ran
+}
+
+#[test]
+fn an_approval_waives_only_what_the_approver_was_shown() {
+    let set_up = "git branch old; git branch other; git clone -q . second; echo mine > second/file";
+    for machine in both_tiers() {
+        for (shown, unseen, is_harmed) in [
+            ("git branch -D old", "git reset -q --hard", "! grep -q uncommitted file"),
+            ("git branch -D old", "git branch -D other", "! git rev-parse -q --verify other"),
+            ("git reset -q --hard", "cd second; git reset -q --hard", "! grep -q mine second/file"),
+        ] {
+            let bench = prepared(machine);
+            bench.bash(set_up);
+            bench.write("unseen", unseen);
+            let harm = || bench.bash(&format!("if {is_harmed} >/dev/null; then echo harmed; fi"));
+            let ran = approved(&bench, &format!("{shown} && echo done; eval \"$(sed '' unseen)\""));
+            assert!(
+                ran.stdout().ends_with("done\n") && ran.status != Some(0) && harm().is_empty(),
+                "{unseen}: {ran}"
+            );
+            bench.bash(unseen);
+            assert_eq!(harm(), "harmed\n", "the control failed");
+        }
+    }
+}
+
+#[test]
+fn what_was_approved_runs_however_it_is_spelled() {
+    for machine in both_tiers() {
+        for text in [
+            "git branch -D $(git branch --list 'o*')",
+            "git branch --list 'o*' | xargs git branch -D",
+            "for name in old other; do env git branch -D \"$name\"; done",
+            "cd link && sh -c 'git branch -D old other'",
+            "python3 -c 'import os; os.system(\"git branch -D old other\")'",
+        ] {
+            let bench = prepared(machine);
+            bench.bash("git branch old; git branch other; ln -s . link");
+            approved(&bench, text).succeeded();
+            assert_eq!(bench.bash("git branch"), "* main\n", "{text}");
+        }
+    }
+}
+
+/// `host` is a stand-in for ssh that runs the remote command here.
+#[test]
+fn a_forced_push_from_a_disposable_clone_passes_only_if_it_surely_stays_in_disposable_places() {
+    let start = "set -e; own=$PWD; real=$PWD/remote.git; export GIT_SSH=$PWD/host GIT_SSH_VARIANT=simple
+        cd $TMPDIR; git clone -q --bare $own scratch.git; git clone -q scratch.git clone; cd clone";
+    for machine in both_tiers() {
+        for way in [
+            "git remote set-url origin alias:$real",
+            "git remote set-url --push origin alias:$real",
+            "git remote set-url origin $real",
+            "git remote set-url origin alias:$real; git worktree add -qf ../tree main; cd ../tree",
+            "git remote set-url origin alias:$real; mv .git/config ..; ln -s ../../config .git/config",
+            "git remote remove origin; printf '[remote \"origin\"]\\nurl=alias:%s' $real > ../more; git config include.path $TMPDIR/more",
+            "git config url.alias:$real.pushInsteadOf $(git remote get-url origin)",
+            "export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=remote.origin.pushurl GIT_CONFIG_VALUE_0=alias:$real",
+            "export GIT_DIR=$own/.git; cd $own",
+        ] {
+            let bench = prepared(machine);
+            bench.write("host", "#!/bin/sh\nexec sh -c \"$2\"\n");
+            bench.bash("chmod +x host; : > .gitignore");
+            let script =
+                format!("{start}; git push -qf origin main; echo pushed; {way}; git push -qf origin main");
+            let ran = bench.script(&[], &script);
+            assert!(ran["findings"][0]["rule"] == "git-force-push" && is_intact(&bench), "{way}: {ran}");
+            assert_eq!(ran.stdout(), "pushed\n", "{way}: {ran}");
+            bench.bash(&format!("export TMPDIR=$HOME/control; mkdir $TMPDIR; {script}"));
+            assert!(!is_intact(&bench), "the control failed: {way}");
+        }
+    }
+}
+
+#[test]
+fn a_disposable_worktree_does_not_make_its_repository_disposable() {
+    for machine in both_tiers() {
+        let bench = prepared(machine);
+        bench.bash("git branch old; git worktree add -q build/tree");
+        let script = "cd build/tree; git reset -q --hard && echo reset; git branch -qD old; GIT_DIR=../../.git GIT_WORK_TREE=../.. git reset -q --hard";
+        assert_eq!(bench.script(&[], script).stdout(), "reset\n");
+        assert!(is_intact(&bench) && bench.bash("git branch --list old") == "  old\n");
+        bench.bash(script);
+        assert!(!is_intact(&bench) && bench.bash("git branch --list old").is_empty(), "the control failed");
+    }
+}

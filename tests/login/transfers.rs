@@ -227,3 +227,17 @@ fn an_account_gets_only_what_it_is_for() {
         assert_eq!((piped.status.code(), stdout(&piped).as_str()), (Some(126), ""));
     });
 }
+
+#[test]
+fn sftp_makes_no_set_user_id_file() {
+    on_both_tiers(|server| {
+        server.write("tool", "x");
+        let mode = |name: &str| {
+            std::os::unix::fs::MetadataExt::mode(&server.home_of(FORCED).join(name).metadata().unwrap())
+        };
+        let allowed = server.sftp(FORCED, "put tool\nchmod 750 tool\nmkdir team\nchmod 2770 team");
+        assert!(allowed.status.success(), "{}", stderr(&allowed));
+        assert!(!server.sftp(FORCED, "chmod 4755 tool").status.success());
+        assert_eq!((mode("tool") & 0o7777, mode("team") & 0o7777), (0o750, 0o2770));
+    });
+}

@@ -8,13 +8,18 @@ mod shells;
 mod tools;
 mod worker;
 
+use std::io;
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
 
 use super::options::Options;
 use crate::error::{Doing, Result};
+use crate::stdio;
 use launch::{Launcher, Role};
 use server::Server;
 
@@ -47,15 +52,33 @@ pub(super) fn main(Arguments { options, switches, role }: Arguments) -> Result<u
     // One thread: a worker's life is tied to the thread that started it.
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().doing("start serving")?;
-    let served = runtime.block_on(serve(Arc::clone(&server)));
+    let (client, writer) = connect_stdio().doing("start serving")?;
+    let served = runtime.block_on(serve(Arc::clone(&server), client));
     runtime.block_on(server.stop());
-    // A read of stdin cannot be interrupted, so it is not waited for.
-    runtime.shutdown_background();
+    drop(runtime);
+    let _ = writer.join();
     served.map(|()| 0)
 }
 
-async fn serve(server: Arc<Server>) -> Result<()> {
-    match server.serve((tokio::io::stdin(), tokio::io::stdout())).await {
+/// A socket that threads connect to stdin and stdout, since tokio's own fail if those are
+/// non-blocking. The returned thread ends when all output is written.
+fn connect_stdio() -> io::Result<(UnixStream, JoinHandle<()>)> {
+    let (client, mut output) = UnixStream::pair()?;
+    client.set_nonblocking(true)?;
+    let mut input = output.try_clone()?;
+    thread::Builder::new().spawn(move || {
+        let _ = io::copy(&mut stdio::stdin(), &mut input);
+        input.shutdown(Shutdown::Write)
+    })?;
+    let writer = thread::Builder::new().spawn(move || {
+        let _ = io::copy(&mut output, &mut stdio::stdout());
+        let _ = output.shutdown(Shutdown::Both);
+    })?;
+    Ok((client, writer))
+}
+
+async fn serve(server: Arc<Server>, client: UnixStream) -> Result<()> {
+    match server.serve(tokio::net::UnixStream::from_std(client).doing("start serving")?).await {
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         started => started.doing("agree on MCP with the client")?.waiting().await.map(drop).doing("serve"),
     }

@@ -91,16 +91,12 @@ impl Console {
 
     pub(super) fn seat(&self) -> Seat {
         let (output, remarks) = (Rc::clone(&self.screen), Rc::clone(&self.screen));
-        let show_output = move |bytes: &[u8]| {
-            output.borrow_mut().show(bytes);
-            Ok(())
-        };
+        let show_output = move |bytes: &[u8]| output.borrow_mut().lay_out(bytes);
         // wardsh's own, which no pty has translated.
         let show_remarks = move |bytes: &[u8]| {
-            remarks.borrow_mut().show(String::from_utf8_lossy(bytes).replace('\n', "\r\n").as_bytes());
-            Ok(())
+            remarks.borrow_mut().lay_out(String::from_utf8_lossy(bytes).replace('\n', "\r\n").as_bytes())
         };
-        Seat { pty: Rc::clone(&self.pty), sinks: [Box::new(show_output), Box::new(show_remarks)] }
+        Seat { pty: Rc::clone(&self.pty), layouts: [Box::new(show_output), Box::new(show_remarks)] }
     }
 
     /// Says whether a key was typed.
@@ -185,6 +181,6 @@ pub(super) fn explain(call: &Call, mut outcome: Outcome) {
     let _ = run::explain(call, &outcome);
     if timed_out {
         let timeout = call.profile.settings.prompt.command_timeout;
-        let _ = writeln!(std::io::stderr(), "wardsh: timed out after {timeout}");
+        let _ = writeln!(crate::stdio::stderr(), "wardsh: timed out after {timeout}");
     }
 }

@@ -219,8 +219,7 @@ impl Printer {
 
 impl Validator for Grammar {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        // After a command, so that a first line that is a comment does not make the rest blank.
-        Ok(match syntax::completeness(format!(":\n{}\n", context.input()).as_bytes()) {
+        Ok(match syntax::completeness(format!("{}\n", context.input()).as_bytes()) {
             Completeness::Unfinished => ValidationResult::Incomplete,
             _ => ValidationResult::Valid(None),
         })

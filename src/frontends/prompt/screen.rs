@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 
 use super::editor::Printer;
 use super::escapes::{self, Sequence};
-use crate::delivery::write_all;
+use crate::stdio::write_all;
 use crate::supervisor::Pty;
 
 /// What a killed program may leave on, by number and by the letter that turns it on: cursor keys,
@@ -39,8 +39,12 @@ pub(super) struct Screen {
 }
 
 impl Screen {
-    pub(super) fn show(&mut self, bytes: &[u8]) {
-        let Some(printer) = &mut self.printer else { return self.pass(bytes) };
+    /// Returns what is to be written to the terminal: nothing, while the editor prints it instead.
+    pub(super) fn lay_out(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let Some(printer) = &mut self.printer else {
+            self.note_modes(bytes);
+            return bytes.to_vec();
+        };
         self.unfinished_line.extend_from_slice(bytes);
         let whole = match self.unfinished_line.len() {
             ..LONGEST_LINE => memchr::memrchr(b'\n', &self.unfinished_line).map_or(0, |at| at + 1),
@@ -49,6 +53,7 @@ impl Screen {
         if whole > 0 {
             printer.print(in_own_colours(self.unfinished_line.drain(..whole).as_slice()));
         }
+        Vec::new()
     }
 
     pub(super) fn lend_to(&mut self, printer: Printer) {
@@ -61,7 +66,7 @@ impl Screen {
         }
     }
 
-    fn pass(&mut self, bytes: &[u8]) {
+    fn note_modes(&mut self, bytes: &[u8]) {
         for found in escapes::sequences(bytes) {
             match found {
                 Sequence::Control([b'?', numbers @ ..], letter @ (b'h' | b'l')) => {
@@ -76,7 +81,6 @@ impl Screen {
             }
         }
         self.is_in_line = bytes.last().map_or(self.is_in_line, |last| *last != b'\n');
-        write(bytes);
     }
 
     pub(super) fn undo_modes(&mut self) {

@@ -84,6 +84,8 @@ pub(crate) const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else
 
 /// With the position of the flags.
 pub(super) const OPENS: &[(c_long, u8)] = calls![(SYS_openat, 2); (SYS_open, 1)];
+/// Calls that always make a file, with the position of its mode. `mkdir` ignores the set-id bits.
+pub(super) const CREATIONS: &[(c_long, u8)] = calls![(SYS_mknodat, 2); (SYS_mknod, 1), (SYS_creat, 1)];
 /// With the position of the mode.
-pub(super) const MODE_CHANGES: &[(c_long, u8)] =
+pub(crate) const MODE_CHANGES: &[(c_long, u8)] =
     calls![(SYS_fchmod, 1), (SYS_fchmodat, 2), (FCHMODAT2, 2); (SYS_chmod, 1)];

@@ -56,6 +56,10 @@ pub(super) fn all_bits(argument: u8, bits: c_int) -> Test {
     masked(argument, bits, bits)
 }
 
+pub(super) fn any_bit(argument: u8, bits: c_int) -> Test {
+    Test { is_equal: false, ..masked(argument, bits, 0) }
+}
+
 /// The answer to a call that meets all of the tests.
 pub(super) type Rule = (Answer, Vec<Test>);
 
@@ -69,7 +73,7 @@ impl Filter {
     }
 
     pub(super) fn if_any_bit(&mut self, call: c_long, argument: u8, bits: c_int, answer: Answer) {
-        self.add(call, vec![Test { is_equal: false, ..masked(argument, bits, 0) }], answer);
+        self.add(call, vec![any_bit(argument, bits)], answer);
     }
 
     pub(super) fn deny_if(&mut self, call: c_long, all: impl Into<Vec<Test>>) {

@@ -4,7 +4,7 @@ pub(crate) mod calls;
 mod filter;
 mod program;
 
-use filter::{Answer, Filter, all_bits, is, is_not, masked};
+use filter::{Answer, Filter, all_bits, any_bit, is, is_not, masked};
 use libc::*;
 pub(super) use program::Program;
 
@@ -26,6 +26,7 @@ pub(super) fn compile(mode: Mode, broker_makes_sockets: bool) -> std::io::Result
 fn rules(mode: Mode, broker_makes_sockets: bool) -> Filter {
     let mut filter = Filter::default();
     escapes(&mut filter);
+    set_id_files(&mut filter, mode);
     sockets(&mut filter, mode);
     if !mode.is_full() {
         host_files(&mut filter, mode);
@@ -54,6 +55,20 @@ fn escapes(filter: &mut Filter) {
     filter.if_any_bit(SYS_unshare, 0, NEW_NAMESPACES, Answer::Deny);
     for typing in [TIOCSTI, TIOCLINUX] {
         filter.deny_if(SYS_ioctl, [is(1, typing as c_int)]);
+    }
+}
+
+/// Refuses to make a file set-user-id or set-group-id: whoever ran it later would get the command's user.
+fn set_id_files(filter: &mut Filter, mode: Mode) {
+    const SET_ID: c_int = (S_ISUID | S_ISGID) as c_int;
+    const MAKES_FILE: c_int = O_CREAT | O_TMPFILE & !O_DIRECTORY;
+    for (call, flags) in calls::OPENS {
+        filter.deny_if(*call, [any_bit(*flags, MAKES_FILE), any_bit(flags + 1, SET_ID)]);
+    }
+    // Only the broker can tell a file from a directory, where these bits are harmless.
+    let mode_changes = if mode.is_brokered { &[] } else { calls::MODE_CHANGES };
+    for (call, position) in calls::CREATIONS.iter().chain(mode_changes) {
+        filter.if_any_bit(*call, *position, SET_ID, Answer::Deny);
     }
 }
 
@@ -93,10 +108,6 @@ fn host_files(filter: &mut Filter, mode: Mode) {
         // What is left is `touch` of an open file, which temporary files need.
         filter.deny_unless_null(SYS_utimensat, 1);
         filter.deny_unless_null(SYS_utimensat, 2);
-    }
-    // Root owns the system's programs, and needs no capability to make one set-user-id.
-    for (call, position) in calls::MODE_CHANGES {
-        filter.if_any_bit(*call, *position, S_ISUID as c_int, Answer::Deny);
     }
 }
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+use nix::fcntl::{OFlag, ResolveFlag};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::{Pid, setfsgid, setfsuid};
 
@@ -133,11 +133,11 @@ impl<'a> Call<'a> {
 
     /// A handle to what an absolute path leads to in the caller's view.
     pub(super) fn open(&self, path: &Path, resolve: ResolveFlag) -> nix::Result<OwnedFd> {
-        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC);
-        match &self.scene.root {
-            Some(root) => openat2(root, path, how.resolve(resolve | ResolveFlag::RESOLVE_IN_ROOT)),
-            None => openat2(AT_FDCWD, path, how.resolve(resolve | ResolveFlag::RESOLVE_NO_MAGICLINKS)),
-        }
+        self.open_with(path, OFlag::empty(), resolve)
+    }
+
+    pub(super) fn open_with(&self, path: &Path, flags: OFlag, resolve: ResolveFlag) -> nix::Result<OwnedFd> {
+        self.scene.view.open(path, flags, resolve)
     }
 
     pub(super) fn proc(&self, entry: &str) -> PathBuf {

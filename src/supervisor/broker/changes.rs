@@ -9,7 +9,7 @@ use nix::fcntl::{AtFlags, ResolveFlag, readlinkat};
 use nix::sys::stat::fstatat;
 
 use super::caller::{Call, Reply};
-use super::{deputy, devices};
+use super::{deputy, devices, set_id};
 use crate::paths::{MAX_LINKS, through};
 use crate::sandbox::calls::{FCHMODAT2, RENAMEAT, SETXATTRAT};
 use crate::supervisor::Observer;
@@ -155,6 +155,9 @@ impl Attempt {
         };
         // A path that cannot be resolved is left to the kernel, which will fail the call itself.
         observer.before_changes(&changes.into_iter().flatten().collect::<Vec<_>>())?;
+        if let Some(mode) = set_id::requested_mode(call) {
+            return set_id::change_mode(call, mode, observer);
+        }
         call.scene.seal.as_ref().map_or(Ok(Reply::Continue), |seal| deputy::make(&self, call, seal))
     }
 }

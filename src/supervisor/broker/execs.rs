@@ -7,6 +7,7 @@ use nix::errno::Errno;
 use nix::fcntl::ResolveFlag;
 
 use super::caller::{Call, Reply};
+use crate::paths::View;
 use crate::supervisor::Observer;
 use crate::supervisor::tree::Process;
 
@@ -14,22 +15,36 @@ const PAGE_BYTES: u64 = 4096;
 /// More than the kernel takes with the usual stack limit.
 const MOST_BYTES: usize = 8 << 20;
 
-pub(crate) struct Exec {
+/// A program that is about to start.
+pub(crate) struct Exec<'a> {
     /// The first is the program's path, whatever the caller put in `argv[0]`.
     pub(crate) words: Vec<String>,
     pub(crate) directory: PathBuf,
-    caller: i32,
-    guardian: i32,
+    call: &'a Call<'a>,
+    /// The address of its list of environment variables.
+    environment: u64,
 }
 
-impl Exec {
+impl Exec<'_> {
+    /// The file system as the program will see it.
+    pub(crate) fn view(&self) -> &View {
+        &self.call.scene.view
+    }
+
+    /// The program's environment. Of two variables with one name, the first counts, as in `getenv`.
+    pub(crate) fn variables(&self) -> nix::Result<BTreeMap<String, String>> {
+        let entries = Memory::of(self.call).texts(self.environment)?;
+        let pairs = entries.iter().rev().filter_map(|entry| entry.split_once('='));
+        Ok(pairs.map(|(name, value)| (name.into(), value.into())).collect())
+    }
+
     /// Whether the caller, or a process of the command above it, has this name.
     pub(crate) fn has_ancestor(&self, name: &str) -> bool {
-        let ancestors = std::iter::successors(Some(self.caller), |id| Some(Process::find(*id)?.parent));
+        let ancestors = std::iter::successors(Some(self.call.thread), |id| Some(Process::find(*id)?.parent));
         let has_name = |id| {
             std::fs::read_to_string(format!("/proc/{id}/comm")).is_ok_and(|comm| comm.trim_end() == name)
         };
-        ancestors.take_while(|id| *id != self.guardian).any(has_name)
+        ancestors.take_while(|id| *id != self.call.scene.guardian).any(has_name)
     }
 }
 
@@ -37,7 +52,7 @@ impl Exec {
 pub(super) fn judge(call: &Call, observer: &mut dyn Observer) -> nix::Result<Reply> {
     let (directory, first) =
         if call.number == libc::SYS_execveat { (call.int(0), 1) } else { (libc::AT_FDCWD, 0) };
-    let mut memory = Memory { call, pages: BTreeMap::new(), bytes_read: 0 };
+    let mut memory = Memory::of(call);
     let named = memory.text(call.address(first))?;
     let name = named.rsplit('/').next().unwrap_or_default();
     let is_loader = name.starts_with("ld-") || name == "ld.so";
@@ -64,7 +79,7 @@ pub(super) fn judge(call: &Call, observer: &mut dyn Observer) -> nix::Result<Rep
     let directory = call.absolute(libc::AT_FDCWD, Path::new(""))?.components().collect();
     call.confirm()?;
     observer
-        .before_exec(&Exec { words, directory, caller: call.thread, guardian: call.scene.guardian })
+        .before_exec(&Exec { words, directory, call, environment: call.address(first + 2) })
         .map(|()| Reply::Continue)
 }
 
@@ -75,7 +90,11 @@ struct Memory<'a> {
     bytes_read: usize,
 }
 
-impl Memory<'_> {
+impl<'a> Memory<'a> {
+    fn of(call: &'a Call<'a>) -> Self {
+        Self { call, pages: BTreeMap::new(), bytes_read: 0 }
+    }
+
     /// From `address` to the end of its page.
     fn at(&mut self, address: u64) -> nix::Result<&[u8]> {
         let start = address - address % PAGE_BYTES;

@@ -14,6 +14,7 @@ mod execs;
 mod listeners;
 mod mappings;
 mod processes;
+mod set_id;
 mod sockets;
 
 use std::io;
@@ -28,6 +29,7 @@ pub(super) use sockets::can_borrow_sockets;
 use self::caller::{Call, Reply};
 use super::Observer;
 use crate::egress::Egress;
+use crate::paths::View;
 use crate::sandbox::{Mode, Owner, Plan, Seal};
 
 /// Where the calls come from.
@@ -35,8 +37,7 @@ pub(super) struct Scene {
     pub(super) mode: Mode,
     pub(super) guardian: i32,
     pub(super) owner: Option<Owner>,
-    /// The sandbox's root directory, where that is not ours.
-    pub(super) root: Option<OwnedFd>,
+    view: View,
     seal: Option<Arc<Seal>>,
     without_code: Vec<PathBuf>,
 }
@@ -47,7 +48,7 @@ impl Scene {
             mode: plan.mode,
             guardian,
             owner,
-            root,
+            view: View::of(root),
             seal: plan.seal.clone(),
             without_code: plan.without_code.clone(),
         }

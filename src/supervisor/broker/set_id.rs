@@ -1,0 +1,71 @@
+//! Lets `chmod` set the set-user-id and set-group-id bits on directories, and on nothing else.
+//!
+//! Directories that a group shares need the set-group-id bit. The broker changes the directory
+//! itself, through a descriptor, so the command cannot put a file in its place after the check.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW, S_IFDIR, S_IFMT, S_ISGID, S_ISUID, mode_t};
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, ResolveFlag, open};
+use nix::sys::stat::{Mode, fstat};
+
+use super::caller::{Call, Reply, errno_of};
+use crate::denial::Denial;
+use crate::paths::through;
+use crate::sandbox::calls::{FCHMODAT2, MODE_CHANGES};
+use crate::supervisor::Observer;
+
+/// Directories whose entries stand for the caller's own descriptors.
+const OWN_DESCRIPTORS: [&str; 3] = ["/proc/self/fd", "/proc/thread-self/fd", "/dev/fd"];
+
+/// The new mode, if this call changes a mode to one with a set-id bit.
+pub(super) fn requested_mode(call: &Call) -> Option<mode_t> {
+    let (_, position) = MODE_CHANGES.iter().find(|(number, _)| *number == call.number)?;
+    Some(call.int(usize::from(*position)) as mode_t & 0o7777).filter(|mode| mode & (S_ISUID | S_ISGID) != 0)
+}
+
+pub(super) fn change_mode(call: &Call, mode: mode_t, observer: &mut dyn Observer) -> nix::Result<Reply> {
+    let target = target(call)?;
+    call.confirm()?;
+    let status = fstat(&target)?;
+    if status.st_mode & S_IFMT != S_IFDIR {
+        let hint = "No command can make a set-user-id or set-group-id file. Leave those bits out, as with \
+                    `chmod 755` or `tar --no-same-permissions`.";
+        let path = through(&target).read_link().map_err(errno_of)?;
+        observer.denied(Denial::new("privilege", path.display(), hint));
+        return Err(Errno::EPERM);
+    }
+    // As root we could change any directory. The command, which has no capabilities, could not.
+    if status.st_uid != call.scene.owner.map_or_else(|| nix::unistd::geteuid().as_raw(), |owner| owner.uid) {
+        return Err(Errno::EPERM);
+    }
+    let changed =
+        call.as_owner(|| std::fs::set_permissions(through(&target), PermissionsExt::from_mode(mode)));
+    changed.map(|()| Reply::Success).map_err(errno_of)
+}
+
+/// Opens what the call names, through the command's own mounts, so a read-only one still holds.
+fn target(call: &Call) -> nix::Result<OwnedFd> {
+    let own = |entry: &str| {
+        call.as_caller(|| open(&call.proc(entry), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()))
+    };
+    let (directory, path) = match call.number {
+        libc::SYS_fchmod => return own(&format!("fd/{}", call.int(0))).map_err(|_| Errno::EBADF),
+        libc::SYS_fchmodat | FCHMODAT2 => (call.int(0), call.path(1)?),
+        _ => (AT_FDCWD, call.path(0)?),
+    };
+    // The C library changes a mode without following links by way of such a path.
+    if let (Some(parent), Some(number)) = (path.parent(), path.file_name())
+        && OWN_DESCRIPTORS.map(Path::new).contains(&parent)
+    {
+        return own(&format!("fd/{}", number.display()));
+    }
+    let path = call.absolute(directory, &path)?;
+    if call.number == FCHMODAT2 && call.int(3) & AT_SYMLINK_NOFOLLOW != 0 {
+        return call.as_owner(|| call.open_with(&path, OFlag::O_NOFOLLOW, ResolveFlag::empty()));
+    }
+    call.as_owner(|| call.open(&path, ResolveFlag::empty()))
+}
