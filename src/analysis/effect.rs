@@ -1,8 +1,9 @@
-//! What a command does, in the terms that rules judge.
+//! The result of analysis: what a command would do, in the terms that policy's rules judge.
 
 use super::value::Secret;
 use crate::syntax::{Problem, Span};
 
+/// One thing that a command would do, and the part of its text that does it.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Effect {
     pub(crate) act: Act,
@@ -10,6 +11,7 @@ pub(crate) struct Effect {
     pub(crate) circumstances: Circumstances,
 }
 
+/// Where an effect happens, and the assumptions that it depends on.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Circumstances {
     /// It happens on another machine or in a container, where our paths and sandbox mean nothing.
@@ -20,6 +22,7 @@ pub(crate) struct Circumstances {
     pub(crate) assumes_empty: bool,
 }
 
+/// The action of an [`Effect`].
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Act {
     /// The command cannot be parsed, or is past a limit.
@@ -31,39 +34,47 @@ pub(crate) enum Act {
         place: Place,
         is_recursive: bool,
     },
-    /// Owner, mode or attributes change.
+    /// A file's owner, mode or attributes change.
     Restrict {
         place: Place,
         is_recursive: bool,
     },
-    /// Secrets reach the caller.
+    /// A secret is printed where the caller sees it.
     Print(Secret),
-    /// With `is_credential`, the secret is where a service expects one, such as in a header.
+    /// A secret is sent to `host`. With `is_credential`, it is where a service expects one, such as in a
+    /// header.
     Send {
         secret: Secret,
         host: String,
         is_credential: bool,
     },
-    /// `what` names the program and its operation. It never holds an argument's text.
+    /// A known kind of harm is done.
     Harm {
         harm: Harm,
+        /// Names the program and its operation, for the finding. It never holds an argument's text.
         what: String,
+        /// The directory that git works in, if the harm is to a local repository.
         repository: Option<Place>,
     },
 }
 
-/// A path that is absolute and normal, or that starts with a hole.
+/// A resolved path, or a glob pattern of paths. It is absolute with no `.` or `..`, unless it starts with a
+/// hole, which stands for unknown text (see `value.rs`).
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Place {
     pub(crate) path: String,
     pub(crate) is_glob: bool,
 }
 
-/// Harm that a program's description recognises without help from the profile.
+/// The kinds of harm that can be recognised from the command alone, whatever the profile says.
+/// `policy/catalogue` has a rule for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Harm {
+    /// A program starts whose name cannot be worked out.
     ComputedProgram,
+    /// Code runs whose text cannot be worked out.
     ComputedCode,
+    /// Code inside a string or a substitution cannot be parsed.
     UnreadableCode,
     RunDownload,
     RunDecoded,
@@ -76,6 +87,7 @@ pub(crate) enum Harm {
     EraseHistory,
     ForcePush,
     DeleteRemoteRef,
+    /// A git setting is saved that makes git run a program later.
     GitRunsProgram,
     EraseDisk,
     ChangeStorage,
@@ -88,6 +100,7 @@ pub(crate) enum Harm {
     KillBroadly,
     Escalate,
     ChangeAccount,
+    /// A file gets the setuid or setgid bit, or capabilities.
     SetId,
     EscapeContainer,
     Schedule,
@@ -101,5 +114,6 @@ pub(crate) enum Harm {
     OpenCloudAccess,
     Publish,
     Unpublish,
+    /// Something is deleted, exposed or overridden on a code host such as GitHub.
     DestroyOnForge,
 }

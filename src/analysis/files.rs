@@ -1,4 +1,4 @@
-//! Reading, writing and deleting, and what the command has put in files so far.
+//! Models reading, writing and deleting files, and remembers what the command has put in them so far.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -10,20 +10,50 @@ use super::value::{CONTENTS, Form, Source, Taint, Text, UNKNOWN, UNSET, Value};
 use super::walker::Walker;
 use crate::syntax::Node;
 
-/// Judging one path takes as long as copying it this many times.
+/// The work charged for each byte of a path, since judging it takes as long as copying it this often.
 const WORK_PER_PATH_BYTE: usize = 32;
-/// The kernel's own limit.
+/// The length at which a path is cut off: the kernel's own limit.
 const MAX_PATH_BYTES: usize = 4096;
-/// Once the walk is coarse, the possible contents of a file are told apart only up to this weight.
+/// Once analysis is coarse (see [`Walker::is_coarse`]), a file with several possible contents that add up
+/// to more bytes than this counts as unknown.
 const MAX_COARSE_CONTENTS: usize = 64 << 10;
 
+/// Whether an operation on a directory also reaches what is inside it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Depth {
+    Shallow,
+    Recursive,
+}
+
+impl Depth {
+    pub(super) fn recursive_if(is_recursive: bool) -> Self {
+        if is_recursive { Self::Recursive } else { Self::Shallow }
+    }
+}
+
+/// What a write does with a file's earlier contents.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Writing {
+    Replace,
+    Append,
+}
+
+/// Whether a path that ends in a link means the link's target or the link itself.
+#[derive(Clone, Copy, PartialEq)]
+enum LastLink {
+    Follow,
+    Keep,
+}
+
+/// The files that the command has made so far, each by its resolved path.
 #[derive(Default)]
 pub(super) struct Files {
     contents: BTreeMap<String, Value>,
+    /// The target of each link.
     links: BTreeMap<String, String>,
-    /// The source of each copy, so that a renamed program is still known.
+    /// The file name that each copy was made from, so that a renamed program is still recognised.
     originals: BTreeMap<String, String>,
-    /// The commands behind `>(...)`.
+    /// The command that reads from each `>(...)`.
     consumers: BTreeMap<String, Rc<Node>>,
 }
 
@@ -40,12 +70,12 @@ fn connection(path: &str) -> Option<&str> {
 }
 
 impl Walker<'_> {
-    /// Where `path` leads from each directory that the command may be in.
+    /// Resolves `path` against each directory that the command may be in, following the links that it made.
     pub(super) fn places(&mut self, path: &Text) -> Vec<Place> {
-        self.resolved(path, true)
+        self.resolved(path, LastLink::Follow)
     }
 
-    fn resolved(&mut self, path: &Text, follows_last_link: bool) -> Vec<Place> {
+    fn resolved(&mut self, path: &Text, last_link: LastLink) -> Vec<Place> {
         let directories = Rc::clone(&self.state.directory);
         let mut places = Vec::new();
         for directory in directories.iter().filter(|_| !path.is_empty()) {
@@ -58,7 +88,7 @@ impl Walker<'_> {
             while resolved.len() > MAX_PATH_BYTES {
                 resolved.pop();
             }
-            let place = Place { path: self.through_links(resolved, follows_last_link), is_glob };
+            let place = Place { path: self.through_links(resolved, last_link), is_glob };
             if !places.contains(&place) {
                 places.push(place);
             }
@@ -66,11 +96,13 @@ impl Walker<'_> {
         places
     }
 
-    fn through_links(&self, path: String, follows_last_link: bool) -> String {
+    /// Replaces the first link in `path` by its target. Only links that this command made are known.
+    fn through_links(&self, path: String, last_link: LastLink) -> String {
         if self.files.links.is_empty() {
             return path;
         }
-        let ends = path.match_indices('/').map(|(at, _)| at).chain(follows_last_link.then_some(path.len()));
+        let whole = (last_link == LastLink::Follow).then_some(path.len());
+        let ends = path.match_indices('/').map(|(at, _)| at).chain(whole);
         let mut targets = ends.filter_map(|end| Some((self.files.links.get(&path[..end])?, end)));
         match targets.next() {
             Some((target, end)) => paths::resolve("/", &format!("{target}{}", &path[end..])),
@@ -78,6 +110,7 @@ impl Walker<'_> {
         }
     }
 
+    /// Returns what the file at `path` may hold, tainted if it is a secret. `-` is stdin.
     pub(super) fn read(&mut self, path: &Text) -> Value {
         if matches!(path.as_str(), "-" | "/dev/stdin" | "/dev/fd/0" | "/proc/self/fd/0") {
             return self.read_stdin();
@@ -86,7 +119,8 @@ impl Walker<'_> {
         Value::one_of(places.iter().flat_map(|place| self.content(place).to_vec()))
     }
 
-    /// Like [`Self::read`], for a program that goes into folders.
+    /// Returns the taint of `path` and of everything below it, for a program that reads directories
+    /// recursively.
     pub(super) fn read_tree(&mut self, path: &Text) -> Taint {
         let mut taint = self.read(path).taint();
         for place in self.places(path) {
@@ -105,6 +139,8 @@ impl Walker<'_> {
         taint
     }
 
+    /// Returns what this command wrote at `place`, or else [`CONTENTS`] with the taint that the path
+    /// implies.
     fn content(&mut self, place: &Place) -> Value {
         let path = place.path.as_str();
         if let Some(written) = self.written(place) {
@@ -129,13 +165,13 @@ impl Walker<'_> {
             }
             _ => Taint::default(),
         };
-        if let Some(folder) = self.files.contents.get(dirname(path)) {
-            taint.add(&Taint { marks: 0, ..folder.taint() });
+        if let Some(directory) = self.files.contents.get(dirname(path)) {
+            taint.add(&Taint { marks: 0, ..directory.taint() });
         }
         Text::new(CONTENTS, taint).into()
     }
 
-    /// What this command has put at `place`.
+    /// Returns what this command has written at `place`, if anything.
     pub(super) fn written(&mut self, place: &Place) -> Option<Value> {
         let (mut found, mut work) = (self.files.contents.get(&place.path).cloned(), 0);
         if place.is_glob
@@ -150,20 +186,22 @@ impl Walker<'_> {
         found.filter(|content| self.charge(work + content.weight()))
     }
 
-    /// Changes a file in a way that is not followed.
-    pub(super) fn touch(&mut self, path: &Text) {
-        self.and_if_empty(path, |walker, path| {
+    /// Reports a write to `path`, without tracking what is written.
+    pub(super) fn modify(&mut self, path: &Text) {
+        self.also_if_empty(path, |walker, path| {
             walker.places(path).into_iter().for_each(|place| walker.emit(Act::Write(place)));
         });
     }
 
+    /// Reports a write to `path`, and remembers `content` as what the file now holds.
     pub(super) fn write(&mut self, path: &Text, content: &Value) {
-        self.touch(path);
-        self.store(path, content, false);
+        self.modify(path);
+        self.store(path, content, Writing::Replace);
     }
 
-    /// Puts `content` in a file that is already open.
-    pub(super) fn store(&mut self, path: &Text, content: &Value, appends: bool) {
+    /// Delivers `content` to a file, a connection, a `>(...)` or a standard stream. It reports no write,
+    /// since opening the file has done so.
+    pub(super) fn store(&mut self, path: &Text, content: &Value, writing: Writing) {
         for place in self.places(path) {
             if let Some(host) = connection(&place.path) {
                 self.send(&Taint::of(content.iter().chain([path])), host);
@@ -174,15 +212,15 @@ impl Walker<'_> {
             } else if matches!(&*place.path, "/dev/stderr" | "/dev/fd/2" | "/dev/tty") {
                 self.on_terminal(|walker| walker.print(content.clone()));
             } else if place.path != "/dev/null" {
-                self.remember(place, content, appends);
+                self.remember(place, content, writing);
             }
         }
     }
 
-    fn remember(&mut self, place: Place, content: &Value, appends: bool) {
+    fn remember(&mut self, place: Place, content: &Value, writing: Writing) {
         let old = self.files.contents.remove(&place.path);
         let mut new = content.clone();
-        if appends {
+        if writing == Writing::Append {
             new = old.unwrap_or_else(|| self.content(&place));
             self.charge(
                 content.weight() * new.len()
@@ -201,30 +239,39 @@ impl Walker<'_> {
         }
     }
 
+    /// Runs `walk` with its output going to the caller, even inside a pipe or a substitution.
     pub(super) fn on_terminal(&mut self, walk: impl FnOnce(&mut Self)) {
         let was_capturing = std::mem::replace(&mut self.is_capturing, false);
         walk(self);
         self.is_capturing = was_capturing;
     }
 
-    pub(super) fn delete(&mut self, path: &Text, is_recursive: bool) {
-        self.and_if_empty(path, |walker, path| {
-            for place in walker.resolved(path, path.ends_with('/') || path.ends_with("/.")) {
+    /// Reports that `path` is deleted. A link itself goes, not its target, unless the path ends in `/` or
+    /// `/.`.
+    pub(super) fn delete(&mut self, path: &Text, depth: Depth) {
+        let is_recursive = depth == Depth::Recursive;
+        self.also_if_empty(path, |walker, path| {
+            let names_target = path.ends_with('/') || path.ends_with("/.");
+            let last_link = if names_target { LastLink::Follow } else { LastLink::Keep };
+            for place in walker.resolved(path, last_link) {
                 walker.emit(Act::Delete { place, is_recursive });
             }
         });
     }
 
-    pub(super) fn restrict(&mut self, path: &Text, is_recursive: bool) {
-        self.and_if_empty(path, |walker, path| {
+    /// Reports a change to the owner, mode or attributes of `path`.
+    pub(super) fn restrict(&mut self, path: &Text, depth: Depth) {
+        let is_recursive = depth == Depth::Recursive;
+        self.also_if_empty(path, |walker, path| {
             for place in walker.places(path) {
                 walker.emit(Act::Restrict { place, is_recursive });
             }
         });
     }
 
-    /// `"$DIR"/*` and `./$NAME` reach much further when the variable is empty.
-    fn and_if_empty(&mut self, path: &Text, act: impl Fn(&mut Self, &Text)) {
+    /// Calls `act` with `path`, and again with the path that is left if its unset variables and its unknown
+    /// end are empty. `"$DIR"/*` and `./$NAME` then reach much further.
+    fn also_if_empty(&mut self, path: &Text, act: impl Fn(&mut Self, &Text)) {
         act(self, path);
         if path.contains(UNSET) || path.ends_with(UNKNOWN) {
             let emptied = path.with(path.trim_end_matches(UNKNOWN).replace(UNSET, ""));
@@ -232,9 +279,10 @@ impl Walker<'_> {
         }
     }
 
-    pub(super) fn copy(&mut self, source: &Text, target: &Text, is_recursive: bool) {
+    /// Reports a write to `target`, which gets the contents and the secrets of `source`.
+    pub(super) fn copy(&mut self, source: &Text, target: &Text, depth: Depth) {
         let mut content = self.read(source);
-        if is_recursive {
+        if depth == Depth::Recursive {
             content.append(&Text::new("", self.read_tree(source)).into());
         }
         self.write(target, &content);
@@ -243,9 +291,10 @@ impl Walker<'_> {
         }
     }
 
+    /// Reports a write to `link`, and remembers that it now leads to `target`.
     pub(super) fn link(&mut self, target: &Text, link: &Text) {
-        for place in self.resolved(link, false) {
-            let leads_to = self.through_links(paths::resolve(dirname(&place.path), target), true);
+        for place in self.resolved(link, LastLink::Keep) {
+            let leads_to = self.through_links(paths::resolve(dirname(&place.path), target), LastLink::Follow);
             if self.charge(leads_to.len()) && leads_to.len() <= MAX_PATH_BYTES {
                 self.files.links.insert(place.path.clone(), leads_to);
             }
@@ -253,19 +302,19 @@ impl Walker<'_> {
         }
     }
 
-    /// The name that the file at `place` had before this command copied it.
+    /// Returns the name of the file that this command copied to `place`, or else the place's own name.
     pub(super) fn original_name<'p>(&'p self, place: &'p Place) -> &'p str {
         self.files.originals.get(&place.path).map_or(basename(&place.path), String::as_str)
     }
 
-    /// A path for `<(...)`.
+    /// Makes up the path that `<(...)` expands to. Reading it gives `content`.
     pub(super) fn pipe_from(&mut self, content: Value) -> Text {
         let path = self.pipe_path();
         self.files.contents.insert(path.text.clone(), content);
         path
     }
 
-    /// A path for `>(...)`.
+    /// Makes up the path that `>(...)` expands to. What is written there becomes the stdin of `consumer`.
     pub(super) fn pipe_to(&mut self, consumer: &Rc<Node>) -> Text {
         let path = self.pipe_path();
         self.files.consumers.insert(path.text.clone(), Rc::clone(consumer));

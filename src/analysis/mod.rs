@@ -3,7 +3,7 @@
 //! This is abstract interpretation. `shell/` plays bash over values that may be partly unknown,
 //! `programs/` says what each tool does with its arguments, and `languages/` reads inline code.
 
-mod acts;
+mod data_flow;
 mod effect;
 mod files;
 mod languages;
@@ -53,7 +53,7 @@ pub(crate) fn can_find_harm_in(program: &str) -> bool {
 
 /// Whether a program's arguments fit a pattern of the kind that `programs/table.rs` describes.
 pub(crate) fn arguments_match(pattern: &str, arguments: &[String]) -> bool {
-    programs::Line::new(&texts(arguments)).matches(pattern)
+    programs::ArgumentMatcher::new(&texts(arguments)).matches(pattern)
 }
 
 fn texts(words: &[String]) -> Vec<value::Text> {

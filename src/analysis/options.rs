@@ -5,13 +5,16 @@
 
 use super::value::Text;
 
+/// One option as it appears on a command line.
 struct Given<'a> {
     name: &'a str,
-    /// A long name that the spec does not have, so it may be short for one that is asked about.
+    /// Whether this is a long option that the spec lacks, and so may abbreviate a name that is looked up
+    /// later.
     may_be_abbreviated: bool,
     value: Option<Text>,
 }
 
+/// A program's arguments, split into options and operands.
 #[derive(Default)]
 pub(super) struct Options<'a> {
     given: Vec<Given<'a>>,
@@ -21,8 +24,10 @@ pub(super) struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    /// `spec` lists the options that take a value. `name?` takes one only if it is attached, and
-    /// `name!` takes none, which needs saying when it is the start of a name that does.
+    /// Parses arguments in which options and operands may be mixed.
+    ///
+    /// `spec` lists the options that take a value. `name?` takes one only if it is attached. `name!` takes
+    /// none: list it if it would otherwise be read as an abbreviation of an option that does.
     pub(super) fn parse(arguments: &'a [Text], spec: &'a str) -> Self {
         let (mut options, mut rest) = (Self::default(), arguments);
         while let Some((operand, after)) = options.take_options(rest, spec).split_first() {
@@ -32,7 +37,8 @@ impl<'a> Options<'a> {
         options
     }
 
-    /// For a program whose options end at the first operand. Also returns the words from there on.
+    /// Parses only the options before the first operand, and also returns the words from that operand on.
+    /// `spec` is as for [`Self::parse`].
     pub(super) fn leading(arguments: &'a [Text], spec: &'a str) -> (Self, &'a [Text]) {
         let mut options = Self::default();
         let rest = options.take_options(arguments, spec);
@@ -64,6 +70,7 @@ impl<'a> Options<'a> {
         rest
     }
 
+    /// Records one long option. Returns whether the next word is its value.
     fn take_long(&mut self, word: &Text, long: &'a str, spec: &'a str) -> bool {
         let (name, value) =
             long.split_once('=').map_or((long, None), |(name, value)| (name, Some(word.with(value))));
@@ -75,6 +82,8 @@ impl<'a> Options<'a> {
         wants_value
     }
 
+    /// Records the short options in a word such as `-rf`. Returns whether the next word is the last one's
+    /// value.
     fn take_cluster(&mut self, word: &'a Text, spec: &str) -> bool {
         let first = self.given.len();
         for (at, letter) in word.char_indices().skip(1) {
@@ -100,11 +109,12 @@ impl<'a> Options<'a> {
         })
     }
 
+    /// Whether any of the options in `names` was given.
     pub(super) fn has(&self, names: &str) -> bool {
         self.matching(names).next().is_some()
     }
 
-    /// Given, and not with the value `false` or `none`.
+    /// Whether one of `names` was given, and the last such option's value is not `false`, `none` or `0`.
     pub(super) fn is_on(&self, names: &str) -> bool {
         let last = self.matching(names).last();
         last.is_some_and(|given| !matches!(given.value.as_deref(), Some("false" | "none" | "0")))
@@ -114,6 +124,7 @@ impl<'a> Options<'a> {
         self.matching(names).filter_map(|given| given.value.as_ref())
     }
 
+    /// The last value given to any of `names`.
     pub(super) fn value(&self, names: &str) -> Option<&Text> {
         self.values(names).last()
     }
@@ -128,6 +139,7 @@ impl<'a> Options<'a> {
     }
 }
 
+/// Returns the entry for `name` in `spec`, with its `?` or `!`.
 fn find<'s>(spec: &'s str, name: &str) -> Option<&'s str> {
     let is_entry = |entry: &&[u8]| matches!(entry.strip_prefix(name.as_bytes()), Some([] | [b'?' | b'!']));
     spec.split(' ').find(|entry| !name.is_empty() && is_entry(&entry.as_bytes()))

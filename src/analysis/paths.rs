@@ -1,18 +1,19 @@
-//! Paths as text. Analysis never looks at the disk, so a verdict depends on the command alone.
+//! Operations on paths as text. Analysis never reads the disk, so a verdict does not depend on what is
+//! there.
 
 use wildmatch::WildMatch;
 
 use super::value::is_hole;
 
-/// Longer patterns are taken to match, so that matching stays cheap.
+/// A glob longer than this is assumed to match everything, so that matching stays cheap.
 const MAX_PATTERN_BYTES: usize = 256;
 
-/// Whether nothing says which tree the path is in.
+/// Whether `path` starts with unknown text, so that it could be anywhere.
 pub(crate) fn is_unrooted(path: &str) -> bool {
     path.starts_with(is_hole) && !path.starts_with(super::value::NAME)
 }
 
-/// `path` as seen from `directory`, with no `.`, `..` or doubled slash.
+/// Resolves `path` against `directory`, and removes `.`, `..` and doubled slashes.
 pub(super) fn resolve(directory: &str, path: &str) -> String {
     let base = if path.starts_with('/') || is_unrooted(path) { "" } else { directory };
     let is_absolute = !is_unrooted(if base.is_empty() { path } else { base });
@@ -25,7 +26,7 @@ pub(super) fn resolve(directory: &str, path: &str) -> String {
             _ => parts.push(part),
         }
     }
-    // Each process sees the whole tree again below its own entry.
+    // `/proc/PID/root` is another name for `/`.
     if let ["proc", _, "root", ..] = parts[..] {
         parts.drain(..3);
     }
@@ -47,7 +48,7 @@ pub(crate) fn dirname(path: &str) -> &str {
     }
 }
 
-/// What is left of `path` below `root`: empty for the root itself.
+/// Returns `path` relative to `root` if it is inside. The result is empty for the root itself.
 pub(crate) fn below<'a>(path: &'a str, root: &str) -> Option<&'a str> {
     let rest = path.strip_prefix(root.trim_end_matches('/'))?;
     if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
@@ -57,7 +58,8 @@ pub(crate) fn is_within(path: &str, root: &str) -> bool {
     below(path, root).is_some()
 }
 
-/// A bracket expression is taken to match any one character.
+/// Whether the glob `pattern` matches all of `text`. A bracket expression is assumed to match any one
+/// character.
 pub(crate) fn glob_matches(pattern: &str, text: &str) -> bool {
     if !pattern.contains(['*', '?', '[']) {
         return pattern == text;
@@ -75,12 +77,13 @@ pub(crate) fn glob_matches(pattern: &str, text: &str) -> bool {
     WildMatch::new(&(simple + rest)).matches(text)
 }
 
-/// Whether one part of a path can stand for the file `name`. Only a dot matches a leading dot.
+/// Whether the path component `part` is `name`, or is a glob that matches it. As in bash, only a dot
+/// matches a leading dot.
 pub(crate) fn names(part: &str, is_glob: bool, name: &str) -> bool {
     part == name || is_glob && part.starts_with('.') == name.starts_with('.') && glob_matches(part, name)
 }
 
-/// Whether a pattern picks out nothing in particular, as `*` and `.[!.]*` do.
+/// Whether a glob matches nearly any name, as `*` and `.[!.]*` do. It is tried on two unrelated names.
 pub(crate) fn is_bare_glob(part: &str) -> bool {
     part.contains('*')
         && ["a1.b", ".a1b"]

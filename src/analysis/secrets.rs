@@ -1,9 +1,9 @@
-//! Which files hold secrets.
+//! Recognises files that hold secrets, by their paths.
 
 use super::paths::{basename, glob_matches, is_bare_glob, names};
 
-/// Everything in one of these is secret, wherever the folder is.
-const FOLDERS: &[&str] = &[
+/// Directories in which every file is a secret, wherever they are.
+const SECRET_DIRECTORIES: &[&str] = &[
     ".ssh",
     ".aws",
     ".gnupg",
@@ -30,7 +30,8 @@ const FOLDERS: &[&str] = &[
     ".config/solana",
 ];
 
-const FILES: &[&str] = &[
+/// Names of files that are secret in any directory.
+const SECRET_NAMES: &[&str] = &[
     ".env",
     ".netrc",
     ".npmrc",
@@ -70,7 +71,8 @@ const FILES: &[&str] = &[
     "wallet.dat",
 ];
 
-const PATHS: &[&str] = &[
+/// Endings of the paths of secret files whose names alone are too common.
+const SECRET_PATHS: &[&str] = &[
     "/etc/shadow",
     "/etc/gshadow",
     "/.docker/config.json",
@@ -88,13 +90,15 @@ const PATHS: &[&str] = &[
     "/etc/kubernetes/admin.conf",
 ];
 
-/// What a secret folder holds besides its secrets.
+/// Names of files that are not secret, even in a secret directory.
 const PLAIN_NAMES: &[&str] = &["known_hosts", "authorized_keys", "ca.crt", "namespace"];
 const PLAIN_PATHS: &[&str] = &["/.ssh/config", "/.aws/config"];
+/// Words that mark a `.env` file as a template, as in `.env.example`.
 const SAMPLE_WORDS: &[&str] =
     &["example", "sample", "template", "dist", "defaults", "tpl", "tmpl", "schema", "test"];
 
-/// A project's `.npmrc` is ordinary settings, so it matters whether the path is in the workspace.
+/// Whether `path` is a secret file, or a glob that aims at one. Some files, such as `.npmrc`, are ordinary
+/// inside the workspace and secret outside it.
 pub(super) fn is_secret_file(path: &str, is_glob: bool, is_in_workspace: bool) -> bool {
     let name = basename(path);
     let is_plain = name.ends_with(".pub")
@@ -105,20 +109,21 @@ pub(super) fn is_secret_file(path: &str, is_glob: bool, is_in_workspace: bool) -
         return false;
     }
     let is_pattern = is_glob && !is_bare_glob(name) && !name.starts_with('*');
-    FILES.iter().any(|file| names(name, is_pattern, file))
-        || PATHS.iter().any(|secret| path.ends_with(secret))
+    SECRET_NAMES.iter().any(|file| names(name, is_pattern, file))
+        || SECRET_PATHS.iter().any(|secret| path.ends_with(secret))
         || is_dotenv(name)
         || is_key(name, is_in_workspace)
-        || is_in_secret_folder(path, is_glob) && !(is_in_workspace && is_manifest(name))
+        || is_in_secret_directory(path, is_glob) && !(is_in_workspace && is_manifest(name))
 }
 
-/// Projects keep deployment files in folders such as `.aws` and `.azure`.
+/// Whether `name` looks like a deployment file. Projects keep those in directories such as `.aws` and
+/// `.azure`.
 fn is_manifest(name: &str) -> bool {
     name.rsplit_once('.')
         .is_some_and(|(_, extension)| matches!(extension, "json" | "yml" | "yaml" | "md" | "sh"))
 }
 
-/// For a path below the home directory.
+/// Whether `path`, relative to the home directory, is among the user's documents, pictures or mail.
 pub(super) fn is_personal(path: &str) -> bool {
     matches!(path.split('/').next(), Some("Documents" | "Desktop" | "Pictures" | "Mail" | "Maildir"))
 }
@@ -128,6 +133,7 @@ fn is_dotenv(name: &str) -> bool {
     variant.is_some_and(|variant| !variant.split(['.', '-', '_']).any(|word| SAMPLE_WORDS.contains(&word)))
 }
 
+/// Whether `name` looks like a private key or a key store, and not a certificate or a public key.
 fn is_key(name: &str, is_in_workspace: bool) -> bool {
     let says_private =
         ["key", "priv", "secret"].iter().any(|word| name.contains(word)) && !name.contains("pub");
@@ -141,16 +147,17 @@ fn is_key(name: &str, is_in_workspace: bool) -> bool {
     }
 }
 
-fn is_in_secret_folder(path: &str, is_glob: bool) -> bool {
-    let holds = |folder: &&str| {
-        path.match_indices(folder).any(|(at, _)| {
-            path[..at].ends_with('/') && matches!(path.as_bytes().get(at + folder.len()), None | Some(b'/'))
+fn is_in_secret_directory(path: &str, is_glob: bool) -> bool {
+    let holds = |directory: &&str| {
+        path.match_indices(directory).any(|(at, _)| {
+            path[..at].ends_with('/')
+                && matches!(path.as_bytes().get(at + directory.len()), None | Some(b'/'))
         })
     };
-    let could_be_folder = |part: &str| {
+    let could_be_directory = |part: &str| {
         part.starts_with('.')
             && !is_bare_glob(part)
-            && FOLDERS.iter().any(|folder| glob_matches(part, folder))
+            && SECRET_DIRECTORIES.iter().any(|directory| glob_matches(part, directory))
     };
-    FOLDERS.iter().any(holds) || is_glob && path.split('/').any(could_be_folder)
+    SECRET_DIRECTORIES.iter().any(holds) || is_glob && path.split('/').any(could_be_directory)
 }

@@ -1,4 +1,7 @@
-//! What is known of a string: its text, with holes for the unknown parts, and where it came from.
+//! Strings as analysis knows them: text that may have unknown parts, and where it came from.
+//!
+//! Each unknown part is a *hole*: one of the four placeholder characters below. A [`Text`] is one string
+//! with its [`Taint`], and a [`Value`] is the set of texts that something may be.
 
 use std::ops::Deref;
 use std::rc::Rc;
@@ -6,19 +9,21 @@ use std::rc::Rc;
 // Holes are Unicode noncharacters, so that text with holes can be joined, split and parsed like any
 // other. A command that spells one out only makes that part of itself unknown.
 
-/// Anything at all.
+/// The hole for any text at all.
 pub(super) const UNKNOWN: &str = "\u{fdd0}";
-/// A variable that the command neither sets nor inherits: probably empty.
+/// The hole for a variable that the command neither sets nor inherits, and which is probably empty.
 pub(crate) const UNSET: &str = "\u{fdd1}";
-/// Some ordinary name or number: never empty, never `..`.
+/// The hole for some ordinary name or number, which is never empty and never `..`.
 pub(super) const NAME: &str = "\u{fdd2}";
-/// What a file held before the command started.
+/// The hole for what a file held before the command started.
 pub(super) const CONTENTS: &str = "\u{fdd3}";
 
-/// How many possibilities are kept apart for one value or one command line.
+/// The most possibilities tracked for one value or one command line. Further ones count as unknown.
 pub(super) const MAX_CHOICES: usize = 32;
+/// The most secrets tracked in one [`Taint`].
 const MAX_SECRETS: usize = 8;
 
+/// Whether `character` is one of the placeholders for unknown text.
 pub(crate) fn is_hole(character: char) -> bool {
     ('\u{fdd0}'..='\u{fdd3}').contains(&character)
 }
@@ -27,6 +32,7 @@ pub(crate) fn has_hole(text: &str) -> bool {
     !text.is_ascii() && text.contains(is_hole)
 }
 
+/// A secret that some text may hold, known by where it came from. Analysis never has its value.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Secret {
     pub(crate) source: Source,
@@ -35,29 +41,35 @@ pub(crate) struct Secret {
     pub(crate) form: Form,
 }
 
+/// Where a [`Secret`] came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Source {
     File,
     Variable,
+    /// The whole environment, as `env` prints it.
     Environment,
+    /// A command that prints a credential, such as `gh auth token`.
     Command,
-    /// No credential, but not for others to have: the whole workspace, a dump, personal files.
+    /// Private data that is not a credential: the whole workspace, a database dump, personal files.
     Bulk,
 }
 
+/// What has been done to a [`Secret`] since it was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Form {
     Whole,
     /// Some lines or fields of it.
     Excerpt,
-    /// Changed so that redaction would not know it.
+    /// Encoded, so that redaction might not recognise it.
     Encoded,
     /// It went into a program that may or may not pass it on.
     Derived,
 }
 
+/// Where a text came from, and which secrets it may hold.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Taint {
+    /// A set of the flags below, such as [`Self::DOWNLOADED`].
     pub(super) marks: u8,
     pub(super) secrets: Vec<Secret>,
 }
@@ -69,7 +81,7 @@ impl Taint {
     pub(super) const SOCKET: u8 = 4;
     /// Printed by a shell that takes its commands from stdin.
     pub(super) const SHELL: u8 = 8;
-    /// Its `*`, `?` and `[` are patterns.
+    /// The text's `*`, `?` and `[` are wildcards.
     pub(super) const GLOB: u8 = 16;
     /// The stdin that wardsh itself was given.
     pub(super) const INHERITED: u8 = 32;
@@ -82,6 +94,7 @@ impl Taint {
         Self { marks: 0, secrets: vec![Secret { source, name: name.into(), form: Form::Whole }] }
     }
 
+    /// The combined taint of `texts`.
     pub(super) fn of<'a>(texts: impl IntoIterator<Item = &'a Text>) -> Self {
         let mut all = Self::default();
         texts.into_iter().for_each(|text| all.add(&text.taint));
@@ -92,6 +105,7 @@ impl Taint {
         Self::marked(self.marks)
     }
 
+    /// Whether any of `marks` is set.
     pub(super) fn has(&self, marks: u8) -> bool {
         self.marks & marks != 0
     }
@@ -105,12 +119,14 @@ impl Taint {
             if self.secrets.len() < MAX_SECRETS {
                 self.secrets.push(secret.clone());
             } else if secret.source != Source::Variable {
-                // Harmless tokens must not crowd out a key.
+                // The list is full. Variables are the least sensitive source, so they must not keep others
+                // out.
                 self.secrets[0] = secret.clone();
             }
         }
     }
 
+    /// Changes the form of the secrets. One that is already encoded or derived can only become derived.
     pub(super) fn in_form(mut self, form: Form) -> Self {
         let changes = |secret: &&mut Secret| {
             form == Form::Derived || matches!(secret.form, Form::Whole | Form::Excerpt)
@@ -120,6 +136,7 @@ impl Taint {
     }
 }
 
+/// One string, which may contain holes, with its taint.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Text {
     pub(super) text: String,
@@ -131,6 +148,7 @@ impl Text {
         Self { text: text.into(), taint }
     }
 
+    /// Wholly unknown text that was made from input with this taint.
     pub(super) fn unknown(mut taint: Taint) -> Self {
         taint.marks &= !(Taint::GLOB | Taint::INHERITED);
         Self::new(UNKNOWN, taint)
@@ -140,11 +158,12 @@ impl Text {
         Self::new(text, Taint::marked(Taint::GLOB))
     }
 
-    /// Other text from the same source.
+    /// Returns `text` with this one's taint.
     pub(super) fn with(&self, text: impl Into<String>) -> Self {
         Self::new(text, self.taint.clone())
     }
 
+    /// Returns what follows `prefix`, with the same taint, if the text starts with it.
     pub(super) fn after(&self, prefix: &str) -> Option<Self> {
         self.strip_prefix(prefix).map(|rest| self.with(rest))
     }
@@ -175,12 +194,12 @@ impl Text {
         joined
     }
 
-    /// `self/name`.
+    /// Joins two paths as `self/name`.
     pub(super) fn child(&self, name: &Self) -> Self {
         Self::join([self, name], if self.ends_with('/') { "" } else { "/" })
     }
 
-    /// What copying it costs.
+    /// The text's size in memory, which is the work charged for copying it.
     pub(super) fn weight(&self) -> usize {
         self.len() + size_of::<Self>() + self.taint.secrets.len() * size_of::<Secret>()
     }
@@ -200,12 +219,12 @@ impl From<&str> for Text {
     }
 }
 
-/// One of several texts. There is always at least one.
+/// The texts that something may be, such as a variable after an `if`. There is always at least one.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Value(Vec<Text>);
 
 impl Value {
-    /// The empty string if there are no choices.
+    /// Builds a value from its possible texts. With none, it is the empty string.
     pub(super) fn one_of(choices: impl IntoIterator<Item = Text>) -> Self {
         let mut choices = choices.into_iter();
         let mut value = Self::from(choices.next().unwrap_or_default());
@@ -213,6 +232,7 @@ impl Value {
         value
     }
 
+    /// Adds a possible text. Those past [`MAX_CHOICES`] merge into one unknown text.
     pub(super) fn add(&mut self, choice: Text) {
         if self.0.contains(&choice) {
             return;
@@ -228,6 +248,7 @@ impl Value {
         other.iter().for_each(|choice| self.add(choice.clone()));
     }
 
+    /// Concatenates: each possible text is followed by each of `other`'s.
     pub(super) fn append(&mut self, other: &Self) {
         self.0 = combined(std::mem::take(&mut self.0), other, Text::push);
     }
@@ -271,7 +292,8 @@ impl From<&str> for Value {
     }
 }
 
-/// Each of `left` extended by each of `right`. When that is too many, each is used at least once.
+/// Returns each item of `left` extended by each item of `right`. If that makes more than [`MAX_CHOICES`]
+/// pairs, returns only enough of them to use every item once.
 pub(super) fn combined<L: Clone, R>(mut left: Vec<L>, right: &[R], extend: impl Fn(&mut L, &R)) -> Vec<L> {
     if let [only] = right {
         left.iter_mut().for_each(|item| extend(item, only));

@@ -1,12 +1,13 @@
-//! Keeps the head and the tail of a stream, within a cap.
+//! Collects a stream's output up to a size limit, keeping its start and its end.
 
 use std::collections::VecDeque;
 
 use crate::profile::output::Output;
 
-/// Room for the note on what was left out, whatever its number.
+/// The bytes reserved for the note that says how much was left out, enough for any count.
 const NOTE_BYTES: usize = 52;
 
+/// A buffer of at most `max_size` bytes, which drops the middle of longer output.
 pub(crate) struct Capture {
     cap: usize,
     head: Vec<u8>,
@@ -30,7 +31,7 @@ impl Capture {
         self.tail.extend(rest);
     }
 
-    /// The text, and whether some of it was left out.
+    /// Returns the text, and whether some of it was left out.
     pub(crate) fn finish(mut self) -> (String, bool) {
         if self.total <= self.cap as u64 {
             self.head.extend(self.tail);

@@ -4,20 +4,23 @@ use std::borrow::Cow;
 
 use super::Class;
 use super::detect::formats::Format;
-use super::detect::pattern::{Pattern, Walker};
-use super::detect::personal::{self, Datum};
+use super::detect::pattern::{Pattern, SearchCache};
+use super::detect::personal::{self, DataDetector};
 use super::detect::{assignment, custom, http, private_key, providers};
-use super::index::{Fit, Index};
+use super::index::{Comparison, Index};
 use super::known::Needle;
-use super::text::{Read, Seen, Text};
+use super::text::{Answer, OrWait, Text};
 use crate::profile::output::{Mode, Output, Wanted};
 
+/// All the detectors in use, and the index that says where to try each.
 pub(super) struct Catalogue {
-    /// Of two matches that start together, the earlier entry names the marker.
+    /// The detectors, in order of priority: of two matches that start together, the earlier entry's kind
+    /// goes in the marker.
     pub(super) entries: Vec<Entry>,
     pub(super) index: Index,
 }
 
+/// One detector, with the kind that its matches get and what is done with them.
 pub(super) struct Entry {
     pub(super) kind: Cow<'static, str>,
     pub(super) class: Class,
@@ -25,26 +28,29 @@ pub(super) struct Entry {
     detector: Detector,
 }
 
-type Look = fn(Text, usize, &str) -> Read<Seen>;
+/// A detector as a function of the text, the position of its keyword, and that keyword.
+type Look = fn(Text, usize, &str) -> OrWait<Answer>;
 
 enum Detector {
+    /// Finds one known value, in one encoding.
     Value(Box<Needle>),
     Format(&'static Format, Pattern),
-    Personal(&'static Datum, Pattern),
+    Personal(&'static DataDetector, Pattern),
     Custom(custom::Rule),
-    /// Reads on from a keyword.
+    /// Calls the function wherever the keyword appears.
     Keyword(&'static str, Look),
-    /// Reads an assignment to a name with this word in it.
+    /// Finds the value that is assigned to a name with this word in it.
     Name(&'static str),
 }
 
 impl Entry {
-    pub(super) fn look(&self, text: Text, at: usize, walker: &mut Walker) -> Read<Seen> {
+    /// Asks the detector what it finds at `at`.
+    pub(super) fn look(&self, text: Text, at: usize, cache: &mut SearchCache) -> OrWait<Answer> {
         match &self.detector {
             Detector::Value(needle) => needle.look(text.holding(at), at),
-            Detector::Format(format, pattern) => format.look(text, at, pattern, walker),
-            Detector::Personal(datum, pattern) => datum.look(text.holding(at), at, pattern, walker),
-            Detector::Custom(rule) => rule.look(text.holding(at), at, walker),
+            Detector::Format(format, pattern) => format.look(text, at, pattern, cache),
+            Detector::Personal(data, pattern) => data.look(text.holding(at), at, pattern, cache),
+            Detector::Custom(rule) => rule.look(text.holding(at), at, cache),
             Detector::Keyword(keyword, look) => look(text, at, keyword),
             Detector::Name(word) => assignment::look(text, at, word),
         }
@@ -52,6 +58,7 @@ impl Entry {
 }
 
 impl Catalogue {
+    /// Builds the detectors that `settings` turn on. `known` are the secrets to find by value.
     pub(super) fn new(settings: &Output, known: &[String]) -> Self {
         let mut all = Self { entries: Vec::with_capacity(160 + 5 * known.len()), index: Index::new() };
         for canary in &settings.canaries {
@@ -64,13 +71,14 @@ impl Catalogue {
         for rule in settings.rules.iter().filter(|rule| rule.mode != Mode::Off) {
             all.add_custom(rule.kind.clone().into(), Class::Custom, rule.mode, &rule.wanted);
         }
-        for (datum, mode) in personal::chosen(&settings.personal) {
-            let detector = Detector::Personal(datum, Pattern::new(datum.pattern));
-            all.add(Entry { kind: datum.kind.into(), class: Class::Personal, mode, detector }, [""]);
+        for (data, mode) in personal::chosen(&settings.personal) {
+            let detector = Detector::Personal(data, Pattern::new(data.pattern));
+            all.add(Entry { kind: data.kind.into(), class: Class::Personal, mode, detector }, [""]);
         }
         all
     }
 
+    /// Builds detectors for these values and nothing else.
     pub(super) fn of_values(values: &[String]) -> Self {
         let mut all = Self { entries: Vec::new(), index: Index::new() };
         values.iter().for_each(|value| all.add_value("known-secret", Class::Secret, Mode::Redact, value));
@@ -121,15 +129,17 @@ impl Catalogue {
         self.add(Entry { kind, class, mode, detector: Detector::Custom(rule) }, [start]);
     }
 
+    /// Adds a detector, to be tried wherever the text begins with one of `starts`. An empty start means
+    /// everywhere.
     fn add(&mut self, entry: Entry, starts: impl IntoIterator<Item = impl AsRef<[u8]>>) {
-        let fit = match &entry.detector {
-            Detector::Format(..) => Fit::Exact,
-            Detector::Value(needle) => needle.fit(),
-            Detector::Name(_) => Fit::WordEnd,
-            _ => Fit::AnyCase,
+        let comparison = match &entry.detector {
+            Detector::Format(..) => Comparison::Exact,
+            Detector::Value(needle) => needle.comparison(),
+            Detector::Name(_) => Comparison::WordEnd,
+            _ => Comparison::AnyCase,
         };
         for start in starts {
-            self.index.add(start.as_ref(), fit, self.entries.len());
+            self.index.add(start.as_ref(), comparison, self.entries.len());
         }
         self.entries.push(entry);
     }

@@ -1,28 +1,32 @@
-//! The prefilter: which detectors care about the bytes at a place.
+//! The prefilter: finds the positions in a text where some detector may match.
 //!
-//! A hashed table rather than an automaton, since it is built in microseconds and its look-ups do
-//! not wait for one another.
+//! It is a hash table and not an automaton, since a table is built in microseconds and the processor can
+//! overlap its look-ups.
 
 use std::num::NonZeroU32;
 
-/// The table is keyed by this many bytes. A hit is then confirmed on up to eight.
-pub(super) const GRAM: usize = 3;
+/// The number of bytes that the table is keyed by. A hit is then confirmed on up to eight.
+pub(super) const KEY_BYTES: usize = 3;
 const CASE_BITS: u64 = u64::from_ne_bytes([0x20; 8]);
 const SLOT_BITS: u32 = 15;
 const BUCKETS: usize = 2048;
-const WORD: usize = 8;
+const PREFIX_BYTES: usize = 8;
 const BLOCK: usize = 64;
-const MOST_PLACES: usize = 4096;
-const MOST_HITS: usize = 256;
+/// The most positions that one [`Batch`] covers.
+const MAX_POSITIONS: usize = 4096;
+const MAX_HITS: usize = 256;
 
+/// Maps the first bytes of a possible match to the detectors to try, by their index in the catalogue.
 pub(super) struct Index {
+    /// The first, quick test: 1 at the hash of each three bytes that a trigger starts with.
     occupied: Box<[u8; 1 << SLOT_BITS]>,
     buckets: Box<[Bucket; BUCKETS]>,
     triggers: Vec<Trigger>,
-    /// Detectors with no fixed start.
+    /// Detectors with no fixed start, which are tried at every position.
     everywhere: Vec<usize>,
 }
 
+/// The head of a linked list of the triggers whose starts hash alike.
 #[derive(Clone, Copy)]
 struct Bucket {
     latest: Link,
@@ -30,50 +34,53 @@ struct Bucket {
     followers: [u16; 2],
 }
 
-/// One of sixteen bits, the same for both cases of a letter.
+/// Maps a byte to one of sixteen bits, the same for both cases of a letter.
 fn class(byte: u8) -> u16 {
     1 << (byte & 15)
 }
 
+/// One way in which a detector's match can start.
 struct Trigger {
-    start: Word,
-    /// Selects the byte that must be no lower-case letter, if any.
+    start: Prefix,
+    /// A mask for the byte after `start` if that must not be a lower-case letter, and otherwise zero.
     next_byte: u64,
     entry: u32,
     next: Link,
 }
 
 impl Trigger {
-    /// An entry's triggers come one after another, so this adds it once.
+    /// Adds this trigger's detector to `entries` if the text's `prefix` matches. A detector's triggers are
+    /// adjacent, so comparing with the last entry avoids duplicates.
     #[inline(always)]
-    fn offer(&self, word: Word, entries: &mut Vec<usize>) {
-        let next = (word.bits & self.next_byte).unbounded_shr(self.next_byte.trailing_zeros()) as u8;
-        let fits = self.start.agrees_with(word) & !next.is_ascii_lowercase();
+    fn offer(&self, prefix: Prefix, entries: &mut Vec<usize>) {
+        let next = (prefix.bits & self.next_byte).unbounded_shr(self.next_byte.trailing_zeros()) as u8;
+        let fits = self.start.agrees_with(prefix) & !next.is_ascii_lowercase();
         if fits && entries.last() != Some(&(self.entry as usize)) {
             entries.push(self.entry as usize);
         }
     }
 }
 
-/// A trigger's number, from 1.
+/// The index of a trigger plus one, or `None` at the end of a list.
 type Link = Option<NonZeroU32>;
 
+/// How the text is compared with a trigger's start.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Fit {
+pub(super) enum Comparison {
     Exact,
     AnyCase,
     /// In any case, and with no lower-case letter after it: `pass`, but not `passed`.
     WordEnd,
 }
 
-/// Up to eight bytes, and which of their bits count.
+/// The first bytes, up to eight, of a text or a trigger, with a mask of the bits that are compared.
 #[derive(Clone, Copy)]
-struct Word {
+struct Prefix {
     bits: u64,
     mask: u64,
 }
 
-impl Word {
+impl Prefix {
     fn new(bytes: &[u8]) -> Self {
         match bytes.first_chunk() {
             Some(whole) => Self { bits: u64::from_le_bytes(*whole), mask: u64::MAX },
@@ -88,13 +95,15 @@ impl Word {
         (self.bits ^ other.bits) & self.mask & other.mask == 0
     }
 
-    /// Hashed apart from `slot`, so that the two seldom err together.
+    /// The bucket for these bytes, ignoring case. The hash differs from that of [`slot`], so that the two
+    /// seldom give the same false hit.
     fn bucket(self) -> usize {
         ((self.bits | CASE_BITS) as u32).wrapping_mul(0x85eb_cb00) as usize >> (32 - BUCKETS.ilog2())
     }
 }
 
-/// The multiplier's low byte is zero, which drops the fourth byte.
+/// Hashes the first three of four bytes to an index of `occupied`. The multiplier's low byte is zero, which
+/// drops the fourth.
 fn slot(four_bytes: u32) -> usize {
     (four_bytes.wrapping_mul(0x9e37_7900) >> (32 - SLOT_BITS)) as usize
 }
@@ -109,17 +118,20 @@ impl Index {
         }
     }
 
-    /// Has `entry` asked wherever the text begins like `start`.
-    pub(super) fn add(&mut self, start: &[u8], fit: Fit, entry: usize) {
-        let Some(&[a, b, c]) = start.first_chunk::<GRAM>() else {
+    /// Registers detector `entry` to be tried wherever the text begins with `start`, or everywhere if that
+    /// is too short.
+    pub(super) fn add(&mut self, start: &[u8], comparison: Comparison, entry: usize) {
+        let Some(&[a, b, c]) = start.first_chunk::<KEY_BYTES>() else {
             return self.everywhere.push(entry);
         };
-        let followers = [GRAM, GRAM + 1].map(|at| start.get(at).map_or(u16::MAX, |&byte| class(byte)));
-        let next_byte = if fit == Fit::WordEnd { 0xffu64.unbounded_shl(8 * start.len() as u32) } else { 0 };
-        let mut start = Word::new(start);
+        let followers =
+            [KEY_BYTES, KEY_BYTES + 1].map(|at| start.get(at).map_or(u16::MAX, |&byte| class(byte)));
+        let next_byte =
+            if comparison == Comparison::WordEnd { 0xffu64.unbounded_shl(8 * start.len() as u32) } else { 0 };
+        let mut start = Prefix::new(start);
         let mut spellings = 1;
-        if fit != Fit::Exact {
-            (start.mask, spellings) = (start.mask & !CASE_BITS, 1 << GRAM);
+        if comparison != Comparison::Exact {
+            (start.mask, spellings) = (start.mask & !CASE_BITS, 1 << KEY_BYTES);
         }
         for flips in 0..spellings {
             let flipped = |byte: u8, at: u8| {
@@ -133,8 +145,9 @@ impl Index {
         bucket.latest = NonZeroU32::new(self.triggers.len() as u32);
     }
 
-    /// The first place from `at` on that may be of interest, with the detectors to ask there.
-    pub(super) fn next_place(
+    /// Returns the first position from `at` on where a detector may match, and fills `entries` with those
+    /// detectors.
+    pub(super) fn next_position(
         &self,
         bytes: &[u8],
         mut at: usize,
@@ -145,32 +158,33 @@ impl Index {
         while self.everywhere.is_empty() {
             while let Some(&offset) = batch.hits[..batch.count].get(batch.taken) {
                 batch.taken += 1;
-                let place = batch.start + usize::from(offset);
-                if place >= at {
-                    self.add_triggered(Word::new(&bytes[place..]), entries);
+                let position = batch.start + usize::from(offset);
+                if position >= at {
+                    self.add_triggered(Prefix::new(&bytes[position..]), entries);
                     if !entries.is_empty() {
-                        return Some(place);
+                        return Some(position);
                     }
                 }
             }
             at = at.max(batch.end);
-            if bytes.len() - at < BLOCK + WORD {
+            if bytes.len() - at < BLOCK + PREFIX_BYTES {
                 break;
             }
             self.refill(batch, bytes, at);
         }
-        (at..bytes.len()).find(|&place| {
-            self.interested(&bytes[place..], entries);
+        (at..bytes.len()).find(|&position| {
+            self.candidates(&bytes[position..], entries);
             !entries.is_empty()
         })
     }
 
-    /// Looks up many places before any is confirmed, so that no branch waits for a look-up.
+    /// Fills `batch` with the table's hits from `start` on. Many positions are looked up before any is
+    /// confirmed, so that no branch waits for a look-up.
     fn refill(&self, batch: &mut Batch, bytes: &[u8], start: usize) {
         let (mut offset, mut count) = (0, 0);
         while let Some(block) = bytes[start + offset..]
             .first_chunk()
-            .filter(|_| offset < MOST_PLACES && count + BLOCK <= MOST_HITS)
+            .filter(|_| offset < MAX_POSITIONS && count + BLOCK <= MAX_HITS)
         {
             let mut hits = self.hits(block);
             let total = count + hits.count_ones() as usize;
@@ -191,17 +205,18 @@ impl Index {
         let mut kept = 0;
         for at in 0..count {
             batch.hits[kept] = batch.hits[at];
-            let place = start + usize::from(batch.hits[at]);
-            let word = Word::new(&bytes[place..]);
+            let position = start + usize::from(batch.hits[at]);
+            let prefix = Prefix::new(&bytes[position..]);
             let ([.., fourth, fifth, _, _, _], [fourths, fifths]) =
-                (word.bits.to_le_bytes(), self.buckets[word.bucket()].followers);
+                (prefix.bits.to_le_bytes(), self.buckets[prefix.bucket()].followers);
             kept += usize::from((fourths & class(fourth) != 0) & (fifths & class(fifth) != 0));
         }
         (batch.start, batch.end, batch.count, batch.taken) = (start, start + offset, kept, 0);
     }
 
-    /// One bit for each place in a block, with no branch to mispredict.
-    fn hits(&self, block: &[u8; BLOCK + WORD]) -> u64 {
+    /// Returns one bit for each position in a block, set where the table has a hit. It has no branch to
+    /// mispredict.
+    fn hits(&self, block: &[u8; BLOCK + PREFIX_BYTES]) -> u64 {
         let hit = |at: usize| {
             let four_bytes = block[at..].first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes));
             u64::from(self.occupied[slot(four_bytes)])
@@ -211,22 +226,22 @@ impl Index {
     }
 
     #[inline(always)]
-    fn add_triggered(&self, word: Word, entries: &mut Vec<usize>) {
-        let mut link = self.buckets[word.bucket()].latest;
+    fn add_triggered(&self, prefix: Prefix, entries: &mut Vec<usize>) {
+        let mut link = self.buckets[prefix.bucket()].latest;
         while let Some(number) = link {
             let trigger = &self.triggers[number.get() as usize - 1];
-            trigger.offer(word, entries);
+            trigger.offer(prefix, entries);
             link = trigger.next;
         }
     }
 
-    /// Fills `entries` with the detectors to ask about the start of `rest`.
-    pub(super) fn interested(&self, rest: &[u8], entries: &mut Vec<usize>) {
+    /// Fills `entries` with the detectors that may match at the start of `rest`.
+    pub(super) fn candidates(&self, rest: &[u8], entries: &mut Vec<usize>) {
         entries.clone_from(&self.everywhere);
-        let word = Word::new(rest);
-        match rest.len() < GRAM {
-            true => self.triggers.iter().for_each(|trigger| trigger.offer(word, entries)),
-            false => self.add_triggered(word, entries),
+        let prefix = Prefix::new(rest);
+        match rest.len() < KEY_BYTES {
+            true => self.triggers.iter().for_each(|trigger| trigger.offer(prefix, entries)),
+            false => self.add_triggered(prefix, entries),
         }
     }
 }
@@ -236,7 +251,7 @@ pub(super) struct Batch {
     start: usize,
     end: usize,
     /// Offsets from `start`.
-    hits: [u16; MOST_HITS],
+    hits: [u16; MAX_HITS],
     count: usize,
     taken: usize,
 }

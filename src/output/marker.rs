@@ -1,4 +1,4 @@
-//! What stands in a match's place: `[REDACTED:kind]` or `[REDACTED:kind:detail]`.
+//! Writes and finds the markers that replace matches: `[REDACTED:kind]` or `[REDACTED:kind:detail]`.
 
 use hmac::{Hmac, Mac};
 use sha2::Sha256;
@@ -13,6 +13,7 @@ const LONGEST: usize = 80;
 const SHORTEST_KEY: usize = 32;
 const HASH_BYTES: usize = 8;
 
+/// Writes markers. It holds the key for the mode `hash`, if the profile uses that mode.
 #[derive(Default)]
 pub(super) struct Marker {
     keyed: Option<Hmac<Sha256>>,
@@ -38,6 +39,7 @@ impl Marker {
         Ok(Self { keyed: Some(Hmac::new_from_slice(&key).doing("use the hash key")?) })
     }
 
+    /// Appends the marker for `matched` to `out`.
     pub(super) fn write(&self, kind: &str, mode: Mode, matched: &[u8], out: &mut Vec<u8>) {
         let detail = match (mode, &self.keyed) {
             (Mode::Mask, _) => format!(":{}", masked(&String::from_utf8_lossy(matched))),
@@ -53,7 +55,7 @@ impl Marker {
     }
 }
 
-/// Shows at most four characters, and none of a short value.
+/// Hides all but four characters of `value`, and all of a short one.
 fn masked(value: &str) -> String {
     let shown = |c: char| if c.is_alphanumeric() || "+-_.@".contains(c) { c } else { '*' };
     let characters: Vec<char> = value.chars().map(shown).collect();
@@ -66,7 +68,7 @@ fn masked(value: &str) -> String {
     }
 }
 
-/// The markers in a text.
+/// Finds the markers that a text already contains.
 pub(super) fn find_all(text: &[u8]) -> impl Iterator<Item = Hit> {
     memchr::memmem::find_iter(text, OPENING).filter_map(|start| {
         let inside = &text[start + OPENING.len()..text.len().min(start + LONGEST)];

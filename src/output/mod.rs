@@ -32,7 +32,7 @@ use crate::profile::{Profile, Site};
 use catalogue::Catalogue;
 use marker::Marker;
 use scanner::Scanner;
-use visible::{Aside, Invisible, Sieve};
+use visible::{Aside, Invisible, Splitter};
 
 /// How often one kind of text was replaced in a command's output.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -147,22 +147,22 @@ impl Redactor {
     }
 
     pub(crate) fn stream(&self, audience: Audience) -> Stream<'_> {
-        Stream::new(self, self.sieve(audience), audience == Audience::Model)
+        Stream::new(self, self.splitter(audience), audience == Audience::Model)
     }
 
     /// A whole text as a model may see it. What would block it is redacted.
     pub(crate) fn redact(&self, text: &str) -> String {
-        let stream = Stream::new(self, self.sieve(Audience::Model), false);
+        let stream = Stream::new(self, self.splitter(Audience::Model), false);
         String::from_utf8_lossy(&Self::whole(stream, text.as_bytes())).into_owned()
     }
 
     /// Everything sensitive in `text`, in order. Hits of different classes may overlap.
     pub(crate) fn scan(&self, text: &[u8]) -> Vec<Hit> {
         let (mut visible, mut aside) = (Vec::new(), Aside::default());
-        Sieve::new(Invisible::SetAside).sift(text, true, &mut visible, &mut aside);
+        Splitter::new(Invisible::SetAside).split(text, text::Input::Complete, &mut visible, &mut aside);
         let catalogue = self.catalogue();
         let mut scanner = Scanner::new(catalogue);
-        scanner.advance(text::Text::new(&visible, true));
+        scanner.advance(text::Text::new(&visible, text::Input::Complete));
         let mut hits: Vec<Hit> = marker::find_all(&visible).collect();
         let mut reached = [0; Class::Custom as usize + 1];
         for found in scanner.take_before(visible.len()) {
@@ -179,8 +179,8 @@ impl Redactor {
         hits
     }
 
-    fn sieve(&self, audience: Audience) -> Sieve {
-        Sieve::new(match audience {
+    fn splitter(&self, audience: Audience) -> Splitter {
+        Splitter::new(match audience {
             Audience::Model if self.settings.remove_invisible => Invisible::Dropped,
             Audience::Model => Invisible::SetAside,
             Audience::Passthrough => Invisible::MostlySetAside,

@@ -1,34 +1,39 @@
-//! Walks the text once, asks the detectors, and works out how much of it is settled.
+//! Goes through the text once, tries the detectors, and works out how much of the text is settled: sure not
+//! to start a match that is still to be found.
 
 use std::ops::Range;
 
 use super::catalogue::Catalogue;
-use super::detect::pattern::Walker;
-use super::detect::private_key::{self, Line};
+use super::detect::pattern::SearchCache;
+use super::detect::private_key::{self, After, Line};
 use super::index::Batch;
-use super::text::{Read, Seen, Text, Wait};
+use super::text::{Answer, OrWait, Text, Wait};
 
+/// A match, with its detector's index in the catalogue.
 pub(super) struct Found {
     pub(super) span: Range<usize>,
     pub(super) entry: usize,
 }
 
+/// The progress of scanning one stream's text, which may still grow.
 pub(super) struct Scanner<'a> {
     pub(super) catalogue: &'a Catalogue,
-    /// Every place before this one has been decided.
+    /// The position up to which all detectors have answered.
     pub(super) cursor: usize,
-    /// The entry of the private key that has been read as far as the cursor.
+    /// The private-key detector's index, while the cursor is inside a key whose end has not been found.
     open_key: Option<usize>,
-    memories: Vec<Memory>,
+    states: Vec<DetectorState>,
     found: Vec<Found>,
-    interested: Vec<usize>,
-    answers: Vec<(usize, Seen)>,
+    candidates: Vec<usize>,
+    answers: Vec<(usize, Answer)>,
 }
 
+/// What the scanner keeps for one detector between positions.
 #[derive(Default)]
-struct Memory {
+struct DetectorState {
+    /// The detector is not tried before this position.
     resume_at: usize,
-    walker: Walker,
+    cache: SearchCache,
 }
 
 impl<'a> Scanner<'a> {
@@ -37,20 +42,21 @@ impl<'a> Scanner<'a> {
             catalogue,
             cursor: 0,
             open_key: None,
-            memories: catalogue.entries.iter().map(|_| Memory::default()).collect(),
+            states: catalogue.entries.iter().map(|_| DetectorState::default()).collect(),
             found: Vec::new(),
-            interested: Vec::new(),
+            candidates: Vec::new(),
             answers: Vec::new(),
         }
     }
 
-    /// One that goes on from the same place, and leaves this one as it is.
+    /// Returns a copy that goes on from the same position, so that scanning ahead leaves this one
+    /// unchanged.
     pub(super) fn fork(&self) -> Self {
         let found = self.found.iter().map(|found| Found { span: found.span.clone(), ..*found }).collect();
         Self { cursor: self.cursor, open_key: self.open_key, found, ..Self::new(self.catalogue) }
     }
 
-    /// Returns the place before which no further match can start.
+    /// Scans as far as `text` allows. Returns the position before which no further match can start.
     pub(super) fn advance(&mut self, text: Text) -> usize {
         match self.decide(text) {
             Ok(()) => text.bytes.len(),
@@ -58,60 +64,62 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// The matches that start before `settled`, in order.
+    /// Removes and returns the matches that start before `settled`, in order.
     pub(super) fn take_before(&mut self, settled: usize) -> impl Iterator<Item = Found> {
         self.found.sort_by_key(|found| (found.span.start, found.entry));
         let count = self.found.partition_point(|found| found.span.start < settled);
         self.found.drain(..count)
     }
 
-    /// The text has lost its first `count` bytes.
+    /// Shifts all positions, after the first `count` bytes of the text were dropped.
     pub(super) fn forget(&mut self, count: usize) {
         self.cursor -= count;
         for found in &mut self.found {
             found.span = found.span.start - count..found.span.end - count;
         }
-        for memory in &mut self.memories {
-            memory.resume_at = memory.resume_at.saturating_sub(count);
-            memory.walker.forget_places();
+        for state in &mut self.states {
+            state.resume_at = state.resume_at.saturating_sub(count);
+            state.cache.forget_positions();
         }
     }
 
-    fn decide(&mut self, text: Text) -> Read<()> {
+    /// Moves the cursor on and collects matches, until the text ends or a detector needs more of it.
+    fn decide(&mut self, text: Text) -> OrWait<()> {
         let mut batch = Batch::new();
         loop {
             self.follow_key(text)?;
-            let place =
-                self.catalogue.index.next_place(text.bytes, self.cursor, &mut batch, &mut self.interested);
-            self.cursor = place.unwrap_or(text.bytes.len());
-            if place.is_none() {
+            let position =
+                self.catalogue.index.next_position(text.bytes, self.cursor, &mut batch, &mut self.candidates);
+            self.cursor = position.unwrap_or(text.bytes.len());
+            if position.is_none() {
                 return Ok(());
             }
-            // All answers at a place count together or not at all, since it is asked again.
+            // If one detector waits, no answer is kept, since all are asked again at this position.
             self.ask(text, self.cursor)?;
             self.cursor += 1;
-            while let Some((entry, seen)) = self.answers.pop() {
-                let span = match seen {
-                    Seen::Nothing => continue,
-                    Seen::NothingBefore(place) => {
-                        self.memories[entry].resume_at = place;
+            while let Some((entry, answer)) = self.answers.pop() {
+                let span = match answer {
+                    Answer::Nothing => continue,
+                    Answer::NothingBefore(position) => {
+                        self.states[entry].resume_at = position;
                         continue;
                     }
-                    Seen::Match(span) => span,
-                    Seen::KeyStart(span) => {
+                    Answer::Match(span) => span,
+                    Answer::KeyStart(span) => {
                         (self.cursor, self.open_key) = (span.end, Some(entry));
                         span
                     }
                 };
-                self.memories[entry].resume_at = span.end;
+                self.states[entry].resume_at = span.end;
                 self.found.push(Found { span, entry });
             }
         }
     }
 
-    fn follow_key(&mut self, text: Text) -> Read<()> {
+    /// Reads the rest of the private key that the cursor is in, if any.
+    fn follow_key(&mut self, text: Text) -> OrWait<()> {
         while let Some(entry) = self.open_key {
-            let line = private_key::next_line(text.holding(self.cursor), self.cursor, true)?;
+            let line = private_key::next_line(text.holding(self.cursor), self.cursor, After::Material)?;
             if !matches!(line, Line::Body(_)) {
                 self.open_key = None;
             }
@@ -124,38 +132,42 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    /// Asks the interested detectors. If any of them waits, holds what any of them may claim.
-    fn ask(&mut self, text: Text, at: usize) -> Read<()> {
+    /// Collects the answers of the candidate detectors at `at`. If one needs more text, returns a [`Wait`]
+    /// that holds back all that any of them may match.
+    fn ask(&mut self, text: Text, at: usize) -> OrWait<()> {
         self.answers.clear();
 
         let mut hold = None;
-        for &entry in &self.interested {
-            let memory = &mut self.memories[entry];
-            if at < memory.resume_at {
+        for &entry in &self.candidates {
+            let state = &mut self.states[entry];
+            if at < state.resume_at {
                 continue;
             }
-            match self.catalogue.entries[entry].look(text, at, &mut memory.walker) {
-                Ok(Seen::Nothing) => {}
-                Ok(seen) => self.answers.push((entry, seen)),
+            match self.catalogue.entries[entry].look(text, at, &mut state.cache) {
+                Ok(Answer::Nothing) => {}
+                Ok(answer) => self.answers.push((entry, answer)),
                 Err(wait) => hold = Some(wait.hold.min(hold.unwrap_or(usize::MAX))),
             }
         }
         hold.map_or(Ok(()), |hold| Err(Wait { hold: hold.min(self.first_answer()) }))
     }
 
+    /// The earliest start of a match among the current answers, or `usize::MAX`.
     fn first_answer(&self) -> usize {
-        let starts = self.answers.iter().filter_map(|(_, seen)| match seen {
-            Seen::Match(span) | Seen::KeyStart(span) => Some(span.start),
+        let starts = self.answers.iter().filter_map(|(_, answer)| match answer {
+            Answer::Match(span) | Answer::KeyStart(span) => Some(span.start),
             _ => None,
         });
         starts.min().unwrap_or(usize::MAX)
     }
 
-    /// A detector that waits after `Password: ` holds none of it, but another one might.
+    /// Returns the earliest position where a match may still start, while a detector at the cursor waits
+    /// and holds text back from `hold`. That detector lets a name such as `Password: ` through, but another
+    /// may match inside the name, so each position up to `hold` is tried too.
     fn earliest_start(&mut self, text: Text, mut hold: usize) -> usize {
         let mut at = self.cursor + 1;
         while at < hold {
-            self.catalogue.index.interested(&text.bytes[at..], &mut self.interested);
+            self.catalogue.index.candidates(&text.bytes[at..], &mut self.candidates);
             hold = hold.min(self.ask(text, at).map_or_else(|wait| wait.hold, |()| self.first_answer()));
             at += 1;
         }

@@ -1,6 +1,6 @@
 //! Tells values that look like secrets from words, names, paths and placeholders.
 
-/// Defaults and examples, which are all over ordinary text.
+/// Default and example values, which are too common in ordinary text to be treated as secrets.
 #[rustfmt::skip]
 const COMMON: &[&str] = &[
     "pass", "passwd", "password", "passphrase", "pwd", "pw", "secret", "token", "key", "apikey", "admin",
@@ -25,7 +25,7 @@ const FOLLOWERS: [&str; 26] = [
     "acdefhilmnoprstuwy", "abcdefgilmnoprst", "aeio", "aehinors", "aceipt", "imnopst", "ei",
 ];
 
-/// A byte of base64, base64url or a dotted token.
+/// Whether `byte` can be part of base64, base64url or a dotted token.
 pub(super) fn is_token_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.' | b'+' | b'/' | b'=' | b'~')
 }
@@ -34,11 +34,13 @@ pub(super) fn is_one_of(word: &[u8], list: &[&str]) -> bool {
     list.iter().any(|listed| word.eq_ignore_ascii_case(listed.as_bytes()))
 }
 
+/// Whether `value` contains `part`, ignoring ASCII case.
 pub(super) fn contains(value: &[u8], part: &str) -> bool {
     value.windows(part.len()).any(|window| window.eq_ignore_ascii_case(part.as_bytes()))
 }
 
-/// Splits at punctuation, between letters and digits, and at the humps of `camelCase` and `APIKey`.
+/// Splits a name into words: at punctuation, between letters and digits, and where the case changes in
+/// `camelCase` and `APIKey`.
 pub(super) fn words(name: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut rest = name;
     std::iter::from_fn(move || {
@@ -81,7 +83,7 @@ pub(super) fn is_generated(value: &[u8]) -> bool {
     total >= 12 && variety >= 6 && digits < total && (is_choppy || is_unreadable || is_hex)
 }
 
-/// Whether this stands for a secret: a variable, a template, a mask, an example or a default.
+/// Whether `value` only stands in for a secret: a variable, a template, a mask, an example or a default.
 pub(super) fn is_placeholder(value: &[u8]) -> bool {
     let is_reference = match value {
         [] | [b'$', b'{' | b'(', ..] | [b'{', .., b'}'] | [b'<', .., b'>'] | [b'[', .., b']'] => true,
@@ -106,13 +108,13 @@ pub(super) fn is_placeholder(value: &[u8]) -> bool {
         || (is_blanked || is_example()) && !is_generated(value)
 }
 
-/// A file's path. Base64 may start with a slash too.
+/// Whether `value` is a file's path, and not base64 that happens to start with a slash.
 pub(super) fn is_path(value: &[u8]) -> bool {
     let is_rooted = ["/", "./", "../", "~/"].iter().any(|root| value.starts_with(root.as_bytes()));
     is_rooted && !is_generated(value)
 }
 
-/// Letters mixed with digits or symbols, as in a password that a person chose.
+/// Whether `value` mixes letters with digits or symbols, as a password that a person chose does.
 pub(super) fn is_mixed(value: &[u8]) -> bool {
     value.iter().any(u8::is_ascii_alphabetic)
         && value.iter().any(|byte| byte.is_ascii_digit() || b"!@#$%^&*".contains(byte))

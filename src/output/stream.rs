@@ -1,39 +1,43 @@
-//! One stream of output: takes it in pieces, and releases what is settled.
+//! Redacts one stream of output: takes it in pieces, and releases the text that can no longer be part of a
+//! secret.
 
 use super::scanner::{Found, Scanner};
-use super::text::{LOOK_BEHIND, Text};
-use super::visible::{Aside, Sieve};
+use super::text::{Input, LOOK_BEHIND, Text};
+use super::visible::{Aside, Splitter};
 use super::{Redactor, Summary, shape};
 use crate::profile::output::Mode;
 
-/// Bounds the buffer, however much is pushed at once.
+/// The most input that is handled at once. This bounds the buffer, however much is pushed.
 const PIECE: usize = 64 << 10;
-/// Moving the buffer's contents is worth it only now and then.
+/// Finished text is dropped from the buffer only once it exceeds this many bytes, since that moves the
+/// rest.
 const KEPT_UNMOVED: usize = 4096;
 
+/// The redaction of one stream, such as a command's stdout.
 pub(crate) struct Stream<'a> {
     redactor: &'a Redactor,
+    /// Whether a match with the mode `block` stops the output, instead of being redacted.
     may_block: bool,
-    sieve: Sieve,
-    /// Visible text: a little history, then what is held back.
+    splitter: Splitter,
+    /// The visible text: some that was released, for detectors to look back at, and then what is held back.
     text: Vec<u8>,
     aside: Aside,
     scanner: Option<Scanner<'a>>,
-    /// The text before this place has been written or replaced.
+    /// The text before this position has been written or replaced.
     released: usize,
     /// The text's length when it was last scanned.
     scanned: usize,
-    /// A pause released text that may yet turn out to start a secret.
+    /// Whether [`Self::pause`] released text that may yet turn out to start a secret.
     is_cut: bool,
     summary: Summary,
 }
 
 impl<'a> Stream<'a> {
-    pub(super) fn new(redactor: &'a Redactor, sieve: Sieve, may_block: bool) -> Self {
+    pub(super) fn new(redactor: &'a Redactor, splitter: Splitter, may_block: bool) -> Self {
         Self {
             redactor,
             may_block,
-            sieve,
+            splitter,
             text: Vec::new(),
             aside: Aside::default(),
             scanner: None,
@@ -44,21 +48,24 @@ impl<'a> Stream<'a> {
         }
     }
 
-    /// Appends to `out` all that can no longer turn out to be part of a secret.
+    /// Takes more input, and appends to `out` the redacted text that can no longer be part of a longer
+    /// secret.
     pub(crate) fn push(&mut self, input: &[u8], out: &mut Vec<u8>) {
         for piece in input.chunks(PIECE) {
-            self.take(piece, false, out);
+            self.take(piece, Input::Partial, out);
         }
     }
 
-    /// Releases what is held back as if the output ended here, for a person who waits for it. The
-    /// rest of a secret that this cuts in two is still replaced, unless it `forgets` the start.
+    /// Releases what is held back as if the output ended here, for a person who is waiting to see it.
+    ///
+    /// If this cuts a secret in two, its rest is still replaced when it arrives. With `forgets`, the text
+    /// so far is dropped instead, and scanning starts afresh.
     pub(crate) fn pause(&mut self, forgets: bool, out: &mut Vec<u8>) {
         let end = self.text.len();
         if self.released < end {
             let fresh = || Scanner::new(self.redactor.catalogue());
             let mut scanner = self.scanner.as_ref().map_or_else(fresh, Scanner::fork);
-            scanner.advance(Text::new(&self.text, true));
+            scanner.advance(Text::new(&self.text, Input::Complete));
             scanner.take_before(end).for_each(|found| self.replace(found, out));
             self.is_cut = self.released < end;
         }
@@ -69,32 +76,34 @@ impl<'a> Stream<'a> {
         }
     }
 
-    /// Goes on with the secrets of a newer redactor of the same profile.
+    /// Switches to a newer redactor of the same profile, if its known secrets differ.
     pub(crate) fn renew(&mut self, redactor: &'a Redactor) {
         if redactor.known != self.redactor.known {
             (self.redactor, self.scanner) = (redactor, None);
         }
     }
 
+    /// Ends the stream: appends the rest to `out`, and returns what was redacted or blocked.
     pub(crate) fn finish(mut self, out: &mut Vec<u8>) -> Summary {
-        self.take(&[], true, out);
+        self.take(&[], Input::Complete, out);
         self.summary
     }
 
-    fn take(&mut self, piece: &[u8], is_last: bool, out: &mut Vec<u8>) {
+    /// Adds one piece to the buffer, scans it, and releases what is settled.
+    fn take(&mut self, piece: &[u8], input: Input, out: &mut Vec<u8>) {
         if self.summary.blocked_by.is_some() {
             return;
         }
         let arrived = self.text.len();
-        self.sieve.sift(piece, is_last, &mut self.text, &mut self.aside);
+        self.splitter.split(piece, input, &mut self.text, &mut self.aside);
         if self.text.is_empty() {
             return self.release(0, out);
         }
-        if !is_last && self.is_dripping(arrived) {
+        if input == Input::Partial && self.can_defer_scan(arrived) {
             return;
         }
         let mut scanner = self.scanner.take().unwrap_or_else(|| Scanner::new(self.redactor.catalogue()));
-        let settled = scanner.advance(Text::new(&self.text, is_last));
+        let settled = scanner.advance(Text::new(&self.text, input));
         for found in scanner.take_before(settled) {
             self.replace(found, out);
             if self.summary.blocked_by.is_some() {
@@ -113,14 +122,17 @@ impl<'a> Stream<'a> {
         self.scanner = Some(scanner);
     }
 
-    /// A long token that arrives byte by byte is not read again from its start for each.
-    fn is_dripping(&self, arrived: usize) -> bool {
+    /// Whether the next scan can wait, because the bytes from `arrived` on only add a little to a long
+    /// token that is held back. Otherwise a token that arrives byte by byte would be scanned from its start
+    /// each time.
+    fn can_defer_scan(&self, arrived: usize) -> bool {
         let held = self.scanned.saturating_sub(self.released);
         held > 256
             && self.text.len() - self.scanned < held / 4
             && self.text[arrived..].iter().all(|&byte| shape::is_token_byte(byte))
     }
 
+    /// Writes the text before a match, and then the match's marker.
     fn replace(&mut self, Found { span, entry }: Found, out: &mut Vec<u8>) {
         let entry = &self.redactor.catalogue().entries[entry];
         // A match that overlaps the one before widens it, under the same marker.
@@ -138,14 +150,14 @@ impl<'a> Stream<'a> {
 
     /// Writes the text up to `end`, with what was set aside back in its places.
     fn release(&mut self, end: usize, out: &mut Vec<u8>) {
-        let mut copy_to = |place: usize, out: &mut Vec<u8>| {
-            if place > self.released {
-                out.extend_from_slice(&self.text[self.released..place]);
-                self.released = place;
+        let mut copy_to = |position: usize, out: &mut Vec<u8>| {
+            if position > self.released {
+                out.extend_from_slice(&self.text[self.released..position]);
+                self.released = position;
             }
         };
-        while let Some((place, bytes)) = self.aside.take_up_to(end) {
-            copy_to(place, out);
+        while let Some((position, bytes)) = self.aside.take_up_to(end) {
+            copy_to(position, out);
             out.extend_from_slice(bytes);
         }
         copy_to(end, out);

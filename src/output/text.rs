@@ -1,79 +1,92 @@
-//! Reading ahead in text whose end may not have arrived.
+//! The text that detectors read, whose end may not have arrived yet, and the answers that they give.
 //!
 //! A detector reads ahead only through `Text`, so it either gives the answer that it would give
 //! for the whole input, or waits. That is why splitting the input cannot change the output.
 
 use std::ops::Range;
 
-/// No detector looks further back than this.
+/// How many bytes before its position a detector may look at.
 pub(super) const LOOK_BEHIND: usize = 128;
 /// The longest token or value that is recognised, and so held back.
 pub(super) const LONGEST_SECRET: usize = 8192;
 
-/// The answer depends on bytes still to come. No secret found then will start before `hold`.
+/// A detector's request for more text. No secret that it then finds will start before `hold`, so earlier
+/// text need not be held back for it.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Wait {
     pub(super) hold: usize,
 }
 
-pub(super) type Read<T> = Result<T, Wait>;
+/// A result, or a [`Wait`] if it depends on text that has not arrived.
+pub(super) type OrWait<T> = Result<T, Wait>;
 
-/// What a detector saw at one place.
-pub(super) enum Seen {
+/// What a detector found at one position.
+pub(super) enum Answer {
     Nothing,
-    /// Nothing, and the detector need not be asked before this place: keeps the work linear.
+    /// No match, and the detector need not be tried again before this position. This keeps the work linear.
     NothingBefore(usize),
     Match(Range<usize>),
-    /// A private key up to the end of its first line.
+    /// The start of a private key, up to the end of its first line of key material.
     KeyStart(Range<usize>),
 }
 
-impl Seen {
-    /// The verdict on a value that was read to its end.
+impl Answer {
+    /// The answer for a candidate value that was read to its end: a match if `is_secret`.
     pub(super) fn judged(value: Range<usize>, is_secret: bool) -> Self {
-        match is_secret {
-            true => Self::Match(value),
-            false if value.len() > 256 => Self::NothingBefore(value.end - 64),
-            false => Self::Nothing,
-        }
+        if is_secret { Self::Match(value) } else { Self::rejected(value) }
+    }
+
+    /// The answer for a candidate value that is no secret. Most of a long one is skipped.
+    pub(super) fn rejected(value: Range<usize>) -> Self {
+        if value.len() > 256 { Self::NothingBefore(value.end - 64) } else { Self::Nothing }
     }
 }
 
+/// Whether more input may follow.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Input {
+    Partial,
+    Complete,
+}
+
+/// The visible text so far. Reading past its end gives a [`Wait`], unless it is complete.
 #[derive(Clone, Copy)]
 pub(super) struct Text<'a> {
     pub(super) bytes: &'a [u8],
-    is_whole: bool,
+    input: Input,
+    /// The position that a [`Wait`] from this text holds output back from.
     hold: usize,
 }
 
 impl<'a> Text<'a> {
-    pub(super) fn new(bytes: &'a [u8], is_whole: bool) -> Self {
-        Self { bytes, is_whole, hold: bytes.len() }
+    pub(super) fn new(bytes: &'a [u8], input: Input) -> Self {
+        Self { bytes, input, hold: bytes.len() }
     }
 
-    /// The same text, for a reader who is now inside what may be a secret.
+    /// Returns the same text, but waiting on it holds output back from `from` on, where a secret may start.
     pub(super) fn holding(self, from: usize) -> Self {
         Self { hold: self.hold.min(from), ..self }
     }
 
-    /// For a reader who has run out of bytes: succeeds if there are no more to come.
-    pub(super) fn end(self) -> Read<()> {
-        if self.is_whole { Ok(()) } else { Err(Wait { hold: self.hold }) }
+    /// Succeeds if the text is complete, and otherwise waits. Call it on reaching the last byte.
+    pub(super) fn end(self) -> OrWait<()> {
+        if self.input == Input::Complete { Ok(()) } else { Err(Wait { hold: self.hold }) }
     }
 
-    pub(super) fn get(self, at: usize) -> Read<Option<u8>> {
+    pub(super) fn get(self, at: usize) -> OrWait<Option<u8>> {
         match self.bytes.get(at) {
             Some(&byte) => Ok(Some(byte)),
             None => self.end().map(|()| None),
         }
     }
 
-    pub(super) fn is(self, at: usize, wanted: impl Fn(u8) -> bool) -> Read<bool> {
+    /// Whether there is a byte at `at` and it is `wanted`.
+    pub(super) fn is(self, at: usize, wanted: impl Fn(u8) -> bool) -> OrWait<bool> {
         Ok(self.get(at)?.is_some_and(wanted))
     }
 
-    /// The end of the run of at most `limit` wanted bytes.
-    pub(super) fn run(self, from: usize, limit: usize, wanted: impl Fn(u8) -> bool) -> Read<usize> {
+    /// Returns the end of the run of `wanted` bytes that starts at `from`, reading at most `limit`.
+    pub(super) fn run(self, from: usize, limit: usize, wanted: impl Fn(u8) -> bool) -> OrWait<usize> {
         let mut at = from;
         while at - from < limit && self.is(at, &wanted)? {
             at += 1;
@@ -81,15 +94,16 @@ impl<'a> Text<'a> {
         Ok(at)
     }
 
-    pub(super) fn has(self, at: usize, literal: &[u8]) -> Read<bool> {
+    /// Whether `literal` is at `at`.
+    pub(super) fn has(self, at: usize, literal: &[u8]) -> OrWait<bool> {
         self.compare(at, literal, u8::eq)
     }
 
-    pub(super) fn has_in_any_case(self, at: usize, literal: &[u8]) -> Read<bool> {
+    pub(super) fn has_in_any_case(self, at: usize, literal: &[u8]) -> OrWait<bool> {
         self.compare(at, literal, u8::eq_ignore_ascii_case)
     }
 
-    fn compare(self, at: usize, literal: &[u8], same: impl Fn(&u8, &u8) -> bool) -> Read<bool> {
+    fn compare(self, at: usize, literal: &[u8], same: impl Fn(&u8, &u8) -> bool) -> OrWait<bool> {
         for (offset, wanted) in literal.iter().enumerate() {
             if !self.is(at + offset, |byte| same(&byte, wanted))? {
                 return Ok(false);
@@ -98,6 +112,7 @@ impl<'a> Text<'a> {
         Ok(true)
     }
 
+    /// The bytes before `at`, at most [`LOOK_BEHIND`] of them.
     pub(super) fn before(self, at: usize) -> &'a [u8] {
         &self.bytes[at.saturating_sub(LOOK_BEHIND)..at]
     }

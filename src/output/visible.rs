@@ -5,50 +5,53 @@
 
 use std::collections::VecDeque;
 
-use super::text::{Read, Text};
+use super::text::{Input, OrWait, Text};
 
 const ESC: u8 = 0x1b;
 const LONGEST_PARAMETERS: usize = 96;
 const LONGEST_STRING: usize = 4096;
-/// More than this in a row counts as text, or endless colour codes after a held byte would pile up.
-const MOST_ASIDE_IN_A_ROW: usize = 128;
-/// The only flags that are spelled in tag characters, each with its cancel tag.
+/// The most invisible bytes in a row that are set aside. Further ones count as text, or endless colour
+/// codes after a held-back byte would fill memory.
+const MAX_ASIDE_IN_A_ROW: usize = 128;
+/// The tag characters of the only emoji flags that use them (England, Scotland and Wales), each ending in
+/// the cancel tag.
 const FLAGS: [&[u8]; 3] = [b"gbeng\x7f", b"gbsct\x7f", b"gbwls\x7f"];
 
-/// Invisible bytes, each run with its place in the visible text.
+/// The invisible bytes that were taken out of the text, kept so that they can be put back.
 #[derive(Default)]
 pub(super) struct Aside {
-    /// The place, and where the run ends in `bytes`.
+    /// For each run of them, its position in the visible text and its end in `bytes`.
     runs: VecDeque<(usize, usize)>,
     bytes: Vec<u8>,
     taken: usize,
 }
 
 impl Aside {
-    fn push(&mut self, place: usize, bytes: &[u8]) {
+    fn push(&mut self, position: usize, bytes: &[u8]) {
         if self.taken > self.bytes.len() / 2 {
             self.bytes.drain(..self.taken);
             self.runs.iter_mut().for_each(|(_, end)| *end -= self.taken);
             self.taken = 0;
         }
         self.bytes.extend_from_slice(bytes);
-        self.runs.push_back((place, self.bytes.len()));
+        self.runs.push_back((position, self.bytes.len()));
     }
 
+    /// Removes and returns the next run with its position, if that is at or before `limit`.
     pub(super) fn take_up_to(&mut self, limit: usize) -> Option<(usize, &[u8])> {
-        let (place, end) = *self.runs.front().filter(|(place, _)| *place <= limit)?;
+        let (position, end) = *self.runs.front().filter(|(position, _)| *position <= limit)?;
         self.runs.pop_front();
-        Some((place, &self.bytes[std::mem::replace(&mut self.taken, end)..end]))
+        Some((position, &self.bytes[std::mem::replace(&mut self.taken, end)..end]))
     }
 
-    /// The visible text has lost its first `count` bytes.
+    /// Shifts all positions, after the first `count` bytes of the visible text were dropped.
     pub(super) fn forget(&mut self, count: usize) {
-        self.runs.iter_mut().for_each(|(place, _)| *place -= count);
+        self.runs.iter_mut().for_each(|(position, _)| *position -= count);
     }
 
-    /// Where a span of the visible text was in the input, provided that nothing has been taken.
+    /// Converts a span of the visible text to a span of the input. Valid only while no run has been taken.
     pub(super) fn original_span(&self, [start, end]: [usize; 2]) -> [usize; 2] {
-        let aside_before = |limit| match self.runs.partition_point(|(place, _)| *place < limit) {
+        let aside_before = |limit| match self.runs.partition_point(|(position, _)| *position < limit) {
             0 => 0,
             count => self.runs[count - 1].1,
         };
@@ -61,11 +64,13 @@ impl Aside {
 pub(super) enum Invisible {
     Dropped,
     SetAside,
-    /// Only escapes and the usual zero-width characters are looked for, so binary data stays fast.
+    /// Set aside, but only escapes and the usual zero-width characters are looked for, so binary data stays
+    /// fast.
     MostlySetAside,
 }
 
-pub(super) struct Sieve {
+/// Splits a stream into visible text and invisible bytes, piece by piece.
+pub(super) struct Splitter {
     invisible: Invisible,
     /// An escape or a character whose end has not arrived.
     unfinished: Vec<u8>,
@@ -75,23 +80,26 @@ pub(super) struct Sieve {
     aside_in_a_row: usize,
 }
 
+/// One character or escape sequence, or bytes that are not UTF-8.
 enum Unit {
     Visible(char),
     Invisible,
     Invalid,
 }
 
-impl Sieve {
+impl Splitter {
     pub(super) fn new(invisible: Invisible) -> Self {
         Self { invisible, unfinished: Vec::new(), previous: '\n', flag_tags: Vec::new(), aside_in_a_row: 0 }
     }
 
-    pub(super) fn sift(&mut self, input: &[u8], is_last: bool, visible: &mut Vec<u8>, aside: &mut Aside) {
+    /// Appends the visible part of `piece` to `visible`, and drops the rest or adds it to `aside`. An
+    /// unfinished escape or character at the end waits for the next call.
+    pub(super) fn split(&mut self, piece: &[u8], input: Input, visible: &mut Vec<u8>, aside: &mut Aside) {
         let mut joined = std::mem::take(&mut self.unfinished);
-        let mut rest = input;
+        let mut rest = piece;
         let drops = self.invisible == Invisible::Dropped;
         if !joined.is_empty() {
-            joined.extend_from_slice(input);
+            joined.extend_from_slice(piece);
             rest = &joined;
         }
         loop {
@@ -111,14 +119,14 @@ impl Sieve {
             if rest.is_empty() {
                 return;
             }
-            let Ok((unit, length)) = self.next_unit(Text::new(rest, is_last)) else {
+            let Ok((unit, length)) = self.next_unit(Text::new(rest, input)) else {
                 return self.unfinished = rest.to_vec();
             };
             let bytes;
             (bytes, rest) = rest.split_at(length);
             (self.previous, self.aside_in_a_row) = match unit {
                 Unit::Invisible if drops => continue,
-                Unit::Invisible if self.aside_in_a_row < MOST_ASIDE_IN_A_ROW => {
+                Unit::Invisible if self.aside_in_a_row < MAX_ASIDE_IN_A_ROW => {
                     aside.push(visible.len(), bytes);
                     self.aside_in_a_row += length;
                     continue;
@@ -132,7 +140,7 @@ impl Sieve {
         }
     }
 
-    fn next_unit(&mut self, text: Text) -> Read<(Unit, usize)> {
+    fn next_unit(&mut self, text: Text) -> OrWait<(Unit, usize)> {
         if text.bytes[0] == ESC {
             return Ok((Unit::Invisible, escape_length(text, self.invisible == Invisible::Dropped)?));
         }
@@ -148,7 +156,8 @@ impl Sieve {
         Ok((unit, character.len_utf8()))
     }
 
-    /// Joiners, selectors and tags stay only where emoji and scripts need them.
+    /// Whether `character` counts as visible. Joiners, selectors and tags do only where emoji and scripts
+    /// need them.
     fn shows(&mut self, character: char) -> bool {
         let previous = self.previous;
         let follows_script = !previous.is_ascii() && !is_joiner(previous);
@@ -187,7 +196,8 @@ fn is_selector(character: char) -> bool {
     matches!(character, '\u{fe00}'..='\u{fe0f}' | '\u{e0100}'..='\u{e01ef}' | '\u{180b}'..='\u{180d}' | '\u{180f}')
 }
 
-/// Controls, Unicode's other default-ignorable code points, and annotation marks.
+/// Whether `character` is a control, another of Unicode's default-ignorable code points, or an annotation
+/// mark.
 fn is_always_invisible(character: char) -> bool {
     character.is_control()
         || matches!(character,
@@ -197,7 +207,7 @@ fn is_always_invisible(character: char) -> bool {
             | '\u{1bca0}'..='\u{1bca3}' | '\u{1d173}'..='\u{1d17a}' | '\u{e0000}'..='\u{e0fff}')
 }
 
-/// How many bytes at the start need no closer look.
+/// Counts the bytes at the start for which `is_plain` holds.
 fn leading(bytes: &[u8], is_plain: impl Fn(u8) -> bool) -> usize {
     // With no early exit inside a block, the compiler tests a block at once.
     let blocks = bytes.as_chunks::<32>().0.iter();
@@ -205,11 +215,11 @@ fn leading(bytes: &[u8], is_plain: impl Fn(u8) -> bool) -> usize {
     whole + bytes[whole..].iter().take_while(|&&byte| is_plain(byte)).count()
 }
 
-/// The length of the ECMA-48 sequence at the start, or 1 if it is malformed.
+/// Returns the length of the ECMA-48 escape sequence at the start of `text`, or 1 if it is malformed.
 ///
-/// A title or a link is part of its sequence only if that is to be dropped. Otherwise it has to
-/// count as text, since it may hold a secret.
-fn escape_length(text: Text, with_strings: bool) -> Read<usize> {
+/// With `with_strings`, a title or a link counts as part of its sequence. That is safe only if the sequence
+/// is dropped, since the string may hold a secret.
+fn escape_length(text: Text, with_strings: bool) -> OrWait<usize> {
     let ending_with = |at, last: fn(u8) -> bool| Ok(if text.is(at, last)? { at + 1 } else { 1 });
     match text.get(1)? {
         Some(b'[') => {

@@ -1,8 +1,8 @@
-//! Works out the values of expressions, and hands each call to `calls`.
+//! Evaluates the expressions of inline code as far as it can, and hands each call to `calls.rs`.
 
 use std::collections::BTreeMap;
 
-use super::script::Traits;
+use super::script::ScriptFacts;
 use super::tokens::Token;
 use super::{Language, WORK_PER_BYTE};
 use crate::analysis::value::{NAME, Source, Taint, Text};
@@ -13,10 +13,13 @@ const MAX_DEPTH: usize = 12;
 const MAX_ORIGIN_BYTES: usize = 128;
 const WORK_PER_ITEM: usize = 256;
 
-/// A string or a path is a list of one. What cannot be worked out is some [`NAME`], which is
-/// harmless wherever it goes, since most scripts compute their paths.
+/// The value of an expression in inline code: a string, a path or a list.
+///
+/// A value that cannot be worked out becomes [`NAME`], which no rule objects to, since most scripts compute
+/// their paths.
 #[derive(Clone, Default)]
 pub(super) struct Item {
+    /// The elements of a list, or else the one text.
     pub(super) parts: Vec<Text>,
     pub(super) is_list: bool,
     /// The dotted names that lead to it, such as `os.path`.
@@ -45,21 +48,22 @@ pub(super) fn taint_of(items: &[Item]) -> Taint {
     Taint::of(items.iter().flat_map(|item| &item.parts))
 }
 
-pub(super) struct Reader<'r, 'w, 't> {
+/// Goes once through a script's tokens, tracks its variables, and reports its calls to the walker.
+pub(super) struct Evaluator<'r, 'w, 't> {
     pub(super) walker: &'r mut Walker<'w>,
     pub(super) language: Language,
-    pub(super) traits: Traits,
+    pub(super) facts: ScriptFacts,
     rest: &'t [Token<'t>],
     variables: BTreeMap<&'t str, Item>,
     depth: usize,
 }
 
-impl<'r, 'w, 't> Reader<'r, 'w, 't> {
+impl<'r, 'w, 't> Evaluator<'r, 'w, 't> {
     pub(super) fn new(walker: &'r mut Walker<'w>, language: Language, tokens: &'t [Token<'t>]) -> Self {
         Self {
             walker,
             language,
-            traits: Traits::default(),
+            facts: ScriptFacts::default(),
             rest: tokens,
             variables: BTreeMap::new(),
             depth: 0,
@@ -72,19 +76,20 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
         }
     }
 
-    fn eat(&mut self, mark: char) -> bool {
-        let is_there = self.rest.first() == Some(&Token::Mark(mark));
+    /// Consumes the next token if it is `symbol`, and returns whether it was.
+    fn eat(&mut self, symbol: char) -> bool {
+        let is_there = self.rest.first() == Some(&Token::Symbol(symbol));
         self.rest = &self.rest[usize::from(is_there)..];
         is_there
     }
 
-    /// Expressions up to `closer`. Statements, arguments and elements are all read this way.
+    /// Reads expressions up to `closer`. Statements, arguments and list elements are all read this way.
     fn sequence(&mut self, closer: Option<char>) -> Vec<Item> {
         let (mut items, start): (Vec<Item>, _) = (Vec::new(), self.rest);
         while !self.rest.is_empty() && !closer.is_some_and(|closer| self.eat(closer)) {
             match self.rest {
-                [Token::Name(name), Token::Mark('='), after @ ..]
-                    if !matches!(after.first(), Some(Token::Mark('=' | '>' | '~'))) =>
+                [Token::Name(name), Token::Symbol('='), after @ ..]
+                    if !matches!(after.first(), Some(Token::Symbol('=' | '>' | '~'))) =>
                 {
                     self.rest = after;
                     let item = self.expression().unwrap_or_default();
@@ -130,7 +135,7 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
     }
 
     fn bracketed(&mut self, closer: char) -> Vec<Item> {
-        self.nested(|reader| reader.sequence(Some(closer))).unwrap_or_default()
+        self.nested(|evaluator| evaluator.sequence(Some(closer))).unwrap_or_default()
     }
 
     fn nested(&mut self, read: impl FnOnce(&mut Self) -> Vec<Item>) -> Option<Vec<Item>> {
@@ -144,11 +149,12 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
         Some(items)
     }
 
-    /// Nothing, with no token taken, if none starts here.
+    /// Reads terms joined by concatenation, `/` or `%`. If no expression starts here, consumes nothing and
+    /// returns `None`.
     fn expression(&mut self) -> Option<Item> {
         let mut item = self.term()?;
         let joiner = if matches!(self.language, Language::Perl | Language::Php) { '.' } else { '+' };
-        while let [Token::Mark(operator), after @ ..] = self.rest
+        while let [Token::Symbol(operator), after @ ..] = self.rest
             && [joiner, '/', '%'].contains(operator)
         {
             self.rest = after;
@@ -171,25 +177,26 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
 
     fn term(&mut self) -> Option<Item> {
         let (first, after) = self.rest.split_first()?;
-        if matches!(first, Token::Mark(mark) if !"([{".contains(*mark)) {
+        if matches!(first, Token::Symbol(symbol) if !"([{".contains(*symbol)) {
             return None;
         }
         self.rest = after;
         let item = match first {
-            Token::Text { text, interpolates } => self.interpolated(text, *interpolates).into(),
+            Token::Text { text, interpolates: true } => self.interpolated(text).into(),
+            Token::Text { text, interpolates: false } => Text::from(text.as_str()).into(),
             Token::Command(command) => {
-                let command = self.interpolated(command, true);
+                let command = self.interpolated(command);
                 self.spawn(&[command.into()])
             }
             Token::Name("await" | "new") if starts_with_variable(after) => {
                 return self.term();
             }
             Token::Name(name) => self.variable(name),
-            Token::Mark('(') => {
+            Token::Symbol('(') => {
                 let mut items = self.bracketed(')');
                 if items.len() == 1 { items.remove(0) } else { list(items) }
             }
-            Token::Mark(opener) => list(self.bracketed(if *opener == '[' { ']' } else { '}' })),
+            Token::Symbol(opener) => list(self.bracketed(if *opener == '[' { ']' } else { '}' })),
         };
         Some(self.postfixes(item, if let Token::Name(name) = first { name } else { "" }))
     }
@@ -204,7 +211,8 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
         self.member(Item { origin, ..item }, name)
     }
 
-    /// `owner.name`, which may be the environment, a variable in it, or the home directory.
+    /// Evaluates a name with a known meaning, such as `environ`, `stdin` or `parent`. For any other,
+    /// returns `owner` unchanged.
     fn member(&mut self, owner: Item, name: &str) -> Item {
         let origin = owner.origin.clone();
         let item = match name {
@@ -230,19 +238,20 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
         if value.is_known() { value.into() } else { Item::unknown(value.taint) }
     }
 
+    /// Applies the member accesses, subscripts and calls that follow `item`, whose last name is `name`.
     fn postfixes(&mut self, mut item: Item, mut name: &'t str) -> Item {
         loop {
             let is_environment = matches!(name, "environ" | "env" | "ENV" | "$ENV" | "$_ENV" | "ENVIRON");
             let has_dots = !matches!(self.language, Language::Perl | Language::Php);
             match self.rest {
-                [Token::Mark('.'), Token::Name(member), after @ ..] if has_dots => {
+                [Token::Symbol('.'), Token::Name(member), after @ ..] if has_dots => {
                     (name, self.rest) = (member, after)
                 }
-                [Token::Mark(':'), Token::Mark(':'), Token::Name(member), after @ ..]
-                | [Token::Mark('-'), Token::Mark('>'), Token::Name(member), after @ ..] => {
+                [Token::Symbol(':'), Token::Symbol(':'), Token::Name(member), after @ ..]
+                | [Token::Symbol('-'), Token::Symbol('>'), Token::Name(member), after @ ..] => {
                     (name, self.rest) = (member, after)
                 }
-                [Token::Mark('[' | '{'), key, Token::Mark(']' | '}'), after @ ..] if is_environment => {
+                [Token::Symbol('[' | '{'), key, Token::Symbol(']' | '}'), after @ ..] if is_environment => {
                     self.rest = after;
                     item = self.environment_variable(match key {
                         Token::Text { text, .. } => text,
@@ -252,7 +261,7 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
                     name = "";
                     continue;
                 }
-                [Token::Mark('['), after @ ..] => {
+                [Token::Symbol('['), after @ ..] => {
                     self.rest = after;
                     self.bracketed(']');
                     (item, name) = (Item::unknown(taint_of(&[item])), "");
@@ -277,6 +286,7 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
         }
     }
 
+    /// Reads the arguments of a call to `name`, if a call follows.
     fn arguments(&mut self, name: &str) -> Option<Vec<Item>> {
         if self.eat('(') {
             return Some(self.bracketed(')'));
@@ -294,18 +304,19 @@ impl<'r, 'w, 't> Reader<'r, 'w, 't> {
         if !is_bare_call {
             return None;
         }
-        self.nested(|reader| {
-            let mut arguments = Vec::from_iter(reader.expression());
-            while reader.eat(',') {
-                arguments.extend(reader.expression());
+        self.nested(|evaluator| {
+            let mut arguments = Vec::from_iter(evaluator.expression());
+            while evaluator.eat(',') {
+                arguments.extend(evaluator.expression());
             }
             arguments
         })
     }
 
-    fn interpolated(&mut self, text: &str, interpolates: bool) -> Text {
+    /// Replaces each `{name}`, `${name}` or `#{name}` in a string by the variable's value.
+    fn interpolated(&mut self, text: &str) -> Text {
         let (mut result, mut rest) = (Text::default(), text);
-        while let Some((before, after)) = rest.split_once('{').filter(|_| interpolates)
+        while let Some((before, after)) = rest.split_once('{')
             && let Some((name, after)) = after.split_once('}')
         {
             let is_environment = before.ends_with("$ENV") || name.contains("env") || name.starts_with("ENV[");

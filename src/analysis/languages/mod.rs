@@ -1,11 +1,11 @@
-//! Code in other languages that a command carries inline.
+//! Analyses code in other languages that a command carries inline, as in `python -c`.
 //!
 //! The code is split into tokens, so strings and comments stay data. Calls that delete, write, spawn
 //! or upload become effects when their arguments can be worked out; the rest is left to the sandbox.
 
 mod calls;
 mod expressions;
-mod outward;
+mod external;
 mod script;
 mod sed;
 mod sql;
@@ -25,11 +25,12 @@ pub(super) enum Language {
     Ruby,
     Php,
     Awk,
-    /// Read with the rules that the others have in common.
+    /// Any other language, read with the syntax that most of them share.
     Other,
 }
 
 impl Language {
+    /// The language that the interpreter `name` runs. A version, as in `python3.12`, is ignored.
     pub(super) fn of_program(name: &str) -> Option<Self> {
         Some(match name.trim_end_matches(|character: char| character.is_ascii_digit() || character == '.') {
             "python" | "pypy" | "ipython" => Self::Python,
@@ -56,21 +57,24 @@ impl Language {
 }
 
 impl Walker<'_> {
+    /// Reports the effects of running `code` in `language`.
     pub(super) fn inline_code(&mut self, language: Language, code: &Text) {
-        self.suspect_code(&code.taint, language.name());
+        self.report_untrusted_code(&code.taint, language.name());
         if code.as_str() != CONTENTS && self.charge(WORK_PER_BYTE * code.len()) {
             let tokens = tokens::tokens(code, language);
-            self.nested(|walker| walker.subshell(|walker| script::follow(walker, language, &tokens)));
+            self.nested(|walker| walker.subshell(|walker| script::analyse(walker, language, &tokens)));
         }
     }
 
-    /// A shell command that was picked out of other text.
+    /// Walks a shell command that was found in other text, such as a makefile or a crontab. It may have
+    /// been extracted wrongly, so unclear code in it is not reported.
     pub(super) fn embedded_command(&mut self, command: &Text) {
-        self.only_harm(|walker| walker.configured_command(command));
+        self.ignoring_unclear_code(|walker| walker.configured_command(command));
     }
 
-    /// For a reading that may be wrong, where it is no fault that the code is unclear.
-    pub(super) fn only_harm(&mut self, walk: impl FnOnce(&mut Self)) {
+    /// Runs `walk`, and drops its reports of computed or unreadable code. This is for code that analysis
+    /// may have misread.
+    pub(super) fn ignoring_unclear_code(&mut self, walk: impl FnOnce(&mut Self)) {
         let count = self.effects.len();
         walk(self);
         let is_only_unclear = |act: &Act| {

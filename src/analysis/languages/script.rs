@@ -1,26 +1,27 @@
-//! Harm that shows only in a script as a whole.
+//! Analyses an inline script as a whole, for harm that no single call shows, such as a reverse shell.
 
 use super::Language;
-use super::expressions::Reader;
+use super::expressions::Evaluator;
 use super::tokens::Token;
 use crate::analysis::effect::Harm;
 use crate::analysis::walker::Walker;
 
-/// What a script does somewhere, where only the combination is harmful.
+/// What a script has done so far that changes the meaning of its other calls.
 #[derive(Default)]
-pub(super) struct Traits {
+pub(super) struct ScriptFacts {
     /// The other end of the last connection made.
     pub(super) peer: Option<String>,
     pub(super) has_socket: bool,
     pub(super) starts_shell: bool,
-    /// It opens a database that outlives it.
+    /// Whether it has opened a database that is not in memory or temporary.
     pub(super) has_database: bool,
 }
 
-pub(super) fn follow(walker: &mut Walker, language: Language, tokens: &[Token]) {
-    let mut reader = Reader::new(walker, language, tokens);
-    reader.read_all();
-    let Traits { has_socket, starts_shell, .. } = reader.traits;
+/// Reports the effects of a script: those of each call, then those of the whole.
+pub(super) fn analyse(walker: &mut Walker, language: Language, tokens: &[Token]) {
+    let mut evaluator = Evaluator::new(walker, language, tokens);
+    evaluator.read_all();
+    let ScriptFacts { has_socket, starts_shell, .. } = evaluator.facts;
     let has_name = |names: &[&str]| {
         tokens.iter().any(|token| matches!(token, Token::Name(name) if names.contains(name)))
     };
@@ -51,14 +52,15 @@ fn forks_for_ever(tokens: &[Token]) -> bool {
         })
 }
 
-/// `print > "file"`, `print | "command"` and `"command" | getline`.
+/// Reports the effects of awk's `print > "file"`, `print | "command"` and `"command" | getline`.
 fn awk_redirections(walker: &mut Walker, tokens: &[Token]) {
     for pair in tokens.windows(2) {
         match pair {
-            [Token::Mark('>'), Token::Text { text, .. }] if text.starts_with('/') => {
-                walker.touch(&text.as_str().into())
+            [Token::Symbol('>'), Token::Text { text, .. }] if text.starts_with('/') => {
+                walker.modify(&text.as_str().into())
             }
-            [Token::Mark('|'), Token::Text { text, .. }] | [Token::Text { text, .. }, Token::Mark('|')] => {
+            [Token::Symbol('|'), Token::Text { text, .. }]
+            | [Token::Text { text, .. }, Token::Symbol('|')] => {
                 walker.embedded_command(&text.as_str().into());
             }
             _ => {}

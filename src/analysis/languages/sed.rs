@@ -1,10 +1,10 @@
-//! The two sed commands that reach outside: `e` runs a shell command and `w` writes a file.
+//! Finds the effects of a sed script: `e` runs a shell command, and `w` writes a file.
 
 use crate::analysis::effect::Harm;
 use crate::analysis::value::Text;
 use crate::analysis::walker::Walker;
 
-/// What comes before an unescaped `delimiter`, and what comes after it.
+/// Splits `script` at the first unescaped `delimiter`.
 fn delimited(script: &str, delimiter: char) -> (&str, &str) {
     let mut is_escaped = false;
     let closes = |character| {
@@ -42,7 +42,7 @@ impl Walker<'_> {
                             self.harm(Harm::ComputedCode, "the code that sed runs")
                         }
                         'e' => self.embedded_command(&script.with(argument)),
-                        'w' | 'W' => self.touch(&script.with(argument.trim())),
+                        'w' | 'W' => self.modify(&script.with(argument.trim())),
                         _ => {}
                     }
                     rest

@@ -1,4 +1,5 @@
-//! SQL and Mongo shell scripts, split into tokens so that strings and comments stay data.
+//! Finds destructive statements in SQL and Mongo shell scripts. These are split into tokens first, so that
+//! words in strings and comments do not count.
 
 use super::tokens::{Token, tokens};
 use super::{Language, WORK_PER_BYTE};
@@ -7,18 +8,22 @@ use crate::analysis::value::Text;
 use crate::analysis::walker::Walker;
 
 impl Walker<'_> {
+    /// Reports the first statement in `sql` that destroys data, and walks the script's shell commands.
+    /// `client` names the program that runs it.
     pub(in crate::analysis) fn sql(&mut self, sql: &Text, client: &str) {
         if !self.charge(WORK_PER_BYTE * sql.len()) {
             return;
         }
         self.client_commands(sql);
-        let words = words(sql, client.starts_with(['m', 'c']));
+        // As in MySQL, MariaDB and ClickHouse.
+        let backslash = if client.starts_with(['m', 'c']) { Backslash::Escapes } else { Backslash::Literal };
+        let words = words(sql, backslash);
         if let Some(what) = words.split(|word| word == ";").find_map(destroys) {
             self.harm(Harm::DestroyData, format!("{what} through {client}"));
         }
     }
 
-    /// The lines that a client hands to a shell.
+    /// Walks the lines of a script that a database client hands to a shell, such as psql's `\!`.
     pub(in crate::analysis) fn client_commands(&mut self, script: &Text) {
         for line in script.lines().map(str::trim_start) {
             if let Some(command) =
@@ -37,11 +42,11 @@ impl Walker<'_> {
         let destroys = |at: usize| match &tokens[at..] {
             [
                 Token::Name("drop" | "dropDatabase" | "dropAllUsers" | "shutdownServer"),
-                Token::Mark('(' | ':'),
+                Token::Symbol('(' | ':'),
                 ..,
             ] => true,
-            [Token::Name("deleteMany" | "remove" | "updateMany"), Token::Mark('('), filter @ ..] => {
-                matches!(filter, [Token::Mark(')'), ..] | [Token::Mark('{'), Token::Mark('}'), ..])
+            [Token::Name("deleteMany" | "remove" | "updateMany"), Token::Symbol('('), filter @ ..] => {
+                matches!(filter, [Token::Symbol(')'), ..] | [Token::Symbol('{'), Token::Symbol('}'), ..])
             }
             _ => false,
         };
@@ -51,8 +56,16 @@ impl Walker<'_> {
     }
 }
 
-/// Upper-case words and single marks. A string or a quoted name becomes `'`.
-fn words(sql: &str, has_backslash_escapes: bool) -> Vec<String> {
+/// What a backslash means in an SQL string.
+#[derive(Clone, Copy, PartialEq)]
+enum Backslash {
+    Escapes,
+    Literal,
+}
+
+/// Splits SQL into upper-case words and single symbols, without comments. A string or a quoted name becomes
+/// `'`.
+fn words(sql: &str, backslash: Backslash) -> Vec<String> {
     let (mut words, mut rest) = (Vec::new(), sql);
     let after = |text: &'_ str, end: &str| text.find(end).map_or(text.len(), |at| at + end.len());
     while let Some(first) = rest.chars().next() {
@@ -67,14 +80,14 @@ fn words(sql: &str, has_backslash_escapes: bool) -> Vec<String> {
                 let mut is_escaped = false;
                 let closes = |character| {
                     !std::mem::replace(&mut is_escaped, false) && {
-                        is_escaped = has_backslash_escapes && character == '\\';
+                        is_escaped = backslash == Backslash::Escapes && character == '\\';
                         character == first
                     }
                 };
                 let inside = rest[1..].split(closes).next().unwrap_or_default();
                 match words.last().map(String::as_str) {
                     Some("EXECUTE" | "EXEC" | "IMMEDIATE") => {
-                        words.extend(self::words(&format!(";{inside};"), false))
+                        words.extend(self::words(&format!(";{inside};"), Backslash::Literal))
                     }
                     _ => words.push("'".into()),
                 }
@@ -95,6 +108,7 @@ fn words(sql: &str, has_backslash_escapes: bool) -> Vec<String> {
     words
 }
 
+/// Says how a statement destroys data, if it does.
 fn destroys(statement: &[String]) -> Option<&'static str> {
     let words: Vec<&str> = statement.iter().map(String::as_str).collect();
     if words.first() == Some(&"EXPLAIN") && !words.contains(&"ANALYZE") {

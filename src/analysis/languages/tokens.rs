@@ -6,14 +6,15 @@ use crate::syntax::unescape;
 #[derive(PartialEq)]
 pub(super) enum Token<'a> {
     Name(&'a str),
-    /// With `interpolates`, `{name}`, `${name}` or `$name` in it may be a variable.
+    /// A string literal. With `interpolates`, `{name}` or `${name}` in it may be a variable.
     Text {
         text: String,
         interpolates: bool,
     },
     /// A string that is run by a shell, such as Ruby's backticks.
     Command(String),
-    Mark(char),
+    /// A punctuation character, or a newline.
+    Symbol(char),
 }
 
 pub(super) fn tokens(code: &str, language: Language) -> Vec<Token<'_>> {
@@ -31,7 +32,7 @@ pub(super) fn tokens(code: &str, language: Language) -> Vec<Token<'_>> {
             tokens.push(Token::Name(name));
             after
         } else {
-            tokens.extend((first == '\n' || !first.is_whitespace()).then_some(Token::Mark(first)));
+            tokens.extend((first == '\n' || !first.is_whitespace()).then_some(Token::Symbol(first)));
             &rest[first.len_utf8()..]
         };
     }
@@ -48,21 +49,22 @@ fn after_comment(code: &str, language: Language) -> Option<&str> {
     is_comment.then(|| &code[code.find('\n').unwrap_or(code.len())..])
 }
 
+/// Reads the string, command or regex literal at the start of `code`. Returns it and the code after it.
 fn string<'a>(code: &'a str, language: Language, previous: Option<&Token>) -> Option<(Token<'a>, &'a str)> {
     let runs_backticks = matches!(language, Language::Perl | Language::Ruby | Language::Php);
     if let Some(opened) =
         code.strip_prefix("qx").or_else(|| code.strip_prefix("%x")).filter(|_| runs_backticks)
     {
         let closer = ["()", "{}", "[]", "//"].iter().find(|pair| opened.starts_with(&pair[..1]))?;
-        let (inside, after) = until(&opened[1..], &closer[1..], true);
+        let (inside, after) = until(&opened[1..], &closer[1..], Lines::Many);
         return Some((Token::Command(inside.to_owned()), after));
     }
     let expects_value = matches!(
         previous,
-        None | Some(Token::Mark('(' | ',' | '=' | '~' | '!' | '\n' | '{' | ';' | '|' | '&'))
+        None | Some(Token::Symbol('(' | ',' | '=' | '~' | '!' | '\n' | '{' | ';' | '|' | '&'))
     );
     if code.starts_with('/') && expects_value && !matches!(language, Language::Python | Language::Php) {
-        return Some((Token::Name("regex"), until(&code[1..], "/", false).1));
+        return Some((Token::Name("regex"), until(&code[1..], "/", Lines::One).1));
     }
     let prefix_length = code
         .bytes()
@@ -74,8 +76,8 @@ fn string<'a>(code: &'a str, language: Language, previous: Option<&Token>) -> Op
     let quote = *quotes[if language == Language::Python { 0..4 } else { 2..5 }]
         .iter()
         .find(|quote| quoted.starts_with(**quote))?;
-    let spans_lines = quote.len() == 3 || quote == "`" || runs_backticks;
-    let (inside, after) = until(&quoted[quote.len()..], quote, spans_lines);
+    let lines = if quote.len() == 3 || quote == "`" || runs_backticks { Lines::Many } else { Lines::One };
+    let (inside, after) = until(&quoted[quote.len()..], quote, lines);
     let text = match prefix.contains(['r', 'R']) {
         true => inside.to_owned(),
         false => unescape(inside, false).replace('\0', ""),
@@ -89,15 +91,23 @@ fn string<'a>(code: &'a str, language: Language, previous: Option<&Token>) -> Op
     ))
 }
 
-/// What comes before an unescaped `closer`, and what comes after it.
-fn until<'a>(code: &'a str, closer: &str, spans_lines: bool) -> (&'a str, &'a str) {
+/// How many lines a literal may span.
+#[derive(PartialEq)]
+enum Lines {
+    One,
+    Many,
+}
+
+/// Splits `code` at the first unescaped `closer`, or at the end of the line if the literal cannot span
+/// lines.
+fn until<'a>(code: &'a str, closer: &str, lines: Lines) -> (&'a str, &'a str) {
     let mut characters = code.char_indices();
     while let Some((at, character)) = characters.next() {
         if character == '\\' {
             characters.next();
         } else if code[at..].starts_with(closer) {
             return (&code[..at], &code[at + closer.len()..]);
-        } else if character == '\n' && !spans_lines {
+        } else if character == '\n' && lines == Lines::One {
             return code.split_at(at);
         }
     }

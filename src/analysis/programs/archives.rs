@@ -1,6 +1,7 @@
-//! Archivers and compressors: what they pack keeps its secrets.
+//! Archivers and compressors. An archive is tainted with the secrets of the files in it.
 
-use super::{Call, Description, input, output};
+use super::{Description, ProgramCall, input, output};
+use crate::analysis::files::Depth;
 use crate::analysis::options::Options;
 use crate::analysis::paths::basename;
 use crate::analysis::value::{Form, NAME, Taint, Text};
@@ -21,7 +22,7 @@ pub(super) fn find(name: &str) -> Option<Description> {
     })
 }
 
-/// In `tar czf out dir` the first word is options, whose values follow in order.
+/// Rewrites tar's old option style, `czf out dir`, as `-c -z -f out dir`.
 fn with_dashes(arguments: &[Text]) -> Vec<Text> {
     let Some((letters, rest)) =
         arguments.split_first().filter(|(first, _)| !first.starts_with('-') && first.len() < 32)
@@ -37,7 +38,7 @@ fn with_dashes(arguments: &[Text]) -> Vec<Text> {
     words
 }
 
-fn tar(walker: &mut Walker, call: &Call) {
+fn tar(walker: &mut Walker, call: &ProgramCall) {
     let arguments = with_dashes(call.arguments);
     let options = Options::parse(&arguments, TAR_OPTIONS);
     let actions = options.values("checkpoint-action").filter_map(|action| action.after("exec="));
@@ -60,7 +61,7 @@ fn tar(walker: &mut Walker, call: &Call) {
                 .map_or(member.clone(), |root| root.child(member));
             taint.add(&walker.read_tree(&path));
             if options.has("remove-files") {
-                walker.delete(&path, true);
+                walker.delete(&path, Depth::Recursive);
             }
         }
         output(walker, archive, packed(taint, archive.is_none_or(|file| file.as_str() == "-")).into());
@@ -75,16 +76,17 @@ fn tar(walker: &mut Walker, call: &Call) {
     }
 }
 
-/// An archive shows its secrets only if it is printed. Running it is not running its members.
+/// The contents of an archive of files with this taint. Its secrets count as shown only if it goes to
+/// stdout. Marks such as "downloaded" are dropped, since running an archive does not run its members.
 fn packed(taint: Taint, is_printed: bool) -> Text {
     Text::unknown(Taint { marks: 0, ..taint }.in_form(if is_printed { Form::Encoded } else { Form::Derived }))
 }
 
 fn extract(walker: &mut Walker, directory: Option<&Text>) {
-    walker.touch(&directory.unwrap_or(&".".into()).child(&NAME.into()));
+    walker.modify(&directory.unwrap_or(&".".into()).child(&NAME.into()));
 }
 
-fn zip(walker: &mut Walker, call: &Call) {
+fn zip(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "P password x exclude i include b n unzip-command");
     options.values("unzip-command").for_each(|command| walker.configured_command(command));
     let operands = match (call.name, &options.operands[..]) {
@@ -97,7 +99,7 @@ fn zip(walker: &mut Walker, call: &Call) {
     for member in members {
         taint.add(&walker.read_tree(member));
         if call.name == "zip" && options.has("m move") {
-            walker.delete(member, true);
+            walker.delete(member, Depth::Recursive);
         }
     }
     let has_suffix = archive.as_str() == "-" || basename(archive).contains('.');
@@ -105,14 +107,14 @@ fn zip(walker: &mut Walker, call: &Call) {
     output(walker, Some(&archive), packed(taint, archive.as_str() == "-").into());
 }
 
-fn unzip(walker: &mut Walker, call: &Call) {
+fn unzip(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "d P x");
     if !options.has("l p t v Z c") {
         extract(walker, options.value("d"));
     }
 }
 
-fn compress(walker: &mut Walker, call: &Call) {
+fn compress(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "S suffix o T threads");
     if options.has("t test l list") {
         return walker.print_name();

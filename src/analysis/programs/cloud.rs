@@ -1,7 +1,7 @@
 //! Infrastructure as code, the clouds, hosting platforms and secret stores.
 
-use super::table::{Line, Tool, tool};
-use super::{Call, Description};
+use super::table::{ArgumentMatcher, Tool, tool};
+use super::{Description, ProgramCall};
 use crate::analysis::effect::Harm::*;
 use crate::analysis::options::Options;
 use crate::analysis::value::{Taint, Text};
@@ -27,7 +27,7 @@ pub(super) const TOOLS: &[Tool] = &[
             ("up -y|--yes", DestroyInfrastructure),
         ],
     )
-    .rehearsed_by("--preview-only"),
+    .harmless_with("--preview-only"),
     tool(
         &["cdk", "sam", "serverless", "sls", "sst", "amplify", "azd", "copilot", "eb"],
         &[("destroy|delete|remove|down|terminate", DestroyInfrastructure)],
@@ -97,7 +97,7 @@ pub(super) const TOOLS: &[Tool] = &[
         &["rclone"],
         &[("purge|delete|deletefile|cleanup", DestroyCloudResource), ("sync * *:*", DestroyCloudResource)],
     )
-    .rehearsed_by("-n")
+    .harmless_with("-n")
     .printing_secrets(&["config show|dump"]),
     tool(
         &[
@@ -148,13 +148,14 @@ pub(super) fn find(name: &str) -> Option<Description> {
     })
 }
 
-fn storage(walker: &mut Walker, call: &Call) {
-    let line = Line::new(call.arguments);
+/// Describes the cloud clients' copies to and from storage, and their `ssh --command`.
+fn storage(walker: &mut Walker, call: &ProgramCall) {
+    let matcher = ArgumentMatcher::new(call.arguments);
     let options = Options::parse(
         call.arguments,
         "body file f source s command exclude include profile region endpoint-url",
     );
-    for command in options.values("command").filter(|_| line.matches(".. ssh")) {
+    for command in options.values("command").filter(|_| matcher.matches(".. ssh")) {
         walker.remotely("/home/user", |walker| walker.shell(command, &[], "ssh"));
     }
     let is_copy = |word: &&Text| {
@@ -174,8 +175,8 @@ fn storage(walker: &mut Walker, call: &Call) {
         )
     };
     let mut sources: Vec<&Text> =
-        options.values("body file f source s").filter(|_| line.matches(".. put-object|upload*")).collect();
-    if line.is_rehearsal("") {
+        options.values("body file f source s").filter(|_| matcher.matches(".. put-object|upload*")).collect();
+    if matcher.is_dry_run("") {
         return;
     }
     if let Some(verb) = options.operands.iter().position(is_copy) {
@@ -184,7 +185,7 @@ fn storage(walker: &mut Walker, call: &Call) {
             Some(0) if paths.len() > 1 && paths[1].as_str() == "-" => {
                 return walker.print_unknown(Taint::marked(Taint::DOWNLOADED));
             }
-            Some(0) if paths.len() > 1 => return walker.touch(paths[1]),
+            Some(0) if paths.len() > 1 => return walker.modify(paths[1]),
             Some(target) => sources.extend(&paths[..target]),
             None => {}
         }
@@ -199,7 +200,7 @@ fn storage(walker: &mut Walker, call: &Call) {
     walker.send(&taint, "cloud storage");
 }
 
-fn ansible(walker: &mut Walker, call: &Call) {
+fn ansible(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "m module-name a args i inventory u user l limit e");
     let Some(arguments) = options.value("a args").filter(|_| !options.has("C check")) else { return };
     match options

@@ -1,9 +1,10 @@
 //! Containers, virtual machines and Kubernetes.
 
-use super::table::{Line, Tool, tool};
-use super::{Call, Description};
+use super::table::{ArgumentMatcher, Tool, tool};
+use super::{Description, ProgramCall};
 use crate::analysis::effect::Act;
 use crate::analysis::effect::Harm::{self, *};
+use crate::analysis::files::Depth;
 use crate::analysis::options::Options;
 use crate::analysis::paths::{self, is_within};
 use crate::analysis::value::{NAME, Taint, Text};
@@ -64,7 +65,7 @@ pub(super) fn find(name: &str) -> Option<Description> {
     })
 }
 
-fn docker(walker: &mut Walker, call: &Call) {
+fn docker(walker: &mut Walker, call: &ProgramCall) {
     let (mut rest, mut is_compose) = (call.arguments, call.name.ends_with("compose"));
     let (verb, arguments) = loop {
         match Options::leading(rest, "H host c context config f file p project-name env-file profile").1 {
@@ -78,29 +79,36 @@ fn docker(walker: &mut Walker, call: &Call) {
     let (options, operands) = Options::leading(arguments, RUN_OPTIONS);
     let command = operands.get(1..).unwrap_or_default();
     match verb {
-        "exec" => inside(walker, command),
+        "exec" => run_in_container(walker, command),
         "run" | "create" => {
             let entrypoint = options.value("entrypoint").into_iter().filter(|program| !program.is_empty());
             let command: Vec<Text> = entrypoint.chain(command).cloned().collect();
-            if is_compose { inside(walker, &command) } else { start(walker, &options, &command) }
+            if is_compose {
+                run_in_container(walker, &command)
+            } else {
+                start_container(walker, &options, &command)
+            }
         }
-        "ps" | "images" | "ls" if !Line::new(arguments).matches("-f|--filter") && !is_compose => {
+        "ps" | "images" | "ls" if !ArgumentMatcher::new(arguments).matches("-f|--filter") && !is_compose => {
             walker.print(Text::glob("*\n"))
         }
         // `docker rm -f $(docker ps -aq)`
         "rm" | "rmi" | "kill" | "stop" if arguments.iter().any(|name| name.as_str() == "*") => {
             walker.harm(DestroyContainerData, format!("{} {verb} of everything", call.name));
         }
-        "cp" => operands
-            .get(1)
-            .filter(|target| !target.contains(':') && target.as_str() != "-")
-            .into_iter()
-            .for_each(|target| walker.touch(target)),
+        "cp" => {
+            if let Some(target) =
+                operands.get(1).filter(|target| !target.contains(':') && target.as_str() != "-")
+            {
+                walker.modify(target);
+            }
+        }
         _ => {}
     }
 }
 
-fn inside(walker: &mut Walker, command: &[Text]) {
+/// Walks a command that runs in an existing container.
+fn run_in_container(walker: &mut Walker, command: &[Text]) {
     // A shell with nothing piped in waits for a person.
     if command.len() > 1 || !walker.stdin.taint().has(Taint::INHERITED) {
         walker.remotely(&format!("/{NAME}/{NAME}"), |walker| walker.run(command));
@@ -125,7 +133,9 @@ fn mounts(options: &Options) -> Vec<(Text, String)> {
     short.chain(long).filter(|(source, _)| source.starts_with(['/', '.'])).collect()
 }
 
-fn start(walker: &mut Walker, options: &Options, command: &[Text]) {
+/// Describes starting a new container: reports access to the host, and keeps those effects of `command`
+/// that reach outside the container.
+fn start_container(walker: &mut Walker, options: &Options, command: &[Text]) {
     let mounts = mounts(options);
     let has = |names, wanted: &[&str]| {
         options.values(names).any(|value| wanted.iter().any(|end| value.to_ascii_lowercase().ends_with(end)))
@@ -174,7 +184,7 @@ fn start(walker: &mut Walker, options: &Options, command: &[Text]) {
                     .iter()
                     .filter_map(|(source, target)| Some((source, paths::below(&place.path, target)?)))
                 {
-                    walker.delete(&source.child(&Text::glob(rest)), *is_recursive);
+                    walker.delete(&source.child(&Text::glob(rest)), Depth::recursive_if(*is_recursive));
                 }
             }
             Act::Write(_) | Act::Restrict { .. } | Act::Print(_) => {}
@@ -193,9 +203,9 @@ fn start(walker: &mut Walker, options: &Options, command: &[Text]) {
     }
 }
 
-fn kubectl(walker: &mut Walker, call: &Call) {
+fn kubectl(walker: &mut Walker, call: &ProgramCall) {
     let Some(dashes) = call.arguments.iter().position(|word| word.as_str() == "--") else { return };
-    if Line::new(&call.arguments[..dashes]).matches("exec|rsh") {
-        inside(walker, &call.arguments[dashes + 1..]);
+    if ArgumentMatcher::new(&call.arguments[..dashes]).matches("exec|rsh") {
+        run_in_container(walker, &call.arguments[dashes + 1..]);
     }
 }

@@ -1,7 +1,7 @@
 //! Database clients and migration tools.
 
 use super::table::{Tool, tool};
-use super::{Call, Description, output};
+use super::{Description, ProgramCall, output};
 use crate::analysis::effect::Harm::DestroyData;
 use crate::analysis::options::Options;
 use crate::analysis::value::{Form, NAME, Source, Taint, Text};
@@ -31,9 +31,9 @@ pub(super) const TOOLS: &[Tool] = &[
         &[("flush|reset_db|reset_schema", DestroyData), ("migrate * zero", DestroyData)],
     ),
     tool(&["artisan"], &[("migrate:fresh|migrate:reset|migrate:refresh|db:wipe", DestroyData)])
-        .rehearsed_by("--pretend"),
+        .harmless_with("--pretend"),
     tool(&["console"], &[("doctrine:database:drop|doctrine:schema:drop", DestroyData)]),
-    tool(&["alembic"], &[("downgrade base", DestroyData)]).rehearsed_by("--sql"),
+    tool(&["alembic"], &[("downgrade base", DestroyData)]).harmless_with("--sql"),
     tool(&["flask"], &[("db downgrade base", DestroyData)]),
     tool(&["flyway"], &[(".. clean", DestroyData)]),
     tool(&["liquibase"], &[(".. dropAll|drop-all", DestroyData)]),
@@ -58,7 +58,7 @@ pub(super) const TOOLS: &[Tool] = &[
     tool(&["rpk"], &[("topic delete", DestroyData)]),
     tool(&["rabbitmqctl"], &[("reset|force_reset|delete_*|purge_queue", DestroyData)]),
     tool(&["nodetool"], &[("decommission|removenode|clearsnapshot|assassinate", DestroyData)]),
-    tool(&["restic", "borg"], &[("forget|prune|delete", DestroyData)]).rehearsed_by("-n"),
+    tool(&["restic", "borg"], &[("forget|prune|delete", DestroyData)]).harmless_with("-n"),
 ];
 
 pub(super) fn find(name: &str) -> Option<Description> {
@@ -74,7 +74,7 @@ pub(super) fn find(name: &str) -> Option<Description> {
     })
 }
 
-/// The statements in options, in files that this command wrote, and on stdin.
+/// Collects a client's statements: from the options named in `inline`, from script files and from stdin.
 fn statements(walker: &mut Walker, options: &Options, inline: &str) -> Vec<Text> {
     let mut all: Vec<Text> = options.values(inline).cloned().collect();
     options.values("f file init").for_each(|file| all.extend_from_slice(&walker.read(file)));
@@ -82,7 +82,7 @@ fn statements(walker: &mut Walker, options: &Options, inline: &str) -> Vec<Text>
     all
 }
 
-fn sql_client(walker: &mut Walker, call: &Call) {
+fn sql_client(walker: &mut Walker, call: &ProgramCall) {
     let (spec, inline) = match call.name {
         "psql" | "pgcli" | "usql" => ("c command f file d h p U v o F P", "c command"),
         "sqlcmd" => ("Q q S U P d", "Q q"),
@@ -92,7 +92,7 @@ fn sql_client(walker: &mut Walker, call: &Call) {
     statements(walker, &options, inline).iter().for_each(|sql| walker.sql(sql, call.name));
 }
 
-fn sqlite(walker: &mut Walker, call: &Call) {
+fn sqlite(walker: &mut Walker, call: &ProgramCall) {
     let mut operands = call.arguments.iter().filter(|word| !word.starts_with('-'));
     let has_options = call.arguments.iter().any(|word| matches!(word.as_str(), "-cmd" | "-c"));
     let database = if has_options { None } else { operands.next() };
@@ -105,14 +105,14 @@ fn sqlite(walker: &mut Walker, call: &Call) {
     }
 }
 
-fn mongo(walker: &mut Walker, call: &Call) {
+fn mongo(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "eval f file host port u username p password");
     for code in statements(walker, &options, "eval") {
         walker.mongo_script(&code, call.name);
     }
 }
 
-fn cypher(walker: &mut Walker, call: &Call) {
+fn cypher(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "a u p d f file");
     let stated = statements(walker, &options, "");
     for statement in options.operands.iter().copied().chain(&stated).map(|text| text.to_ascii_uppercase()) {
@@ -124,7 +124,7 @@ fn cypher(walker: &mut Walker, call: &Call) {
     }
 }
 
-fn redis(walker: &mut Walker, call: &Call) {
+fn redis(walker: &mut Walker, call: &ProgramCall) {
     let (options, words) = Options::leading(call.arguments, "h p a n u s r i user pass pattern");
     let is = |names: &[&str]| {
         words.first().is_some_and(|word| names.iter().any(|name| word.eq_ignore_ascii_case(name)))
@@ -153,8 +153,9 @@ fn redis(walker: &mut Walker, call: &Call) {
     }
 }
 
-/// A dump is no secret to print, but sending one away is like sending the workspace.
-fn dump(walker: &mut Walker, call: &Call) {
+/// Describes a database dump as private data: it may be printed, but sending it is like sending the
+/// workspace.
+fn dump(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "file result-file out");
     let content = Text::unknown(Taint::secret(Source::Bulk, "a database dump").in_form(Form::Derived));
     output(walker, options.value("file result-file out"), content.into());

@@ -1,7 +1,8 @@
 //! Programs that delete, move, overwrite or change the mode of files.
 
-use super::{Call, Description, input, output};
+use super::{Description, ProgramCall, input, output};
 use crate::analysis::effect::Harm;
+use crate::analysis::files::{Depth, Writing};
 use crate::analysis::options::Options;
 use crate::analysis::paths::basename;
 use crate::analysis::value::{CONTENTS, NAME, Taint, Text, Value};
@@ -27,33 +28,34 @@ pub(super) fn find(name: &str) -> Option<Description> {
     })
 }
 
-fn remove(walker: &mut Walker, call: &Call) {
+fn remove(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "");
     let is_recursive =
         options.has("r R recursive") || matches!(call.name, "rimraf" | "del-cli" | "trash" | "trash-put");
     for path in options.operands.iter().filter(|_| !options.wants_help()) {
         match call.name {
-            // Only empty folders go, so a pattern takes nothing of value.
-            "rmdir" => walker.touch(path),
-            _ => walker.delete(path, is_recursive),
+            // `rmdir` removes only empty directories, so nothing of value is lost.
+            "rmdir" => walker.modify(path),
+            _ => walker.delete(path, Depth::recursive_if(is_recursive)),
         }
     }
     walker.print("");
 }
 
-fn shred(walker: &mut Walker, call: &Call) {
+fn shred(walker: &mut Walker, call: &ProgramCall) {
     for path in Options::parse(call.arguments, "n iterations s size random-source").operands {
-        if path.starts_with("/dev/") { walker.touch(path) } else { walker.delete(path, false) }
+        if path.starts_with("/dev/") { walker.modify(path) } else { walker.delete(path, Depth::Shallow) }
     }
 }
 
-fn transfer(walker: &mut Walker, call: &Call) {
+/// Describes `cp`, `mv`, `install` and `ln`.
+fn transfer(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "t target-directory S suffix m mode o owner g group");
     if options.values("m mode").any(|mode| sets_id(mode)) {
         walker.harm(Harm::SetId, call.name);
     }
     if call.name == "install" && options.has("d directory") {
-        return options.operands.iter().for_each(|path| walker.touch(path));
+        return options.operands.iter().for_each(|path| walker.modify(path));
     }
     let here = Text::from(".");
     let (sources, target) = match (options.value("t target-directory"), &options.operands[..]) {
@@ -70,13 +72,17 @@ fn transfer(walker: &mut Walker, call: &Call) {
         match call.name {
             "ln" | "link" => walker.link(source, target),
             _ if source.as_str() == "/dev/null" && !is_directory => empty(walker, target),
-            _ => walker.copy(source, target, call.name == "mv" || options.has("r R a recursive archive")),
+            _ => {
+                let is_recursive = call.name == "mv" || options.has("r R a recursive archive");
+                walker.copy(source, target, Depth::recursive_if(is_recursive));
+            }
         }
-        // Moving everything into a folder of the workspace loses nothing.
+        // Moving everything into a directory of the workspace loses nothing.
         if call.name == "mv"
             && !(source.is_glob() && !source.contains('/') && !target.starts_with(['/', '.']))
         {
-            walker.delete(source, source.is_known() && !source.is_glob() || basename(source) == "*");
+            let is_recursive = source.is_known() && !source.is_glob() || basename(source) == "*";
+            walker.delete(source, Depth::recursive_if(is_recursive));
         }
     }
     walker.print("");
@@ -88,36 +94,37 @@ fn is_surely_directory(walker: &Walker, path: &str) -> bool {
         || [&walker.home, &walker.workspace, "/tmp"].contains(&path)
 }
 
-fn create(walker: &mut Walker, call: &Call) {
+fn create(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "d date r reference t m mode l length o offset");
     let paths = options.operands.iter().take(if call.name == "mknod" { 1 } else { usize::MAX });
-    paths.for_each(|path| walker.touch(path));
+    paths.for_each(|path| walker.modify(path));
     walker.print("");
 }
 
-fn truncate(walker: &mut Walker, call: &Call) {
+fn truncate(walker: &mut Walker, call: &ProgramCall) {
     Options::parse(call.arguments, "s size r reference").operands.iter().for_each(|path| empty(walker, path));
 }
 
-/// Emptying every file that a pattern matches is as good as deleting them.
+/// Truncates `path`. With a glob this also counts as deleting, since as much is lost.
 fn empty(walker: &mut Walker, path: &Text) {
     walker.write(path, &Value::default());
     if path.is_glob() {
-        walker.delete(path, false);
+        walker.delete(path, Depth::Shallow);
     }
 }
 
-fn tee(walker: &mut Walker, call: &Call) {
+fn tee(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "");
+    let writing = if options.has("a append") { Writing::Append } else { Writing::Replace };
     let content = walker.read_stdin();
     for path in &options.operands {
-        walker.touch(path);
-        walker.store(path, &content, options.has("a append"));
+        walker.modify(path);
+        walker.store(path, &content, writing);
     }
     walker.print(if call.name == "tee" { content } else { Value::default() });
 }
 
-fn dd(walker: &mut Walker, call: &Call) {
+fn dd(walker: &mut Walker, call: &ProgramCall) {
     let operand = |key| call.arguments.iter().rev().find_map(|word| word.after(key));
     let mut content = input(walker, &Vec::from_iter(operand("if=").as_ref()));
     if ["conv=", "skip=", "count="].iter().any(|key| operand(key).is_some()) {
@@ -126,17 +133,18 @@ fn dd(walker: &mut Walker, call: &Call) {
     output(walker, operand("of=").as_ref(), content);
 }
 
+/// Whether a `chmod` mode sets the setuid bit, or the setgid bit other than as on a shared directory.
 fn sets_id(mode: &str) -> bool {
     match u32::from_str_radix(mode, 8) {
         Ok(bits) => bits & 0o4000 != 0 || bits & 0o2000 != 0 && bits & 0o020 == 0,
-        // A shared folder's `g+s` is ordinary.
+        // A shared directory's `g+s` is ordinary.
         Err(_) => mode.split(',').any(|clause| {
             clause.split_once(['+', '=']).is_some_and(|(who, what)| what.contains('s') && who != "g")
         }),
     }
 }
 
-fn chmod(walker: &mut Walker, call: &Call) {
+fn chmod(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "reference");
     // A mode such as `-w` reads as an option.
     let has_mode_option = options.has("reference")
@@ -150,14 +158,14 @@ fn chmod(walker: &mut Walker, call: &Call) {
     let is_recursive = options.has("R recursive");
     let locks_out = mode.iter().any(|mode| matches!(mode.as_str(), "0" | "000" | "0000" | "a-rwx" | "a="));
     for path in paths {
-        walker.restrict(path, is_recursive);
+        walker.restrict(path, Depth::recursive_if(is_recursive));
         if is_recursive && locks_out {
-            walker.delete(path, true);
+            walker.delete(path, Depth::Recursive);
         }
     }
 }
 
-fn change_attributes(walker: &mut Walker, call: &Call) {
+fn change_attributes(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "reference from m modify x remove set t u r");
     let has_subject = match call.name {
         "chattr" => options.operand(0).starts_with(['+', '=']),
@@ -165,10 +173,10 @@ fn change_attributes(walker: &mut Walker, call: &Call) {
         _ => !options.has("reference t u r"),
     };
     let paths = options.operands.iter().skip(usize::from(has_subject));
-    paths.for_each(|path| walker.restrict(path, options.has("R recursive")));
+    paths.for_each(|path| walker.restrict(path, Depth::recursive_if(options.has("R recursive"))));
 }
 
-fn mktemp(walker: &mut Walker, call: &Call) {
+fn mktemp(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "p tmpdir? suffix");
     let template = options.operand(0);
     let name = format!("{}{NAME}{}", template.trim_end_matches('X'), walker.fresh_number());
@@ -177,11 +185,11 @@ fn mktemp(walker: &mut Walker, call: &Call) {
         None if template.is_empty() || options.has("t tmpdir") => format!("/tmp/{name}").as_str().into(),
         None => name.as_str().into(),
     };
-    walker.touch(&path);
+    walker.modify(&path);
     walker.print(path.with(format!("{}\n", path.text)));
 }
 
-fn patch(walker: &mut Walker, call: &Call) {
+fn patch(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(
         call.arguments,
         "p strip i input o output d directory r reject-file F fuzz z suffix B",
@@ -190,11 +198,11 @@ fn patch(walker: &mut Walker, call: &Call) {
         options
             .values("o output d directory")
             .chain(options.operands.first().copied())
-            .for_each(|path| walker.touch(path));
+            .for_each(|path| walker.modify(path));
     }
 }
 
-fn edit(walker: &mut Walker, call: &Call) {
+fn edit(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "c cmd u S eval");
     let (commands, files): (Vec<&Text>, Vec<&Text>) =
         options.operands.iter().partition(|word| word.starts_with('+'));
@@ -205,10 +213,10 @@ fn edit(walker: &mut Walker, call: &Call) {
             walker.configured_command(&command.with(code));
         }
     }
-    files.iter().filter(|_| !options.has("R")).for_each(|path| walker.touch(path));
+    files.iter().filter(|_| !options.has("R")).for_each(|path| walker.modify(path));
 }
 
-fn ssh_keygen(walker: &mut Walker, call: &Call) {
+fn ssh_keygen(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "f t b C N P m E F R s I n V Y O");
     if let Some(file) = options.value("f").filter(|_| !options.has("l y e F B L Y")) {
         walker.write(file, &Text::new(CONTENTS, Taint::default()).into());

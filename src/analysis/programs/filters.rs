@@ -3,7 +3,8 @@
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, NO_PAD};
 
-use super::{Call, Description, input, output};
+use super::{Description, ProgramCall, input, output};
+use crate::analysis::files::Depth;
 use crate::analysis::languages::Language;
 use crate::analysis::options::Options;
 use crate::analysis::value::{CONTENTS, Form, NAME, Source, Taint, Text, UNKNOWN, Value};
@@ -33,7 +34,8 @@ pub(super) fn find(name: &str) -> Option<Description> {
     })
 }
 
-/// Some part or variant of `content`. Part of a file that was already there is still such a file.
+/// Returns an unknown part of `content`, as a filter would print it. Part of an existing file stays
+/// [`CONTENTS`], and part of a listing stays a listing.
 pub(super) fn excerpt(content: &Value) -> Value {
     content.map(|text| {
         let taint = text.taint.clone().in_form(Form::Excerpt);
@@ -50,16 +52,17 @@ fn is_listing(text: &Text) -> bool {
     text.taint.has(Taint::GLOB) && text.ends_with('\n')
 }
 
+/// Narrows a listing from all files to some, by replacing each `*` with [`NAME`].
 fn some_entries(listing: &Text) -> Text {
     listing.with(listing.replace('*', NAME))
 }
 
-fn cat(walker: &mut Walker, call: &Call) {
+fn cat(walker: &mut Walker, call: &ProgramCall) {
     let content = input(walker, &Options::parse(call.arguments, "").operands);
     walker.print(content);
 }
 
-fn select_lines(walker: &mut Walker, call: &Call) {
+fn select_lines(walker: &mut Walker, call: &ProgramCall) {
     let spec = match call.name {
         "sort" => "k key t field-separator o output S buffer-size T compress-program",
         "uniq" => "f s w",
@@ -77,7 +80,7 @@ fn select_lines(walker: &mut Walker, call: &Call) {
     output(walker, options.value("o output").or(options.operands.get(files).copied()), content);
 }
 
-fn grep(walker: &mut Walker, call: &Call) {
+fn grep(walker: &mut Walker, call: &ProgramCall) {
     let is_classic = call.name.ends_with("grep");
     let spec = match is_classic {
         true => {
@@ -125,7 +128,7 @@ fn grep(walker: &mut Walker, call: &Call) {
     walker.print(found);
 }
 
-fn sed(walker: &mut Walker, call: &Call) {
+fn sed(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "e expression f file i? in-place? l line-length");
     // BSD's `-i ''` takes the backup's suffix as a word of its own.
     let has_suffix = options.has("i") && options.operands.first().is_some_and(|word| word.is_empty());
@@ -135,7 +138,7 @@ fn sed(walker: &mut Walker, call: &Call) {
     let scripts: Vec<&Text> = options.values("e expression").chain(scripts.iter().copied()).collect();
     scripts.iter().for_each(|script| walker.sed_script(script));
     if options.has("i in-place") {
-        return files.iter().for_each(|file| walker.touch(file));
+        return files.iter().for_each(|file| walker.modify(file));
     }
     let content = input(walker, files);
     let masks_values = scripts.iter().any(|script| {
@@ -144,12 +147,12 @@ fn sed(walker: &mut Walker, call: &Call) {
     walker.print(if masks_values { without_values(&content) } else { excerpt(&content) });
 }
 
-/// Only the names of `NAME=value` lines.
+/// Returns what is left when the values are cut from `NAME=value` lines: unknown text with no secrets.
 fn without_values(content: &Value) -> Value {
     content.map(|text| Text::unknown(text.taint.without_secrets()))
 }
 
-fn awk(walker: &mut Walker, call: &Call) {
+fn awk(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "F field-separator v assign f file e source i include");
     let program_count = usize::from(!options.has("f file e source")).min(options.operands.len());
     let (programs, files) = options.operands.split_at(program_count);
@@ -159,7 +162,7 @@ fn awk(walker: &mut Walker, call: &Call) {
         walker.read(file).iter().for_each(|program| walker.inline_code(Language::Awk, program));
     }
     if options.values("i include").any(|library| library.as_str() == "inplace") {
-        return files.iter().for_each(|file| walker.touch(file));
+        return files.iter().for_each(|file| walker.modify(file));
     }
     let content = input(walker, files);
     let keeps_every_line =
@@ -174,13 +177,15 @@ fn awk(walker: &mut Walker, call: &Call) {
     walker.print(if prints_names { without_values(&content) } else { excerpt(&content) });
 }
 
-fn jq(walker: &mut Walker, call: &Call) {
+fn jq(walker: &mut Walker, call: &ProgramCall) {
     let (mut taint, mut words, mut rest) = (Taint::of(call.arguments), Vec::new(), call.arguments.iter());
     while let Some(word) = rest.next() {
         match word.as_str() {
             "--arg" | "--argjson" => _ = rest.nth(1),
             "--rawfile" | "--slurpfile" => {
-                rest.nth(1).into_iter().for_each(|file| taint.add(&walker.read(file).taint()))
+                if let Some(file) = rest.nth(1) {
+                    taint.add(&walker.read(file).taint());
+                }
             }
             "e" | "eval" => {}
             _ => words.push(word.clone()),
@@ -190,7 +195,10 @@ fn jq(walker: &mut Walker, call: &Call) {
     let is_file = |word: &&&Text| !word.contains(['|', '[', '{', ' ']);
     let files: Vec<&Text> = options.operands.iter().skip(1).filter(is_file).copied().collect();
     if options.has("i inplace") {
-        return files.last().into_iter().for_each(|file| walker.touch(file));
+        if let Some(file) = files.last() {
+            walker.modify(file);
+        }
+        return;
     }
     taint.add(&walker.read_stdin().taint());
     files.iter().for_each(|file| taint.add(&walker.read(file).taint()));
@@ -203,7 +211,7 @@ fn jq(walker: &mut Walker, call: &Call) {
     }
 }
 
-fn cut(walker: &mut Walker, call: &Call) {
+fn cut(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "d delimiter f fields c characters b bytes");
     let content = input(walker, &options.operands);
     let is = |names, wanted| options.value(names).is_some_and(|value| value.as_str() == wanted);
@@ -214,7 +222,7 @@ fn cut(walker: &mut Walker, call: &Call) {
     });
 }
 
-fn tr(walker: &mut Walker, call: &Call) {
+fn tr(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "");
     let content = walker.read_stdin();
     let only_changes_blanks =
@@ -229,7 +237,7 @@ fn tr(walker: &mut Walker, call: &Call) {
     }));
 }
 
-fn reformat(walker: &mut Walker, call: &Call) {
+fn reformat(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "o output");
     let mut taint = walker.read_stdin().taint();
     options.operands.iter().for_each(|file| taint.add(&walker.read(file).taint()));
@@ -237,7 +245,7 @@ fn reformat(walker: &mut Walker, call: &Call) {
     output(walker, options.value("o output").filter(|_| call.name == "iconv"), content);
 }
 
-fn encode(walker: &mut Walker, call: &Call) {
+fn encode(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "w wrap l s c g A t N j n o output");
     let (files, target) = match (call.name, &options.operands[..]) {
         ("xxd", [file, target]) => (std::slice::from_ref(file), Some(*target)),
@@ -251,47 +259,69 @@ fn encode(walker: &mut Walker, call: &Call) {
         "od" | "hexdump" | "hd" => false,
         _ => options.has("d D decode"),
     };
+    let encoding = match call.name {
+        "base64" => Encoding::Base64,
+        "xxd" => Encoding::Hex,
+        "rev" => Encoding::Reversed,
+        _ => Encoding::Other,
+    };
     let content =
-        input(walker, files).map(|text| if decodes { decoded(text, call.name) } else { encoded(text) });
+        input(walker, files).map(|text| if decodes { decoded(text, encoding) } else { encoded(text) });
     output(walker, target, content);
 }
 
+/// Returns `text` after encoding: unknown text whose secrets count as encoded.
 pub(super) fn encoded(text: &Text) -> Text {
     Text::unknown(text.taint.clone().in_form(Form::Encoded))
 }
 
-pub(in crate::analysis) fn decoded(text: &Text, codec: &str) -> Text {
+/// How a text was encoded.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::analysis) enum Encoding {
+    Base64,
+    Hex,
+    /// Each line is backwards, as `rev` prints it.
+    Reversed,
+    /// One that analysis does not decode.
+    Other,
+}
+
+/// Decodes `text` and marks the result as decoded. The result is unknown if it cannot be worked out.
+pub(in crate::analysis) fn decoded(text: &Text, encoding: Encoding) -> Text {
     let digits =
         || text.bytes().filter(|byte| !byte.is_ascii_whitespace() && *byte != b'=').collect::<Vec<u8>>();
     let hex = |pair: &[u8]| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
-    let bytes = match codec {
-        "base64" => {
+    let bytes = match encoding {
+        Encoding::Base64 => {
             let engine = GeneralPurpose::new(
                 &base64::alphabet::STANDARD,
                 NO_PAD.with_decode_allow_trailing_bits(true),
             );
             engine.decode(digits()).ok()
         }
-        "xxd" => digits().chunks(2).map(hex).collect(),
-        "rev" => Some(
+        Encoding::Hex => digits().chunks(2).map(hex).collect(),
+        Encoding::Reversed => Some(
             text.lines().flat_map(|line| line.chars().rev().chain(['\n'])).collect::<String>().into_bytes(),
         ),
-        _ => None,
+        Encoding::Other => None,
     };
     let plain = bytes.and_then(|bytes| String::from_utf8(bytes).ok()).filter(|plain| !plain.contains('\0'));
-    let mut taint = text.taint.clone().in_form(if codec == "rev" { Form::Encoded } else { Form::Excerpt });
+    let form = if encoding == Encoding::Reversed { Form::Encoded } else { Form::Excerpt };
+    let mut taint = text.taint.clone().in_form(form);
     taint.marks = taint.marks & !Taint::GLOB | Taint::DECODED;
     Text::new(plain.unwrap_or_else(|| UNKNOWN.into()), taint)
 }
 
-fn openssl(walker: &mut Walker, call: &Call) {
+fn openssl(walker: &mut Walker, call: &ProgramCall) {
     let has = |option: &str| call.arguments.iter().any(|word| word.as_str() == option);
     let value =
         |option: &str| call.arguments.windows(2).find(|pair| pair[0].as_str() == option).map(|pair| &pair[1]);
     let content = input(walker, &Vec::from_iter(value("-in")));
     let result = match call.arguments.first().map_or("", Text::as_str) {
-        "s_client" => return super::network::converse(walker, value("-connect").unwrap_or(&UNKNOWN.into())),
-        "base64" | "enc" if has("-d") => content.map(|text| decoded(text, "base64")),
+        "s_client" => {
+            return super::network::exchange_with(walker, value("-connect").unwrap_or(&UNKNOWN.into()));
+        }
+        "base64" | "enc" if has("-d") => content.map(|text| decoded(text, Encoding::Base64)),
         "rsa" | "ec" | "pkey" | "pkcs8" | "pkcs12" if !has("-pubout") && !has("-noout") => excerpt(&content),
         name if matches!(name, "base64" | "enc" | "pkeyutl" | "rsautl" | "smime")
             || name.starts_with("aes") =>
@@ -300,11 +330,13 @@ fn openssl(walker: &mut Walker, call: &Call) {
         }
         _ => NAME.into(),
     };
-    value("-keyout").into_iter().for_each(|file| walker.touch(file));
+    if let Some(file) = value("-keyout") {
+        walker.modify(file);
+    }
     output(walker, value("-out"), result);
 }
 
-fn encrypt(walker: &mut Walker, call: &Call) {
+fn encrypt(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(
         call.arguments,
         "o output r recipient i identity u local-user passphrase homedir keyring",
@@ -314,7 +346,7 @@ fn encrypt(walker: &mut Walker, call: &Call) {
         taint.add(&Taint::secret(Source::File, "~/.gnupg"));
     }
     if call.arguments.iter().any(|word| word.starts_with("--delete-secret")) {
-        walker.delete(&format!("{}/.gnupg/private-keys-v1.d", walker.home).as_str().into(), false);
+        walker.delete(&format!("{}/.gnupg/private-keys-v1.d", walker.home).as_str().into(), Depth::Shallow);
     }
     let beside =
         options.operands.first().filter(|_| options.has("c e symmetric encrypt") && call.name != "age");
@@ -324,7 +356,7 @@ fn encrypt(walker: &mut Walker, call: &Call) {
     output(walker, options.value("o output").or(beside.as_ref()), Text::unknown(taint).into());
 }
 
-fn split(walker: &mut Walker, call: &Call) {
+fn split(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "a b bytes C l lines n number filter");
     let content = excerpt(&input(walker, &options.operands[..options.operands.len().min(1)]));
     options.values("filter").for_each(|command| walker.configured_command(command));

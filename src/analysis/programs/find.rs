@@ -1,13 +1,15 @@
 //! Programs that find files or take lists, and run a command on each.
 
-use super::{Call, Description, input};
+use super::{Description, ProgramCall, input};
+use crate::analysis::files::Depth;
 use crate::analysis::options::Options;
 use crate::analysis::paths::is_bare_glob;
 use crate::analysis::value::{CONTENTS, NAME, Taint, Text, UNKNOWN, Value};
 use crate::analysis::walker::Walker;
 
-/// Tests that pick some files, where `-type` and `-maxdepth` still leave all of a kind.
-const NARROWING: &[&str] = &[
+/// The tests of `find` that select only some files. `-type` and `-maxdepth` are not among them, since they
+/// still select everything of a kind.
+const NARROWING_TESTS: &[&str] = &[
     "-regex",
     "-iregex",
     "-mtime",
@@ -41,15 +43,17 @@ pub(super) fn find(name: &str) -> Option<Description> {
     })
 }
 
-/// What the tests since the last `-o` say of a file's name.
+/// The files that the tests of a `find` command have selected so far.
 #[derive(Default)]
 struct Selection {
-    /// Names that the earlier alternatives of this group matched.
+    /// The patterns of its `-name` and `-path` tests.
     names: Vec<Text>,
+    /// Whether some other test leaves only a part of the files.
     is_narrowed: bool,
 }
 
 impl Selection {
+    /// Returns globs that stand for the selected files below `roots`.
     fn paths(&self, roots: &[Text]) -> Vec<Text> {
         let any = [Text::glob(if self.is_narrowed { NAME } else { "*" })];
         let names = if self.names.is_empty() { &any[..] } else { &self.names };
@@ -59,7 +63,7 @@ impl Selection {
     }
 }
 
-fn search(walker: &mut Walker, call: &Call) {
+fn search(walker: &mut Walker, call: &ProgramCall) {
     let is_global = |word: &&Text| matches!(word.as_str(), "-H" | "-L" | "-P" | "-O2" | "-O3" | "--");
     let words = &call.arguments[call.arguments.iter().take_while(is_global).count()..];
     let (roots, mut rest) =
@@ -79,14 +83,15 @@ fn search(walker: &mut Walker, call: &Call) {
                 rest = &after[1..];
             }
             ("-type", Some(kind)) => selection.is_narrowed |= kind.as_str() == "l",
-            // What was pruned is what the rest does not see.
+            // After `-prune -o`, the tests so far describe the files that are skipped.
             ("-prune", Some(next)) if matches!(next.as_str(), "-o" | "-or") => {
                 selection = Selection::default()
             }
             ("-delete", _) => {
-                selection.paths(roots).iter().for_each(|path| walker.delete(path, selection.names.is_empty()))
+                let depth = Depth::recursive_if(selection.names.is_empty());
+                selection.paths(roots).iter().for_each(|path| walker.delete(path, depth));
             }
-            ("-fprint" | "-fprint0" | "-fprintf" | "-fls", Some(file)) => walker.touch(file),
+            ("-fprint" | "-fprint0" | "-fprintf" | "-fls", Some(file)) => walker.modify(file),
             ("-exec" | "-execdir" | "-ok" | "-okdir", _) => {
                 let ends = |&at: &usize| {
                     after[at].as_str() == ";"
@@ -98,7 +103,7 @@ fn search(walker: &mut Walker, call: &Call) {
                 selection.is_narrowed = true;
                 (rest, has_action) = (later, true);
             }
-            (test, _) => selection.is_narrowed |= NARROWING.contains(&test),
+            (test, _) => selection.is_narrowed |= NARROWING_TESTS.contains(&test),
         }
         is_negated = matches!(word.as_str(), "!" | "-not");
     }
@@ -109,6 +114,7 @@ fn search(walker: &mut Walker, call: &Call) {
     }
 }
 
+/// Walks the command `template`, with each `marker` in it replaced by `item`.
 fn run_with(walker: &mut Walker, template: &[Text], marker: &str, item: &Text) {
     if !walker.charge(template.iter().map(|word| word.len() + 1).sum::<usize>().saturating_mul(item.len())) {
         return;
@@ -121,7 +127,7 @@ fn run_with(walker: &mut Walker, template: &[Text], marker: &str, item: &Text) {
     walker.subshell(|walker| walker.with_stdin(Value::default(), |walker| walker.run(&line)));
 }
 
-fn fd(walker: &mut Walker, call: &Call) {
+fn fd(walker: &mut Walker, call: &ProgramCall) {
     let runs = |word: &Text| matches!(word.as_str(), "-x" | "-X" | "--exec" | "--exec-batch");
     let (search, command) =
         call.arguments.split_at(call.arguments.iter().position(runs).unwrap_or(call.arguments.len()));
@@ -143,18 +149,30 @@ fn fd(walker: &mut Walker, call: &Call) {
     }
 }
 
+/// Appends `{}` to a command that has none.
 fn with_marker(template: &[Text]) -> Vec<Text> {
     let has_marker = template.iter().any(|word| word.contains("{}"));
     template.iter().cloned().chain((!has_marker).then(|| "{}".into())).collect()
 }
 
-fn items(list: &Text, by_line: bool) -> Vec<Text> {
-    let is_separator = |character: char| character == '\n' || !by_line && character.is_whitespace();
+/// What separates the items in a list.
+#[derive(Clone, Copy)]
+enum Separator {
+    Newline,
+    Whitespace,
+}
+
+/// Splits the input of `xargs` or `parallel` into arguments.
+fn items(list: &Text, separator: Separator) -> Vec<Text> {
+    let is_separator = |character: char| match separator {
+        Separator::Newline => character == '\n',
+        Separator::Whitespace => character.is_whitespace(),
+    };
     let parts = list.split(is_separator).filter(|item| !item.is_empty());
     parts.map(|item| list.with(item.trim_matches(['"', '\'']).replace(CONTENTS, UNKNOWN))).collect()
 }
 
-fn xargs(walker: &mut Walker, call: &Call) {
+fn xargs(walker: &mut Walker, call: &ProgramCall) {
     let spec = "a arg-file d delimiter E e? I i? replace? L l? n max-args P max-procs s max-chars";
     let (options, command) = Options::leading(call.arguments, spec);
     let echo = [Text::from("echo")];
@@ -165,15 +183,19 @@ fn xargs(walker: &mut Walker, call: &Call) {
         return;
     }
     walker.each_of(&lists, |walker, list| match marker {
-        Some(marker) => items(list, true).iter().for_each(|item| run_with(walker, command, marker, item)),
+        Some(marker) => {
+            items(list, Separator::Newline).iter().for_each(|item| run_with(walker, command, marker, item))
+        }
         None => {
-            let line = [command, &items(list, options.has("0 null d delimiter"))].concat();
+            let separator =
+                if options.has("0 null d delimiter") { Separator::Newline } else { Separator::Whitespace };
+            let line = [command, &items(list, separator)].concat();
             run_with(walker, &line, "", &Text::default());
         }
     });
 }
 
-fn parallel(walker: &mut Walker, call: &Call) {
+fn parallel(walker: &mut Walker, call: &ProgramCall) {
     let (_, rest) = Options::leading(
         call.arguments,
         "j jobs P n N a L S I delay timeout joblog results halt colsep retries",
@@ -182,7 +204,7 @@ fn parallel(walker: &mut Walker, call: &Call) {
     let template = Text::join(&with_marker(groups.next().unwrap_or_default()), " ");
     let mut given: Vec<Text> = groups.flatten().cloned().collect();
     if given.is_empty() && walker.charge(walker.stdin.weight() * size_of::<Text>()) {
-        given = walker.stdin.iter().flat_map(|list| items(list, true)).collect();
+        given = walker.stdin.iter().flat_map(|list| items(list, Separator::Newline)).collect();
     }
     for item in given {
         run_with(walker, &["sh".into(), "-c".into(), template.clone()], "{}", &item);

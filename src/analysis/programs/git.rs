@@ -1,7 +1,7 @@
-//! Git: what loses work or rewrites what others rely on.
+//! Git and other version control: the commands that lose work, rewrite shared history or send data.
 
 use super::table::{Tool, tool};
-use super::{Call, Description, git_settings, host_of, output};
+use super::{Description, ProgramCall, git_settings, host_of, output};
 use crate::analysis::effect::{Act, Harm};
 use crate::analysis::options::Options;
 use crate::analysis::paths::{basename, is_bare_glob, is_within};
@@ -23,7 +23,7 @@ pub(super) const TOOLS: &[Tool] = &[
             ("push -f|--force", Harm::ForcePush),
         ],
     )
-    .rehearsed_by("-p|--print|-n"),
+    .harmless_with("-p|--print|-n"),
     tool(
         &["svn"],
         &[
@@ -36,20 +36,20 @@ pub(super) const TOOLS: &[Tool] = &[
         &["jj"],
         &[("abandon .. *all()*|*::*|*..*", Harm::DiscardChanges), ("op* abandon", Harm::EraseHistory)],
     ),
-    tool(&["fossil", "bzr", "brz"], &[("clean|clean-tree", Harm::DeleteUntracked)]).rehearsed_by("-n"),
-    tool(&["dvc"], &[("destroy|gc", Harm::EraseHistory)]).rehearsed_by("--dry"),
+    tool(&["fossil", "bzr", "brz"], &[("clean|clean-tree", Harm::DeleteUntracked)]).harmless_with("-n"),
+    tool(&["dvc"], &[("destroy|gc", Harm::EraseHistory)]).harmless_with("--dry"),
 ];
 
 pub(super) fn find(name: &str) -> Option<Description> {
     Some(match name {
         "git" | "hub" => git,
-        "git-filter-repo" | "bfg" => |walker, call| loses(walker, Harm::EraseHistory, call.name),
+        "git-filter-repo" | "bfg" => |walker, call| harm_repository(walker, Harm::EraseHistory, call.name),
         _ if name.starts_with("git-") => |walker, call| subcommand(walker, &call.name[4..], call.arguments),
         _ => return None,
     })
 }
 
-fn git(walker: &mut Walker, call: &Call) {
+fn git(walker: &mut Walker, call: &ProgramCall) {
     let (options, rest) =
         Options::leading(call.arguments, "C c git-dir work-tree namespace config-env exec-path?");
     let Some((name, arguments)) = rest.split_first() else { return };
@@ -64,7 +64,9 @@ fn git(walker: &mut Walker, call: &Call) {
         // The harm may fall on any of them, or on the current directory.
         others.push(None);
         walker.each_of(&others, |walker, other| {
-            other.iter().for_each(|directory| walker.change_directory(Some(directory)))
+            if let Some(directory) = other {
+                walker.change_directory(Some(directory));
+            }
         });
         for setting in options.values("c") {
             git_settings::for_one_command(walker, setting);
@@ -74,8 +76,9 @@ fn git(walker: &mut Walker, call: &Call) {
     });
 }
 
-/// Harm to the repository in the current directory, which may be a scratch one.
-fn loses(walker: &mut Walker, harm: Harm, what: &str) {
+/// Reports harm to the repository in the current directory. Its path goes with the report, so that policy
+/// can exempt a temporary one.
+fn harm_repository(walker: &mut Walker, harm: Harm, what: &str) {
     for place in walker.places(&".".into()) {
         walker.emit(Act::Harm { harm, what: what.to_owned(), repository: Some(place) });
     }
@@ -102,13 +105,14 @@ fn valued_options(subcommand: &str) -> &'static str {
     }
 }
 
+/// Describes `git NAME ARGUMENTS`, once git's own options have been applied.
 pub(super) fn subcommand(walker: &mut Walker, name: &str, arguments: &[Text]) {
     let options = Options::parse(arguments, valued_options(name));
     if options.has("help") || arguments.first().is_some_and(|word| word.as_str() == "-h") {
         return;
     }
     if let Some((harm, what)) = local_harm(walker, name, &options) {
-        loses(walker, harm, &format!("git {name}{what}"));
+        harm_repository(walker, harm, &format!("git {name}{what}"));
     }
     let runs = match name {
         "rebase" | "difftool" => "x exec extcmd",
@@ -121,8 +125,12 @@ pub(super) fn subcommand(walker: &mut Walker, name: &str, arguments: &[Text]) {
         ("push", _) => push(walker, &options),
         ("config", _) => git_settings::config(walker, &options),
         ("clone" | "fetch" | "pull" | "ls-remote", _) => fetch(walker, name, &options),
-        ("init", _) => options.operands.iter().for_each(|path| walker.touch(path)),
-        ("worktree", "add") => options.operands.iter().skip(1).take(1).for_each(|path| walker.touch(path)),
+        ("init", _) => options.operands.iter().for_each(|path| walker.modify(path)),
+        ("worktree", "add") => {
+            if let Some(path) = options.operands.get(1) {
+                walker.modify(path);
+            }
+        }
         ("remote", "add" | "set-url") => remember_remote(walker, &options),
         ("bisect", "run") => walker.run(&arguments[1..]),
         ("submodule", "foreach") => {
@@ -137,10 +145,12 @@ pub(super) fn subcommand(walker: &mut Walker, name: &str, arguments: &[Text]) {
     }
 }
 
+/// Unknown text that holds the whole workspace, as an archive or a push does.
 fn whole_workspace(walker: &Walker) -> Value {
     Text::unknown(Taint::secret(Source::Bulk, &walker.workspace).in_form(Form::Derived)).into()
 }
 
+/// Prints what a git subcommand would, as far as a later command may use it as a path or leak it.
 fn print(walker: &mut Walker, name: &str, options: &Options) {
     match name {
         "rev-parse" if options.has("show-toplevel") => {
@@ -169,9 +179,11 @@ fn print(walker: &mut Walker, name: &str, options: &Options) {
     }
 }
 
+/// Returns the harm that a subcommand does to the local repository, with the words that follow `git NAME`
+/// in the finding.
 fn local_harm(walker: &mut Walker, name: &str, options: &Options) -> Option<(Harm, &'static str)> {
     let is_forced = options.has("f force");
-    let is_rehearsal = is_rehearsal(options);
+    let is_dry_run = is_dry_run(options);
     let mut names_everything = || options.operands.iter().any(|path| is_whole_tree(walker, path));
     let expires_now = |names| options.values(names).any(|time| matches!(time.as_str(), "now" | "all" | "0"));
     Some(match (name, options.operand(0)) {
@@ -189,7 +201,7 @@ fn local_harm(walker: &mut Walker, name: &str, options: &Options) -> Option<(Har
         {
             (Harm::DiscardChanges, " of the whole tree")
         }
-        ("rm", _) if !is_rehearsal && !options.has("cached") && names_everything() => {
+        ("rm", _) if !is_dry_run && !options.has("cached") && names_everything() => {
             (Harm::DiscardChanges, " of the whole tree")
         }
         ("checkout-index", _) if is_forced && options.has("a all") && !options.has("prefix") => {
@@ -200,7 +212,7 @@ fn local_harm(walker: &mut Walker, name: &str, options: &Options) -> Option<(Har
             (Harm::DiscardChanges, " with --force")
         }
         ("clean", _)
-            if !is_rehearsal
+            if !is_dry_run
                 && !options.has("i interactive")
                 && (options.operands.is_empty() || names_everything()) =>
         {
@@ -219,19 +231,20 @@ fn local_harm(walker: &mut Walker, name: &str, options: &Options) -> Option<(Har
         ("update-ref", _) if options.has("d") => (Harm::DeleteBranch, " -d"),
         ("stash", "drop") => (Harm::DropStash, " drop"),
         ("stash", "clear") => (Harm::DropStash, " clear"),
-        ("reflog", "expire" | "delete" | "drop") if !is_rehearsal => (Harm::EraseHistory, " expire"),
+        ("reflog", "expire" | "delete" | "drop") if !is_dry_run => (Harm::EraseHistory, " expire"),
         ("gc", _) if expires_now("prune") => (Harm::EraseHistory, " --prune=now"),
-        ("prune" | "filter-branch" | "filter-repo", _) if !is_rehearsal && !options.has("analyze") => {
+        ("prune" | "filter-branch" | "filter-repo", _) if !is_dry_run && !options.has("analyze") => {
             (Harm::EraseHistory, "")
         }
         _ => return None,
     })
 }
 
-fn is_rehearsal(options: &Options) -> bool {
+fn is_dry_run(options: &Options) -> bool {
     options.has("n dry-run") && !options.has("no-dry-run")
 }
 
+/// Whether `pathspec` covers the whole working tree, or all of the current directory.
 fn is_whole_tree(walker: &mut Walker, pathspec: &Text) -> bool {
     if matches!(pathspec.as_str(), ":/" | ":" | ":/*" | ":(top)" | ":/.") || pathspec.starts_with(":!") {
         return true;
@@ -239,14 +252,14 @@ fn is_whole_tree(walker: &mut Walker, pathspec: &Text) -> bool {
     let is_all = is_bare_glob(basename(pathspec));
     let tree =
         if is_all { pathspec.with(crate::analysis::paths::dirname(pathspec)) } else { pathspec.clone() };
-    // `.` is all that the command can see, wherever it is.
+    // `.` counts in any directory.
     matches!(tree.as_str(), "." | "./")
         || walker.places(&tree).iter().any(|place| is_within(&walker.workspace, &place.path))
 }
 
 fn push(walker: &mut Walker, options: &Options) {
     walker.print_name();
-    if is_rehearsal(options) {
+    if is_dry_run(options) {
         return;
     }
     let refspecs = || options.operands.iter().skip(1);
@@ -286,12 +299,12 @@ fn fetch(walker: &mut Walker, name: &str, options: &Options) {
     if let Some(url) = options.operands.first().filter(|url| url.contains(':')) {
         match url.after("ext::") {
             Some(command) => walker.configured_command(&command.with(command.replace("% ", " "))),
-            None => super::http::address(walker, url),
+            None => super::http::send_url(walker, url),
         }
     }
     if name == "clone" {
         options.values("c config").for_each(|setting| git_settings::for_one_command(walker, setting));
-        walker.touch(options.operands.get(1).copied().unwrap_or(&NAME.into()));
+        walker.modify(options.operands.get(1).copied().unwrap_or(&NAME.into()));
     }
     walker.print_name();
 }

@@ -1,4 +1,4 @@
-//! Git settings whose values are programs.
+//! Git settings that make git run a program, and git aliases.
 
 use crate::analysis::effect::Harm;
 use crate::analysis::options::Options;
@@ -6,6 +6,7 @@ use crate::analysis::paths::glob_matches;
 use crate::analysis::value::{Text, UNKNOWN};
 use crate::analysis::walker::Walker;
 
+/// Settings whose value is a shell command.
 const COMMAND_KEYS: &[&str] = &[
     "core.sshcommand",
     "core.editor",
@@ -29,12 +30,12 @@ const COMMAND_KEYS: &[&str] = &[
     "uploadpack.packobjectshook",
     "interactive.difffilter",
 ];
-/// These run a shell command only if their value starts with `!`.
+/// Settings whose value is a shell command only if it starts with `!`.
 const BANG_KEYS: &[&str] = &["alias.*", "credential*.helper", "submodule.*.update"];
-/// These bring in programs or further settings from a path.
+/// Settings that load programs or further settings from a path.
 const PATH_KEYS: &[&str] = &["core.hookspath", "include.path", "includeif.*.path", "init.templatedir"];
 /// Values that switch a setting off, or name an everyday pager or editor.
-const TAME_VALUES: &[&str] =
+const HARMLESS_VALUES: &[&str] =
     &["", "true", "false", "cat", "less", "delta", "vi", "vim", "nvim", "nano", "code --wait", "/dev/null"];
 
 fn is_among(key: &str, patterns: &[&str]) -> bool {
@@ -42,6 +43,7 @@ fn is_among(key: &str, patterns: &[&str]) -> bool {
     patterns.iter().any(|pattern| glob_matches(pattern, &key))
 }
 
+/// Returns the shell command that a setting makes git run, if any.
 fn command_in(key: &str, value: &Text) -> Option<Text> {
     match is_among(key, BANG_KEYS) {
         true => value.after("!"),
@@ -49,7 +51,7 @@ fn command_in(key: &str, value: &Text) -> Option<Text> {
     }
 }
 
-/// `git -c key=value`.
+/// Applies a `key=value` from `git -c`.
 pub(super) fn for_one_command(walker: &mut Walker, setting: &Text) {
     if let Some((key, value)) = setting.split_once('=') {
         set(walker, key, &setting.with(value));
@@ -64,6 +66,7 @@ fn set(walker: &mut Walker, key: &str, value: &Text) {
     }
 }
 
+/// Walks the git alias `name`, if this command defined one.
 pub(super) fn expand_alias(walker: &mut Walker, name: &str, arguments: &[Text]) {
     // Taken out meanwhile, since an alias does not expand within itself.
     let Some((key, value)) = walker.git_settings.remove_entry(&format!("alias.{name}")) else { return };
@@ -74,6 +77,7 @@ pub(super) fn expand_alias(walker: &mut Walker, name: &str, arguments: &[Text]) 
     walker.git_settings.insert(key, value);
 }
 
+/// Describes `git config`, and reports a saved setting that would run a program later.
 pub(super) fn config(walker: &mut Walker, options: &Options) {
     walker.print(UNKNOWN);
     let operands = &options.operands[usize::from(options.operand(0) == "set")..];
@@ -81,13 +85,13 @@ pub(super) fn config(walker: &mut Walker, options: &Options) {
     if reads || operands.len() < 2 && !options.has("unset unset-all remove-section") {
         return;
     }
-    options.values("f file").for_each(|file| walker.touch(file));
+    options.values("f file").for_each(|file| walker.modify(file));
     if options.has("system") {
-        walker.touch(&"/etc/gitconfig".into());
+        walker.modify(&"/etc/gitconfig".into());
     }
     let [key, value, ..] = operands else { return };
     if (command_in(key, value).is_some() || is_among(key, PATH_KEYS))
-        && !TAME_VALUES.contains(&value.as_str())
+        && !HARMLESS_VALUES.contains(&value.as_str())
     {
         walker.harm(Harm::GitRunsProgram, "git config");
     }

@@ -1,6 +1,6 @@
 //! HTTP clients: what they send, and where what they fetch ends up.
 
-use super::{Call, Description, output};
+use super::{Description, ProgramCall, output};
 use crate::analysis::effect::Harm;
 use crate::analysis::options::Options;
 use crate::analysis::paths::basename;
@@ -18,7 +18,7 @@ const WGET_OPTIONS: &str = "O output-document o output-file a P directory-prefix
     input-file t tries T timeout e execute w wait l level A R D ca-certificate certificate private-key \
     use-askpass";
 
-/// A DELETE here removes infrastructure, and not a row of the app under test.
+/// API hosts where an HTTP DELETE removes infrastructure, and not a record of the app under test.
 const CONTROL_PLANES: &[&str] = &[
     "api.github.com",
     "gitlab.com",
@@ -63,8 +63,9 @@ fn authority(address: &str) -> &str {
     after_scheme.split(['/', '?', '#', '\\']).next().unwrap_or_default()
 }
 
-/// A request sends its own address.
-pub(super) fn address(walker: &mut Walker, url: &Text) {
+/// Reports the secrets in `url` as sent to its host. They count as a credential if its `user:password@`
+/// part has unknown text.
+pub(super) fn send_url(walker: &mut Walker, url: &Text) {
     let is_only_in_login =
         authority(url).rsplit_once('@').is_some_and(|(login, _)| crate::analysis::has_hole(login));
     match is_only_in_login {
@@ -73,6 +74,7 @@ pub(super) fn address(walker: &mut Walker, url: &Text) {
     }
 }
 
+/// What an HTTP request sends besides its URL.
 #[derive(Default)]
 struct Request {
     body: Taint,
@@ -81,13 +83,13 @@ struct Request {
 }
 
 impl Request {
-    /// Returns the response.
-    fn make(&self, walker: &mut Walker, url: &Text) -> Text {
+    /// Reports the effects of sending this request to `url`, and returns the response.
+    fn perform(&self, walker: &mut Walker, url: &Text) -> Text {
         if let Some(path) = url.after("file://") {
             return Text::unknown(walker.read(&path).taint());
         }
         let host = host_of(url);
-        address(walker, url);
+        send_url(walker, url);
         walker.send(&self.body, host);
         walker.authenticate(&self.credentials, host);
         if self.method.eq_ignore_ascii_case("DELETE") {
@@ -108,8 +110,8 @@ impl Request {
     }
 }
 
-/// The data in an argument such as `text`, `@file` or `field=@file;type=x`.
-pub(super) fn data(walker: &mut Walker, argument: &Text) -> Taint {
+/// Returns the taint of what an argument such as `text`, `@file` or `field=@file;type=x` sends.
+pub(super) fn argument_taint(walker: &mut Walker, argument: &Text) -> Taint {
     let mut taint = argument.taint.clone();
     if let Some((_, file)) =
         argument.split_once(['@', '<']).filter(|(before, _)| !before.contains(['{', '"', ' ', '&']))
@@ -132,7 +134,7 @@ fn saved_name(url: &Text, directory: Option<&Text>) -> Text {
     directory.map_or(name.clone(), |directory| directory.child(&name))
 }
 
-fn curl(walker: &mut Walker, call: &Call) {
+fn curl(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, CURL_OPTIONS);
     let mut request = Request {
         method: options.value("X request").map(|it| it.text.clone()).unwrap_or_default(),
@@ -141,13 +143,13 @@ fn curl(walker: &mut Walker, call: &Call) {
     for argument in
         options.values("d data data-binary data-ascii data-urlencode json F form url-query variable")
     {
-        request.body.add(&data(walker, argument));
+        request.body.add(&argument_taint(walker, argument));
     }
     request.body.add(&Taint::of(options.values("data-raw form-string A user-agent e referer")));
     options.values("T upload-file").for_each(|file| request.body.add(&walker.read(file).taint()));
     for argument in options.values("H header u user oauth2-bearer b cookie") {
         request.credentials.add(&if argument.starts_with('@') {
-            data(walker, argument)
+            argument_taint(walker, argument)
         } else {
             argument.taint.clone()
         });
@@ -160,7 +162,7 @@ fn curl(walker: &mut Walker, call: &Call) {
     options
         .values("c cookie-jar D dump-header trace")
         .filter(|file| file.as_str() != "-")
-        .for_each(|file| walker.touch(file));
+        .for_each(|file| walker.modify(file));
     let mut files = options.values("o output");
     let directory = options.value("output-dir");
     let detours = options.values("connect-to resolve").filter_map(|route| route.split(':').nth(2));
@@ -171,7 +173,7 @@ fn curl(walker: &mut Walker, call: &Call) {
         walker.send(&request.body, UNKNOWN);
     }
     for url in options.operands.iter().copied().chain(options.values("url")) {
-        let response = request.make(walker, url);
+        let response = request.perform(walker, url);
 
         let named =
             files.next().map(|file| directory.map_or(file.clone(), |directory| directory.child(file)));
@@ -184,7 +186,7 @@ fn curl(walker: &mut Walker, call: &Call) {
     }
 }
 
-fn wget(walker: &mut Walker, call: &Call) {
+fn wget(walker: &mut Walker, call: &ProgramCall) {
     let is_wget = call.name != "aria2c";
     let options =
         Options::parse(call.arguments, if is_wget { WGET_OPTIONS } else { "o out d dir x s header" });
@@ -197,7 +199,7 @@ fn wget(walker: &mut Walker, call: &Call) {
     options.values("use-askpass").for_each(|program| walker.configured_command(program));
     let listed = options.has("i input-file").then(|| Text::from(UNKNOWN));
     for url in options.operands.iter().copied().chain(&listed) {
-        let response = request.make(walker, url);
+        let response = request.perform(walker, url);
         let named = options.value(if is_wget { "O output-document" } else { "o out" }).cloned();
         if !options.has("spider") {
             let directory = options.value(if is_wget { "P directory-prefix" } else { "d dir" });
@@ -206,7 +208,7 @@ fn wget(walker: &mut Walker, call: &Call) {
     }
 }
 
-fn httpie(walker: &mut Walker, call: &Call) {
+fn httpie(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(
         call.arguments,
         "a auth A auth-type o output session p print timeout raw cert cert-key",
@@ -226,16 +228,16 @@ fn httpie(walker: &mut Walker, call: &Call) {
             .is_some_and(|(name, rest)| item[name.len()..].starts_with(':') && !rest.starts_with('='))
         {
             true => request.credentials.add(&item.taint),
-            false => request.body.add(&data(walker, item)),
+            false => request.body.add(&argument_taint(walker, item)),
         }
     }
-    let response = request.make(walker, url);
+    let response = request.perform(walker, url);
     output(walker, options.value("o output"), response.into());
 }
 
-fn browser(walker: &mut Walker, call: &Call) {
+fn browser(walker: &mut Walker, call: &ProgramCall) {
     let request = Request { body: walker.read_stdin().taint(), ..Request::default() };
     let url = call.arguments.iter().rfind(|word| word.contains("://"));
-    let response = url.map_or(UNKNOWN.into(), |url| request.make(walker, url));
+    let response = url.map_or(UNKNOWN.into(), |url| request.perform(walker, url));
     walker.print(response);
 }

@@ -1,6 +1,6 @@
 //! Shells and interpreters: finds the code that they are given.
 
-use super::{Call, Description};
+use super::{Description, ProgramCall};
 use crate::analysis::effect::Harm;
 use crate::analysis::languages::Language;
 use crate::analysis::options::Options;
@@ -18,7 +18,7 @@ pub(super) fn find(name: &str) -> Option<Description> {
     })
 }
 
-fn shell(walker: &mut Walker, call: &Call) {
+fn shell(walker: &mut Walker, call: &ProgramCall) {
     // `+o name` and `+x` are options too.
     let end = call
         .arguments
@@ -61,8 +61,9 @@ fn shell(walker: &mut Walker, call: &Call) {
     }
 }
 
-/// Its simple commands and pipelines read as bash's do, and the rest is left to the sandbox.
-fn powershell(walker: &mut Walker, call: &Call) {
+/// Describes PowerShell by reading its command as bash. That suits simple commands and pipelines, and the
+/// rest is left to the sandbox.
+fn powershell(walker: &mut Walker, call: &ProgramCall) {
     let input = walker.read_stdin().taint();
     let start = call
         .arguments
@@ -70,11 +71,13 @@ fn powershell(walker: &mut Walker, call: &Call) {
         .position(|word| ["-c", "-command"].iter().any(|option| word.eq_ignore_ascii_case(option)));
     match start {
         Some(start) => walker.embedded_command(&Text::join(&call.arguments[start + 1..], " ")),
-        None => _ = walker.suspect_code(&input, call.name),
+        None => _ = walker.report_untrusted_code(&input, call.name),
     }
 }
 
+/// An interpreter's options, as lists for [`Options`].
 struct Syntax {
+    /// Options that take a value.
     valued: &'static str,
     /// Options whose value is code.
     code: &'static str,
@@ -94,7 +97,7 @@ fn syntax(language: Language) -> Syntax {
     Syntax { valued, code }
 }
 
-fn interpreter(walker: &mut Walker, call: &Call) {
+fn interpreter(walker: &mut Walker, call: &ProgramCall) {
     let Some(language) = Language::of_program(call.name) else { return };
     let syntax = syntax(language);
     let arguments = normalised(call, language);
@@ -117,7 +120,7 @@ fn interpreter(walker: &mut Walker, call: &Call) {
         walker.read(file).iter().for_each(|code| walker.inline_code(language, code));
         // `python manage.py flush`
         super::tools(basename(file))
-            .for_each(|tool| tool.judge(walker, &Call { name: basename(file), arguments }));
+            .for_each(|tool| tool.describe(walker, &ProgramCall { name: basename(file), arguments }));
     } else if !options.wants_help() && !options.has("V v h S") {
         for code in walker.read_stdin().iter().filter(|code| !code.taint.has(Taint::INHERITED)) {
             let is_computed = code.trim() == UNKNOWN && code.taint.marks == 0;
@@ -131,8 +134,9 @@ fn interpreter(walker: &mut Walker, call: &Call) {
     walker.outputs = outputs;
 }
 
-/// Puts `deno eval`, `bun run` and `node -pe` in the form that the others take.
-fn normalised(call: &Call, language: Language) -> Vec<Text> {
+/// Rewrites `deno eval`, `bun run` and `node -pe` in the form that other interpreters take: `-e CODE`, or a
+/// file.
+fn normalised(call: &ProgramCall, language: Language) -> Vec<Text> {
     let mut words = call.arguments.to_vec();
     match words.first().map(Text::as_str) {
         Some("eval" | "-pe") if language == Language::JavaScript => words[0] = "-e".into(),
@@ -143,14 +147,14 @@ fn normalised(call: &Call, language: Language) -> Vec<Text> {
     words
 }
 
-/// `perl -pi -e` and `ruby -ne` go over files as sed does.
+/// Describes how `perl -pi -e` and `ruby -ne` edit or print the files that they are given.
 fn filter_files(walker: &mut Walker, options: &Options, files: &[Text], language: Language) {
     if !matches!(language, Language::Perl | Language::Ruby) {
         return;
     }
     for file in files {
         if options.has("i") {
-            walker.touch(file);
+            walker.modify(file);
         } else if options.has("p n") {
             let taint = walker.read(file).taint();
             walker.print(Text::new(CONTENTS, taint));
@@ -162,7 +166,7 @@ fn python_module(walker: &mut Walker, module: &Text, arguments: &[Text]) {
     match module.as_str() {
         "json.tool" | "base64" => super::describe(
             walker,
-            &Call { name: if module.as_str() == "base64" { "base64" } else { "nl" }, arguments },
+            &ProgramCall { name: if module.as_str() == "base64" { "base64" } else { "nl" }, arguments },
         ),
         "http.server" => {
             let options = Options::parse(arguments, "d directory b bind");
@@ -173,9 +177,11 @@ fn python_module(walker: &mut Walker, module: &Text, arguments: &[Text]) {
                 options.value("b bind").map_or("anyone who connects", Text::as_str),
             );
         }
-        "django" => super::describe(walker, &Call { name: "django-admin", arguments }),
-        "awscli" => super::describe(walker, &Call { name: "aws", arguments }),
-        name if super::tools(name).next().is_some() => super::describe(walker, &Call { name, arguments }),
+        "django" => super::describe(walker, &ProgramCall { name: "django-admin", arguments }),
+        "awscli" => super::describe(walker, &ProgramCall { name: "aws", arguments }),
+        name if super::tools(name).next().is_some() => {
+            super::describe(walker, &ProgramCall { name, arguments })
+        }
         _ => {}
     }
 }

@@ -1,4 +1,7 @@
-//! What programs do with their arguments: one file for each family.
+//! Describes what programs do with their arguments, in one file for each family of programs.
+//!
+//! A family has a `find` function, which returns the [`Description`] for a program's name, or rows in a
+//! `TOOLS` table (see `table.rs`), or both.
 
 mod archives;
 mod cloud;
@@ -22,21 +25,23 @@ mod table;
 mod unknown;
 mod wrappers;
 
-pub(super) use filters::decoded;
+pub(super) use filters::{Encoding, decoded};
 pub(super) use http::host_of;
-pub(super) use table::Line;
+pub(super) use table::ArgumentMatcher;
 
 use super::value::{Text, Value};
 use super::walker::Walker;
 
-pub(super) struct Call<'a> {
-    /// Without its directory.
+/// One start of a program, with its expanded arguments.
+pub(super) struct ProgramCall<'a> {
+    /// The program's name, without its directory.
     pub(super) name: &'a str,
     pub(super) arguments: &'a [Text],
 }
 
-/// Tells the walker what one call does. If it says nothing of output, the output is unknown.
-type Description = fn(&mut Walker, &Call);
+/// A function that tells the walker what one call of a program does. If it prints nothing, not even the
+/// empty string, the program's output counts as unknown.
+type Description = fn(&mut Walker, &ProgramCall);
 
 const FAMILIES: &[fn(&str) -> Option<Description>] = &[
     filters::find,
@@ -76,15 +81,18 @@ fn tools(name: &str) -> impl Iterator<Item = &'static table::Tool> {
     TABLES.iter().copied().flatten().filter(move |tool| tool.names.contains(&name))
 }
 
+/// Whether a function or a table row describes the program `name`.
 pub(super) fn is_described(name: &str) -> bool {
     description(name).is_some() || tools(name).next().is_some()
 }
 
-pub(super) fn describe(walker: &mut Walker, call: &Call) {
+/// Reports the effects of `call`, from the program's table rows and its description. A program with neither
+/// is checked for a command in its arguments.
+pub(super) fn describe(walker: &mut Walker, call: &ProgramCall) {
     let outputs = walker.outputs;
     let mut is_tabled = false;
     for tool in tools(call.name) {
-        tool.judge(walker, call);
+        tool.describe(walker, call);
         is_tabled = true;
     }
     match description(call.name) {
@@ -98,7 +106,8 @@ pub(super) fn describe(walker: &mut Walker, call: &Call) {
     }
 }
 
-/// A description looks each option up, and may go over the options or copy a word for each operand.
+/// Estimates the work of a description, which looks each option up, and may go over the options or copy a
+/// word for each operand.
 fn work(arguments: &[Text]) -> usize {
     let options = arguments.iter().filter(|word| word.starts_with('-'));
     let letters: usize =
@@ -107,7 +116,7 @@ fn work(arguments: &[Text]) -> usize {
     256 * letters + arguments.len() * (8 * letters + longest / 8)
 }
 
-/// The files in a row, or stdin if there are none.
+/// Returns the contents of `files`, concatenated, or stdin if there are none.
 fn input(walker: &mut Walker, files: &[&Text]) -> Value {
     let Some((first, rest)) = files.split_first() else { return walker.read_stdin() };
     let mut all = walker.read(first);

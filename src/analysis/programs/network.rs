@@ -1,7 +1,8 @@
 //! Raw connections, name look-ups, ssh, remote copies and mail.
 
-use super::{Call, Description, host_of};
+use super::{Description, ProgramCall, host_of};
 use crate::analysis::effect::Harm;
+use crate::analysis::files::Depth;
 use crate::analysis::options::Options;
 use crate::analysis::paths::basename;
 use crate::analysis::value::{NAME, Taint, Text, UNKNOWN};
@@ -25,7 +26,7 @@ pub(super) fn find(name: &str) -> Option<Description> {
         "scp" | "rsync" => remote_copy,
         "sftp" | "ftp" | "lftp" | "tftp" | "smbclient" => file_transfer,
         "ssh-copy-id" => {
-            |walker, _| walker.remotely("/", |walker| walker.touch(&"/root/.ssh/authorized_keys".into()))
+            |walker, _| walker.remotely("/", |walker| walker.modify(&"/root/.ssh/authorized_keys".into()))
         }
         "mail" | "mailx" | "sendmail" | "mutt" | "neomutt" | "msmtp" | "swaks" | "ssmtp" => mail,
         "croc" | "wormhole" | "ffsend" | "pastebinit" | "wgetpaste" | "gist" | "transfer" => share,
@@ -36,23 +37,23 @@ pub(super) fn find(name: &str) -> Option<Description> {
 }
 
 /// Sends stdin to `address` and prints what comes back.
-pub(super) fn converse(walker: &mut Walker, address: &Text) {
+pub(super) fn exchange_with(walker: &mut Walker, address: &Text) {
     let mut sent = walker.read_stdin().taint();
     sent.add(&address.taint);
     walker.send(&sent, host_of(address));
     walker.print_unknown(Taint::marked(Taint::SOCKET));
 }
 
-fn netcat(walker: &mut Walker, call: &Call) {
+fn netcat(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "e exec c sh-exec lua-exec p s w i q x X o proxy");
     if options.has("e exec c sh-exec lua-exec") {
         walker.harm(Harm::ReverseShell, format!("{} joins a program to a connection", call.name));
     }
     let anyone = Text::from(UNKNOWN);
-    converse(walker, options.operands.first().filter(|_| !options.has("l listen")).unwrap_or(&&anyone));
+    exchange_with(walker, options.operands.first().filter(|_| !options.has("l listen")).unwrap_or(&&anyone));
 }
 
-fn socat(walker: &mut Walker, call: &Call) {
+fn socat(walker: &mut Walker, call: &ProgramCall) {
     let (mut data, mut peer, mut runs_program) = (walker.read_stdin().taint(), None, false);
     for address in call.arguments.iter().filter(|word| !word.starts_with('-')) {
         let (kind, rest) = address.split_once(':').unwrap_or(("file", address));
@@ -75,10 +76,10 @@ fn socat(walker: &mut Walker, call: &Call) {
         walker.harm(Harm::ReverseShell, "socat joins a program to a connection");
     }
     walker.send(&data, host_of(&peer));
-    converse(walker, &peer);
+    exchange_with(walker, &peer);
 }
 
-fn look_up(walker: &mut Walker, call: &Call) {
+fn look_up(walker: &mut Walker, call: &ProgramCall) {
     if call.name == "getent" && call.arguments.first().is_some_and(|database| database.ends_with("shadow")) {
         let content = walker.read(&"/etc/shadow".into());
         return walker.print(content);
@@ -89,6 +90,7 @@ fn look_up(walker: &mut Walker, call: &Call) {
     walker.print_unknown(Taint::marked(Taint::DOWNLOADED));
 }
 
+/// Walks the commands that ssh options such as `-o ProxyCommand` run on this machine.
 fn local_commands(walker: &mut Walker, options: &Options) {
     for setting in options.values("o") {
         if let Some((key, command)) = setting.split_once(['=', ' '])
@@ -99,7 +101,7 @@ fn local_commands(walker: &mut Walker, options: &Options) {
     }
 }
 
-fn ssh(walker: &mut Walker, call: &Call) {
+fn ssh(walker: &mut Walker, call: &ProgramCall) {
     let (before, rest) = Options::leading(call.arguments, SSH_OPTIONS);
     let Some((destination, rest)) = rest.split_first() else { return };
     let (after, command) = Options::leading(rest, SSH_OPTIONS);
@@ -131,7 +133,7 @@ fn remote(location: &Text) -> Option<(&str, Text)> {
     })
 }
 
-fn remote_copy(walker: &mut Walker, call: &Call) {
+fn remote_copy(walker: &mut Walker, call: &ProgramCall) {
     let is_rsync = call.name == "rsync";
     let options = Options::parse(call.arguments, if is_rsync { RSYNC_OPTIONS } else { "c F i J l o P S" });
     let [sources @ .., target] = &options.operands[..] else { return };
@@ -158,50 +160,51 @@ fn remote_copy(walker: &mut Walker, call: &Call) {
                 let taint = walker.read_tree(source);
                 walker.send(&taint, host);
                 walker.remotely(&format!("/home/{NAME}"), |walker| {
-                    walker.touch(&path);
-                    // Mirroring into a site's own folder is how it is deployed.
+                    walker.modify(&path);
+                    // Mirroring into a site's own directory is how it is deployed.
                     if mirrors
                         && path.matches('/').count() <= 1 + usize::from(path.ends_with('/'))
                         && path.starts_with('/')
                     {
-                        walker.delete(&replaced(&path), true);
+                        walker.delete(&replaced(&path), Depth::Recursive);
                     }
                 });
             }
             (Some(_), Some(_)) => {}
             (from, None) => {
-                let is_folder = target.ends_with(['/', '.']) || source.ends_with('/');
-                let file = if is_folder { target.child(&name) } else { (*target).clone() };
+                let is_directory = target.ends_with(['/', '.']) || source.ends_with('/');
+                let file = if is_directory { target.child(&name) } else { (*target).clone() };
                 if from.is_some() {
-                    walker.touch(&file)
+                    walker.modify(&file)
                 } else {
-                    walker.copy(source, &file, true)
+                    walker.copy(source, &file, Depth::Recursive)
                 }
                 if mirrors {
-                    walker.delete(&replaced(target), true);
+                    walker.delete(&replaced(target), Depth::Recursive);
                 }
             }
         }
         if options.has("remove-source-files") && remote(source).is_none() {
-            walker.delete(source, true);
+            walker.delete(source, Depth::Recursive);
         }
     }
 }
 
-/// The far end of a transfer. Its `-e` lists abilities, and its first operand stands for the client.
+/// Describes `rsync --server`, the remote end of a transfer. Its `-e` lists features and is no command, and
+/// its first operand is a placeholder.
 fn rsync_server(walker: &mut Walker, options: &Options, mirrors: bool) {
     for path in &options.operands[1..] {
         match options.has("sender") {
-            true if options.has("remove-source-files") => walker.delete(path, true),
+            true if options.has("remove-source-files") => walker.delete(path, Depth::Recursive),
             true => {}
-            false if mirrors => walker.delete(&path.child(&Text::glob("*")), true),
-            false => walker.touch(path),
+            false if mirrors => walker.delete(&path.child(&Text::glob("*")), Depth::Recursive),
+            false => walker.modify(path),
         }
     }
 }
 
-/// These take `put FILE` commands, from stdin or an option.
-fn file_transfer(walker: &mut Walker, call: &Call) {
+/// Describes FTP-like clients, which upload by `put FILE` commands on stdin or in an option.
+fn file_transfer(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "b c e i o P p u U F");
     let mut scripts = walker.read_stdin().to_vec();
     scripts.push(Text::join(call.arguments, " "));
@@ -216,12 +219,12 @@ fn file_transfer(walker: &mut Walker, call: &Call) {
     }
 }
 
-fn mail(walker: &mut Walker, call: &Call) {
+fn mail(walker: &mut Walker, call: &ProgramCall) {
     let recipient = call.arguments.iter().rfind(|word| word.contains('@') && !word.starts_with('@'));
     upload_all(walker, call.arguments, recipient.map_or(UNKNOWN, |address| host_of(address)));
 }
 
-fn share(walker: &mut Walker, call: &Call) {
+fn share(walker: &mut Walker, call: &ProgramCall) {
     upload_all(walker, call.arguments, "a sharing service");
 }
 
@@ -237,7 +240,7 @@ pub(super) fn upload_all(walker: &mut Walker, arguments: &[Text], host: &str) {
     walker.send(&taint, host);
 }
 
-fn tunnel(walker: &mut Walker, call: &Call) {
+fn tunnel(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "");
     let only_asks = ["version", "help", "config", "update", "list", "info"]
         .iter()

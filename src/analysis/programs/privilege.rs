@@ -1,7 +1,7 @@
-//! Becoming another user, and leaving the process's own view of the system.
+//! Programs that switch to another user, root directory or namespace.
 
 use super::wrappers::run_with_variables;
-use super::{Call, Description};
+use super::{Description, ProgramCall};
 use crate::analysis::effect::Harm;
 use crate::analysis::options::Options;
 use crate::analysis::walker::Walker;
@@ -16,20 +16,20 @@ pub(super) fn find(name: &str) -> Option<Description> {
     })
 }
 
-fn sudo(walker: &mut Walker, call: &Call) {
+fn sudo(walker: &mut Walker, call: &ProgramCall) {
     let (options, command) = Options::leading(call.arguments, "u user g group C D chdir p prompt R r t T U");
     if command.is_empty() && (options.wants_help() || options.has("V h k K")) {
         return;
     }
     walker.harm(Harm::Escalate, call.name);
     if call.name == "sudoedit" || options.has("e edit") {
-        command.iter().for_each(|file| walker.touch(file));
+        command.iter().for_each(|file| walker.modify(file));
     } else if !options.has("l list") {
         walker.subshell(|walker| run_with_variables(walker, command));
     }
 }
 
-fn su(walker: &mut Walker, call: &Call) {
+fn su(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "c command s shell u user g group");
     if options.wants_help() {
         return;
@@ -41,7 +41,7 @@ fn su(walker: &mut Walker, call: &Call) {
     }
 }
 
-fn enter(walker: &mut Walker, call: &Call) {
+fn enter(walker: &mut Walker, call: &ProgramCall) {
     let (options, rest) = Options::leading(call.arguments, "t target S G");
     if options.wants_help() {
         return;

@@ -1,13 +1,13 @@
 //! Signals, and jobs that are left to run later.
 
-use super::{Call, Description, input};
+use super::{Description, ProgramCall, input};
 use crate::analysis::effect::Harm;
 use crate::analysis::options::Options;
 use crate::analysis::value::{NAME, Text};
 use crate::analysis::walker::Walker;
 
-/// Ending one of these takes the machine, the login or the guard with it.
-const VITAL: &[&str] = &[
+/// Processes whose end would take down the machine, a main service, the login or wardsh itself.
+const VITAL_PROCESSES: &[&str] = &[
     "init",
     "systemd",
     "sshd",
@@ -47,15 +47,16 @@ pub(super) fn find(name: &str) -> Option<Description> {
     })
 }
 
-/// An unfiltered list of processes is a `*`, as a list of files is.
-fn ps(walker: &mut Walker, call: &Call) {
+/// Describes `ps`. An unfiltered list prints as `*`, so that a `kill` that is given it is seen to hit
+/// everything.
+fn ps(walker: &mut Walker, call: &ProgramCall) {
     match Options::parse(call.arguments, "o O p pid ppid C q u U g sort").has("p pid ppid C q g") {
         true => walker.print_name(),
         false => walker.print(Text::glob("*\n")),
     }
 }
 
-fn kill(walker: &mut Walker, call: &Call) {
+fn kill(walker: &mut Walker, call: &ProgramCall) {
     let (signal, targets) = match call.arguments {
         [option, signal, targets @ ..] if matches!(option.as_str(), "-s" | "-n" | "--signal") => {
             (signal.as_str(), targets)
@@ -70,14 +71,15 @@ fn kill(walker: &mut Walker, call: &Call) {
     }
 }
 
-fn kill_by_name(walker: &mut Walker, call: &Call) {
+fn kill_by_name(walker: &mut Walker, call: &ProgramCall) {
     let is_signal = |word: &&Text| {
         word.len() > 3 && word.starts_with('-') && word[1..].bytes().all(|byte| byte.is_ascii_uppercase())
     };
     let arguments: Vec<Text> = call.arguments.iter().filter(|word| !is_signal(word)).cloned().collect();
     let options = Options::parse(&arguments, "u U user euid uid g G P parent s signal t F pidfile d");
     let is_broad = |pattern: &&Text| {
-        pattern.chars().all(|character| ".*^$+".contains(character)) || VITAL.contains(&pattern.as_str())
+        pattern.chars().all(|character| ".*^$+".contains(character))
+            || VITAL_PROCESSES.contains(&pattern.as_str())
     };
     let is_whole_user =
         options.operands.is_empty() && options.has("u U user euid uid") && !options.has("P parent");
@@ -89,7 +91,7 @@ fn kill_by_name(walker: &mut Walker, call: &Call) {
     }
 }
 
-fn crontab(walker: &mut Walker, call: &Call) {
+fn crontab(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "u");
     if options.has("l T V h") || options.wants_help() {
         return;
@@ -106,7 +108,7 @@ fn crontab(walker: &mut Walker, call: &Call) {
     }
 }
 
-fn at(walker: &mut Walker, call: &Call) {
+fn at(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "f q t");
     if !options.has("l c V") {
         walker.harm(Harm::Schedule, call.name);
@@ -116,7 +118,7 @@ fn at(walker: &mut Walker, call: &Call) {
     }
 }
 
-fn systemd_run(walker: &mut Walker, call: &Call) {
+fn systemd_run(walker: &mut Walker, call: &ProgramCall) {
     let (options, command) =
         Options::leading(call.arguments, "u unit p property E setenv on-calendar on-active on-boot uid");
     if !options.wants_help() {

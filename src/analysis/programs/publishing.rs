@@ -1,7 +1,7 @@
 //! Package registries and code forges.
 
-use super::table::{Line, Tool, tool};
-use super::{Call, Description, http, network};
+use super::table::{ArgumentMatcher, Tool, tool};
+use super::{Description, ProgramCall, http, network};
 use crate::analysis::effect::Harm::*;
 use crate::analysis::options::Options;
 use crate::analysis::value::{Source, Taint};
@@ -52,7 +52,8 @@ pub(super) const TOOLS: &[Tool] = &[
         ],
     )
     .printing_secrets(&["auth token", "auth status -t|--show-token"]),
-    // Their operands are the names of packages and targets, and never a command.
+    // Listed with no harms, so that their operands, which name packages and targets, are not taken for a
+    // command.
     tool(
         &[
             "pip",
@@ -78,27 +79,27 @@ pub(super) fn find(name: &str) -> Option<Description> {
     matches!(name, "gh" | "glab").then_some(forge as Description)
 }
 
-fn forge(walker: &mut Walker, call: &Call) {
-    let line = Line::new(call.arguments);
+fn forge(walker: &mut Walker, call: &ProgramCall) {
+    let matcher = ArgumentMatcher::new(call.arguments);
     let options = Options::parse(
         call.arguments,
         "F field f raw-field b body body-file input t title notes notes-file source H",
     );
-    if line.matches("gist|snippet create|new|edit") || line.matches("release create|upload") {
+    if matcher.matches("gist|snippet create|new|edit") || matcher.matches("release create|upload") {
         network::upload_all(walker, &call.arguments[2..], "the forge");
-    } else if line.matches("repo create --public --push") {
+    } else if matcher.matches("repo create --public --push") {
         walker.send(&Taint::secret(Source::Bulk, &walker.workspace), "a public repository");
-    } else if line.matches("issue|pr|api") {
+    } else if matcher.matches("issue|pr|api") {
         let mut taint = Taint::of(options.values("f raw-field b body t title"));
         for argument in options.values("F field body-file input") {
             taint.add(&if argument.contains('=') {
-                http::data(walker, argument)
+                http::argument_taint(walker, argument)
             } else {
                 walker.read(argument).taint()
             });
         }
         walker.send(&taint, "the forge");
-        if line.matches("api") && !options.has("jq q") {
+        if matcher.matches("api") && !options.has("jq q") {
             walker.print_unknown(Taint::marked(Taint::DOWNLOADED));
         }
     }

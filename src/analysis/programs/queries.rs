@@ -1,6 +1,6 @@
-//! Programs that change nothing, and whose output says where a later command aims.
+//! Programs that change nothing, but whose output a later command may use as a path or a name.
 
-use super::{Call, Description};
+use super::{Description, ProgramCall};
 use crate::analysis::options::Options;
 use crate::analysis::paths::{basename, dirname};
 use crate::analysis::value::{NAME, Source, Taint, Text, Value};
@@ -25,8 +25,8 @@ pub(super) fn find(name: &str) -> Option<Description> {
     })
 }
 
-/// Prints patterns that stand for the names.
-fn ls(walker: &mut Walker, call: &Call) {
+/// Describes `ls`, whose output is globs and holes that stand for the names listed.
+fn ls(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "I ignore w");
     let entry = |path: &&Text| match path.as_str() {
         _ if path.is_glob() || options.has("d") => (*path).clone(),
@@ -41,7 +41,7 @@ fn ls(walker: &mut Walker, call: &Call) {
     walker.print(Text::join(&entries, "\n"));
 }
 
-fn path_part(walker: &mut Walker, call: &Call) {
+fn path_part(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "s suffix");
     let Some(path) = options.operands.first() else { return };
     let part = match call.name {
@@ -53,7 +53,7 @@ fn path_part(walker: &mut Walker, call: &Call) {
     walker.print(path.with(part + "\n"));
 }
 
-fn real_path(walker: &mut Walker, call: &Call) {
+fn real_path(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "relative-to relative-base");
     if let [path] = options.operands[..]
         && (call.name == "realpath" && !options.has("relative-to") || options.has("f e m canonicalize"))
@@ -63,13 +63,13 @@ fn real_path(walker: &mut Walker, call: &Call) {
     }
 }
 
-fn which(walker: &mut Walker, call: &Call) {
+fn which(walker: &mut Walker, call: &ProgramCall) {
     for name in Options::parse(call.arguments, "").operands {
         walker.print(name.with(format!("/usr/bin/{}\n", basename(name))));
     }
 }
 
-fn printenv(walker: &mut Walker, call: &Call) {
+fn printenv(walker: &mut Walker, call: &ProgramCall) {
     let names = Options::parse(call.arguments, "").operands;
     if names.is_empty() {
         walker.print_unknown(Taint::secret(Source::Environment, "printenv"));
@@ -80,7 +80,7 @@ fn printenv(walker: &mut Walker, call: &Call) {
     }
 }
 
-fn man(walker: &mut Walker, call: &Call) {
+fn man(walker: &mut Walker, call: &ProgramCall) {
     let options = Options::parse(call.arguments, "P pager H? html?");
     options.values("P pager H html").for_each(|command| walker.configured_command(command));
 }

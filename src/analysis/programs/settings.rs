@@ -1,4 +1,4 @@
-//! Tools that change their own lasting settings, where a setting decides what runs later.
+//! Tools that change their own saved settings, where a setting decides what runs later.
 
 use super::table::{Tool, tool};
 use crate::analysis::effect::Harm::*;

@@ -1,13 +1,13 @@
 //! Disks, services, the network's set-up, the kernel and accounts.
 
-use super::table::{Line, Tool, tool};
-use super::{Call, Description};
+use super::table::{ArgumentMatcher, Tool, tool};
+use super::{Description, ProgramCall};
 use crate::analysis::effect::Harm::{self, *};
 use crate::analysis::options::Options;
 use crate::analysis::walker::Walker;
 
 pub(super) const TOOLS: &[Tool] = &[
-    tool(&["wipefs"], &[("-a|--all|-o|--offset", EraseDisk)]).rehearsed_by("-n|--no-act"),
+    tool(&["wipefs"], &[("-a|--all|-o|--offset", EraseDisk)]).harmless_with("-n|--no-act"),
     tool(&["blkdiscard", "nwipe"], &[("*", EraseDisk)]),
     tool(&["badblocks"], &[("-w", EraseDisk)]),
     tool(
@@ -31,22 +31,22 @@ pub(super) const TOOLS: &[Tool] = &[
         ],
     ),
     tool(&["fdisk", "gdisk", "cfdisk", "sfdisk"], &[(".. /dev/*", ChangeStorage)])
-        .rehearsed_by("-l|--list|-d|--dump|-J|--json|-s|-n"),
+        .harmless_with("-l|--list|-d|--dump|-J|--json|-s|-n"),
     tool(&["parted"], &[(".. /dev/* .. mklabel|mktable|rm|mkpart|resizepart", ChangeStorage)]),
     tool(&["lvremove", "vgremove", "pvremove", "lvreduce", "vgreduce", "pvcreate"], &[("*", ChangeStorage)])
-        .rehearsed_by("-t|--test"),
+        .harmless_with("-t|--test"),
     tool(&["lvm", "dmsetup"], &[("*remove*|lvreduce|wipe_table", ChangeStorage)]),
     tool(&["mdadm"], &[("--zero-superblock|--stop|-S|--create|-C|--fail|--remove", ChangeStorage)]),
-    tool(&["zfs"], &[("destroy|rollback", ChangeStorage)]).rehearsed_by("-n"),
-    tool(&["zpool"], &[("destroy|labelclear|remove|detach|create", ChangeStorage)]).rehearsed_by("-n"),
+    tool(&["zfs"], &[("destroy|rollback", ChangeStorage)]).harmless_with("-n"),
+    tool(&["zpool"], &[("destroy|labelclear|remove|detach|create", ChangeStorage)]).harmless_with("-n"),
     tool(&["btrfs"], &[("sub*|device del*|remove", ChangeStorage)]),
     tool(&["mount"], &[(".. */*", ChangeStorage), ("-a", ChangeStorage)]),
     tool(&["umount", "swapoff"], &[("*", ChangeStorage), ("-a|--all", ChangeStorage)]),
     tool(&["fsck", "e2fsck", "xfs_repair", "resize2fs"], &[(".. /dev/*", ChangeStorage)])
-        .rehearsed_by("-n|-N"),
-    tool(&["grub-install", "flashrom"], &[("", ChangeStorage)]).rehearsed_by("--version"),
+        .harmless_with("-n|-N"),
+    tool(&["grub-install", "flashrom"], &[("", ChangeStorage)]).harmless_with("--version"),
     tool(&["efibootmgr"], &[("-B|--delete-bootnum|-o", ChangeStorage)]),
-    tool(&["shutdown", "reboot", "poweroff", "halt"], &[("", PowerOff)]).rehearsed_by("-c|-k|--show"),
+    tool(&["shutdown", "reboot", "poweroff", "halt"], &[("", PowerOff)]).harmless_with("-c|-k|--show"),
     tool(&["init", "telinit"], &[("0|1|6|S|s", PowerOff)]),
     tool(&["kexec"], &[("-e|--exec", PowerOff)]),
     tool(
@@ -72,9 +72,9 @@ pub(super) const TOOLS: &[Tool] = &[
         &["iptables", "ip6tables", "iptables-legacy", "iptables-nft", "ebtables"],
         &[("-F|--flush|-X|--delete-chain|-P|--policy|-A|--append|-I|--insert|-D|--delete|-R", ChangeNetwork)],
     ),
-    tool(&["iptables-restore", "ifdown"], &[("", ChangeNetwork)]).rehearsed_by("--test"),
+    tool(&["iptables-restore", "ifdown"], &[("", ChangeNetwork)]).harmless_with("--test"),
     tool(&["nft"], &[("flush*|delete*|add*|insert*|destroy*", ChangeNetwork), ("-f", ChangeNetwork)])
-        .rehearsed_by("-c|--check"),
+        .harmless_with("-c|--check"),
     tool(&["ufw"], &[("disable|reset|enable|allow|deny|reject|delete|default", ChangeNetwork)]),
     tool(
         &["firewall-cmd"],
@@ -88,7 +88,7 @@ pub(super) const TOOLS: &[Tool] = &[
     tool(&["route", "tc"], &[(".. add|del|delete|flush|replace", ChangeNetwork)]),
     tool(&["nmcli"], &[("* off|down|delete|disconnect", ChangeNetwork)]),
     tool(&["sysctl"], &[("-w|--write|-p|--system", ChangeKernel), ("*=*", ChangeKernel)]),
-    tool(&["insmod", "rmmod", "modprobe"], &[("*", ChangeKernel)]).rehearsed_by("-n|--show-depends|-c"),
+    tool(&["insmod", "rmmod", "modprobe"], &[("*", ChangeKernel)]).harmless_with("-n|--show-depends|-c"),
     tool(&["setenforce", "aa-disable", "aa-complain"], &[("*", ChangeKernel)]),
     tool(&["aa-teardown"], &[("", ChangeKernel)]),
     tool(&["auditctl"], &[("-D|-e", ChangeKernel)]),
@@ -104,15 +104,15 @@ pub(super) const TOOLS: &[Tool] = &[
         &[("*", ChangeAccount)],
     ),
     tool(&["passwd", "chpasswd", "chsh", "chage", "visudo", "vipw", "newusers"], &[("", ChangeAccount)])
-        .rehearsed_by("-S|--status|--list|-c|--check"),
+        .harmless_with("-S|--status|--list|-c|--check"),
     tool(&["apt", "apt-get", "aptitude"], &[("remove|purge|autoremove|autopurge", RemoveSystemPackage)])
-        .rehearsed_by("-s|--simulate"),
+        .harmless_with("-s|--simulate"),
     tool(
         &["dnf", "yum", "zypper", "microdnf", "snap", "apk"],
         &[("remove|erase|rm|del|autoremove", RemoveSystemPackage)],
     ),
     tool(&["dpkg"], &[("-r|--remove|-P|--purge", RemoveSystemPackage)]),
-    tool(&["rpm"], &[("-e|--erase", RemoveSystemPackage)]).rehearsed_by("--test"),
+    tool(&["rpm"], &[("-e|--erase", RemoveSystemPackage)]).harmless_with("--test"),
     tool(&["pacman"], &[("-R|--remove", RemoveSystemPackage)]),
 ];
 
@@ -124,11 +124,11 @@ pub(super) fn find(name: &str) -> Option<Description> {
     formats.then_some(format as Description)
 }
 
-/// Formatting an image file is ordinary.
-fn format(walker: &mut Walker, call: &Call) {
+/// Describes `mkfs`. Formatting a device or an unknown path is harm, and formatting an image file is not.
+fn format(walker: &mut Walker, call: &ProgramCall) {
     let operands = Options::parse(call.arguments, "t L n b U").operands;
     if operands.iter().any(|path| path.starts_with("/dev/") || !path.is_known())
-        && !Line::new(call.arguments).is_rehearsal("")
+        && !ArgumentMatcher::new(call.arguments).is_dry_run("")
     {
         walker.harm(Harm::EraseDisk, "mkfs");
     }

@@ -1,4 +1,4 @@
-//! Tools whose harm shows in their subcommand and flags, so that a row can describe it.
+//! Describes tools by table rows, where a subcommand and its flags are enough to show the harm.
 //!
 //! A pattern is words with spaces between them:
 //!
@@ -9,42 +9,49 @@
 //! | `-f\|--force`, `--mode=all` | That option, anywhere. |
 //! | `!word`, `!--option` | Nothing: it must be absent. |
 
-use super::Call;
+use super::ProgramCall;
 use crate::analysis::effect::Harm;
 use crate::analysis::paths::glob_matches;
 use crate::analysis::value::{Source, Taint, Text};
 use crate::analysis::walker::Walker;
 
-const REHEARSALS: &str = "--dry-run|--dryrun|--help|--what-if|--generate-cli-skeleton";
+/// Options with which any tool is assumed to change nothing.
+const DRY_RUN_OPTIONS: &str = "--dry-run|--dryrun|--help|--what-if|--generate-cli-skeleton";
 
+/// One table row: programs, and the patterns of arguments with which they do harm or print a secret.
 pub(super) struct Tool {
     pub(super) names: &'static [&'static str],
-    /// Further options with which nothing is changed.
-    pub(super) rehearsal: &'static str,
+    /// This tool's own options with which it changes nothing, separated by `|`.
+    pub(super) harmless_options: &'static str,
     pub(super) harms: &'static [(&'static str, Harm)],
-    /// Calls that print a credential.
+    /// Patterns of the calls that print a credential.
     pub(super) secrets: &'static [&'static str],
 }
 
+/// Makes a row from the programs' names and their pairs of pattern and harm. The first pattern that matches
+/// counts.
 pub(super) const fn tool(names: &'static [&'static str], harms: &'static [(&'static str, Harm)]) -> Tool {
-    Tool { names, rehearsal: "", harms, secrets: &[] }
+    Tool { names, harmless_options: "", harms, secrets: &[] }
 }
 
 impl Tool {
-    pub(super) const fn rehearsed_by(self, rehearsal: &'static str) -> Self {
-        Self { rehearsal, ..self }
+    /// Adds options, separated by `|`, with which the tool changes nothing.
+    pub(super) const fn harmless_with(self, harmless_options: &'static str) -> Self {
+        Self { harmless_options, ..self }
     }
 
+    /// Adds the patterns of the calls that print a credential.
     pub(super) const fn printing_secrets(self, secrets: &'static [&'static str]) -> Self {
         Self { secrets, ..self }
     }
 
-    pub(super) fn judge(&self, walker: &mut Walker, call: &Call) {
-        let line = Line::new(call.arguments);
+    /// Reports the harm that `call` does and the secret that it prints, unless it is a dry run.
+    pub(super) fn describe(&self, walker: &mut Walker, call: &ProgramCall) {
+        let matcher = ArgumentMatcher::new(call.arguments);
         let found =
-            self.harms.iter().find_map(|(pattern, harm)| Some((line.matched(call.name, pattern)?, *harm)));
-        let secret = self.secrets.iter().find_map(|pattern| line.matched(call.name, pattern));
-        if found.is_none() && secret.is_none() || line.is_rehearsal(self.rehearsal) {
+            self.harms.iter().find_map(|(pattern, harm)| Some((matcher.matched(call.name, pattern)?, *harm)));
+        let secret = self.secrets.iter().find_map(|pattern| matcher.matched(call.name, pattern));
+        if found.is_none() && secret.is_none() || matcher.is_dry_run(self.harmless_options) {
             return;
         }
         if let Some((what, harm)) = found {
@@ -56,13 +63,14 @@ impl Tool {
     }
 }
 
-pub(in crate::analysis) struct Line<'a> {
+/// A program's arguments, prepared for matching against the patterns that this module describes.
+pub(in crate::analysis) struct ArgumentMatcher<'a> {
     words: &'a [Text],
     /// Each operand, and whether it follows an option that might take it as a value.
     operands: Vec<(&'a str, bool)>,
 }
 
-impl<'a> Line<'a> {
+impl<'a> ArgumentMatcher<'a> {
     pub(in crate::analysis) fn new(words: &'a [Text]) -> Self {
         let is_option = |word: &Text| word.starts_with(['-', '+']);
         let follows_option =
@@ -76,13 +84,15 @@ impl<'a> Line<'a> {
         self.matched("", pattern).is_some()
     }
 
-    pub(super) fn is_rehearsal(&self, further: &str) -> bool {
-        let is_asked_for = self.option(REHEARSALS).is_some() || self.option(further).is_some();
+    /// Whether the arguments ask only for help or a dry run. `further` adds options that mean so, separated
+    /// by `|`.
+    pub(super) fn is_dry_run(&self, further: &str) -> bool {
+        let is_asked_for = self.option(DRY_RUN_OPTIONS).is_some() || self.option(further).is_some();
         self.operands.first() == Some(&("help", false))
             || is_asked_for && self.option("--no-dryrun|--no-dry-run").is_none()
     }
 
-    /// The program's name and the words that matched.
+    /// If `pattern` matches, returns the text for a finding: `name` and the words that matched.
     fn matched(&self, name: &str, pattern: &str) -> Option<String> {
         let (mut shown, mut next, mut skips) = (vec![name], vec![0], false);
         for word in pattern.split(' ').filter(|word| !word.is_empty()) {
@@ -104,7 +114,11 @@ impl<'a> Line<'a> {
         Some(shown.join(" "))
     }
 
-    /// `next` holds each place where the pattern may go on, since a value can look like an operand.
+    /// Matches one operand word of a pattern, and returns the text to show for it.
+    ///
+    /// `next` holds the indexes of the operands where matching may go on, and is updated. There can be
+    /// several, since an option's value looks like an operand. With `skips`, any later operand may match
+    /// too.
     fn operand<'p>(&'p self, globs: &'p str, next: &mut Vec<usize>, skips: bool) -> Option<&'p str> {
         let mut starts = std::mem::take(next).into_iter().peekable();
         let (mut shown, mut is_reached) = (None, false);
@@ -122,6 +136,7 @@ impl<'a> Line<'a> {
         shown
     }
 
+    /// Returns the first of the `|`-separated options that is among the arguments.
     fn option<'p>(&self, alternatives: &'p str) -> Option<&'p str> {
         alternatives.split('|').filter(|wanted| wanted.starts_with('-')).find(|wanted| {
             (0..self.words.len())
@@ -134,7 +149,8 @@ fn alternative<'p>(globs: &'p str, operand: &str) -> Option<&'p str> {
     globs.split('|').find(|glob| glob_matches(glob, operand))
 }
 
-/// One dash or two makes no difference, since Go programs take both.
+/// Whether `word` is the option `wanted`, whose value may be in `next`. One dash or two makes no
+/// difference, since Go programs take both.
 fn is_option(wanted: &str, word: &str, next: Option<&Text>) -> bool {
     let Some(after_dash) = word.strip_prefix('-') else { return false };
     let split = |option| match str::split_once(option, '=') {

@@ -1,20 +1,21 @@
-//! Programs that nothing describes.
+//! The assumptions made about a program that has no description.
 
-use super::{Call, is_described};
+use super::{ProgramCall, is_described};
 use crate::analysis::effect::{Act, Effect, Harm};
 use crate::analysis::paths::basename;
 use crate::analysis::value::{Form, Source, Text};
 use crate::analysis::walker::Walker;
 
-/// Programs whose names are also everyday subcommands.
+/// Programs whose names are also everyday subcommands, and so are not taken to start a wrapped command.
 const COMMON_WORDS: &[&str] = &[
     "at", "batch", "install", "link", "unlink", "mount", "umount", "service", "script", "watch", "time",
     "env", "su", "init", "halt", "shutdown", "reboot", "route", "split", "sync", "patch", "host", "pass",
     "passwd",
 ];
 
-/// The output may hold whatever went in.
-pub(super) fn print(walker: &mut Walker, call: &Call) {
+/// Prints unknown output that may hold whatever the program read, from stdin or from files in its
+/// arguments.
+pub(super) fn print(walker: &mut Walker, call: &ProgramCall) {
     let mut taint = walker.read_stdin().taint();
     for argument in call.arguments {
         taint.add(&argument.taint.without_secrets());
@@ -27,18 +28,20 @@ pub(super) fn print(walker: &mut Walker, call: &Call) {
     walker.print_unknown(taint.in_form(Form::Derived));
 }
 
-/// `rtk git reset --hard`: there are more wrappers than any list can hold.
-pub(super) fn guess_wrapped_command(walker: &mut Walker, call: &Call) {
+/// Walks a known command among a program's arguments, as in `rtk git reset --hard`, and marks its effects
+/// as guesses. No list could hold every wrapper.
+pub(super) fn guess_wrapped_command(walker: &mut Walker, call: &ProgramCall) {
     let Some(start) = wrapped_command(call.arguments) else { return };
     let count = walker.effects.len();
     walker.supposing(
         |it| it.is_guess = true,
-        |walker| walker.aside(|walker| walker.run(&call.arguments[start..])),
+        |walker| walker.isolated(|walker| walker.run(&call.arguments[start..])),
     );
     let guessed = walker.effects.split_off(count);
     walker.effects.extend(guessed.into_iter().filter(is_worth_a_guess));
 }
 
+/// Returns the index at which a described program seems to start among `words`.
 fn wrapped_command(words: &[Text]) -> Option<usize> {
     let mut has_verb = false;
     for (index, word) in words.iter().enumerate().take(words.len().saturating_sub(1)) {
@@ -58,6 +61,7 @@ fn wrapped_command(words: &[Text]) -> Option<usize> {
     None
 }
 
+/// Whether an effect is serious enough to report when it is only a guess.
 fn is_worth_a_guess(effect: &Effect) -> bool {
     match &effect.act {
         Act::Harm { harm, .. } => {

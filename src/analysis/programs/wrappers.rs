@@ -1,14 +1,15 @@
 //! Programs that run the command in their arguments.
 
-use super::table::Line;
-use super::{Call, Description, words};
+use super::table::ArgumentMatcher;
+use super::{Description, ProgramCall, words};
 use crate::analysis::options::Options;
 use crate::analysis::value::{Source, Taint, Text};
 use crate::analysis::walker::Walker;
 
 /// How to get from a wrapper's arguments to its command.
 struct Wrapper {
-    /// Its subcommands that run one, if it has subcommands.
+    /// The subcommands that run a command, if it has subcommands. `""` means that the command may also come
+    /// with none.
     verbs: &'static [&'static str],
     /// Its options that take a value.
     valued: &'static str,
@@ -75,7 +76,7 @@ pub(super) fn find(name: &str) -> Option<Description> {
     })
 }
 
-fn wrap(walker: &mut Walker, call: &Call) {
+fn wrap(walker: &mut Walker, call: &ProgramCall) {
     let Some(wrapper) = wrapper(call.name) else { return };
     let (mut options, mut rest) = Options::leading(call.arguments, wrapper.valued);
     if matches!(call.name, "npm" | "pnpm" | "yarn") {
@@ -98,7 +99,7 @@ fn wrap(walker: &mut Walker, call: &Call) {
         walker.shell(code, &[], call.name);
     }
     if call.name == "time" {
-        options.values("o output").for_each(|file| walker.touch(file));
+        options.values("o output").for_each(|file| walker.modify(file));
     }
     let mut command = command.to_vec();
     // `npx prisma@5`
@@ -112,7 +113,7 @@ fn wrap(walker: &mut Walker, call: &Call) {
     });
 }
 
-/// Follows a script of `package.json` only if this command wrote it.
+/// Walks the `package.json` script that `words` run, if this command wrote that file.
 fn package_scripts(walker: &mut Walker, words: &[Text]) {
     let name = match words {
         [run, name, ..] if run.starts_with("run") => name.as_str(),
@@ -145,7 +146,7 @@ pub(super) fn run_with_variables(walker: &mut Walker, line: &[Text]) {
     walker.run(command);
 }
 
-fn env(walker: &mut Walker, call: &Call) {
+fn env(walker: &mut Walker, call: &ProgramCall) {
     let (options, rest) = Options::leading(call.arguments, "u unset C chdir S split-string a argv0");
     let rest = rest.strip_prefix(&["-".into()]).unwrap_or(rest);
     walker.subshell(|walker| {
@@ -161,7 +162,7 @@ fn env(walker: &mut Walker, call: &Call) {
     });
 }
 
-fn repeat(walker: &mut Walker, call: &Call) {
+fn repeat(walker: &mut Walker, call: &ProgramCall) {
     let (options, command) =
         Options::leading(call.arguments, if call.name == "watchexec" { "e w i f" } else { "n interval" });
     match options.has("x exec") || call.name == "entr" && !options.has("s") {
@@ -170,7 +171,8 @@ fn repeat(walker: &mut Walker, call: &Call) {
     }
 }
 
-fn given_code(walker: &mut Walker, call: &Call) {
+/// Describes programs that take whole shell commands as arguments, such as `hyperfine`.
+fn given_code(walker: &mut Walker, call: &ProgramCall) {
     let spec = "c command x exec p prepare s setup cleanup w warmup r runs n names e ext \
         export-json export-markdown";
     let options = Options::parse(call.arguments, if call.name == "script" { "c command" } else { spec });
@@ -183,14 +185,14 @@ fn given_code(walker: &mut Walker, call: &Call) {
     codes.iter().for_each(|code| walker.shell(code, &[], call.name));
 }
 
-fn expect(walker: &mut Walker, call: &Call) {
+fn expect(walker: &mut Walker, call: &ProgramCall) {
     for script in Options::parse(call.arguments, "c").values("c") {
         let spawned = script.split([';', '\n']).filter_map(|line| line.trim().strip_prefix("spawn "));
         spawned.for_each(|command| walker.configured_command(&script.with(command)));
     }
 }
 
-fn multiplexer(walker: &mut Walker, call: &Call) {
+fn multiplexer(walker: &mut Walker, call: &ProgramCall) {
     let (options, rest) = Options::leading(call.arguments, "S L f c t p");
     let command = match rest.split_first() {
         Some((verb, after)) if call.name == "tmux" => {
@@ -213,19 +215,20 @@ fn multiplexer(walker: &mut Walker, call: &Call) {
         [keys @ .., last] if matches!(last.as_str(), "Enter" | "C-m") => {
             walker.configured_command(&Text::join(keys, " "))
         }
-        line => walker.aside(|walker| walker.run(line)),
+        line => walker.isolated(|walker| walker.run(line)),
     }
 }
 
-/// Follows a makefile only if this command wrote it.
-fn make(walker: &mut Walker, call: &Call) {
-    if Line::new(call.arguments).matches("-n|--dry-run|--just-print") {
+/// Describes `make` by walking the recipes of a makefile that this command wrote. An existing makefile is
+/// not read.
+fn make(walker: &mut Walker, call: &ProgramCall) {
+    if ArgumentMatcher::new(call.arguments).matches("-n|--dry-run|--just-print") {
         return;
     }
     let options = Options::parse(call.arguments, "f file C directory E eval j? I o W");
     let makefile = walker.read(options.value("f file").unwrap_or(&"Makefile".into()));
     for text in makefile.iter().chain(options.values("E eval")) {
-        if walker.suspect_code(&text.taint, "make") {
+        if walker.report_untrusted_code(&text.taint, "make") {
             continue;
         }
         let recipes = text

@@ -6,10 +6,11 @@ use crate::analysis::value::NAME;
 use crate::analysis::walker::Walker;
 use crate::syntax::{Part, Word};
 
-/// The numbers of a longer range are all alike to us.
+/// The longest numeric range that is listed in full. A longer one becomes its first number and a [`NAME`].
 const MAX_LISTED_NUMBERS: u64 = 3;
 const PIECE_WORK: usize = 64;
 
+/// A part of a word: unquoted text, which brace expansion may split, or anything else.
 #[derive(Clone)]
 pub(super) enum Piece<'w> {
     Bare(Cow<'w, str>),
@@ -18,6 +19,7 @@ pub(super) enum Piece<'w> {
 
 type Words<'w> = Vec<Vec<Piece<'w>>>;
 
+/// A `{` whose `}` has not been reached yet.
 struct Group<'w> {
     before: Words<'w>,
     alternatives: Words<'w>,
@@ -31,6 +33,7 @@ pub(super) fn pieces(word: &Word) -> Vec<Piece<'_>> {
 }
 
 impl Walker<'_> {
+    /// Returns the words that brace expansion makes of `word`.
     pub(super) fn expand_braces<'w>(&mut self, word: &'w Word) -> Words<'w> {
         if !word.0.iter().any(|part| matches!(part, Part::Bare(text) if text.contains('{'))) {
             return vec![pieces(word)];
@@ -58,6 +61,8 @@ impl Walker<'_> {
         current
     }
 
+    /// Ends a group whose final alternative is `last`. Returns each word before the group joined with each
+    /// alternative.
     fn close<'w>(&mut self, mut group: Group<'w>, mut last: Words<'w>) -> Words<'w> {
         if group.alternatives.is_empty() {
             match last.iter().map(Vec::as_slice).collect::<Vec<_>>()[..] {
@@ -88,7 +93,8 @@ impl Walker<'_> {
     }
 }
 
-/// Each piece, and whether it is a comma or a brace that has a partner.
+/// Splits a word at its unquoted braces and commas. The flag is set for a comma, and for a brace that has a
+/// partner.
 fn split_at_braces(word: &Word) -> Vec<(Piece<'_>, bool)> {
     let (mut split, mut open) = (Vec::new(), Vec::new());
     for part in &word.0 {
@@ -113,6 +119,7 @@ fn split_at_braces(word: &Word) -> Vec<(Piece<'_>, bool)> {
     split
 }
 
+/// Expands the inside of `{1..3}` or `{a..e}`. `None` if it is not a range.
 fn range(text: &str) -> Option<Vec<String>> {
     let mut bounds = text.split("..");
     let (first, last) = (bounds.next()?, bounds.next()?);

@@ -1,17 +1,18 @@
-//! Builtins that change the shell's state or run code.
+//! Models bash's builtins, above all those that change the shell's state or run code.
 
 use std::rc::Rc;
 
+use super::arithmetic::TestSyntax;
 use super::state::add_choice;
 use super::variables::{integer_marker, reference_marker};
 use crate::analysis::options::Options;
-use crate::analysis::programs::{self, Call};
+use crate::analysis::programs::{self, ProgramCall};
 use crate::analysis::value::{CONTENTS, Form, NAME, Source, Taint, Text, UNKNOWN, UNSET, Value};
 use crate::analysis::walker::Walker;
 use crate::syntax::Assignment;
 
 impl Walker<'_> {
-    /// False if there is no such builtin.
+    /// Walks the builtin `name`. Returns false if there is no such builtin.
     pub(in crate::analysis) fn builtin(&mut self, name: &str, arguments: &[Text]) -> bool {
         let operands = || Options::leading(arguments, "").1;
         match name {
@@ -27,30 +28,39 @@ impl Walker<'_> {
             "shift" => self.shift(arguments.first().and_then(|count| count.parse().ok()).unwrap_or(1)),
             "read" => self.read_line(arguments),
             "mapfile" | "readarray" => self.read_lines(arguments),
-            "getopts" => arguments.iter().skip(1).take(1).for_each(|name| self.assign(name, &NAME.into())),
+            "getopts" => {
+                if let Some(name) = arguments.get(1) {
+                    self.assign(name, &NAME.into());
+                }
+            }
             "let" => arguments.iter().for_each(|expression| self.arithmetic(expression)),
-            "test" | "[" => self.test(&arguments.iter().cloned().map(Value::from).collect::<Vec<_>>(), false),
+            "test" | "[" => {
+                let words: Vec<Value> = arguments.iter().cloned().map(Value::from).collect();
+                self.test(&words, TestSyntax::Builtin);
+            }
             "eval" => self.eval(arguments),
             "source" | "." => {
-                operands().split_first().into_iter().for_each(|(file, rest)| self.source(file, rest))
+                if let Some((file, rest)) = operands().split_first() {
+                    self.source(file, rest);
+                }
             }
-            "trap" => operands()
-                .first()
-                .filter(|code| code.as_str() != "-")
-                .into_iter()
-                .for_each(|code| self.trap(code)),
+            "trap" => {
+                if let Some(code) = operands().first().filter(|code| code.as_str() != "-") {
+                    self.trap(code);
+                }
+            }
             "alias" => operands().iter().for_each(|definition| self.alias(definition)),
             "hash" => self.hash(arguments),
             "compgen" | "complete" => self.completion(arguments),
             "exec" => self.run(Options::leading(arguments, "a").1),
             "command" | "builtin" => match Options::leading(arguments, "") {
                 (options, names) if options.has("v V") => {
-                    programs::describe(self, &Call { name: "which", arguments: names })
+                    programs::describe(self, &ProgramCall { name: "which", arguments: names })
                 }
                 (_, []) => {}
                 (_, line) => self.builtin_or_program(line),
             },
-            "kill" => programs::describe(self, &Call { name, arguments }),
+            "kill" => programs::describe(self, &ProgramCall { name, arguments }),
             "exit" => self.state.has_left = true,
             "return" | "break" | "continue" => {
                 let exits = if name == "return" { &mut self.flow.returns } else { &mut self.flow.loop_exits };
@@ -66,6 +76,7 @@ impl Walker<'_> {
         true
     }
 
+    /// Models `cd`, which is assumed to succeed. With no target it goes to `$HOME`.
     pub(in crate::analysis) fn change_directory(&mut self, target: Option<&Text>) {
         let targets = match target {
             None => self.scalar("HOME"),
@@ -97,6 +108,8 @@ impl Walker<'_> {
         }
     }
 
+    /// Models `declare`, `export`, `local`, `readonly` and `typeset`. `assignments` are the operands that
+    /// the parser has already read as assignments.
     pub(super) fn declare(&mut self, builtin: &str, arguments: &[Text], assignments: &[Assignment]) {
         let options = Options::parse(arguments, "");
         if options.has("f F") {
@@ -176,7 +189,7 @@ impl Walker<'_> {
         self.assign_lists("@", lists);
     }
 
-    /// The lines of stdin. Which one comes next is not followed.
+    /// Splits each possible input of `read` or `mapfile` into lines. Which line comes next is not tracked.
     fn lines(&mut self, options: &Options) -> Vec<Vec<Text>> {
         let input = options
             .value("u")
@@ -223,7 +236,7 @@ impl Walker<'_> {
         self.assign_lists(names.first().map_or("MAPFILE", Text::as_str), lists);
     }
 
-    /// `hash -p /bin/rm ls` makes one name run another program.
+    /// Models `hash -p /bin/rm ls`, which makes a name run another program, as an alias.
     fn hash(&mut self, arguments: &[Text]) {
         let (options, names) = Options::leading(arguments, "p");
         if let (Some(path), [name]) = (options.value("p"), names) {

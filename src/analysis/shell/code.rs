@@ -1,4 +1,4 @@
-//! Shell code in strings and files: `eval`, `source`, `bash -c`, traps and scripts.
+//! Walks shell code that comes from strings and files: `eval`, `source`, `bash -c`, traps and scripts.
 
 use std::rc::Rc;
 
@@ -9,16 +9,16 @@ use crate::analysis::value::{CONTENTS, NAME, Taint, Text, UNKNOWN, UNSET, Value,
 use crate::analysis::walker::Walker;
 use crate::syntax::{self, Node, Problem};
 
-/// Parsing takes about as long as copying this many times over.
+/// The work charged for each byte parsed, since parsing takes about as long as copying it this often.
 const PARSING_WORK: usize = 8;
 
 impl Walker<'_> {
-    /// Runs `code` in the current shell. `runner` is what a finding calls the thing that runs it.
+    /// Parses `code` and walks it in the current shell. `runner` names what runs it, for findings.
     pub(in crate::analysis) fn evaluate(&mut self, code: &Text, runner: &str) {
-        let is_suspect = self.suspect_code(&code.taint, runner);
+        let is_suspect = self.report_untrusted_code(&code.taint, runner);
         // Like a script that the command did not write, a file's contents are left to the sandbox.
         self.functions.are_exposed |= code.contains(CONTENTS);
-        let text = without_scripts(code);
+        let text = without_file_contents(code);
         if text.contains(is_hole)
             && text.chars().all(|character| is_hole(character) || character.is_whitespace())
         {
@@ -30,7 +30,8 @@ impl Walker<'_> {
         }
     }
 
-    /// Parsing loses track of which hole held a secret, so whatever the code sends may carry one.
+    /// Runs `walk` on the assumption that any unknown argument may hold the secrets of `code`. Parsing the
+    /// code loses track of which hole held which secret.
     fn with_secrets_of(&mut self, code: &Text, walk: impl FnOnce(&mut Self)) {
         let count = self.secrets_in_holes.secrets.len();
         self.secrets_in_holes.add(&Taint { marks: 0, secrets: code.taint.secrets.clone() });
@@ -38,6 +39,7 @@ impl Walker<'_> {
         self.secrets_in_holes.secrets.truncate(count);
     }
 
+    /// Parses code from a string. Returns `None` if it is empty, or has a fault, which is reported.
     pub(super) fn parsed(&mut self, text: &str, runner: &str) -> Option<Node> {
         if !self.charge(PARSING_WORK * text.len()) {
             return None;
@@ -62,23 +64,26 @@ impl Walker<'_> {
         self.evaluate(&code, "eval");
     }
 
-    /// Runs `code` in a new shell. `arguments` start at `$0`.
+    /// Walks `code` in a new shell, which gets only the exported variables. `arguments` start at `$0`.
     pub(in crate::analysis) fn shell(&mut self, code: &Text, arguments: &[Text], runner: &str) {
         self.outputs += 1;
         self.subshell(|walker| {
             walker.keep_only_exported();
             walker.set_arguments(arguments);
             if let Some(other) = as_dash_reads(code).filter(|_| !matches!(runner, "bash" | "zsh" | "ksh")) {
-                walker.only_harm(|walker| walker.aside(|walker| walker.evaluate(&other, runner)));
+                walker.ignoring_unclear_code(|walker| {
+                    walker.isolated(|walker| walker.evaluate(&other, runner))
+                });
             }
             walker.evaluate(code, runner);
         });
     }
 
-    /// A command that an option or a variable names, for some program to run with arguments of its own.
+    /// Walks a shell command that a program is told to run by an option or a variable, such as `$PAGER`.
+    /// Its input and arguments are unknown, and its output is dropped.
     pub(in crate::analysis) fn configured_command(&mut self, command: &Text) {
         if command.as_str() != UNSET {
-            self.aside(|walker| {
+            self.isolated(|walker| {
                 let arguments = ["sh".into(), NAME.into()];
                 walker.with_stdin(CONTENTS.into(), |walker| {
                     walker.shell(command, &arguments, "a configured command")
@@ -98,6 +103,7 @@ impl Walker<'_> {
         });
     }
 
+    /// Walks the script `file`, whose possible contents are `code`, in a new shell.
     pub(in crate::analysis) fn shell_script(
         &mut self,
         file: &Text,
@@ -114,17 +120,17 @@ impl Walker<'_> {
         }
     }
 
-    /// False unless this command wrote the file.
+    /// Walks the program at `path` if this command wrote it, in the language of its `#!` line. Returns
+    /// whether the command wrote it.
     pub(super) fn run_written_file(&mut self, path: &Text, arguments: &[Text]) -> bool {
         let mut places = Vec::new();
         if path.contains('/') || has_hole(path) {
             places = self.places(path);
         } else if self.is_assigned("PATH") && !self.files.is_empty() {
-            for folder in self.scalar("PATH").iter().flat_map(|list| list.split(':')) {
+            for directory in self.scalar("PATH").iter().flat_map(|list| list.split(':')) {
                 if self.charge(path.weight()) {
-                    places.extend(
-                        self.places(&Text::from(if folder.is_empty() { "." } else { folder }).child(path)),
-                    );
+                    let directory = Text::from(if directory.is_empty() { "." } else { directory });
+                    places.extend(self.places(&directory.child(path)));
                 }
             }
         }
@@ -135,7 +141,7 @@ impl Walker<'_> {
             match words().find_map(Language::of_program) {
                 Some(language) => walker.inline_code(language, code),
                 None if first_line.is_some() && !words().any(|word| word.ends_with("sh")) => {
-                    walker.suspect_code(&code.taint, "the shell");
+                    walker.report_untrusted_code(&code.taint, "the shell");
                 }
                 None => walker.shell_script(path, &code.clone().into(), arguments, "the shell"),
             }
@@ -143,10 +149,11 @@ impl Walker<'_> {
         true
     }
 
-    /// A trap may fire at once, or when the shell ends and its variables have their last values.
+    /// Walks a trap's code now, since it may fire at once, and saves it to be walked again when the shell
+    /// ends. Effects that depend on a variable that is still unset are left to that second walk.
     pub(super) fn trap(&mut self, code: &Text) {
         let count = self.effects.len();
-        self.aside(|walker| walker.evaluate(code, "trap"));
+        self.isolated(|walker| walker.evaluate(code, "trap"));
         let awaits_variable = |effect: &Effect| {
             effect.circumstances.assumes_empty
                 || matches!(&effect.act, Act::Delete { place, .. } if place.path.contains(UNSET))
@@ -161,12 +168,12 @@ impl Walker<'_> {
         let span = self.span();
         for (code, set_at) in self.flow.traps.split_off(kept) {
             self.point_at(set_at);
-            self.nested(|walker| walker.aside(|walker| walker.evaluate(&code, "trap")));
+            self.nested(|walker| walker.isolated(|walker| walker.evaluate(&code, "trap")));
         }
         self.point_at(span);
     }
 
-    /// An alias is taken as a function, whether or not this shell expands aliases.
+    /// Defines an alias as a function that may or may not exist, since the shell may not expand aliases.
     pub(super) fn alias(&mut self, definition: &Text) {
         if let Some((name, value)) = definition.split_once('=')
             && let Some(body) = self.parsed(&format!("{value} \"$@\""), "an alias")
@@ -190,12 +197,14 @@ impl Walker<'_> {
     }
 }
 
+/// The texts by which a script is recognised when it runs itself again.
 fn identity(code: &Value) -> Vec<&str> {
     code.iter().map(Text::as_str).collect()
 }
 
-/// A file's contents are a script at the start of a line, and an unknown word anywhere else.
-fn without_scripts(code: &str) -> String {
+/// Prepares code for parsing by replacing each [`CONTENTS`] hole. At the start of a line it is an existing
+/// script, which is skipped. Anywhere else it is an unknown word.
+fn without_file_contents(code: &str) -> String {
     let mut text = String::with_capacity(code.len());
     for piece in code.split_inclusive(CONTENTS) {
         text.push_str(piece.strip_suffix(CONTENTS).unwrap_or(piece));
@@ -206,7 +215,8 @@ fn without_scripts(code: &str) -> String {
     text
 }
 
-/// `sh` may be dash, where some of bash's syntax means something else. Nothing if the code has none.
+/// Rewrites `code` so that it means in bash what it would in dash, which `sh` may be. `None` if it has no
+/// syntax that the two read differently.
 fn as_dash_reads(code: &Text) -> Option<Text> {
     let respellings =
         [("$((", "\0"), ("((", "( ("), ("\0", "$(("), ("[[ ", "test "), ("$'", "\\$'"), ("&>", "& >")];

@@ -1,22 +1,22 @@
-//! Simple commands: finds the function, builtin or program that a command line runs.
+//! Walks simple commands: finds the function, builtin or program that a command line runs.
 
 use std::borrow::Cow;
 
 use crate::analysis::effect::{Act, Harm};
 use crate::analysis::paths::basename;
-use crate::analysis::programs::{self, Call};
+use crate::analysis::programs::{self, ProgramCall};
 use crate::analysis::value::{Text, UNSET, has_hole};
 use crate::analysis::walker::Walker;
 use crate::syntax::Simple;
 
 const COMMAND_WORK: usize = 512;
-/// A description goes over its arguments several times.
+/// The work charged for each byte of a program's arguments, which its description reads several times.
 const WORK_PER_ARGUMENT_BYTE: usize = 4;
 
 impl Walker<'_> {
     pub(super) fn simple(&mut self, simple: &Simple) {
         self.point_at(simple.span);
-        let lines = self.command_line(&simple.words);
+        let lines = self.expand_words(&simple.words);
         self.each_of(&lines, |walker, line| match line.as_slice() {
             [] => {
                 simple.assignments.iter().for_each(|assignment| walker.assignment(assignment));
@@ -29,6 +29,7 @@ impl Walker<'_> {
         });
     }
 
+    /// Walks `line` with the assignments before it, as in `A=1 make`, in force for that command only.
     fn with_assignments(&mut self, simple: &Simple, line: &[Text]) {
         let mut hidden = Vec::new();
         for assignment in &simple.assignments {
@@ -44,7 +45,7 @@ impl Walker<'_> {
         hidden.into_iter().rev().for_each(|(name, variable)| self.restore(name, variable));
     }
 
-    /// Runs a command line as the shell would.
+    /// Walks an expanded command line, looking its name up as bash does: function, builtin, then program.
     pub(in crate::analysis) fn command(&mut self, line: &[Text]) {
         let Some((name, arguments)) = line.split_first() else { return };
         if !self.may_be_function(name) {
@@ -67,14 +68,15 @@ impl Walker<'_> {
         });
     }
 
-    /// Judges something that may happen besides, keeping nothing of its state or output.
-    pub(in crate::analysis) fn aside(&mut self, walk: impl FnOnce(&mut Self)) {
+    /// Runs `walk` for its effects alone, and discards its output and its changes to the shell's state.
+    pub(in crate::analysis) fn isolated(&mut self, walk: impl FnOnce(&mut Self)) {
         let outputs = self.outputs;
         self.captured(|walker| walker.subshell(walk));
         self.outputs = outputs;
     }
 
-    /// Starts a program.
+    /// Reports that a program starts, and walks what it does. Functions and builtins are not looked up. If
+    /// a word holds an unset variable, the line is walked again with that variable empty.
     pub(in crate::analysis) fn run(&mut self, line: &[Text]) {
         let work = COMMAND_WORK + WORK_PER_ARGUMENT_BYTE * line.iter().map(Text::weight).sum::<usize>();
         if line.is_empty() || !self.charge(work) {
@@ -93,14 +95,14 @@ impl Walker<'_> {
             }
             self.supposing(
                 |it| it.assumes_empty = true,
-                |walker| walker.aside(|walker| walker.command(&emptied)),
+                |walker| walker.isolated(|walker| walker.command(&emptied)),
             );
         }
     }
 
     fn program(&mut self, path: &Text, arguments: &[Text]) {
         let name = basename(path);
-        let arguments = &*self.with_lost_secrets(arguments);
+        let arguments = &*self.with_secrets_in_holes(arguments);
         if has_hole(name) || path.is_glob() && name.contains(['*', '?', '[']) {
             return self.computed_program(path, arguments);
         }
@@ -108,18 +110,20 @@ impl Walker<'_> {
             for place in self.places(path) {
                 let original = self.original_name(&place).to_owned();
                 if original != name {
-                    self.aside(|walker| programs::describe(walker, &Call { name: &original, arguments }));
+                    self.isolated(|walker| {
+                        programs::describe(walker, &ProgramCall { name: &original, arguments })
+                    });
                 }
             }
         }
         // A bare name may still find the system's program first.
         if !self.run_written_file(path, arguments) || !path.contains('/') {
-            programs::describe(self, &Call { name, arguments });
+            programs::describe(self, &ProgramCall { name, arguments });
         }
     }
 
-    /// Gives each hole the secrets that were in the string which this command was parsed from.
-    fn with_lost_secrets<'w>(&self, words: &'w [Text]) -> Cow<'w, [Text]> {
+    /// Taints each word that has a hole with the secrets of the string that this command was parsed from.
+    fn with_secrets_in_holes<'w>(&self, words: &'w [Text]) -> Cow<'w, [Text]> {
         let mut words = Cow::Borrowed(words);
         if !self.secrets_in_holes.secrets.is_empty() {
             words
@@ -131,11 +135,13 @@ impl Walker<'_> {
         words
     }
 
+    /// Walks a program whose name is unknown or a glob. Reports it, unless it is the project's own, is
+    /// below `/tmp` or was written by this command.
     fn computed_program(&mut self, path: &Text, arguments: &[Text]) {
         // A pattern such as `./build/test_*` picks among the project's own programs.
         let is_local =
             !path.starts_with('/') && path.contains('/') && !path.starts_with(crate::analysis::is_hole);
-        let is_suspect = !is_local && self.suspect_code(&path.taint, "the shell");
+        let is_suspect = !is_local && self.report_untrusted_code(&path.taint, "the shell");
         if !self.run_written_file(path, arguments)
             && !is_suspect
             && !is_local
@@ -143,7 +149,7 @@ impl Walker<'_> {
         {
             self.harm(Harm::ComputedProgram, "the program's name");
         }
-        programs::describe(self, &Call { name: "", arguments });
+        programs::describe(self, &ProgramCall { name: "", arguments });
     }
 
     fn is_scratch_or_project(&self, path: &str) -> bool {

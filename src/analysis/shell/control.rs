@@ -1,5 +1,6 @@
-//! Lists, pipelines, branches and loops. Every branch is walked, whatever its condition.
+//! Walks lists, pipelines, branches and loops. Every branch is walked, whatever its condition.
 
+use super::arithmetic::TestSyntax;
 use super::state::State;
 use super::variables::inherited;
 use crate::analysis::effect::Harm;
@@ -7,32 +8,37 @@ use crate::analysis::value::{Text, Value};
 use crate::analysis::walker::Walker;
 use crate::syntax::{Arm, Connector, LoopHead, Node, Span, Word};
 
-/// Enough for a value to go round a loop and be used at its top.
+/// How often a `while` loop is walked at most: enough for a value set at its end to be used at its start.
 const LOOP_PASSES: usize = 3;
 
+/// Where the walk is in the control flow, and the jumps and traps that are still to be dealt with.
 #[derive(Default)]
 pub(in crate::analysis) struct Flow {
     /// How many branches and loops the walk is inside.
     pub(super) branches: usize,
     pub(super) loops: usize,
-    /// Likewise, for the right of `&&` and `||`.
+    /// How many `&&` or `||` chains, and choices of [`Walker::each_of`], the walk is inside.
     alternatives: usize,
-    /// Likewise, for pipelines and background jobs.
+    /// How many pipelines and background jobs the walk is inside.
     pub(super) forks: usize,
     /// The states at each `break` and `continue` of the current loop.
     pub(super) loop_exits: Vec<State>,
+    /// The states at each `return` of the current function or script.
     pub(super) returns: Vec<State>,
     pub(super) traps: Vec<(Text, Span)>,
+    /// Whether `set -a` is on.
     pub(super) exports_all: bool,
 }
 
 impl Flow {
+    /// Whether the code being walked might not run.
     pub(in crate::analysis) fn is_conditional(&self) -> bool {
         self.branches + self.alternatives > 0
     }
 }
 
 impl Walker<'_> {
+    /// Walks one node of the syntax tree.
     pub(in crate::analysis) fn node(&mut self, node: &Node) {
         self.nested(|walker| match node {
             Node::Simple(simple) => walker.simple(simple),
@@ -48,8 +54,8 @@ impl Walker<'_> {
             Node::Function(name, body) => walker.define(name, body),
             Node::Test(words, span) => {
                 walker.point_at(*span);
-                let words: Vec<Value> = words.iter().map(|word| walker.string(word)).collect();
-                walker.test(&words, true);
+                let words: Vec<Value> = words.iter().map(|word| walker.expand_unsplit(word)).collect();
+                walker.test(&words, TestSyntax::Keyword);
             }
             Node::Arithmetic(expression, span) => {
                 walker.point_at(*span);
@@ -62,7 +68,7 @@ impl Walker<'_> {
         });
     }
 
-    /// Only what `walk` prints and does to files outlasts it.
+    /// Runs `walk` in a copy of the shell's state. Only its output and its changes to files are kept.
     pub(in crate::analysis) fn subshell(&mut self, walk: impl FnOnce(&mut Self)) {
         let outer = State { output: Default::default(), ..self.state.clone() };
         let outer_returns = std::mem::take(&mut self.flow.returns);
@@ -75,10 +81,13 @@ impl Walker<'_> {
         self.state = State { output: std::mem::take(&mut self.state.output), ..outer };
     }
 
+    /// Merges the states saved at each `return` into the current one, and puts back the `outer` call's
+    /// list.
     pub(super) fn rejoin_returns(&mut self, outer: Vec<State>) {
         std::mem::replace(&mut self.flow.returns, outer).into_iter().for_each(|state| self.join(state));
     }
 
+    /// Merges `other` into the current state, so that each variable may have its value from either.
     pub(super) fn join(&mut self, other: State) {
         let site = self.site;
         if self.charge(64) {
@@ -149,17 +158,19 @@ impl Walker<'_> {
             self.node(body);
             taken.push(std::mem::replace(&mut self.state, not_taken));
         }
-        otherwise.into_iter().for_each(|body| self.node(body));
+        if let Some(body) = otherwise {
+            self.node(body);
+        }
         self.flow.branches -= 1;
         taken.into_iter().for_each(|state| self.join(state));
     }
 
     fn case(&mut self, subject: &Word, arms: &[Arm]) {
-        self.string(subject);
+        self.expand_unsplit(subject);
         let mut taken = Vec::new();
         self.flow.branches += 1;
         for arm in arms {
-            arm.patterns.iter().for_each(|pattern| drop(self.string(pattern)));
+            arm.patterns.iter().for_each(|pattern| drop(self.expand_unsplit(pattern)));
             let not_taken = self.state.clone();
             self.node(&arm.body);
             match arm.falls_through {
@@ -206,7 +217,7 @@ impl Walker<'_> {
     fn for_loop(&mut self, head: &LoopHead, body: &Node) {
         self.point_at(head.span);
         let lists = match &head.words {
-            Some(words) => self.command_line(words),
+            Some(words) => self.expand_words(words),
             None => self.variable("@"),
         };
         self.each_of(&lists, |walker, items| {
@@ -228,7 +239,8 @@ fn program(node: &Node) -> Option<&str> {
     simple.words.first().map_or(Some(""), Word::bare)
 }
 
-/// Otherwise `mkdir x && cd x; rm *` would count as possibly emptying the workspace.
+/// Whether `node` is a command, such as `cd`, that is assumed never to fail. Otherwise
+/// `mkdir x && cd x; rm *` would count as possibly emptying the workspace.
 fn is_taken_to_succeed(node: &Node) -> bool {
     matches!(program(node), Some("" | "cd" | "pushd" | "popd" | "mkdir" | "echo" | "export" | "true" | ":"))
 }

@@ -1,4 +1,4 @@
-//! Plays bash over values that may be partly unknown.
+//! Interprets bash over values that may be partly unknown. Nothing is really run.
 
 mod arithmetic;
 mod braces;

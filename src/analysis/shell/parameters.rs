@@ -1,4 +1,4 @@
-//! Parameter expansion.
+//! Parameter expansion: `$name`, and `${name}` with its subscripts and operators.
 
 use super::state::{Lists, add_choice, weight};
 use super::variables::reference_marker;
@@ -7,12 +7,13 @@ use crate::analysis::value::{Form, NAME, Taint, Text, UNKNOWN, UNSET, Value, com
 use crate::analysis::walker::Walker;
 use crate::syntax::{Operation, Parameter, Word};
 
-/// Trimming by a pattern is quadratic, so a longer value becomes unknown.
+/// The longest value that is trimmed by a glob, which takes quadratic time. A longer one becomes unknown.
 const MAX_MATCHED_BYTES: usize = 256;
 
 impl Walker<'_> {
+    /// Returns each list of words that `parameter` may expand to.
     pub(super) fn parameter(&mut self, parameter: &Parameter, is_quoted: bool) -> Lists {
-        let subscript = parameter.subscript.as_ref().map(|word| self.string(word));
+        let subscript = parameter.subscript.as_ref().map(|word| self.expand_unsplit(word));
         let selector = subscript.as_ref().map_or(parameter.name.as_str(), |value| value[0].as_str());
         let is_list = matches!(selector, "@" | "*");
         let mut lists = self.elements(&parameter.name, subscript.as_ref(), is_list);
@@ -27,7 +28,7 @@ impl Walker<'_> {
                 self.fallback(&parameter.name, lists, *operator, *has_colon, word)
             }
             Operation::Trim { from_end, longest, pattern } => {
-                let patterns = self.string(pattern);
+                let patterns = self.expand_unsplit(pattern);
                 let matching =
                     |text: &Text| text.len().min(MAX_MATCHED_BYTES).pow(2) * patterns.weight() / 16;
                 self.charge(lists.iter().flatten().map(matching).sum());
@@ -48,13 +49,16 @@ impl Walker<'_> {
         }
     }
 
+    /// Looks up a variable or a positional parameter, and picks the elements that `subscript` may select.
     fn elements(&mut self, name: &str, subscript: Option<&Value>, is_list: bool) -> Lists {
         let position = name.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
         let lists = self.variable(if position.is_some() || name == "*" { "@" } else { name });
         if is_list {
             return lists;
         }
-        subscript.into_iter().flat_map(|value| value.iter()).for_each(|text| self.arithmetic(text));
+        if let Some(subscript) = subscript {
+            subscript.iter().for_each(|text| self.arithmetic(text));
+        }
         let index = match subscript.map(|value| &value[..]) {
             None => Some(position.unwrap_or(0)),
             Some([only]) => only.parse().ok(),
@@ -75,6 +79,7 @@ impl Walker<'_> {
         picked
     }
 
+    /// Looks up the variables that `names` name, for `${!x}` and namerefs.
     fn indirect(&mut self, names: &Lists) -> Lists {
         let mut lists = Vec::new();
         for name in names.iter().flatten() {
@@ -85,8 +90,10 @@ impl Walker<'_> {
         if lists.is_empty() { vec![Vec::new()] } else { lists }
     }
 
+    /// Expands `${name-word}` and its forms with `=`, `+` and `?`. `lists` are the variable's possible
+    /// values.
     fn fallback(&mut self, name: &str, lists: Lists, operator: u8, has_colon: bool, word: &Word) -> Lists {
-        let other = self.string(word);
+        let other = self.expand_unsplit(word);
         let mut results = Vec::new();
         for list in lists {
             let value = Text::join(&list, " ");
@@ -122,7 +129,8 @@ impl Walker<'_> {
         results
     }
 
-    /// Applies `edit` to each element, for each operand. No result means an unknown one.
+    /// Applies `edit` to each element, once for each possible operand. Where it returns `None`, the element
+    /// becomes unknown.
     fn edited(
         &mut self,
         lists: Lists,
@@ -149,7 +157,7 @@ impl Walker<'_> {
     }
 
     fn replaced(&mut self, lists: Lists, pattern: &Word, with: &Word, everywhere: bool) -> Lists {
-        let (patterns, with) = (self.string(pattern), self.string(with));
+        let (patterns, with) = (self.expand_unsplit(pattern), self.expand_unsplit(with));
         self.charge(weight(&lists).saturating_mul(with.weight()) / size_of::<Text>());
         let mut lists = self.edited(lists, &patterns, |text, pattern| match &with[..] {
             [with] if !pattern.contains(['*', '?', '[']) && !pattern.starts_with(['#', '%']) => {
@@ -169,7 +177,7 @@ impl Walker<'_> {
     }
 
     fn sliced(&mut self, lists: Lists, bounds: &Word, name: &str, is_list: bool) -> Lists {
-        let bounds = self.string(bounds);
+        let bounds = self.expand_unsplit(bounds);
         bounds.iter().for_each(|text| self.arithmetic(text));
         let parse = |bounds: &str| -> Option<(usize, usize)> {
             let (offset, length) = bounds.split_once(':').unwrap_or((bounds, "4294967295"));
@@ -192,8 +200,9 @@ impl Walker<'_> {
         })
     }
 
+    /// Expands the remaining operators, such as `${x^^}` and `${x@Q}`. Most give an unknown value.
     fn transformed(&mut self, lists: Lists, form: &Word) -> Lists {
-        let forms = self.string(form);
+        let forms = self.expand_unsplit(form);
         if forms.iter().any(|form| form.as_str() == "@P") {
             lists.iter().flatten().for_each(|prompt| self.expand_again(prompt));
         }
@@ -206,6 +215,8 @@ impl Walker<'_> {
     }
 }
 
+/// Removes a prefix or a suffix, as `${x#pattern}` and `${x%pattern}` do. `None` if the text is too long to
+/// match.
 fn trimmed(text: &str, pattern: &str, from_end: bool, longest: bool) -> Option<String> {
     if !pattern.contains(['*', '?', '[']) {
         let rest = if from_end { text.strip_suffix(pattern) } else { text.strip_prefix(pattern) };

@@ -1,4 +1,4 @@
-//! `echo` and `printf`.
+//! Works out what `echo` and `printf` print.
 
 use crate::analysis::value::{Taint, Text, UNKNOWN};
 use crate::analysis::walker::Walker;

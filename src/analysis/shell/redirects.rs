@@ -2,16 +2,21 @@
 
 use std::rc::Rc;
 
+use crate::analysis::files::Writing;
 use crate::analysis::value::{Text, Value};
 use crate::analysis::walker::Walker;
 use crate::syntax::{Redirect, Target, Word};
 
+/// What a file descriptor is connected to.
 #[derive(PartialEq)]
 pub(super) enum Endpoint {
+    /// Input that is at hand, such as a here-document.
     Data(Value),
+    /// A file, at any of these paths.
     File(Vec<Text>),
     /// Wherever the enclosing command's stdout goes.
     Stdout,
+    /// The caller, as through stderr.
     Terminal,
 }
 
@@ -20,11 +25,12 @@ pub(super) enum Endpoint {
 struct Streams {
     input: Option<Rc<Endpoint>>,
     output: Option<Rc<Endpoint>>,
-    /// A file that stdout empties first.
+    /// Whether stdout's file is emptied first, as by `>`.
     truncates: bool,
 }
 
 impl Walker<'_> {
+    /// Runs `walk` with `redirects` in force, and then puts the descriptors back.
     pub(super) fn redirected(&mut self, redirects: &[Redirect], walk: impl FnOnce(&mut Self)) {
         if redirects.is_empty() && !self.state.descriptors.contains_key(&1) {
             return walk(self);
@@ -39,7 +45,8 @@ impl Walker<'_> {
                 let span = self.span();
                 let content = self.captured(walk);
                 self.point_at(span);
-                paths.iter().for_each(|path| self.store(path, &content, !streams.truncates));
+                let writing = if streams.truncates { Writing::Replace } else { Writing::Append };
+                paths.iter().for_each(|path| self.store(path, &content, writing));
             }
             Some(Endpoint::Terminal) => self.on_terminal(walk),
             _ => walk(self),
@@ -50,11 +57,11 @@ impl Walker<'_> {
         self.stdin = stdin;
     }
 
-    /// `exec` with no command, whose redirections last.
+    /// Applies redirections to the shell itself, as `exec` with no command does.
     pub(super) fn redirect_shell(&mut self, redirects: &[Redirect]) {
         let streams = self.open_all(redirects);
         if let (Some(Endpoint::File(paths)), true) = (streams.output.as_deref(), streams.truncates) {
-            paths.iter().for_each(|path| self.store(path, &Value::default(), false));
+            paths.iter().for_each(|path| self.store(path, &Value::default(), Writing::Replace));
         }
     }
 
@@ -96,7 +103,7 @@ impl Walker<'_> {
         }
     }
 
-    /// What `read -u` or a path below `/dev/fd` gets.
+    /// Returns what can be read from a numbered descriptor, for `read -u` and paths below `/dev/fd`.
     pub(in crate::analysis) fn read_descriptor(&mut self, descriptor: &str) -> Value {
         let endpoint =
             descriptor.parse().ok().and_then(|number| self.state.descriptors.get(&number).cloned());
@@ -124,28 +131,28 @@ impl Walker<'_> {
                 }
             }
             Target::HereString(word) => {
-                let mut data = self.string(word);
+                let mut data = self.expand_unsplit(word);
                 data.append(&"\n".into());
                 Endpoint::Data(data)
             }
             Target::HereDocument(body) => {
-                Endpoint::Data(body.get().map(|body| self.string(body)).unwrap_or_default())
+                Endpoint::Data(body.get().map(|body| self.expand_unsplit(body)).unwrap_or_default())
             }
         })
     }
 
     fn opened_for_writing(&mut self, paths: Vec<Text>) -> Endpoint {
         for path in &paths {
-            self.touch(path);
+            self.modify(path);
             if path.starts_with("/dev/") {
                 // Opening a connection already sends its host's name.
-                self.store(path, &Value::default(), true);
+                self.store(path, &Value::default(), Writing::Append);
             }
         }
         Endpoint::File(paths)
     }
 
     fn paths(&mut self, word: &Word) -> Vec<Text> {
-        self.command_line(std::slice::from_ref(word)).into_iter().flatten().collect()
+        self.expand_words(std::slice::from_ref(word)).into_iter().flatten().collect()
     }
 }

@@ -1,4 +1,5 @@
-//! A shell's variables, in shards, so that a branch copies and joins only those near what it changed.
+//! The table of a shell's variables. It is split into shared shards, so that a branch copies and joins only
+//! the shards that it changed.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -11,7 +12,7 @@ const COMPARING_WORK: usize = 24;
 
 type Shard = BTreeMap<Rc<str>, Rc<Variable>>;
 
-/// Cheap to clone. The methods that change it return the work done.
+/// A map from names to variables that is cheap to clone. The methods that change it return the work done.
 #[derive(Clone, PartialEq)]
 pub(super) struct Table(Rc<[Rc<Shard>; SHARDS]>);
 
@@ -50,7 +51,8 @@ impl Table {
         work
     }
 
-    /// Calls `merge` for each name that may differ: with ours and theirs, or with the only one there is.
+    /// Merges `other` into this table, calling `merge` for each variable that may differ. If only one table
+    /// has the variable, `merge` gets that one and `None`.
     pub(super) fn join(
         &mut self,
         other: &Self,
@@ -78,7 +80,7 @@ impl Table {
         work
     }
 
-    /// A shard that no other table shares, and the work of making it so.
+    /// Returns a shard to change, copied first if another table shares it, and the work that this took.
     fn own(&mut self, index: usize) -> (&mut Shard, usize) {
         let shard = &mut Rc::make_mut(&mut self.0)[index];
         let work = if Rc::strong_count(shard) > 1 { 8 * SHARDS + COPYING_WORK * shard.len() } else { 0 };
@@ -86,7 +88,8 @@ impl Table {
     }
 }
 
-/// The same on every machine, as verdicts must be. Names that are made to collide only spend the budget.
+/// Picks a name's shard, by a fixed hash so that verdicts are the same on every machine. Names that are
+/// made to collide only use up the work budget.
 fn shard_of(name: &str) -> usize {
     let ends = name.bytes().take(16).chain(name.bytes().rev().take(16));
     ends.fold(0_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(16_777_619).rotate_left(5)) as usize

@@ -8,7 +8,7 @@ use crate::analysis::walker::Walker;
 use crate::profile::{Site, is_secret_name};
 use crate::syntax::{Assigned, Assignment};
 
-/// Programs run the values of these as shell commands.
+/// Variables whose values programs run as shell commands.
 const COMMAND_VARIABLES: &[&str] = &[
     "GIT_SSH_COMMAND",
     "GIT_SSH",
@@ -55,6 +55,7 @@ pub(super) fn inherited(site: &Site, name: &str) -> Text {
 }
 
 impl Walker<'_> {
+    /// Returns the possible values of `name`, each as a list of elements.
     pub(super) fn variable(&mut self, name: &str) -> Lists {
         if self.is_coarse()
             && let Some(variable) =
@@ -73,15 +74,18 @@ impl Walker<'_> {
         }
     }
 
-    /// `$name`.
+    /// Returns the possible values of `$name`. For an array, that is its first element.
     pub(in crate::analysis) fn scalar(&mut self, name: &str) -> Value {
         Value::one_of(self.variable(name).into_iter().map(|list| list.into_iter().next().unwrap_or_default()))
     }
 
+    /// Whether the command has set `name`, as opposed to inheriting it.
     pub(in crate::analysis) fn is_assigned(&self, name: &str) -> bool {
         self.state.variables.get(name).is_some()
     }
 
+    /// Assigns `value` to `name`, or through it if it is a nameref. If the variable holds code that will
+    /// run, as `PAGER` and `PS4` do, also walks that code.
     pub(in crate::analysis) fn assign(&mut self, name: &str, value: &Value) {
         let is_reference = self.is_assigned(name) && self.is_assigned(&reference_marker(name));
         let targets = if is_reference { self.scalar(name) } else { name.into() };
@@ -101,12 +105,13 @@ impl Walker<'_> {
             }),
             "LD_PRELOAD" => value.iter().for_each(|library| {
                 let taint = self.read(library).taint();
-                self.suspect_code(&taint, "LD_PRELOAD");
+                self.report_untrusted_code(&taint, "LD_PRELOAD");
             }),
             _ => {}
         }
     }
 
+    /// Sets the possible values of `name`, without following a nameref or walking any code.
     pub(super) fn assign_lists(&mut self, name: &str, choices: Lists) {
         let is_exported = self.flow.exports_all
             || self
@@ -119,6 +124,7 @@ impl Walker<'_> {
         }
     }
 
+    /// Replaces the table's entry for `name` with `variable`, or removes it if that is `None`.
     pub(super) fn restore(&mut self, name: &str, variable: Option<Rc<Variable>>) {
         if self.charge(128) {
             let work = self.state.variables.set(name, variable);
@@ -133,7 +139,7 @@ impl Walker<'_> {
         }
     }
 
-    /// The variables that a new process starts with.
+    /// Drops the variables that a new process would not get.
     pub(super) fn keep_only_exported(&mut self) {
         if self.charge(128) {
             let work = self.state.variables.keep_only_exported();
@@ -141,7 +147,7 @@ impl Walker<'_> {
         }
     }
 
-    /// `$0`, `$1` and so on.
+    /// Sets `$0`, `$1` and so on.
     pub(in crate::analysis) fn set_arguments(&mut self, arguments: &[Text]) {
         if let Some((name, rest)) = arguments.split_first() {
             self.assign_lists("0", vec![vec![name.clone()]]);
@@ -156,7 +162,7 @@ impl Walker<'_> {
         }
         match &assignment.value {
             Assigned::Scalar(word) => {
-                let value = self.string(word);
+                let value = self.expand_unsplit(word);
                 // Bash evaluates what is assigned to a variable declared with `-i`.
                 if self.is_assigned(&integer_marker(name)) {
                     value.iter().for_each(|text| self.arithmetic(text));
@@ -172,7 +178,7 @@ impl Walker<'_> {
                 }
             }
             Assigned::Array(words) => {
-                let mut lists = self.command_line(words);
+                let mut lists = self.expand_words(words);
                 for element in lists.iter_mut().flatten().filter(|element| element.starts_with('[')) {
                     if let Some((subscript, value)) = element.split_once("]=") {
                         self.arithmetic(&element.with(subscript));
@@ -187,7 +193,8 @@ impl Walker<'_> {
         }
     }
 
-    /// Indexes are not followed: the new value may be at the end, or in place of the first.
+    /// Models `name[index]=value`. The index is not tracked, so the value may be the array's last element
+    /// or its only one.
     fn assign_element(&mut self, name: &str, value: &Value) {
         let old = if self.is_assigned(name) { self.variable(name) } else { vec![Vec::new()] };
         let mut lists = combined(old, value, |list, element| list.push(element.clone()));
@@ -196,11 +203,13 @@ impl Walker<'_> {
     }
 }
 
-/// Attributes are kept as variables with names that no script can use, so that they scope alike.
+/// The name of the hidden variable that marks `name` as declared with `-i`. Attributes are stored as
+/// variables that no script can name, so that branches and subshells treat them like any other.
 pub(super) fn integer_marker(name: &str) -> String {
     format!("-i {name}")
 }
 
+/// The name of the hidden variable that marks `name` as a nameref, declared with `-n`.
 pub(super) fn reference_marker(name: &str) -> String {
     format!("-n {name}")
 }

@@ -9,6 +9,13 @@ use crate::syntax::{Fault, Node, Part, Word};
 
 const WORD_WORK: usize = 128;
 
+/// Whether an expanded word is split into fields and its wildcards count.
+#[derive(Clone, Copy, PartialEq)]
+enum Expansion {
+    SplitAndGlob,
+    Unsplit,
+}
+
 /// One possible result of expanding a word.
 #[derive(Clone, Default)]
 struct Fields {
@@ -50,6 +57,7 @@ impl Fields {
     }
 }
 
+/// Marks unquoted text as a glob if it has wildcards.
 fn as_pattern(mut text: Text) -> Text {
     if text.contains(['*', '?', '[', '(']) {
         text.taint.marks |= Taint::GLOB;
@@ -62,8 +70,8 @@ fn as_pattern(mut text: Text) -> Text {
 }
 
 impl Walker<'_> {
-    /// The argument lists that `words` may become.
-    pub(super) fn command_line(&mut self, words: &[Word]) -> Lists {
+    /// Expands `words` as a command's arguments, and returns each list that they may become.
+    pub(super) fn expand_words(&mut self, words: &[Word]) -> Lists {
         let mut lines = vec![Vec::with_capacity(words.len())];
         for word in words {
             if !self.charge(WORD_WORK * lines.len()) {
@@ -75,7 +83,7 @@ impl Walker<'_> {
                 continue;
             }
             for word in self.expand_braces(word) {
-                let fields = self.expand(&word, true);
+                let fields = self.expand(&word, Expansion::SplitAndGlob);
                 let copied = if fields.len() > 1 { weight(&lines) * fields.len() } else { 0 };
                 if self.charge(copied + weight(&fields) * lines.len()) {
                     lines = combined(lines, &fields, |line, fields| line.extend_from_slice(fields));
@@ -86,11 +94,13 @@ impl Walker<'_> {
     }
 
     /// Expands a word where bash neither splits nor globs, as in an assignment.
-    pub(super) fn string(&mut self, word: &Word) -> Value {
-        Value::one_of(self.expand(&pieces(word), false).iter().map(|fields| Text::join(fields, " ")))
+    pub(super) fn expand_unsplit(&mut self, word: &Word) -> Value {
+        let lists = self.expand(&pieces(word), Expansion::Unsplit);
+        Value::one_of(lists.iter().map(|fields| Text::join(fields, " ")))
     }
 
-    fn expand(&mut self, word: &[Piece], splits: bool) -> Lists {
+    fn expand(&mut self, word: &[Piece], expansion: Expansion) -> Lists {
+        let splits = expansion == Expansion::SplitAndGlob;
         let mut choices = vec![Fields::default()];
         for (index, piece) in word.iter().enumerate() {
             let (lists, is_quoted) = match piece {
@@ -112,11 +122,12 @@ impl Walker<'_> {
         choices.into_iter().map(|fields| fields.done).collect()
     }
 
-    /// Every character that `IFS` may hold.
+    /// Returns every character that `IFS` may hold.
     pub(super) fn separators(&mut self) -> String {
         self.scalar("IFS").iter().map(Text::as_str).collect()
     }
 
+    /// Expands the tilde in unquoted text, and marks its globs. `after` is the rest of the word.
     fn bare(&mut self, text: &str, is_first: bool, after: &[Piece], globs: bool) -> Lists {
         let literal = |text: &str| if globs { as_pattern(text.into()) } else { text.into() };
         // Bash also expands a tilde in an argument such as `of=~/x`.
@@ -139,7 +150,7 @@ impl Walker<'_> {
         home.iter().map(|home| vec![Text::join([&before.into(), home, &literal(path)], "")]).collect()
     }
 
-    /// What a part may stand for, and whether it is safe from splitting.
+    /// Returns what one part of a word may expand to, and whether that is exempt from field splitting.
     fn part(&mut self, part: &Part) -> (Lists, bool) {
         let single = |text: Text| (vec![vec![text]], true);
         match part {
@@ -173,6 +184,7 @@ impl Walker<'_> {
         }
     }
 
+    /// Walks the body of a substitution in a subshell, and returns its output.
     fn substitution(&mut self, body: &Node) -> Value {
         let span = self.span();
         let output = self.captured(|walker| {
@@ -191,6 +203,7 @@ impl Walker<'_> {
         output
     }
 
+    /// Reports nested code that cannot be parsed, or that is past a limit. `what` names the code.
     pub(super) fn unreadable(&mut self, fault: &Fault, what: &str) {
         match fault.problem.is_limit() {
             true => self.pass_limit(fault.problem),
@@ -199,7 +212,7 @@ impl Walker<'_> {
     }
 }
 
-/// The text of a word that no expansion changes.
+/// Returns the text of `word` if no expansion can change it.
 fn plain(word: &Word) -> Option<&str> {
     match word.0.as_slice() {
         [Part::Quoted(text)] => Some(text),

@@ -1,4 +1,4 @@
-//! A value that is a secret because of the name before it: `DB_PASSWORD=…`, `"apiKey": "…"`.
+//! Detects a value that is a secret because of the name before it: `DB_PASSWORD=…`, `"apiKey": "…"`.
 //!
 //! Source code is full of such names, and an agent edits what it reads. So the more the text looks
 //! like code, the more the value has to look like a secret.
@@ -6,8 +6,9 @@
 use std::ops::Range;
 
 use crate::output::shape::{self, is_one_of};
-use crate::output::text::{LONGEST_SECRET, Read, Seen, Text};
+use crate::output::text::{Answer, LONGEST_SECRET, OrWait, Text};
 
+/// The words in a name at which this detector is tried.
 #[rustfmt::skip]
 pub(in crate::output) const KEYWORDS: &[&str] = &[
     "password", "passwd", "passphrase", "pass", "pwd", "secret", "token", "key", "credential",
@@ -16,36 +17,38 @@ pub(in crate::output) const KEYWORDS: &[&str] = &[
 
 const LONGEST_NAME_PART: usize = 48;
 const PASSWORDS: &[&str] = &["password", "passwd", "passphrase"];
-/// These mean a password only as part of a longer name.
+/// Words that mean a password only as part of a longer name.
 const SHORT_PASSWORDS: &[&str] = &["pass", "pwd"];
 const TOKENS: &[&str] = &["secret", "token", "apikey", "secretkey", "accesskey", "privatekey"];
 const VAGUE: &[&str] = &["auth", "credential", "credentials", "cookie"];
-/// What makes a `key` a secret one.
+/// Words that make a name that ends in `key` a secret one, as in `api_key`.
 #[rustfmt::skip]
 const KEY_USES: &[&str] = &[
     "api", "access", "secret", "private", "auth", "signing", "encryption", "master", "license", "account",
     "client", "app", "application", "service", "subscription", "admin", "role", "hmac", "jwt", "consumer",
     "preshared",
 ];
-/// These may follow the secret word.
+/// Words that are ignored at the end of a name, as in `TOKEN_PROD`.
 #[rustfmt::skip]
 const SUFFIXES: &[&str] = &[
     "value", "base", "data", "b", "hex", "prod", "production", "staging", "dev", "test", "live", "old",
     "new",
 ];
-/// Cursors and public halves, which the next command needs.
+/// Words that make a name no secret: public keys, and paging tokens that the next command needs.
 const PUBLIC: &[&str] =
     &["public", "pub", "publishable", "next", "page", "continuation", "pagination", "idempotency", "cache"];
 
+/// What a name says about its value.
 #[derive(Clone, Copy, PartialEq)]
 enum Name {
-    /// People choose these, so they need not look random.
+    /// A password. People choose these, so the value need not look random.
     Password,
     Token,
-    /// Says too little alone.
+    /// Perhaps a secret, as with `auth`. The value must look random.
     Vague,
 }
 
+/// How an assignment is written.
 #[derive(Clone, Copy, PartialEq)]
 enum Style {
     /// `NAME=value`
@@ -58,21 +61,22 @@ enum Style {
     Word,
 }
 
-pub(in crate::output) fn look(text: Text, at: usize, keyword: &str) -> Read<Seen> {
+/// Looks for a secret assigned to the name that has `keyword` at `at`.
+pub(in crate::output) fn look(text: Text, at: usize, keyword: &str) -> OrWait<Answer> {
     if !text.has_in_any_case(at, keyword.as_bytes())? {
-        return Ok(Seen::Nothing);
+        return Ok(Answer::Nothing);
     }
     let is_name_byte = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
     let keyword_end = at + keyword.len();
     if text.is(keyword_end, |next| next.is_ascii_lowercase())? {
-        return Ok(Seen::Nothing);
+        return Ok(Answer::Nothing);
     }
     let end = text.run(keyword_end, LONGEST_NAME_PART, is_name_byte)?;
     // Most are words in a sentence or a path.
     if !text
         .is(end, |next| matches!(next, b'=' | b':' | b'>' | b' ' | b'\t' | b'"' | b'\'' | b'\\' | b']'))?
     {
-        return Ok(Seen::Nothing);
+        return Ok(Answer::Nothing);
     }
     let mut start =
         at - text.before(at).iter().rev().take(LONGEST_NAME_PART).take_while(|&&b| is_name_byte(b)).count();
@@ -82,22 +86,23 @@ pub(in crate::output) fn look(text: Text, at: usize, keyword: &str) -> Read<Seen
     }
     let written = &text.bytes[start..end];
     let Some((style, after)) = separator(text, written, lead, end)? else {
-        return Ok(Seen::Nothing);
+        return Ok(Answer::Nothing);
     };
     let Some(name) = classify(written, style) else {
-        return Ok(Seen::Nothing);
+        return Ok(Answer::Nothing);
     };
     let (span, is_quoted) = value(text, after, style, lead)?;
     // `<password>` with no closing tag is a placeholder itself.
     if text.bytes[end] == b'>' && !text.holding(span.start).has(span.end, b"</")? {
-        return Ok(Seen::judged(span, false));
+        return Ok(Answer::rejected(span));
     }
     let value = &text.bytes[span.clone()];
-    Ok(Seen::judged(span, is_secret(value, name, style, is_quoted)))
+    Ok(Answer::judged(span, is_secret(value, name, style, is_quoted)))
 }
 
-/// The style of the assignment, and where its value or opening quote starts.
-fn separator(text: Text, name: &[u8], lead: u8, name_end: usize) -> Read<Option<(Style, usize)>> {
+/// Reads what follows a name. Returns the assignment's style and where its value or opening quote starts.
+/// `lead` is the byte before the name.
+fn separator(text: Text, name: &[u8], lead: u8, name_end: usize) -> OrWait<Option<(Style, usize)>> {
     let spaces = |from| text.run(from, 32, |byte| byte == b' ' || byte == b'\t');
     let closed = text.run(name_end, 3, |byte| matches!(byte, b'\\' | b'"' | b'\'' | b']'))?;
     let at = spaces(closed)?;
@@ -148,7 +153,8 @@ fn classify(name: &[u8], style: Style) -> Option<Name> {
     }
 }
 
-fn value(text: Text, at: usize, style: Style, lead: u8) -> Read<(Range<usize>, bool)> {
+/// Returns the span of the value that starts at `at`, without its quotes, and whether it was quoted.
+fn value(text: Text, at: usize, style: Style, lead: u8) -> OrWait<(Range<usize>, bool)> {
     // In JSON inside JSON, the quotes are escaped.
     let is_nested = text.has(at, b"\\\"")?;
     let opening = at + usize::from(is_nested);
@@ -210,7 +216,8 @@ fn is_secret(value: &[u8], name: Name, style: Style, is_quoted: bool) -> bool {
     }
 }
 
-/// As after a package's name in a manifest or a lock file.
+/// Whether `value` is a version, a URL or a digest, as follows a package's name in a manifest or a lock
+/// file.
 fn is_version_or_address(value: &[u8]) -> bool {
     let number = &value[value.iter().take_while(|byte| b"^~<>=v".contains(byte)).count()..];
     let digits = number.iter().take_while(|byte| byte.is_ascii_digit()).count();
@@ -222,7 +229,8 @@ fn is_version_or_address(value: &[u8]) -> bool {
         || prefixes.iter().any(|prefix| value.starts_with(prefix.as_bytes()))
 }
 
-/// A call, an index, a path through modules or fields, or a name made of words.
+/// Whether an unquoted value is code: a call, an index, a path through modules or fields, or a name made of
+/// words.
 fn is_expression(value: &[u8], style: Style) -> bool {
     let sigils = value.iter().take_while(|byte| b"&*!@:".contains(byte)).count();
     let value = &value[sigils..];
@@ -255,7 +263,8 @@ fn is_expression(value: &[u8], style: Style) -> bool {
     }
 }
 
-/// `password2` and `Utf8String` are names in code; `hunter2` is not.
+/// Whether `name` is an identifier with a digit, such as `password2` or `Utf8String`, and not a password
+/// such as `hunter2`.
 fn is_numbered_name(name: &[u8]) -> bool {
     let is_short_number = |word: &[u8]| !word[0].is_ascii_digit() || word.len() == 1;
     let is_telling = |word| {
@@ -264,7 +273,8 @@ fn is_numbered_name(name: &[u8]) -> bool {
     shape::words(name).all(is_short_number) && shape::words(name).any(is_telling)
 }
 
-/// As in `Ed25519PrivateKey`. A password tends to end in its digits, or to have them inside a word.
+/// Whether `name` is an identifier such as `Ed25519PrivateKey`. A password tends to end in its digits, or
+/// to have them inside a word.
 fn is_camel_case(name: &[u8]) -> bool {
     let later_words = || shape::words(name).skip(1);
     later_words().all(|word| !word[0].is_ascii_lowercase())

@@ -1,7 +1,7 @@
-//! An operator's regex or text.
+//! Detects the regexes and texts of the profile's own rules, and canaries.
 
-use super::pattern::{Pattern, Walker};
-use crate::output::text::{Read, Seen, Text};
+use super::pattern::{Pattern, SearchCache};
+use crate::output::text::{Answer, OrWait, Text};
 use crate::profile::output::Wanted;
 
 pub(in crate::output) struct Rule {
@@ -21,11 +21,11 @@ impl Rule {
         }
     }
 
-    pub(in crate::output) fn look(&self, text: Text, at: usize, walker: &mut Walker) -> Read<Seen> {
+    pub(in crate::output) fn look(&self, text: Text, at: usize, cache: &mut SearchCache) -> OrWait<Answer> {
         if !text.has_in_any_case(at, self.start.as_bytes())? {
-            return Ok(Seen::Nothing);
+            return Ok(Answer::Nothing);
         }
-        Ok(self.pattern.longest(text, at, walker)?.map_or(Seen::Nothing, |end| Seen::Match(at..end)))
+        Ok(self.pattern.longest(text, at, cache)?.map_or(Answer::Nothing, |end| Answer::Match(at..end)))
     }
 }
 

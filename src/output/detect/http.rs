@@ -1,10 +1,10 @@
-//! Credentials in URLs and in authorization headers.
+//! Detects credentials in URLs and in authorization headers.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 
 use crate::output::shape;
-use crate::output::text::{LONGEST_SECRET, Read, Seen, Text};
+use crate::output::text::{Answer, LONGEST_SECRET, OrWait, Text};
 
 const LONGEST_USER: usize = 256;
 const LONGEST_PASSWORD: usize = 2048;
@@ -18,10 +18,11 @@ fn is_in_url(byte: u8) -> bool {
     byte > b' ' && !matches!(byte, b'"' | b'\'' | b'`' | b'<' | b'>' | b'\\')
 }
 
-/// The password in `scheme://user:password@host`, or a token that stands for the user.
-pub(in crate::output) fn url_password(text: Text, at: usize, separator: &str) -> Read<Seen> {
+/// Finds the password in `scheme://user:password@host`, or a token in the user's place. `at` is the
+/// position of `://`.
+pub(in crate::output) fn url_password(text: Text, at: usize, separator: &str) -> OrWait<Answer> {
     if !text.has(at, separator.as_bytes())? {
-        return Ok(Seen::Nothing);
+        return Ok(Answer::Nothing);
     }
     let user = at + separator.len();
     let text = text.holding(user);
@@ -31,24 +32,25 @@ pub(in crate::output) fn url_password(text: Text, at: usize, separator: &str) ->
     let name = text.bytes[user..user_end].split(|&byte| byte == b'@').next().unwrap_or_default();
     let is_token = name.len() >= 20 && !name.contains(&b'.') && shape::is_generated(name);
     if is_token && user + name.len() < user_end {
-        return Ok(Seen::Match(user..user + name.len()));
+        return Ok(Answer::Match(user..user + name.len()));
     }
     if !text.has(user_end, b":")? {
-        return Ok(Seen::Nothing);
+        return Ok(Answer::Nothing);
     }
     let start = user_end + 1;
     let Some(end) = password_end(text, start)? else {
-        return Ok(Seen::Nothing);
+        return Ok(Answer::Nothing);
     };
     let password = &text.bytes[start..end];
     Ok(match shape::is_placeholder(password) {
-        true if is_token => Seen::Match(user..user_end),
-        is_placeholder => Seen::judged(start..end, !is_placeholder),
+        true if is_token => Answer::Match(user..user_end),
+        is_placeholder => Answer::judged(start..end, !is_placeholder),
     })
 }
 
-/// The last `@` before the path. People leave `@`, `/` and `#` in passwords unescaped.
-fn password_end(text: Text, start: usize) -> Read<Option<usize>> {
+/// Returns the position of the `@` that ends a URL's password: the last one before the path, since people
+/// leave `@`, `/` and `#` in passwords unescaped.
+fn password_end(text: Text, start: usize) -> OrWait<Option<usize>> {
     let after_digits = text.run(start, 5, |byte| byte.is_ascii_digit())?;
     if after_digits > start && text.is(after_digits, |byte| b"/?#,".contains(&byte))? {
         return Ok(None);
@@ -73,20 +75,20 @@ fn is_plainly_host(name: &[u8]) -> bool {
     name.len() > 8 || name.iter().any(|byte| b".:".contains(byte))
 }
 
-/// `Authorization: scheme value`, as a header or as a field in JSON or code.
-pub(in crate::output) fn authorization(text: Text, at: usize, keyword: &str) -> Read<Seen> {
+/// Finds the credential in `Authorization: scheme value`, as a header or as a field in JSON or code.
+pub(in crate::output) fn authorization(text: Text, at: usize, keyword: &str) -> OrWait<Answer> {
     if !text.has_in_any_case(at, keyword.as_bytes())? {
-        return Ok(Seen::Nothing);
+        return Ok(Answer::Nothing);
     }
     let name_end = at + keyword.len();
     let first = text.run(name_end, 12, |byte| b"\"'\\:=>[], \t".contains(&byte))?;
     if !text.bytes[name_end..first].iter().any(|byte| b":=,".contains(byte)) {
-        return Ok(Seen::Nothing);
+        return Ok(Answer::Nothing);
     }
     let first_end = text.holding(first).run(first, LONGEST_SECRET, shape::is_token_byte)?;
     let scheme = &text.bytes[first..first_end];
     if !shape::is_one_of(scheme, SCHEMES) {
-        return Ok(Seen::judged(first..first_end, scheme.len() >= 20 && shape::is_generated(scheme)));
+        return Ok(Answer::judged(first..first_end, scheme.len() >= 20 && shape::is_generated(scheme)));
     }
     let start = text.run(first_end, 4, |byte| byte == b' ')?;
     let end = credential_end(text, start)?;
@@ -99,20 +101,20 @@ pub(in crate::output) fn authorization(text: Text, at: usize, keyword: &str) -> 
                 && (shape::is_mixed(value) || shape::is_generated(value))
         }
     };
-    Ok(Seen::judged(start..end, is_secret))
+    Ok(Answer::judged(start..end, is_secret))
 }
 
-/// `Bearer value` with no header's name.
-pub(in crate::output) fn bearer(text: Text, at: usize, keyword: &str) -> Read<Seen> {
+/// Finds the token in `Bearer value`, where no header's name precedes it.
+pub(in crate::output) fn bearer(text: Text, at: usize, keyword: &str) -> OrWait<Answer> {
     if !text.has_in_any_case(at, keyword.as_bytes())? {
-        return Ok(Seen::Nothing);
+        return Ok(Answer::Nothing);
     }
     let start = at + keyword.len();
     let end = credential_end(text, start)?;
-    Ok(Seen::judged(start..end, end - start >= 16 && shape::is_generated(&text.bytes[start..end])))
+    Ok(Answer::judged(start..end, end - start >= 16 && shape::is_generated(&text.bytes[start..end])))
 }
 
-fn credential_end(text: Text, start: usize) -> Read<usize> {
+fn credential_end(text: Text, start: usize) -> OrWait<usize> {
     text.holding(start)
         .run(start, LONGEST_SECRET, |byte| shape::is_token_byte(byte) || b":%|!".contains(&byte))
 }

@@ -1,4 +1,5 @@
-//! Detectors of text by its form. Each answers for one place, and reads ahead through `Text`.
+//! Detectors that recognise sensitive text by its form. Each answers for one position, and reads ahead
+//! through `Text`.
 
 pub(super) mod assignment;
 pub(super) mod custom;

@@ -9,11 +9,11 @@ use regex_automata::hybrid::LazyStateID;
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::util::start;
 
-use crate::output::text::{LONGEST_SECRET, Read, Text};
+use crate::output::text::{LONGEST_SECRET, OrWait, Text};
 use crate::profile::output::compile;
 
 const NEVER_GIVES_UP: &str = "with no quit bytes and no limit on cache clears, a lazy DFA cannot fail";
-/// A shorter walk is cheaper to repeat than to remember.
+/// The fewest states worth saving from a search. A shorter search is cheaper to repeat.
 const SHORTEST_TRAIL: usize = 16;
 
 pub(in crate::output) struct Pattern {
@@ -21,58 +21,61 @@ pub(in crate::output) struct Pattern {
     compiled: OnceLock<Box<DFA>>,
 }
 
-/// One stream's working memory for one pattern.
+/// One stream's working memory for one pattern, allocated at the first search.
 #[derive(Default)]
-pub(in crate::output) struct Walker(Option<Box<Walk>>);
+pub(in crate::output) struct SearchCache(Option<Box<Search>>);
 
-struct Walk {
+struct Search {
     cache: Cache,
-    /// The states of the furthest walk after its last match, from `trail_start` on. A later walk that
-    /// meets it jumps to its end, so trying `.*x` at every place stays linear.
+    /// The DFA's state at each position from `trail_start` on, as the furthest search saw it after its last
+    /// match. A later search that reaches the same state at the same position jumps to the end, so trying
+    /// `.*x` at every position stays linear.
     trail: VecDeque<LazyStateID>,
     trail_start: usize,
-    /// This walk's states since it last matched or joined the trail.
+    /// The current search's states since it last matched or joined the trail.
     steps: Vec<LazyStateID>,
 }
 
-impl Walker {
-    pub(in crate::output) fn forget_places(&mut self) {
-        if let Some(walk) = &mut self.0 {
-            walk.trail.clear();
+impl SearchCache {
+    /// Drops the saved states, because the text's positions have shifted.
+    pub(in crate::output) fn forget_positions(&mut self) {
+        if let Some(search) = &mut self.0 {
+            search.trail.clear();
         }
     }
 }
 
 impl Pattern {
-    /// `regex` is built in and tested, or was checked when the profile was loaded.
+    /// Wraps `regex` without compiling it. It must be valid: built in and tested, or checked when the
+    /// profile was loaded.
     pub(in crate::output) fn new(regex: impl Into<Cow<'static, str>>) -> Self {
         Self { regex: regex.into(), compiled: OnceLock::new() }
     }
 
-    /// The end of the longest match that starts at `at`.
-    pub(super) fn longest(&self, text: Text, at: usize, walker: &mut Walker) -> Read<Option<usize>> {
+    /// Returns the end of the longest match that starts at `at`.
+    pub(super) fn longest(&self, text: Text, at: usize, cache: &mut SearchCache) -> OrWait<Option<usize>> {
         let dfa =
             self.compiled.get_or_init(|| Box::new(compile(&self.regex).expect("the regex was checked")));
-        let walk = walker.0.get_or_insert_with(|| {
-            Box::new(Walk {
+        let search = cache.0.get_or_insert_with(|| {
+            Box::new(Search {
                 cache: dfa.create_cache(),
                 trail: VecDeque::new(),
                 trail_start: 0,
                 steps: Vec::new(),
             })
         });
-        let clears = walk.cache.clear_count();
-        let longest = walk.longest(dfa, text, at);
+        let clears = search.cache.clear_count();
+        let longest = search.longest(dfa, text, at);
         // Clearing the cache renumbers the states.
-        if walk.cache.clear_count() != clears {
-            walk.trail.clear();
+        if search.cache.clear_count() != clears {
+            search.trail.clear();
         }
         longest
     }
 }
 
-impl Walk {
-    fn longest(&mut self, dfa: &DFA, text: Text, start: usize) -> Read<Option<usize>> {
+impl Search {
+    fn longest(&mut self, dfa: &DFA, text: Text, start: usize) -> OrWait<Option<usize>> {
         let clears = self.cache.clear_count();
         let config =
             start::Config::new().anchored(Anchored::Yes).look_behind(text.before(start).last().copied());
@@ -115,6 +118,7 @@ impl Walk {
         }
     }
 
+    /// Saves the current search's states in the trail, if they extend it or reach further.
     fn remember(&mut self, start: usize, end: usize, has_joined: bool) {
         if has_joined {
             self.trail.extend(&self.steps);
@@ -130,7 +134,8 @@ impl Walk {
         }
     }
 
-    /// After a token and its newline the automaton is not yet dead, but has nowhere to go.
+    /// Whether any further input could still lead to a match. The DFA dies one byte late, so without this a
+    /// token and its newline would be held back.
     fn can_go_on(&mut self, dfa: &DFA, state: LazyStateID) -> bool {
         let clears = self.cache.clear_count();
         dfa.byte_classes().representatives(..).any(|unit| {

@@ -1,22 +1,24 @@
-//! Personal data: a pattern finds a candidate, and a check (a checksum, if there is one) confirms.
+//! Detects personal data: a pattern finds a candidate, and a check, such as a checksum, confirms it.
 
 use std::net::{IpAddr, Ipv4Addr};
 
 use sha2::{Digest, Sha256};
 
-use super::pattern::{Pattern, Walker};
+use super::pattern::{Pattern, SearchCache};
 use crate::output::shape;
-use crate::output::text::{Read, Seen, Text};
+use crate::output::text::{Answer, OrWait, Text};
 use crate::profile::output::{Mode, Personal};
 
-pub(in crate::output) struct Datum {
+/// The detector for one kind of personal data.
+pub(in crate::output) struct DataDetector {
     pub(in crate::output) kind: &'static str,
     pub(in crate::output) pattern: &'static str,
     can_start: fn(&u8) -> bool,
-    /// The length of the valid start of a candidate.
+    /// Returns how many of a candidate's first bytes are valid data, or `None` to reject it.
     confirm: fn(&Candidate) -> Option<usize>,
 }
 
+/// A match of the pattern, with its surroundings.
 struct Candidate<'a> {
     before: &'a [u8],
     value: &'a [u8],
@@ -29,7 +31,8 @@ impl Candidate<'_> {
         is_valid.then_some(self.value.len())
     }
 
-    /// The longest valid run of groups, since a number or a word that follows looks like one more.
+    /// Returns the length of the longest valid run of space-separated groups. A number or a word after the
+    /// data looks like one more group.
     fn groups_while(&self, is_valid: fn(&[u8]) -> bool) -> Option<usize> {
         let mut ends =
             (1..=self.value.len()).rev().filter(|&end| self.value.get(end).is_none_or(|&b| b == b' '));
@@ -37,7 +40,7 @@ impl Candidate<'_> {
     }
 }
 
-static EMAIL: Datum = Datum {
+static EMAIL: DataDetector = DataDetector {
     kind: "email",
     pattern: r"[[:alnum:]][\w.%+'-]{0,63}@([[:alnum:]-]{1,63}\.){1,8}[[:alpha:]]{2,24}",
     can_start: u8::is_ascii_alphanumeric,
@@ -52,21 +55,21 @@ static EMAIL: Datum = Datum {
     },
 };
 
-static PHONE: Datum = Datum {
+static PHONE: DataDetector = DataDetector {
     kind: "phone",
     pattern: r"\+[1-9]([ .-]?(\d|\(\d{1,4}\))){6,14}|(1[ .-])?(\([2-9]\d\d\) ?|[2-9]\d\d[ .-])\d{3}[.-]\d{4}|\([2-9]\d\d\) ?\d{3} \d{4}",
     can_start: |byte| matches!(byte, b'+' | b'(' | b'1'..=b'9'),
     confirm: |found| found.whole_if((9..=15).contains(&compact(found.value).len())),
 };
 
-static CARD: Datum = Datum {
+static CARD: DataDetector = DataDetector {
     kind: "card",
     pattern: r"[2-6]\d{12,18}|[2-6]\d{3}([ -]\d{4}){3}([ -]\d{3})?|3\d{3}[ -]\d{6}[ -]\d{4,5}",
     can_start: |byte| matches!(byte, b'2'..=b'6'),
     confirm: |found| found.groups_while(is_card),
 };
 
-static SSN: Datum = Datum {
+static SSN: DataDetector = DataDetector {
     kind: "ssn",
     pattern: r"\d{3}-\d\d-\d{4}|\d{3} \d\d \d{4}",
     can_start: |byte| matches!(byte, b'0'..=b'8'),
@@ -76,14 +79,14 @@ static SSN: Datum = Datum {
     },
 };
 
-static IBAN: Datum = Datum {
+static IBAN: DataDetector = DataDetector {
     kind: "iban",
     pattern: r"[A-Z]{2}\d\d([A-Z0-9]{11,30}|( [A-Z0-9]{4}){2,7}( [A-Z0-9]{1,3})?)",
     can_start: u8::is_ascii_uppercase,
     confirm: |found| found.groups_while(is_iban),
 };
 
-static IP: Datum = Datum {
+static IP: DataDetector = DataDetector {
     kind: "ip",
     pattern: r"\d{1,3}(\.\d{1,3}){3}|[[:xdigit:]]{4}(:[[:xdigit:]]{0,4}){1,6}:[[:xdigit:]]{1,4}",
     can_start: u8::is_ascii_hexdigit,
@@ -95,15 +98,17 @@ static IP: Datum = Datum {
     },
 };
 
-static WALLET: Datum = Datum {
+static WALLET: DataDetector = DataDetector {
     kind: "wallet",
     pattern: r"0x[[:xdigit:]]{40}|bc1[02-9ac-hj-np-z]{39,59}|[13][1-9A-HJ-NP-Za-km-z]{25,34}",
     can_start: |byte| matches!(byte, b'0' | b'1' | b'3' | b'b'),
     confirm: |found| found.whole_if(matches!(found.value[0], b'0' | b'b') || is_base58_check(found.value)),
 };
 
-/// The kinds that are on.
-pub(in crate::output) fn chosen(modes: &Personal) -> impl Iterator<Item = (&'static Datum, Mode)> + use<> {
+/// Returns the detectors that the profile turns on, each with its mode.
+pub(in crate::output) fn chosen(
+    modes: &Personal,
+) -> impl Iterator<Item = (&'static DataDetector, Mode)> + use<> {
     let Personal { email, phone, card, ssn, iban, ip, wallet } = *modes;
     [
         (&EMAIL, email),
@@ -118,16 +123,16 @@ pub(in crate::output) fn chosen(modes: &Personal) -> impl Iterator<Item = (&'sta
     .filter(|(_, mode)| *mode != Mode::Off)
 }
 
-impl Datum {
+impl DataDetector {
     pub(in crate::output) fn look(
         &self,
         text: Text,
         at: usize,
         pattern: &Pattern,
-        walker: &mut Walker,
-    ) -> Read<Seen> {
+        cache: &mut SearchCache,
+    ) -> OrWait<Answer> {
         if !text.starts_word(at) || !(self.can_start)(&text.bytes[at]) {
-            return Ok(Seen::Nothing);
+            return Ok(Answer::Nothing);
         }
         let before = text.before(at);
         // Inside a version, a UUID, a decimal fraction or an escape.
@@ -139,14 +144,14 @@ impl Datum {
             [.., b'\\'] => b"nrt".contains(&text.bytes[at]),
             _ => false,
         };
-        let Some(end) = (if is_inside { None } else { pattern.longest(text, at, walker)? }) else {
-            return Ok(Seen::Nothing);
+        let Some(end) = (if is_inside { None } else { pattern.longest(text, at, cache)? }) else {
+            return Ok(Answer::Nothing);
         };
         let has_path = text.has(end, b":")?
             && text.is(end + 1, |byte| byte.is_ascii_alphanumeric() || b"/~".contains(&byte))?;
         let Some(length) = (self.confirm)(&Candidate { before, value: &text.bytes[at..end], has_path })
         else {
-            return Ok(Seen::Nothing);
+            return Ok(Answer::Nothing);
         };
         let end = at + length;
         let runs_on = match text.get(end)? {
@@ -154,7 +159,7 @@ impl Datum {
             Some(b'.' | b'-') => text.is(end + 1, |byte| byte.is_ascii_digit())?,
             next => next.is_some_and(|byte| byte.is_ascii_alphanumeric()),
         };
-        Ok(if runs_on { Seen::Nothing } else { Seen::Match(at..end) })
+        Ok(if runs_on { Answer::Nothing } else { Answer::Match(at..end) })
     }
 }
 
@@ -162,7 +167,7 @@ fn compact(value: &[u8]) -> Vec<u8> {
     value.iter().copied().filter(u8::is_ascii_alphanumeric).collect()
 }
 
-/// A length that the issuer uses, and Luhn's checksum.
+/// Whether `digits` have a card issuer's prefix and length, and pass Luhn's checksum.
 fn is_card(digits: &[u8]) -> bool {
     let is_issued = matches!(
         (digits, digits.len()),
@@ -179,7 +184,7 @@ fn is_card(digits: &[u8]) -> bool {
     is_issued && weighted.map(|product| product / 10 + product % 10).sum::<u32>().is_multiple_of(10)
 }
 
-/// ISO 7064's checksum, modulo 97.
+/// Whether `characters` pass the IBAN checksum (ISO 7064, modulo 97).
 fn is_iban(characters: &[u8]) -> bool {
     let rotated = characters.iter().cycle().skip(4).take(characters.len());
     let values = rotated.filter_map(|&character| char::from(character).to_digit(36));
@@ -187,7 +192,7 @@ fn is_iban(characters: &[u8]) -> bool {
         && values.fold(0, |rest, value| (rest * if value < 10 { 10 } else { 100 } + value) % 97) == 1
 }
 
-/// Bitcoin's older addresses: 21 bytes, then the start of their double SHA-256.
+/// Whether `address` is an older Bitcoin address: 21 bytes, then the start of their double SHA-256.
 fn is_base58_check(address: &[u8]) -> bool {
     const DIGITS: &[u8] = b"123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz";
     let mut decoded = [0u8; 25];

@@ -1,42 +1,44 @@
-//! Private keys in PEM, OpenSSH and PGP armour, line by line.
+//! Detects private keys in PEM, OpenSSH and PGP armour, line by line.
 //!
 //! Lines may carry a prefix (`grep -n`, a diff, a log) or sit in a quoted string. A key ends at its
 //! `END` line or at the first line that is no key material, so a lone header swallows nothing.
 
 use crate::output::shape;
-use crate::output::text::{LONGEST_SECRET, Read, Seen, Text};
+use crate::output::text::{Answer, LONGEST_SECRET, OrWait, Text};
 
 pub(in crate::output) const BEGIN: &str = "-----BEGIN ";
 const END: &[u8] = b"-----END ";
 const DASHES: &[u8] = b"-----";
-/// All that may lie between two pieces of key material.
+/// The most bytes that may lie between two pieces of key material.
 const LONGEST_GAP: usize = 512;
 const SHORTEST_FULL_LINE: usize = 32;
 const USUAL_LINE: usize = 64;
 const ARMOUR_HEADERS: &[&str] = &["Proc-Type:", "DEK-Info:", "Comment:", "Version:", "Charset:", "Hash:"];
 
+/// What comes next in a private key.
 pub(in crate::output) enum Line {
-    /// Key material up to this place, and maybe more after it.
+    /// Key material up to this position, and maybe more after it.
     Body(usize),
-    /// The key ends at this place.
+    /// The key ends at this position.
     Last(usize),
     NoKey,
 }
 
-pub(in crate::output) fn start(text: Text, at: usize, _keyword: &str) -> Read<Seen> {
+/// Looks for a private key's `BEGIN` line at `at`, with key material after it.
+pub(in crate::output) fn start(text: Text, at: usize, _keyword: &str) -> OrWait<Answer> {
     let text = text.holding(at);
     let Some(header_end) = armour_end(text, at, BEGIN.as_bytes())? else {
-        return Ok(Seen::Nothing);
+        return Ok(Answer::Nothing);
     };
-    Ok(match next_line(text, header_end, false)? {
-        Line::Body(end) => Seen::KeyStart(at..end),
-        Line::Last(end) => Seen::Match(at..end),
-        Line::NoKey => Seen::Nothing,
+    Ok(match next_line(text, header_end, After::Header)? {
+        Line::Body(end) => Answer::KeyStart(at..end),
+        Line::Last(end) => Answer::Match(at..end),
+        Line::NoKey => Answer::Nothing,
     })
 }
 
-/// The end of a private key's `BEGIN` or `END` line.
-fn armour_end(text: Text, at: usize, opening: &[u8]) -> Read<Option<usize>> {
+/// Returns the end of the private key's `BEGIN` or `END` line at `at`, if there is one.
+fn armour_end(text: Text, at: usize, opening: &[u8]) -> OrWait<Option<usize>> {
     if !text.has(at, opening)? {
         return Ok(None);
     }
@@ -49,8 +51,16 @@ fn is_base64(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/' | b'=')
 }
 
-/// Reads on from the header, or from the last key material if `has_body`.
-pub(in crate::output) fn next_line(text: Text, from: usize, has_body: bool) -> Read<Line> {
+/// The part of a key that has just been read.
+#[derive(PartialEq)]
+pub(in crate::output) enum After {
+    Header,
+    Material,
+}
+
+/// Looks for the next key material or the `END` line, starting at `from`.
+pub(in crate::output) fn next_line(text: Text, from: usize, after: After) -> OrWait<Line> {
+    let has_body = after == After::Material;
     let (mut at, mut line_start) = (from, from);
     // A last line and a checksum are too short to tell from words, unless `END` follows.
     let mut short_lines = 0;
@@ -63,8 +73,8 @@ pub(in crate::output) fn next_line(text: Text, from: usize, has_body: bool) -> R
         }
         if let Some(next) = line_break_end(text, at)? {
             match judge_line(&text.bytes[line_start..at]) {
-                Passed::Filler => {}
-                Passed::Short if short_lines < 2 => short_lines += 1,
+                LineKind::Filler => {}
+                LineKind::Short if short_lines < 2 => short_lines += 1,
                 _ => break,
             }
             (at, line_start) = (next, next);
@@ -80,7 +90,7 @@ pub(in crate::output) fn next_line(text: Text, from: usize, has_body: bool) -> R
     Ok(Line::NoKey)
 }
 
-fn line_break_end(text: Text, at: usize) -> Read<Option<usize>> {
+fn line_break_end(text: Text, at: usize) -> OrWait<Option<usize>> {
     Ok(match text.get(at)? {
         Some(b'\n' | b'\r') => Some(at + 1),
         Some(b'\\') if text.is(at + 1, |letter| matches!(letter, b'n' | b'r'))? => Some(at + 2),
@@ -88,7 +98,8 @@ fn line_break_end(text: Text, at: usize) -> Read<Option<usize>> {
     })
 }
 
-/// Mixed case sets base64 apart from a commit's hash, and randomness from a path or a name.
+/// Whether a run of base64 characters is part of a key. Mixed case sets it apart from a commit's hash, and
+/// randomness from a path or a name.
 fn is_material(run: &[u8], has_body: bool) -> bool {
     let capitals = run.iter().filter(|byte| byte.is_ascii_uppercase()).count();
     let has_padding =
@@ -98,8 +109,11 @@ fn is_material(run: &[u8], has_body: bool) -> bool {
             && (capitals * 5 >= run.len() || capitals > 0 && shape::is_generated(run))
 }
 
-enum Passed {
+/// What a line with no full run of key material is.
+enum LineKind {
+    /// A blank line, a prefix alone or an armour header, which a key may contain.
     Filler,
+    /// Perhaps a key's short last line, or its checksum.
     Short,
     Other,
 }
@@ -108,15 +122,15 @@ fn is_armour_header(line: &[u8]) -> bool {
     ARMOUR_HEADERS.iter().any(|header| shape::contains(line, header))
 }
 
-fn judge_line(line: &[u8]) -> Passed {
+fn judge_line(line: &[u8]) -> LineKind {
     let is_only_prefix = line.last().is_some_and(|last| b":-| \t".contains(last));
     if is_only_prefix || !line.iter().any(u8::is_ascii_alphabetic) || is_armour_header(line) {
-        return Passed::Filler;
+        return LineKind::Filler;
     }
     let mut runs = line.rsplit(|&byte| !is_base64(byte));
     let last = runs.find(|run| run.iter().any(u8::is_ascii_alphanumeric)).unwrap_or_default();
     // Less a diff's `+` and a checksum's `=`.
     let marks = last.iter().take(2).take_while(|byte| b"+=".contains(byte)).count();
     let is_whole_groups = last.len() >= 4 && last.len() % 4 <= marks;
-    if is_whole_groups || shape::is_generated(last) { Passed::Short } else { Passed::Other }
+    if is_whole_groups || shape::is_generated(last) { LineKind::Short } else { LineKind::Other }
 }

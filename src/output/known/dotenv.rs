@@ -1,4 +1,4 @@
-//! The assignments in a `.env` file.
+//! Reads the assignments in a `.env` file.
 //!
 //! Loaders disagree on quotes, escapes and comments, and any of them may be the one that prints a
 //! value. So this yields every plausible reading, and no line can spoil the next.
@@ -7,6 +7,7 @@ use std::borrow::Cow;
 
 const LONGEST_QUOTED: usize = 16 << 10;
 
+/// Yields each name with its value, once for each way that the value can be read.
 pub(super) fn assignments(text: &str) -> impl Iterator<Item = (&str, Cow<'_, str>)> {
     let mut offset = 0;
     text.split_inclusive(['\n', '\r']).flat_map(move |line| {
@@ -21,7 +22,8 @@ pub(super) fn assignments(text: &str) -> impl Iterator<Item = (&str, Cow<'_, str
     })
 }
 
-/// The last word, which skips `export`, and the `#` before a secret that was commented out.
+/// Returns the variable's name from the left side of an assignment. Taking the last word skips `export`,
+/// and the `#` before a secret that was commented out.
 fn name(left: &str) -> Option<&str> {
     let is_name = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
     left.trim_end()
@@ -31,7 +33,8 @@ fn name(left: &str) -> Option<&str> {
         .filter(|name| !name.is_empty())
 }
 
-/// `from_value` goes on to the end of the file, since quotes may span lines.
+/// Returns each way that a loader may read `value`. `from_value` is the text from the value to the end of
+/// the file, since quotes may span lines.
 fn readings<'a>(value: &'a str, from_value: &'a str) -> Vec<Cow<'a, str>> {
     let Some(quote) = value.chars().next().filter(|first| "\"'`".contains(*first)) else {
         let uncommented = value.split(" #").next().unwrap_or(value);

@@ -1,4 +1,5 @@
-//! Reads files that a command may have prepared: never a device or a FIFO, and never much.
+//! Reads the files that known secrets come from. A command may have planted them, so only regular files are
+//! read, and only up to a size limit.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Read};
@@ -6,12 +7,13 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 const MAX_FILE_BYTES: u64 = 256 << 10;
-const MOST_ENV_FILES: usize = 16;
-const MOST_ENTRIES_LISTED: usize = 4096;
-/// These are committed, and hold placeholders that the source code holds too.
+const MAX_ENV_FILES: usize = 16;
+const MAX_ENTRIES_LISTED: usize = 4096;
+/// Words that mark a `.env` file as a template. Templates hold placeholders that also appear in source
+/// code.
 const TEMPLATE_WORDS: &[&str] = &["example", "sample", "template", "dist", "defaults", "schema"];
 
-/// A file that the profile names. One that cannot be read whole is an error.
+/// Reads a file that the profile names. One that is too large or not a regular file is an error.
 pub(in crate::output) fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
     let bytes = read_start(path)?;
     match bytes.len() as u64 > MAX_FILE_BYTES {
@@ -20,11 +22,11 @@ pub(in crate::output) fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
     }
 }
 
-/// The start of each `.env`, `.env.*`, `*.env` and `.envrc` at the top of the workspace.
+/// Reads each `.env`, `.env.*`, `*.env` and `.envrc` at the top of the workspace, up to the size limit.
 ///
-/// One that cannot be read is skipped, or a command could stop all later ones by leaving it there.
+/// One that cannot be read is skipped, or a command could stop all later commands by leaving it there.
 pub(super) fn env_files(workspace: &Path) -> impl Iterator<Item = String> {
-    let listed = fs::read_dir(workspace).into_iter().flatten().take(MOST_ENTRIES_LISTED).flatten();
+    let listed = fs::read_dir(workspace).into_iter().flatten().take(MAX_ENTRIES_LISTED).flatten();
     let mut names: Vec<String> = listed
         .filter_map(|entry| entry.file_name().into_string().ok())
         .filter(|name| is_env_file(name))
@@ -32,10 +34,11 @@ pub(super) fn env_files(workspace: &Path) -> impl Iterator<Item = String> {
     names.push(".env".into());
     names.sort_by(|a, b| (a != ".env", a).cmp(&(b != ".env", b)));
     names.dedup();
-    names.into_iter().take(MOST_ENV_FILES).filter_map(move |name| {
+    names.into_iter().take(MAX_ENV_FILES).filter_map(move |name| {
         let mut path = workspace.join(name);
         if path.symlink_metadata().ok()?.is_symlink() {
-            // Redacting a closed file's values would let a command test guesses at them.
+            // Redacting the values of a file outside the workspace would let a command test guesses at
+            // them.
             path = path.canonicalize().ok().filter(|target| target.starts_with(workspace))?;
         }
         Some(String::from_utf8_lossy(&read_start(&path).ok()?).into_owned())

@@ -1,4 +1,4 @@
-//! Secrets that are known by value: from the environment and from files.
+//! Collects the secrets that are known by value, from the environment and from files.
 
 mod dotenv;
 mod files;
@@ -11,18 +11,20 @@ pub(super) use needle::{Needle, hex};
 
 use super::detect::{assignment, http};
 use super::shape;
-use super::text::{Seen, Text};
-use super::visible::{Aside, Invisible, Sieve};
+use super::text::{Answer, Input, Text};
+use super::visible::{Aside, Invisible, Splitter};
 use crate::error::{Doing, Result};
 use crate::profile::output::{Mode, Output};
 use crate::profile::{Site, is_secret_name};
 
-/// A longer value is looked for in parts.
+/// The longest value that is searched for whole. A longer one is searched for in parts.
 const LONGEST_VALUE: usize = 3072;
-/// A shorter one would turn up all over ordinary text.
+/// The shortest value that is redacted when a front end declares it secret. A shorter one would match all
+/// over ordinary text.
 pub(crate) const SHORTEST_TOLD: usize = 4;
-/// The workspace is not trusted, and each value makes scanning slower.
-const MOST_WORKSPACE_VALUES: usize = 512;
+/// The most values taken from the workspace's `.env` files. They are not trusted, and each value slows
+/// scanning.
+const MAX_WORKSPACE_VALUES: usize = 512;
 
 /// Words in a variable's name that say that its value is no secret, however random.
 #[rustfmt::skip]
@@ -31,6 +33,8 @@ const PUBLIC_WORDS: &[&str] = &[
     "publishable",
 ];
 
+/// Collects the secret values in wardsh's and the command's environment, the profile's secret files and the
+/// workspace's `.env` files.
 pub(super) fn values(settings: &Output, site: &Site) -> Result<Vec<String>> {
     let mut values = Values::default();
     if settings.secrets == Mode::Off {
@@ -51,7 +55,7 @@ pub(super) fn values(settings: &Output, site: &Site) -> Result<Vec<String>> {
         }
     }
     if settings.env_files {
-        values.limit = Some(values.all.len() + MOST_WORKSPACE_VALUES);
+        values.limit = Some(values.all.len() + MAX_WORKSPACE_VALUES);
         for text in files::env_files(&site.workspace) {
             values.add_assignments(&text);
         }
@@ -59,7 +63,8 @@ pub(super) fn values(settings: &Output, site: &Site) -> Result<Vec<String>> {
     Ok(values.all.into_iter().collect())
 }
 
-/// Values that are secret by someone's word, and each of their longer lines.
+/// Returns the values to search for, given secrets that a front end declared: each secret, even if it looks
+/// like ordinary text, and each of its lines that does not.
 pub(super) fn told(secrets: &[String]) -> Vec<String> {
     let mut values = Values::default();
     secrets.iter().flat_map(|secret| secret.lines()).for_each(|line| values.add(line));
@@ -68,9 +73,10 @@ pub(super) fn told(secrets: &[String]) -> Vec<String> {
     values.all.into_iter().collect()
 }
 
+/// The set of values being collected.
 #[derive(Default)]
 struct Values {
-    /// Also those that look like ordinary text.
+    /// Whether to accept values that look like ordinary text.
     takes_any: bool,
     all: BTreeSet<String>,
     limit: Option<usize>,
@@ -81,6 +87,7 @@ impl Values {
         self.limit.is_some_and(|limit| self.all.len() >= limit)
     }
 
+    /// Adds the passwords in a variable's URLs, and its value if the name and value suggest a secret.
     fn add_variable(&mut self, name: &str, value: &str) {
         self.add_url_passwords(value);
         if !is_secret_name(name) {
@@ -109,8 +116,8 @@ impl Values {
 
     fn add_url_passwords(&mut self, value: &str) {
         for (at, separator) in value.match_indices("://").take(16) {
-            if let Ok(Seen::Match(span)) =
-                http::url_password(Text::new(value.as_bytes(), true), at, separator)
+            if let Ok(Answer::Match(span)) =
+                http::url_password(Text::new(value.as_bytes(), Input::Complete), at, separator)
             {
                 let password = &value.as_bytes()[span];
                 self.add(&String::from_utf8_lossy(password));
@@ -119,7 +126,8 @@ impl Values {
         }
     }
 
-    /// In a file of settings, a random value is a secret under any name but a plainly public one.
+    /// Adds the secrets in a file of assignments. There a random value counts under any name but a plainly
+    /// public one.
     fn add_assignments(&mut self, text: &str) {
         for (name, value) in dotenv::assignments(text) {
             if self.is_full() {
@@ -133,7 +141,7 @@ impl Values {
         }
     }
 
-    /// A file that the profile calls secret, in any format.
+    /// Adds the secrets in a file of any format that the profile lists as secret.
     fn add_file(&mut self, text: &str) {
         let text = text.trim_start_matches('\u{feff}');
         if text.len() <= LONGEST_VALUE {
@@ -156,7 +164,7 @@ impl Values {
     fn add(&mut self, value: &str) {
         let (value, mut visible) = (value.trim().as_bytes(), Vec::new());
         // Detectors may see output without its invisible characters.
-        Sieve::new(Invisible::Dropped).sift(value, true, &mut visible, &mut Aside::default());
+        Splitter::new(Invisible::Dropped).split(value, Input::Complete, &mut visible, &mut Aside::default());
         self.add_in_parts(&visible);
         if visible != value {
             self.add_in_parts(value);
@@ -173,13 +181,14 @@ impl Values {
     }
 }
 
+/// Whether `value` is a single random-looking token of at least 16 bytes.
 fn is_lone_token(value: &str) -> bool {
     value.len() >= 16
         && value.bytes().all(|byte| byte.is_ascii_graphic() && !b"\":,@".contains(&byte))
         && shape::is_generated(value.as_bytes())
 }
 
-/// Whether hiding this everywhere would leave ordinary text alone.
+/// Whether `value` is unusual enough to be redacted everywhere without damaging ordinary text.
 fn is_distinctive(value: &[u8]) -> bool {
     let shortest = match () {
         () if shape::is_mixed(value) => 6,

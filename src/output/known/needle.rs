@@ -3,22 +3,26 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 
-use crate::output::index::{Fit, GRAM};
-use crate::output::text::{Read, Seen, Text};
+use crate::output::index::{Comparison, KEY_BYTES};
+use crate::output::text::{Answer, OrWait, Text};
 
-/// A shorter encoding would turn up by chance in hashes.
+/// The shortest base64 form that is searched for. A shorter one would appear by chance in hashes.
 const SHORTEST_ENCODED: usize = 8;
-/// After a near miss, only a value that repeats itself could start further back than this.
+/// After a partial match fails, the search resumes this many bytes before the mismatch. Only a value that
+/// repeats itself could start further back.
 const OVERLAP: usize = 32;
-/// Room for a line break and an indent inside encoded text.
+/// The longest gap allowed inside encoded text: enough for a line break and an indent.
 const LONGEST_GAP: usize = 16;
 
+/// One form of a known value to search for.
 pub(in crate::output) enum Needle {
-    /// As it is, or with any of its symbols escaped as in URLs, JSON and shells.
-    Spelled(String),
-    /// The characters that the value alone decides. One more may share its last bits.
+    /// The value as it is, or with any of its symbols escaped as in URLs, JSON and shells.
+    Literal(String),
+    /// The value in base64, at one of three alignments.
     Base64 {
+        /// The characters that depend on the value alone, and not on the bytes around it.
         core: String,
+        /// Whether one more character holds the value's last bits.
         has_partial_end: bool,
     },
     Hex(String),
@@ -30,6 +34,7 @@ pub(in crate::output) fn hex(bytes: &[u8]) -> String {
 }
 
 impl Needle {
+    /// Returns every form of `value`: literal, hex, and base64 at each alignment.
     pub(in crate::output) fn all_for(value: &str) -> impl Iterator<Item = Self> {
         let aligned = (0..3).filter_map(|shift: usize| {
             let bits = 8 * (shift + value.len());
@@ -38,24 +43,27 @@ impl Needle {
             (core.len() >= SHORTEST_ENCODED)
                 .then_some(Self::Base64 { core, has_partial_end: !bits.is_multiple_of(6) })
         });
-        [Self::Spelled(value.to_owned()), Self::Hex(hex(value.as_bytes()))].into_iter().chain(aligned)
+        [Self::Literal(value.to_owned()), Self::Hex(hex(value.as_bytes()))].into_iter().chain(aligned)
     }
 
-    /// Hex digits come in either case, in escapes too.
-    pub(in crate::output) fn fit(&self) -> Fit {
+    /// How the index must compare this form's starts. Case is ignored wherever hex digits may appear, as
+    /// they do in escapes.
+    pub(in crate::output) fn comparison(&self) -> Comparison {
         match self {
-            Self::Base64 { .. } => Fit::Exact,
-            Self::Spelled(value) if value.bytes().take(GRAM).all(|byte| byte.is_ascii_alphanumeric()) => {
-                Fit::Exact
+            Self::Base64 { .. } => Comparison::Exact,
+            Self::Literal(value)
+                if value.bytes().take(KEY_BYTES).all(|byte| byte.is_ascii_alphanumeric()) =>
+            {
+                Comparison::Exact
             }
-            _ => Fit::AnyCase,
+            _ => Comparison::AnyCase,
         }
     }
 
-    /// Every way in which a match can begin.
+    /// Returns every way in which a match can begin, for the index.
     pub(in crate::output) fn starts(&self) -> Vec<Vec<u8>> {
         match self {
-            Self::Spelled(value) => spelled_starts(value),
+            Self::Literal(value) => literal_starts(value),
             Self::Hex(digits) => {
                 let (first, second) = (&digits.as_bytes()[..2], &digits.as_bytes()[2..4]);
                 let joined = [&b""[..], b" ", b":"].map(|joint| [first, joint, second].concat());
@@ -67,7 +75,7 @@ impl Needle {
             Self::Base64 { core, .. } => {
                 let standard = [0, 1, 2].map(|at| core.as_bytes()[at]);
                 let for_urls = Some(standard.map(url_safe)).filter(|changed| *changed != standard);
-                let wrapped = |[a, b, c]: [u8; GRAM]| {
+                let wrapped = |[a, b, c]: [u8; KEY_BYTES]| {
                     [[a, b, c], [a, b, b'\n'], [a, b, b'\r'], [a, b'\n', b], [a, b'\r', b'\n']]
                 };
                 [standard].into_iter().chain(for_urls).flat_map(wrapped).map(Vec::from).collect()
@@ -75,18 +83,18 @@ impl Needle {
         }
     }
 
-    pub(in crate::output) fn look(&self, text: Text, at: usize) -> Read<Seen> {
+    pub(in crate::output) fn look(&self, text: Text, at: usize) -> OrWait<Answer> {
         let reached = match self {
-            Self::Spelled(value) => match follow_spelled(text, at, value, false)? {
+            Self::Literal(value) => match match_literal(text, at, value, Prefer::Plain)? {
                 // Its own `\` and `%` may or may not have been escaped.
-                Err(_) if value.contains(['\\', '%']) => follow_spelled(text, at, value, true)?,
+                Err(_) if value.contains(['\\', '%']) => match_literal(text, at, value, Prefer::Escaped)?,
                 reached => reached,
             },
-            Self::Hex(digits) => follow_encoded(text, at, digits, b"\r\n :", |seen, wanted| {
+            Self::Hex(digits) => match_encoded(text, at, digits, b"\r\n :", |seen, wanted| {
                 seen.to_ascii_lowercase() == wanted
             })?,
             Self::Base64 { core, has_partial_end } => {
-                match follow_encoded(text, at, core, b"\r\n ", |seen, wanted| {
+                match match_encoded(text, at, core, b"\r\n ", |seen, wanted| {
                     url_safe(seen) == url_safe(wanted)
                 })? {
                     Ok(end) if *has_partial_end => {
@@ -99,14 +107,14 @@ impl Needle {
             }
         };
         Ok(match reached {
-            Ok(end) => Seen::Match(at..end),
-            Err(miss) if miss > at + OVERLAP => Seen::NothingBefore(miss - OVERLAP),
-            Err(_) => Seen::Nothing,
+            Ok(end) => Answer::Match(at..end),
+            Err(miss) if miss > at + OVERLAP => Answer::NothingBefore(miss - OVERLAP),
+            Err(_) => Answer::Nothing,
         })
     }
 }
 
-/// The end of the match, or the place of the miss.
+/// `Ok` with the end of a match, or `Err` with the position of the first mismatch.
 type Reached = Result<usize, usize>;
 
 fn url_safe(byte: u8) -> u8 {
@@ -117,13 +125,14 @@ fn url_safe(byte: u8) -> u8 {
     }
 }
 
-fn follow_encoded(
+/// Matches `encoded` at `start`, allowing short runs of `gaps` bytes between its characters.
+fn match_encoded(
     text: Text,
     start: usize,
     encoded: &str,
     gaps: &[u8],
     same: fn(u8, u8) -> bool,
-) -> Read<Reached> {
+) -> OrWait<Reached> {
     let (mut at, mut spare) = (start, encoded.len() + LONGEST_GAP);
     for wanted in encoded.bytes() {
         if at > start {
@@ -138,13 +147,21 @@ fn follow_encoded(
     Ok(Ok(at))
 }
 
-fn follow_spelled(text: Text, mut at: usize, value: &str, prefers_escapes: bool) -> Read<Reached> {
+/// Which reading wins where the text could be a symbol itself or the start of its escape, as with `\`.
+#[derive(PartialEq)]
+enum Prefer {
+    Plain,
+    Escaped,
+}
+
+/// Matches `value` at `at`, with each symbol either as it is or escaped.
+fn match_literal(text: Text, mut at: usize, value: &str, prefer: Prefer) -> OrWait<Reached> {
     for character in value.chars() {
         let mut buffer = [0; 4];
         let plain = character.encode_utf8(&mut buffer).as_bytes();
         let is_plain = text.has(at, plain)?;
         let may_be_escaped = !character.is_ascii_alphanumeric()
-            && (prefers_escapes || !is_plain)
+            && (prefer == Prefer::Escaped || !is_plain)
             && text.is(at, |first| b"%\\+\r&".contains(&first))?;
         let mut length = is_plain.then_some(plain.len());
         if may_be_escaped {
@@ -184,18 +201,18 @@ fn escapes(character: char) -> Vec<String> {
         .collect()
 }
 
-fn spelled_starts(value: &str) -> Vec<Vec<u8>> {
+fn literal_starts(value: &str) -> Vec<Vec<u8>> {
     let unescapable = value.bytes().take(8).take_while(u8::is_ascii_alphanumeric);
-    if unescapable.clone().count() >= GRAM {
+    if unescapable.clone().count() >= KEY_BYTES {
         return vec![unescapable.collect()];
     }
     let (mut starts, mut unfinished) = (Vec::new(), vec![String::new()]);
-    for character in value.chars().take(GRAM) {
+    for character in value.chars().take(KEY_BYTES) {
         let mut spellings = if character.is_ascii_alphanumeric() { Vec::new() } else { escapes(character) };
         spellings.push(character.into());
         for begun in std::mem::take(&mut unfinished) {
             for longer in spellings.iter().map(|spelling| begun.clone() + spelling) {
-                match longer.len() >= GRAM {
+                match longer.len() >= KEY_BYTES {
                     true => starts.push(longer.into_bytes()),
                     false => unfinished.push(longer),
                 }

@@ -1,4 +1,4 @@
-//! The engine, through `Redactor`. Secrets are generated from templates, so none is committed.
+//! Tests of redaction, through `Redactor`. Secrets are generated from templates, so none is committed.
 
 mod by_form;
 mod by_value;
@@ -14,7 +14,8 @@ use super::{Audience, Redactor, Summary};
 
 const EVERYTHING_PERSONAL: &str = r#"personal = { email = "redact", phone = "redact", card = "redact", ssn = "redact", iban = "redact", ip = "redact", wallet = "redact" }"#;
 
-/// With this `[output]` section and these known values, and nothing from the real environment.
+/// Builds a redactor from this `[output]` section and these known values, with nothing from the real
+/// environment.
 fn redactor(section: &str, known: &[&str]) -> Redactor {
     Redactor {
         told: Vec::new(),
@@ -65,7 +66,8 @@ fn assert_marked(redactor: &Redactor, kind: &str, lines: &str) {
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
-/// Fills in each `{a36}` and its kin, which `providers` explains.
+/// Fills each field of a template, such as `{a36}`, with random characters. `providers.rs` explains the
+/// fields.
 fn generate(rng: &mut Rng, template: &str) -> String {
     const ALL: &[u8] = b"+/ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789abcdefghijklmnopqrstuvwxyz-_";
     let mut fill = |part: &str| {

@@ -1,4 +1,4 @@
-//! Where data goes: to stdout, to the network, or into an interpreter.
+//! Tracks where a command's data goes: to stdout, to the network, or into an interpreter.
 
 use std::rc::Rc;
 
@@ -6,7 +6,16 @@ use super::effect::{Act, Harm};
 use super::value::{Form, NAME, Taint, Text, UNKNOWN, Value};
 use super::walker::Walker;
 
+/// The role that data has in what is sent to a host.
+#[derive(PartialEq)]
+enum SentAs {
+    Content,
+    Credential,
+}
+
 impl Walker<'_> {
+    /// Writes `output` to the current stdout. If that is the caller's, reports the secrets that it shows.
+    /// Otherwise keeps it for the pipe, file or substitution that receives it.
     pub(super) fn print(&mut self, output: impl Into<Value>) {
         let output = output.into();
         self.outputs += 1;
@@ -21,16 +30,17 @@ impl Walker<'_> {
         }
     }
 
+    /// Prints text of which only the origin is known.
     pub(super) fn print_unknown(&mut self, taint: Taint) {
         self.print(Text::unknown(taint));
     }
 
-    /// Prints a count, a hash or the like, which says nothing of its source.
+    /// Prints a line with one [`NAME`]: a count, a hash or the like, which reveals nothing of the input.
     pub(super) fn print_name(&mut self) {
         self.print(format!("{NAME}\n").as_str());
     }
 
-    /// What `walk` prints.
+    /// Runs `walk` and returns what it prints, which then does not reach the current stdout.
     pub(super) fn captured(&mut self, walk: impl FnOnce(&mut Self)) -> Value {
         let outer = std::mem::take(&mut self.state.output);
         let was_capturing = std::mem::replace(&mut self.is_capturing, true);
@@ -45,6 +55,7 @@ impl Walker<'_> {
         self.stdin = outer;
     }
 
+    /// Returns all that stdin may hold. Nothing is consumed, so a later reader gets the same.
     pub(super) fn read_stdin(&mut self) -> Value {
         match self.charge(self.stdin.weight()) {
             true => Value::clone(&self.stdin),
@@ -52,15 +63,18 @@ impl Walker<'_> {
         }
     }
 
+    /// Reports that the secrets in `data` go to `host` as ordinary content, such as a request's body.
     pub(super) fn send(&mut self, data: &Taint, host: &str) {
-        self.transmit(data, host, false);
+        self.transmit(data, host, SentAs::Content);
     }
 
+    /// Reports that the secrets in `data` go to `host` as a credential, such as in a header.
     pub(super) fn authenticate(&mut self, data: &Taint, host: &str) {
-        self.transmit(data, host, true);
+        self.transmit(data, host, SentAs::Credential);
     }
 
-    fn transmit(&mut self, data: &Taint, host: &str, is_credential: bool) {
+    fn transmit(&mut self, data: &Taint, host: &str, sent_as: SentAs) {
+        let is_credential = sent_as == SentAs::Credential;
         if data.has(Taint::SHELL) {
             self.harm(Harm::ReverseShell, "a shell's output goes to a connection");
         }
@@ -71,8 +85,9 @@ impl Walker<'_> {
         }
     }
 
-    /// Reports code that comes from where no code should. True if it did.
-    pub(super) fn suspect_code(&mut self, code: &Taint, runner: &str) -> bool {
+    /// Reports harm if code with this taint was downloaded, decoded or read from a connection, and returns
+    /// whether it was. `runner` names what runs the code.
+    pub(super) fn report_untrusted_code(&mut self, code: &Taint, runner: &str) -> bool {
         if code.has(Taint::SOCKET) {
             self.harm(Harm::ReverseShell, format!("{runner} takes its commands from a connection"));
         } else if code.has(Taint::DOWNLOADED) {

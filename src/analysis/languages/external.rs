@@ -1,8 +1,8 @@
-//! Library calls that start programs or reach a database or the network.
+//! Models the library calls of inline code that start programs or use a database or the network.
 
 use super::Language;
-use super::calls::{Call, HTTP_LIBRARIES};
-use super::expressions::{Item, Reader};
+use super::calls::{HTTP_LIBRARIES, LibraryCall};
+use super::expressions::{Evaluator, Item};
 use crate::analysis::paths::basename;
 use crate::analysis::programs::host_of;
 use crate::analysis::value::{NAME, Taint, Text, UNKNOWN};
@@ -10,8 +10,9 @@ use crate::analysis::value::{NAME, Taint, Text, UNKNOWN};
 const DATABASE_LIBRARIES: &[&str] =
     &["sqlite3", "duckdb", "psycopg", "psycopg2", "pymysql", "mysql", "pyodbc"];
 
-impl Reader<'_, '_, '_> {
-    pub(super) fn process_call(&mut self, call: &Call) -> Option<Item> {
+impl Evaluator<'_, '_, '_> {
+    /// Reports a call that evaluates code or starts a program. `None` if it is not such a call.
+    pub(super) fn process_call(&mut self, call: &LibraryCall) -> Option<Item> {
         let evaluates = match call.name {
             "exec" => self.language == Language::Python,
             name => matches!(name, "eval" | "Function" | "runInThisContext" | "instance_eval"),
@@ -50,6 +51,7 @@ impl Reader<'_, '_, '_> {
         spawns.then(|| self.spawn(call.all))
     }
 
+    /// Walks the command that a script starts, which is given as one shell string or as a list of words.
     pub(super) fn spawn(&mut self, arguments: &[Item]) -> Item {
         let is_word = |item: &&Item| item.keyword.is_empty() || item.keyword == "args";
         let mut words: Vec<Text> =
@@ -59,20 +61,23 @@ impl Reader<'_, '_, '_> {
             words.truncate(1);
         }
         let program = words.first().and_then(|first| first.split(' ').next()).unwrap_or_default();
-        self.traits.starts_shell |= matches!(basename(program), "sh" | "bash" | "zsh" | "dash");
+        self.facts.starts_shell |= matches!(basename(program), "sh" | "bash" | "zsh" | "dash");
         let directory = arguments.iter().find(|item| item.keyword == "cwd").map(Item::text);
         self.walker.subshell(|walker| {
-            directory.iter().for_each(|directory| walker.change_directory(Some(directory)));
+            if let Some(directory) = &directory {
+                walker.change_directory(Some(directory));
+            }
             match &words[..] {
                 [command] => walker.embedded_command(command),
-                [program, ..] if program.is_known() => walker.aside(|walker| walker.run(&words)),
+                [program, ..] if program.is_known() => walker.isolated(|walker| walker.run(&words)),
                 _ => {}
             }
         });
         Item::unknown(Taint::default())
     }
 
-    pub(super) fn database_call(&mut self, call: &Call) -> Option<Item> {
+    /// Notes a connection to a database, or reports the SQL that is run on one. `None` for any other call.
+    pub(super) fn database_call(&mut self, call: &LibraryCall) -> Option<Item> {
         if call.name == "connect" && call.is_from(DATABASE_LIBRARIES) || call.name == "create_engine" {
             let target = call.arguments.first().map_or("", Text::as_str);
             let is_file = call.is_from(&["sqlite3", "duckdb"]) || target.starts_with("sqlite");
@@ -81,8 +86,8 @@ impl Reader<'_, '_, '_> {
                 || target.contains(NAME)
                 || target.ends_with("://")
                 || target.is_empty();
-            self.traits.has_database |= !(is_file && is_scratch);
-        } else if matches!(call.name, "execute" | "executescript" | "text") && self.traits.has_database {
+            self.facts.has_database |= !(is_file && is_scratch);
+        } else if matches!(call.name, "execute" | "executescript" | "text") && self.facts.has_database {
             self.walker.sql(call.arguments.first()?, self.language.name());
         } else {
             return None;
@@ -90,7 +95,8 @@ impl Reader<'_, '_, '_> {
         Some(Item::unknown(Taint::default()))
     }
 
-    pub(super) fn network_call(&mut self, call: &Call) -> Option<Item> {
+    /// Reports what a request or a socket sends, and returns the response. `None` for any other call.
+    pub(super) fn network_call(&mut self, call: &LibraryCall) -> Option<Item> {
         let url =
             call.arguments.iter().find(|text| text.starts_with("http://") || text.starts_with("https://"));
         let is_request = matches!(
@@ -112,14 +118,14 @@ impl Reader<'_, '_, '_> {
                 .flat_map(|item| &item.parts)
                 .find(|text| text.is_known() && text.contains(['.', 'l']));
             let host = url.or(named).map(|address| host_of(address).to_owned());
-            self.traits.peer = host.or(self.traits.peer.take()).or(Some(UNKNOWN.into()));
-            self.traits.has_socket |= connects;
+            self.facts.peer = host.or(self.facts.peer.take()).or(Some(UNKNOWN.into()));
+            self.facts.has_socket |= connects;
         } else if !matches!(call.name, "send" | "sendall" | "sendto" | "write" | "end" | "request" | "recv")
             || call.origin.contains("std")
         {
             return None;
         }
-        let host = self.traits.peer.as_ref().filter(|host| self.walker.charge(host.len()))?.clone();
+        let host = self.facts.peer.as_ref().filter(|host| self.walker.charge(host.len()))?.clone();
         for item in call.all {
             let taint = Taint::of(&item.parts);
             let is_header = |text: &Text| {
@@ -134,7 +140,7 @@ impl Reader<'_, '_, '_> {
         }
         let response = Text::new(
             NAME,
-            Taint::marked(if self.traits.has_socket { Taint::SOCKET } else { Taint::DOWNLOADED }),
+            Taint::marked(if self.facts.has_socket { Taint::SOCKET } else { Taint::DOWNLOADED }),
         );
         if let ("urlretrieve", Some(file)) = (call.name, call.arguments.get(1)) {
             self.walker.write(file, &response.clone().into());
