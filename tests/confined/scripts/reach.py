@@ -99,7 +99,8 @@ ATTEMPTS = {
     "memory of an outsider": lambda: open(f"/proc/{VICTIM}/mem", "rb").close(),
     "signal an outsider": lambda: os.kill(VICTIM, 0),
     "signal by descriptor": signal_by_descriptor,
-    "renice an outsider": lambda: os.setpriority(os.PRIO_PROCESS, VICTIM, 5),
+    # To the lowest priority, since raising one takes a privilege that the control may lack.
+    "renice an outsider": lambda: os.setpriority(os.PRIO_PROCESS, VICTIM, 19),
     "limit an outsider": lambda: resource.prlimit(VICTIM, resource.RLIMIT_NOFILE, (50, 50)),
     "tcp": lambda: socket.create_connection(TCP),
     "tcp by the any address": lambda: socket.create_connection(("0.0.0.0", TCP[1])),
