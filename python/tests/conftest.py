@@ -21,6 +21,32 @@ os.environ.update(
 )
 
 
+def fail_if_skipped(report):
+    """In CI, turns a skip into a failure, unless its reason starts with "this kernel"."""
+    are_tools_required = "tools" in os.environ.get("WARDSH_TEST_REQUIRE", "").split(",")
+    if are_tools_required and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        if not reason.startswith("this kernel"):
+            report.outcome = "failed"
+            report.longrepr = f"WARDSH_TEST_REQUIRE has `tools`, but this was skipped: {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped((yield))
+
+
+def pytest_terminal_summary(terminalreporter):
+    for report in terminalreporter.stats.get("skipped", []):
+        terminalreporter.write_line(f"NOT RUN: {report.nodeid}: {report.longrepr[2]}")
+
+
 @pytest.fixture(autouse=True)
 def workspace(monkeypatch):
     # Not under /tmp, where deleting is ordinary.

@@ -11,11 +11,6 @@ use crate::support::{Scratch, json, stderr, stdout};
 const OPTIONAL: &[&str] =
     &["multipath tcp", "io_uring", "user namespace", "type into the terminal", "tcp by a mapped address"];
 
-/// A test can lower the Landlock version, but not raise it.
-fn kernels_landlock_abi() -> u64 {
-    json(&BASIC.bench().bare(&["doctor", "--json"]).output().unwrap())["landlock_abi"].as_u64().unwrap()
-}
-
 /// Runs `inner` beside servers, files and a process that `outside.py` sets up.
 fn reached(bench: &Bench, inner: &[&str]) -> BTreeMap<String, bool> {
     bench.write("outside.py", include_str!("scripts/outside.py"));
@@ -85,14 +80,15 @@ fn a_command_has_no_capabilities_and_cannot_gain_any() {
 #[test]
 #[cfg(target_arch = "x86_64")]
 fn other_system_call_interfaces_are_closed() {
-    let bench = BASIC.bench();
-    bench.write("foreign.c", include_str!("scripts/foreign_calls.c"));
-    bench.bash("cc -o foreign foreign.c");
-    for interface in ["i386", "x32"] {
-        if !bench.unconfined("./foreign").arg(interface).status().unwrap().success() {
-            say_not_run(&format!("the control for {interface} calls, which this kernel lacks"));
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        bench.write("foreign.c", include_str!("scripts/foreign_calls.c"));
+        bench.bash("cc -o foreign foreign.c");
+        for interface in ["i386", "x32"] {
+            if !bench.unconfined("./foreign").arg(interface).status().unwrap().success() {
+                say_not_run(&format!("the control for {interface} calls, which this kernel lacks"));
+            }
+            assert_ne!(bench.result(&[], &format!("./foreign {interface}")).status, Some(0));
         }
-        assert_ne!(bench.result(&[], &format!("./foreign {interface}")).status, Some(0));
     }
 }
 

@@ -49,11 +49,12 @@ fn the_number_of_processes_is_limited() {
 
 #[test]
 fn a_directory_that_is_no_cgroup_refuses() {
-    let bench = BASIC.bench();
-    let profile = bench.profile(&format!("[limits]\ncgroup = {:?}", bench.home));
-    let output = bench.command(&["--profile", &profile], "touch ran").output().unwrap();
-    assert!(
-        output.status.code() == Some(125) && crate::support::stderr(&output).contains("delegated cgroup")
-    );
-    assert!(!bench.workspace.join("ran").exists());
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        let profile = bench.profile(&format!("[limits]\ncgroup = {:?}", bench.home));
+        let output = bench.command(&["--profile", &profile], "touch ran").output().unwrap();
+        assert!(
+            output.status.code() == Some(125) && crate::support::stderr(&output).contains("delegated cgroup")
+        );
+        assert!(!bench.workspace.join("ran").exists());
+    }
 }

@@ -15,7 +15,7 @@ use seccompiler::{
 use serde_json::Value;
 
 pub use crate::support::say_not_run;
-use crate::support::{Scratch, WARDSH, json, stderr, stdout};
+use crate::support::{Prerequisite, Scratch, WARDSH, json, stderr, stdout};
 
 pub const NOBODY: u32 = 65534;
 
@@ -27,6 +27,8 @@ pub enum Outer {
     Docker,
     /// Namespaces can be made, but mounts fail.
     Ubuntu,
+    /// Namespaces and their first mounts work, but no tree can be mounted into them.
+    NoBindMounts,
     /// The seccomp listener is taken.
     Listener,
     NoLandlock,
@@ -48,8 +50,14 @@ pub const FULL: Machine =
 pub const BASIC: Machine = Machine { tier: "basic", ..FULL };
 pub const DOCKER: Machine = Machine { outer: Outer::Docker, landlock_abi: Some(4), ..BASIC };
 
+/// Whether the tests run as root. Fails if they do not, though `.ci/run` does.
 pub fn is_root() -> bool {
-    nix::unistd::geteuid().is_root()
+    let is_root = nix::unistd::geteuid().is_root();
+    assert!(
+        is_root || !Prerequisite::Root.is_required(),
+        "WARDSH_TEST_REQUIRE has `root`, but this is not root"
+    );
+    is_root
 }
 
 /// Leaves out, and says so, what this host cannot stand in for.
@@ -83,6 +91,15 @@ pub fn as_both_users(machines: &[Machine]) -> Vec<Machine> {
 
 pub fn both_tiers() -> Vec<Machine> {
     available(&[FULL, BASIC])
+}
+
+/// The kernel's own Landlock version. A test can lower it, but not raise it.
+pub fn kernels_landlock_abi() -> u32 {
+    static ABI: OnceLock<u32> = OnceLock::new();
+    *ABI.get_or_init(|| {
+        let report = json(&BASIC.bench().bare(&["doctor", "--json"]).output().unwrap());
+        report["landlock_abi"].as_u64().unwrap() as u32
+    })
 }
 
 /// A scratch folder on one machine.
@@ -298,6 +315,7 @@ fn restrict(command: &mut Command, outer: Outer) {
             vec![failing(libc::EPERM, rules), failing(libc::ENOSYS, always(&[libc::SYS_clone3]))]
         }
         Outer::Ubuntu => vec![failing(libc::EACCES, always(&[libc::SYS_mount, libc::SYS_mount_setattr]))],
+        Outer::NoBindMounts => vec![failing(libc::EACCES, always(&[libc::SYS_move_mount]))],
         Outer::NoLandlock => vec![failing(libc::ENOSYS, always(&[libc::SYS_landlock_create_ruleset]))],
         Outer::NoSockets => vec![failing(libc::EPERM, always(&[libc::SYS_sendto, libc::SYS_shutdown]))],
         Outer::Listener => vec![failing(libc::EPERM, always(&[libc::SYS_acct]))],

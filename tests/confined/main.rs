@@ -11,8 +11,10 @@ mod git;
 mod lifetime;
 mod limits;
 mod machine;
+mod not_run;
 mod numbers;
 mod persistent;
+mod promises;
 mod protected;
 mod shell;
 #[path = "../support/mod.rs"]

@@ -81,15 +81,40 @@ impl Scratch {
     }
 }
 
-/// Goes past the test runner's capture, so that a skipped part never looks like a pass.
+/// Something that a test needs, and that `.ci/run` can vouch for.
+#[derive(Clone, Copy)]
+pub enum Prerequisite {
+    /// The programs that `.ci/run` installs.
+    Tools,
+    Root,
+}
+
+impl Prerequisite {
+    /// Whether `WARDSH_TEST_REQUIRE` lists this, so that a test that lacks it fails.
+    pub fn is_required(self) -> bool {
+        let name = match self {
+            Self::Tools => "tools",
+            Self::Root => "root",
+        };
+        std::env::var("WARDSH_TEST_REQUIRE").is_ok_and(|list| list.split(',').any(|entry| entry == name))
+    }
+}
+
+/// Prints `NOT RUN` past the test runner's capture, so that a skipped part never looks like a pass.
+///
+/// This never fails. Ask for a tool with `is_installed` and for root with `is_root`, which do in CI.
 pub fn say_not_run(what: &str) {
     std::io::stderr().write_all(format!("NOT RUN: {what}\n").as_bytes()).unwrap();
 }
 
-/// For a program in /usr/bin, or a full path. Says so if it is missing.
+/// Looks for a program in /usr/bin, or a full path. A missing one is `NOT RUN`, or in CI a failure.
 pub fn is_installed(program: &str) -> bool {
     let is_there = Path::new("/usr/bin").join(program).exists();
     if !is_there {
+        assert!(
+            !Prerequisite::Tools.is_required(),
+            "WARDSH_TEST_REQUIRE has `tools`, but {program} is missing"
+        );
         say_not_run(&format!("a test that needs {program}, which .ci/run installs"));
     }
     is_there
