@@ -213,6 +213,9 @@ impl Life<'_> {
                     .inspect_err(|_| self.shell.has_ended = true)
             },
         );
+        if witness.is_none() && self.shell.was_cut_short {
+            self.memory.note_cut_short(&ward.site);
+        }
         self.shell.status = outcome.as_ref().map_or(EXIT_REFUSED, Outcome::exit_status);
         let is_fatal = if witness.is_some() { self.shell.exits_on_error } else { self.shell.was_cut_short };
         self.has_failed = self.is_script() && is_fatal;

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use super::shell::{Functions, State};
+use super::shell::{Functions, PassingValues, State};
+use crate::profile::Site;
 
 /// Empty for a fresh shell.
 #[derive(Clone, Default)]
@@ -11,13 +12,22 @@ pub(crate) struct Memory {
     pub(super) state: Option<State>,
     pub(super) functions: Functions,
     pub(super) names_made: usize,
+    /// What the last command's variables held while it ran.
+    pub(super) passing_values: PassingValues,
 }
 
 impl Memory {
-    /// The shell's own word settles what analysis could only narrow down.
+    /// Sets the directory to the one that the shell reports, which analysis could only narrow down.
     pub(crate) fn move_to(&mut self, directory: Option<&Path>) {
         if let Some((state, directory)) = self.state.as_mut().zip(directory) {
             state.directory = Rc::new((&*directory.to_string_lossy()).into());
+        }
+    }
+
+    /// Allows for the last command having stopped at any point, as after a timeout or an error.
+    pub(crate) fn note_cut_short(&mut self, site: &Site) {
+        if let Some(state) = &mut self.state {
+            std::mem::take(&mut self.passing_values).add_to(state, site);
         }
     }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::effect::{Act, Circumstances, Effect, Harm};
 use super::files::Files;
 use super::memory::Memory;
-use super::shell::{Flow, Functions, State};
+use super::shell::{Flow, Functions, PassingValues, State};
 use super::value::{Taint, Text, UNKNOWN, Value};
 use crate::profile::Site;
 use crate::syntax::{Problem, Script, Span};
@@ -24,6 +24,8 @@ pub(super) struct Walker<'a> {
     pub(super) workspace: Cow<'a, str>,
     pub(super) home: Cow<'a, str>,
     pub(super) state: State,
+    /// `None` in a subshell, whose variables do not last.
+    pub(super) passing_values: Option<PassingValues>,
     pub(super) files: Files,
     /// The aliases and remotes that the command has given git.
     pub(super) git_settings: BTreeMap<String, Text>,
@@ -54,6 +56,7 @@ impl<'a> Walker<'a> {
             workspace: site.workspace.to_string_lossy(),
             home: site.home.to_string_lossy(),
             state: memory.state.unwrap_or_else(|| State::new(&site.directory.to_string_lossy())),
+            passing_values: Some(PassingValues::default()),
             files: Files::default(),
             git_settings: BTreeMap::new(),
             functions: memory.functions,
@@ -85,10 +88,14 @@ impl<'a> Walker<'a> {
 
     pub(super) fn finish(mut self) -> (Vec<Effect>, Memory) {
         let state = Some(self.state.for_next_command());
+        let passing_values = self.passing_values.take().unwrap_or_default();
         self.run_traps(0);
         self.run_uncalled_functions();
         self.effects.extend(self.passed_limit);
-        (self.effects, Memory { state, functions: self.functions, names_made: self.names_made })
+        (
+            self.effects,
+            Memory { state, functions: self.functions, names_made: self.names_made, passing_values },
+        )
     }
 
     pub(super) fn emit(&mut self, act: Act) {

@@ -16,6 +16,8 @@ mod numbers;
 mod persistent;
 mod promises;
 mod protected;
+mod readers;
+mod set_id;
 mod shell;
 #[path = "../support/mod.rs"]
 mod support;

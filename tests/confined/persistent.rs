@@ -192,3 +192,33 @@ fn a_link_named_bash_is_a_shim() {
     assert_eq!(run("touch ~/outside").status.code(), Some(126));
     assert_eq!(stdout(&run("bash -c 'echo inner'")), "inner\n");
 }
+
+#[test]
+fn a_command_that_was_cut_short_may_have_stopped_anywhere() {
+    for machine in both_tiers() {
+        let bench = machine.bench();
+        let mut shell = Shell::on(&bench);
+        let mut is_allowed_after = |first: &str, second: &str, use_of_it: &str| {
+            shell.ask(json!({"restart": true}));
+            shell.prints(first, "");
+            shell.ask(
+                json!({"command": second, "timeout_ms": if second.contains("300") { 500 } else { 60_000 }}),
+            );
+            shell.ask(json!({"command": use_of_it}))["decision"] == "allow"
+        };
+        // The workspace is empty, so this deletes nothing.
+        let delete = r#"rm -rf "$d"/*"#;
+        for (first, second) in [
+            ("d=.", "sleep 300; d=build"),
+            ("d=build", "d=.; sleep 300; d=build"),
+            ("d=.", ": ${missing:?}; d=build"),
+            ("d=build", "if true; then d=.; sleep 300; exit; fi"),
+        ] {
+            assert!(!is_allowed_after(first, second, delete), "{second}");
+        }
+        assert!(!is_allowed_after(":", "sleep 300; git() { :; }", "git --git-dir=none reset --hard"));
+        assert!(is_allowed_after("d=.", "sleep 0; d=build", delete));
+        assert!(is_allowed_after("d=build", "(d=.; sleep 300); other=1", delete));
+        shell.close();
+    }
+}

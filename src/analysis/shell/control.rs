@@ -74,8 +74,10 @@ impl Walker<'_> {
         let outer_returns = std::mem::take(&mut self.flow.returns);
         let (loop_exits, traps) = (self.flow.loop_exits.len(), self.flow.traps.len());
         self.state.has_left = false;
+        let passing_values = self.passing_values.take();
         walk(self);
         self.run_traps(traps);
+        self.passing_values = passing_values;
         self.flow.loop_exits.truncate(loop_exits);
         self.rejoin_returns(outer_returns);
         self.state = State { output: std::mem::take(&mut self.state.output), ..outer };

@@ -8,6 +8,7 @@ mod commands;
 mod control;
 mod functions;
 mod parameters;
+mod passing_values;
 mod printing;
 mod redirects;
 mod state;
@@ -17,4 +18,5 @@ mod words;
 
 pub(super) use control::Flow;
 pub(super) use functions::Functions;
+pub(super) use passing_values::PassingValues;
 pub(super) use state::State;

@@ -127,6 +127,9 @@ impl Walker<'_> {
     /// Replaces the table's entry for `name` with `variable`, or removes it if that is `None`.
     pub(super) fn restore(&mut self, name: &str, variable: Option<Rc<Variable>>) {
         if self.charge(128) {
+            if let Some(passing_values) = &mut self.passing_values {
+                passing_values.note(name, self.state.variables.get(name), variable.as_ref());
+            }
             let work = self.state.variables.set(name, variable);
             self.charge(work);
         }
