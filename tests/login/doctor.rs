@@ -32,7 +32,7 @@ fn doctor_passes_the_manuals_settings_and_warns_of_each_bypass() {
             (FORCED, "AuthorizedKeysFile keys/%u", "can add keys"),
             (FORCED, "AuthorizedKeysFile /home/%u/keys", "can add keys"),
             (BOTH, "ForceCommand internal-sftp", "in place of wardsh"),
-            (BOTH, "ForceCommand /opt/wardsh login --read-only", "refuses every login"),
+            (BOTH, "ForceCommand /opt/wardsh login --profile login", "refuses every login"),
             (FREE, "ForceCommand /opt/wardsh login", "Every login fails: no [[account]]"),
         ] {
             let (status, report, _) = examine(user, lines);

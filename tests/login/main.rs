@@ -9,6 +9,7 @@ mod support;
 mod commands;
 mod configuration;
 mod doctor;
+mod keys;
 mod sealed_names;
 mod server;
 mod transfers;

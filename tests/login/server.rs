@@ -85,18 +85,23 @@ impl Deref for Server {
 
 /// One server for each tier, and one with the oldest Landlock.
 pub fn on_each_machine(test: impl Fn(&Server)) {
-    on(&[FULL, BASIC, Machine { landlock_abi: Some(2), ..FULL }], test);
+    on(&[FULL, BASIC, Machine { landlock_abi: Some(2), ..FULL }], SetUp::Mixed, test);
 }
 
 pub fn on_both_tiers(test: impl Fn(&Server)) {
-    on(&[FULL, BASIC], test);
+    on(&[FULL, BASIC], SetUp::Mixed, test);
+}
+
+/// One server for each tier, on which the account `SHELL` is set up just as the manual says.
+pub fn with_the_manuals_set_up(test: impl Fn(&Server)) {
+    on(&[FULL, BASIC], SetUp::Manual, test);
 }
 
 pub fn on_one_tier(test: impl Fn(&Server)) {
-    on(&[BASIC], test);
+    on(&[BASIC], SetUp::Mixed, test);
 }
 
-fn on(machines: &[Machine], test: impl Fn(&Server)) {
+fn on(machines: &[Machine], set_up: SetUp, test: impl Fn(&Server)) {
     if !is_root() || !Command::new("unshare").args(["-m", "true"]).output().unwrap().status.success() {
         return say_not_run("logins through sshd, which need root and a mount namespace for their accounts");
     }
@@ -105,21 +110,39 @@ fn on(machines: &[Machine], test: impl Fn(&Server)) {
     }
     for machine in available(machines) {
         eprintln!("on {machine:?}");
-        test(&Server::start(machine));
+        test(&Server::start(machine, set_up));
     }
 }
 
-/// The manual's block, for our accounts and our copy of the program.
-fn documented_block() -> String {
-    let block = include_str!("../../docs/login.md").split("```sshd_config\n").nth(1).unwrap();
-    let block = block.split("```").next().unwrap();
-    block
-        .replace("Group restricted", "User forced,both,gitter,uploader,reader")
-        .replace("/usr/local/bin/", "/opt/")
+/// Which settings of sshd a server has.
+#[derive(Clone, Copy)]
+enum SetUp {
+    /// Exactly the manual's, for the account `SHELL`.
+    Manual,
+    /// The manual's with its `ForceCommand` for most accounts, and none of them for the others.
+    Mixed,
+}
+
+impl SetUp {
+    /// The end of sshd_config, from the manual's blocks, for our accounts and our copy of the program.
+    fn settings(self) -> String {
+        let blocks = include_str!("../../docs/login.md").split("```sshd_config\n").skip(1);
+        let blocks: Vec<&str> = blocks.map(|block| block.split("```").next().unwrap()).collect();
+        let [subsystem, restrictions, forced] = blocks[..] else {
+            panic!("the manual's blocks have changed")
+        };
+        match self {
+            Self::Manual => [subsystem, restrictions].concat().replace("Group restricted", "User shell"),
+            Self::Mixed => ["Subsystem sftp internal-sftp\n", restrictions, forced]
+                .concat()
+                .replace("Group restricted", "User forced,both,gitter,uploader,reader")
+                .replace("/usr/local/bin/", "/opt/"),
+        }
+    }
 }
 
 impl Server {
-    fn start(machine: Machine) -> Self {
+    fn start(machine: Machine, set_up: SetUp) -> Self {
         let scratch = Scratch::new();
         let root = scratch.root();
         for key in ["host_key", "key", "second_key"] {
@@ -131,7 +154,7 @@ impl Server {
             );
         }
         write_accounts(&scratch);
-        write_settings(&scratch, machine);
+        write_settings(&scratch, machine, set_up);
         std::fs::create_dir(root.join("opt")).unwrap();
         succeeds(Command::new("cp").arg("-l").arg(WARDSH).arg(root.join("opt/wardsh")));
         std::os::unix::fs::symlink("wardsh", root.join("opt/wardsh-login")).unwrap();
@@ -296,15 +319,15 @@ fn write_accounts(scratch: &Scratch) {
     scratch.write(root.join("etc/group"), group);
 }
 
-fn write_settings(scratch: &Scratch, machine: Machine) {
+fn write_settings(scratch: &Scratch, machine: Machine, set_up: SetUp) {
     let root = scratch.root();
     let abi =
         machine.landlock_abi.map(|abi| format!("SetEnv WARDSH_TEST_LANDLOCK_ABI={abi}")).unwrap_or_default();
     // Wider than the manual's, to show that wardsh does not rely on it.
     let sshd_config = format!(
         "ListenAddress 127.0.0.1\nHostKey /etc/ssh/test_key\nPidFile none\nUsePAM no\nMaxStartups 100\n{abi}\n\
-         AcceptEnv LANG LC_* GIT_PROTOCOL XDG_* TZ\nSubsystem sftp internal-sftp\n{}",
-        documented_block()
+         AcceptEnv LANG LC_* GIT_PROTOCOL XDG_* TZ\n{}",
+        set_up.settings()
     );
     scratch.write(root.join("etc/ssh/sshd_config"), sshd_config);
     std::fs::rename(root.join("host_key"), root.join("etc/ssh/test_key")).unwrap();

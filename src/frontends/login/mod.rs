@@ -4,6 +4,7 @@
 //! that is in their home directory, and none of that may choose the profile.
 
 mod account;
+mod authorized_keys;
 mod config;
 mod service;
 pub(super) mod sshd;
@@ -49,6 +50,21 @@ pub(super) struct Arguments {
     config: Option<PathBuf>,
 }
 
+impl Arguments {
+    /// Reads the options of a `wardsh login` that the account's shell was asked to run. The shell cannot
+    /// tell a forced command from the client's own text, so it takes only what narrows the login.
+    fn for_shell(options: &[String]) -> Result<Self> {
+        if options.iter().all(|option| option == "--read-only") {
+            return Ok(Self { read_only: !options.is_empty(), ..Self::default() });
+        }
+        Err(Error::new(format!(
+            "this account's shell is {SHELL_NAME}, so a forced `wardsh login` takes no options but \
+             --read-only; put them into {}",
+            config::USUAL_PATH
+        )))
+    }
+}
+
 pub(super) fn main(arguments: Arguments) -> Result<u8> {
     serve(arguments, std::env::var_os("SSH_ORIGINAL_COMMAND"))
 }
@@ -59,18 +75,13 @@ pub(super) fn is_named(words: &[OsString]) -> bool {
     name.is_some_and(|name| name.trim_start_matches('-') == SHELL_NAME)
 }
 
-/// The text after `-c` may be sshd's forced command or the client's own, so it can set nothing.
+/// Serves a login for which wardsh is the account's shell. `words` are the shell's arguments.
 pub(super) fn as_shell(words: &[OsString]) -> Result<u8> {
     match words {
         [] => serve(Arguments::default(), None),
         [flag, text] if flag == "-c" => match text.to_str().and_then(sshd::forced_options) {
             None => serve(Arguments::default(), Some(text.clone())),
-            Some(options) if options.is_empty() => main(Arguments::default()),
-            Some(_) => Err(Error::new(format!(
-                "this account's shell is {SHELL_NAME}, so a forced `wardsh login` takes no options; \
-                 put them into {}",
-                config::USUAL_PATH
-            ))),
+            Some(options) => main(Arguments::for_shell(&options)?),
         },
         _ => Err(Error::new(format!("{SHELL_NAME} is an account's shell, and takes only `-c COMMAND`"))),
     }

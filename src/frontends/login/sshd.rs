@@ -7,6 +7,7 @@ use clap::Parser;
 use wildmatch::WildMatch;
 
 use super::account::Account;
+use super::authorized_keys::{self, Key};
 use super::config::Grant;
 use super::{Arguments, SHELL_NAME};
 use crate::audit::forward;
@@ -35,6 +36,12 @@ const LOADING_VARIABLES: &[&str] = &[
     "PATH",
     "HOME",
 ];
+
+/// Settings that admit keys or certificates which no file of the account lists.
+const OTHER_KEY_SOURCES: &[&str] = &["AuthorizedKeysCommand", "TrustedUserCAKeys"];
+/// How many keys of one file get a warning.
+const MOST_KEYS_NAMED: usize = 20;
+const USE_THE_SHELL: &str = "Make wardsh-login the account's shell, and then remove `ForceCommand`.";
 
 #[derive(Parser)]
 #[command(name = "wardsh login", no_binary_name = true)]
@@ -68,23 +75,23 @@ pub(in crate::frontends) fn examine(user: &str, sshd_config: Option<&Path>) -> R
         (Some(command), None) if !has_our_shell || command.starts_with("internal-sftp") => {
             warnings.push(format!("`ForceCommand {command}` runs in place of wardsh."));
         }
-        (_, Some(options)) if has_our_shell && !options.is_empty() => {
+        (_, Some(options)) if has_our_shell && Arguments::for_shell(options).is_err() => {
             warnings.push(format!(
-                "With {SHELL_NAME} as the shell, a `ForceCommand` with options refuses every login."
+                "With {SHELL_NAME} as the shell, a `ForceCommand` with options other than --read-only refuses every login."
             ));
         }
-        (None, _) if !has_our_shell => warnings.push(
+        (None, _) if !has_our_shell => warnings.push(format!(
             "Only keys with `restrict,command=\"wardsh login\"` are confined, and other keys and passwords \
-             get a real shell. Set `ForceCommand`."
-                .into(),
-        ),
+             get a real shell. Make {SHELL_NAME} the account's shell."
+        )),
         (None, _) if settings.values("Subsystem").any(|subsystem| subsystem.contains("internal-sftp")) => {
             warnings.push(
-                "`Subsystem sftp internal-sftp` never starts the account's shell. Set `ForceCommand`.".into(),
+                "`Subsystem sftp internal-sftp` never starts the account's shell. Give the path of sftp-server there.".into(),
             );
         }
         _ => {}
     }
+    warnings.extend(settings.key_warnings(&account, forced, has_our_shell));
     warnings.extend(settings.side_doors(&account, has_our_shell));
 
     let mut profile = None;
@@ -106,6 +113,28 @@ pub(in crate::frontends) fn examine(user: &str, sshd_config: Option<&Path>) -> R
         ));
     }
     Ok((ward, warnings))
+}
+
+/// What is wrong with a key's own command, if anything. `forced` is the `ForceCommand`.
+fn key_fault(key: &Key, forced: Option<&str>, has_our_shell: bool) -> Option<String> {
+    let is_same =
+        |a: &str, b: &str| a == b || forced_options(a).is_some_and(|ours| Some(ours) == forced_options(b));
+    let is_refused = |options: Vec<String>| Arguments::for_shell(&options).is_err();
+    match (forced, key.command.as_deref()) {
+        (Some(forced), Some(own)) if !is_same(forced, own) => Some(format!(
+            "`ForceCommand` overrides this key's `command=`, so the key gets all that the account has. {USE_THE_SHELL}"
+        )),
+        (Some(_), None) if key.is_authority => Some(format!(
+            "`ForceCommand` overrides any command in this authority's certificates. {USE_THE_SHELL}"
+        )),
+        (None, Some(own)) if own.starts_with("internal-sftp") => Some(
+            "this key's `internal-sftp` never starts the account's shell. Give the path of sftp-server there.".into(),
+        ),
+        (None, Some(own)) if has_our_shell && forced_options(own).is_some_and(is_refused) => Some(format!(
+            "with {SHELL_NAME} as the shell, options other than --read-only refuse every login with this key."
+        )),
+        _ => None,
+    }
 }
 
 impl Settings {
@@ -136,6 +165,28 @@ impl Settings {
         self.values(key).any(|value| value != "no")
     }
 
+    /// Warns of the keys whose own `command=` does not work as it reads. `forced` is the `ForceCommand`.
+    fn key_warnings(&self, account: &Account, forced: Option<&str>, has_our_shell: bool) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for file in self.values("AuthorizedKeysFile").flat_map(|value| authorized_keys::files(value, account))
+        {
+            let keys = authorized_keys::read(&file).unwrap_or_else(|error| {
+                warnings.push(format!("The keys in {file:?} were not checked: {error}."));
+                Vec::new()
+            });
+            let faults =
+                keys.iter().filter_map(|key| Some((key.line, key_fault(key, forced, has_our_shell)?)));
+            warnings.extend(
+                faults.take(MOST_KEYS_NAMED).map(|(line, fault)| format!("Line {line} of {file:?}: {fault}")),
+            );
+        }
+        let is_set = |source: &&&str| forced.is_some() && self.values(source).any(|value| value != "none");
+        warnings.extend(OTHER_KEY_SOURCES.iter().filter(is_set).map(|source| {
+            format!("`ForceCommand` overrides any command of the keys from `{source}`, which were not checked. {USE_THE_SHELL}")
+        }));
+        warnings
+    }
+
     fn side_doors(&self, account: &Account, has_our_shell: bool) -> Vec<String> {
         let open = FORWARDING.iter().filter(|(key, _)| self.is_on(key) && !self.is_on("DisableForwarding"));
         let mut doors: Vec<String> =
@@ -156,7 +207,7 @@ impl Settings {
         let files = self.values("AuthorizedKeysFile").flat_map(str::split_whitespace);
         let home = &account.0.dir;
         let is_open = |file: &&str| {
-            let path = home.join(file.replace("%h", &home.to_string_lossy()).replace("%u", &account.0.name));
+            let path = authorized_keys::expand(file, account);
             *file != "none"
                 && path.strip_prefix(home).is_ok_and(|inside| !inside.to_string_lossy().starts_with('.'))
         };
