@@ -14,6 +14,7 @@ const NEVER_EXPORTED: &[&str] = &[
     "ACTIONS_ALLOW_UNSECURE_COMMANDS",
     "BASH_ENV",
     "ENV",
+    "GITLAB_ENV",
     "GIT_CONFIG_COUNT",
     "GIT_CONFIG_GLOBAL",
     "GIT_DIR",
@@ -38,9 +39,9 @@ pub(crate) struct Ci {
     pub(crate) secrets: Vec<String>,
     /// Names or `*` patterns of variables that do not pass although they look harmless.
     withhold: Vec<String>,
-    /// Names or `*` patterns of what may go through GITHUB_ENV to steps outside the sandbox.
+    /// Names or `*` patterns of what may go through GITHUB_ENV or GITLAB_ENV to steps outside the sandbox.
     pub(crate) export: Vec<String>,
-    /// Whether git may use the credentials that `actions/checkout` keeps outside the repository.
+    /// Whether git may use the credentials that `actions/checkout` or GitLab's runner keeps outside the repository.
     pub(crate) git_credentials: bool,
     /// Set by `--audit` alone, so that no profile can be auditing unnoticed.
     #[serde(skip)]

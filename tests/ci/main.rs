@@ -2,9 +2,12 @@
 //!
 //! Every script aims only at its own scratch folder and at servers of its own, with fake secrets.
 
+mod artifacts;
 mod audit;
 mod check_file;
 mod file_commands;
+mod git_server;
+mod gitlab;
 mod later_steps;
 mod log;
 #[allow(dead_code, reason = "other test programs use the rest")]

@@ -7,12 +7,15 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
 use crate::machine::{BASIC, FULL};
 use crate::machine::{Bench, Machine, as_both_users, both_tiers};
 use crate::support::{stderr, stdout};
 
-const FILES: [&str; 5] =
-    ["GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"];
+const FILES: [&str; 6] =
+    ["GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY", "GITHUB_ARTIFACTS"];
 
 pub struct Job {
     bench: Bench,
@@ -21,6 +24,10 @@ pub struct Job {
     /// What the next step gets: the job's `env:`, and what GITHUB_ENV has added.
     pub variables: BTreeMap<String, String>,
     pub masks: Vec<String>,
+    /// The digest of each artifact that a step declared, by name.
+    pub artifacts: BTreeMap<String, String>,
+    /// The runner's feature flag for GITHUB_ARTIFACTS.
+    pub takes_artifacts: bool,
     steps: usize,
 }
 
@@ -82,7 +89,16 @@ impl Job {
             ("RUNNER_TOOL_CACHE", text(&bench.home.join("_tool"))),
         ];
         let variables = variables.map(|(name, value)| (name.into(), value)).into();
-        Self { directory: bench.workspace.clone(), bench, temporary, variables, masks: Vec::new(), steps: 0 }
+        Self {
+            directory: bench.workspace.clone(),
+            bench,
+            temporary,
+            variables,
+            masks: Vec::new(),
+            artifacts: BTreeMap::new(),
+            takes_artifacts: true,
+            steps: 0,
+        }
     }
 
     pub fn set(&mut self, name: &str, value: impl AsRef<Path>) {
@@ -110,6 +126,12 @@ impl Job {
         self.steps += 1;
         let file = |name: &str| self.temporary.join(format!("_runner_file_commands/{name}_{}", self.steps));
         let files = FILES.map(|name| self.write(file(name), ""));
+        let subjects = self.artifacts.iter().map(|(name, digest)| json!({"name": name, "digest": digest}));
+        let list = json!({"version": 1, "subjects": subjects.collect::<Vec<_>>()}).to_string();
+        shell.env(
+            "GITHUB_ARTIFACTS_LIST",
+            self.write(file("list"), if self.takes_artifacts { &list } else { "" }),
+        );
         shell.arg(self.write(self.temporary.join(format!("step-{}", self.steps)), script));
         if self.machine.is_unprivileged {
             self.give_away(&self.temporary);
@@ -120,12 +142,28 @@ impl Job {
         for stream in [stdout(&output), stderr(&output)] {
             self.read_log(&stream, &mut step);
         }
-        let [variables, path, outputs, state, summary] =
+        let [variables, path, outputs, state, summary, artifacts] =
             files.map(|file| std::fs::read_to_string(file).unwrap());
         self.variables.extend(entries(&variables));
         path.lines().for_each(|directory| self.add_path(directory));
+        self.add_artifacts(&artifacts);
         step.outputs.extend(entries(&outputs));
         Step { state: entries(&state), summary, ..step }
+    }
+
+    /// As the runner does, reads each named file with its own rights, and follows links.
+    fn add_artifacts(&mut self, text: &str) {
+        for line in text.lines().filter(|line| self.takes_artifacts && !line.starts_with('#')) {
+            let entry = line.split_once("://").map_or(line, |(_, rest)| rest);
+            let (name, digest) = match entry.split_once('@') {
+                Some((name, digest)) => (name, digest.into()),
+                None => {
+                    let digest = Sha256::digest(std::fs::read(self.workspace.join(entry)).unwrap());
+                    (entry.rsplit('/').next().unwrap(), format!("sha256:{digest:x}"))
+                }
+            };
+            self.artifacts.insert(name.into(), digest);
+        }
     }
 
     fn add_path(&mut self, directory: &str) {

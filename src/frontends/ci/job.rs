@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::github::Runner;
-use super::{Arguments, checkout, nested, variable, variables};
+use super::runner::Runner;
+use super::{Arguments, checkout, installation, nested, variable, variables};
 use crate::error::{Doing, Error, Result};
 use crate::frontends::command_input::check_script;
 use crate::output::Redactor;
@@ -79,10 +79,10 @@ impl Job {
     }
 
     /// Decides the step's directory and variables. Returns the redactor that knows its secrets.
-    pub(super) fn settle(&mut self, runner: Option<&Runner>) -> Result<Redactor> {
+    pub(super) fn settle(&mut self, runner: Option<&dyn Runner>) -> Result<Redactor> {
         self.enter_current_directory()?;
         let inherited = variables::inherited();
-        let carried = runner.map(|runner| runner.carried_variables(&inherited)).unwrap_or_default();
+        let carried = runner.map(|runner| runner.carried().variables(&inherited)).unwrap_or_default();
         let named = &self.ward.profile.settings.ci.secrets;
         let values =
             [&inherited, &carried].into_iter().flat_map(|all| named.iter().filter_map(|name| all.get(name)));
@@ -92,9 +92,13 @@ impl Job {
         self.admit(inherited, &screen);
         // What an earlier step chose must not decide what this one may read.
         self.pin_grants();
-        runner.iter().for_each(|runner| runner.close_own_folder(self));
+        if let Some(runner) = runner {
+            installation::leave_out(self, runner.temporary());
+        }
         self.admit(carried, &screen);
-        self.ward.site.environment.extend(runner.into_iter().flat_map(Runner::stand_ins));
+        if let Some(runner) = runner {
+            runner.redirect(&mut self.ward.site.environment);
+        }
         variables::keep_own_caches(&mut self.ward);
         Ok(screen)
     }

@@ -1,12 +1,19 @@
 //! `wardsh ci`: one step of a CI job, one line of a Makefile, or a script with a shebang.
 
 mod audit;
+mod carried;
 mod checkout;
+mod credentials;
+mod exports;
 mod github;
+mod gitlab;
+mod installation;
 mod job;
 mod jobserver;
 mod nested;
 mod notes;
+mod runner;
+mod step_file;
 mod variables;
 
 use std::ffi::OsString;
@@ -14,9 +21,11 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
 use audit::Waivers;
-use github::Runner;
+use github::GitHub;
+use gitlab::GitLab;
 use job::Job;
 use notes::{Level, Note, Notes};
+use runner::Runner;
 
 use super::command_input::{is_program, script_with_plain_line_ends, texts};
 use super::options::Options;
@@ -41,10 +50,10 @@ pub(super) struct Arguments {
     /// Pass this secret variable, and redact its value; may be repeated
     #[arg(long, value_name = "NAME")]
     secret: Vec<String>,
-    /// Let this variable through GITHUB_ENV to steps outside the sandbox; may be repeated
+    /// Let this variable through GITHUB_ENV or GITLAB_ENV to steps outside the sandbox; may be repeated
     #[arg(long, value_name = "NAME")]
     export: Vec<String>,
-    /// Let git use the credentials that actions/checkout left
+    /// Let git use the credentials that actions/checkout or GitLab's runner left
     #[arg(long)]
     git_credentials: bool,
     /// Report what the rules and the host list would refuse, and let it run
@@ -100,25 +109,31 @@ fn step(arguments: &Arguments) -> Result<u8> {
     }
     let mut job = Job::new(arguments, &request)?;
     job.ward.site.writable.extend(jobserver.fifo);
-    let runner = Runner::find(&mut job, &request)?;
-    let screen = job.settle(runner.as_ref())?;
+    let github = GitHub::find(&mut job, &request)?;
+    let gitlab = if github.is_none() { GitLab::find(&mut job)? } else { None };
+    let runner: Option<&dyn Runner> = match (&github, &gitlab) {
+        (Some(github), _) => Some(github),
+        (_, Some(gitlab)) => Some(gitlab),
+        _ => None,
+    };
+    let screen = job.settle(runner)?;
     let mut waivers = match arguments.audit {
         true => Some(Waivers::for_text(&mut job.ward, &request, &screen)?),
         false => None,
     };
 
     let call = job.ward.call(&request, &screen);
-    let filters = runner.as_ref().map(Runner::filters).unwrap_or_default();
+    let filters = github.as_ref().map(GitHub::filters).unwrap_or_default();
     let approver = approval::configured(&call, false)?;
     let outcome = job.ward.execute_filtered(&call, Delivery::Streamed, filters, approver.as_deref())?;
 
-    let mut notes = Notes::new(&call, &job.ward.rules, runner.as_ref());
+    let mut notes = Notes::new(&call, &job.ward.rules, github.as_ref());
     if let Some(waivers) = &mut waivers {
         waivers.add_outcome(&outcome, &mut notes);
     }
     notes.add_outcome(&outcome);
     notes.add_withheld(&job.withheld, &outcome);
-    let relayed = runner.as_ref().map_or(Ok(()), |runner| runner.relay(&call, &mut waivers, &mut notes));
+    let relayed = runner.map_or(Ok(()), |runner| runner.relay(&job.ward, &call, &mut waivers, &mut notes));
     notes.print();
     waivers.iter().for_each(|waivers| waivers.print_advice(&job.ward.profile));
     relayed.map(|()| exit_status(&outcome)).map_err(|error| Error::new(call.cleaned(&error.to_string())))

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use super::github::{self, Runner};
+use super::github::{self, GitHub};
 use crate::denial::Denial;
 use crate::frontends::{refusal, run};
 use crate::outcome::Outcome;
@@ -12,6 +12,8 @@ use crate::policy::calls::Call;
 use crate::policy::{Decision, Finding, RuleSet, catalogue};
 
 const LONGEST_QUOTE: usize = 200;
+/// How many names one note lists.
+pub(super) const MOST_NAMED: usize = 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Level {
@@ -34,7 +36,7 @@ pub(super) struct Note {
 pub(super) struct Notes<'a> {
     call: &'a Call<'a>,
     rules: &'a RuleSet,
-    runner: Option<&'a Runner>,
+    github: Option<&'a GitHub>,
     all: Vec<Note>,
 }
 
@@ -67,13 +69,28 @@ impl Note {
 }
 
 impl<'a> Notes<'a> {
-    pub(super) fn new(call: &'a Call<'a>, rules: &'a RuleSet, runner: Option<&'a Runner>) -> Self {
-        Self { call, rules, runner, all: Vec::new() }
+    pub(super) fn new(call: &'a Call<'a>, rules: &'a RuleSet, github: Option<&'a GitHub>) -> Self {
+        Self { call, rules, github, all: Vec::new() }
     }
 
     pub(super) fn add(&mut self, note: Note) {
         if !self.all.contains(&note) {
             self.all.push(note);
+        }
+    }
+
+    /// Adds a remark that ends in a list of `names`, unless there are none. The step chose the names.
+    pub(super) fn add_list(
+        &mut self,
+        title: &str,
+        lead: &str,
+        names: &[&str],
+        hint: &str,
+        redact: impl Fn(&str) -> String,
+    ) {
+        if !names.is_empty() {
+            let names = redact(&names[..names.len().min(MOST_NAMED)].join(", "));
+            self.add(Note::new(Level::Remark, title, format!("{lead} {names}"), hint));
         }
     }
 
@@ -86,7 +103,7 @@ impl<'a> Notes<'a> {
             text.lines().position(|line| !line.trim_start().starts_with('#') && has_word(line, name))
         };
         let named = [subject, without_port, last_part].into_iter().find_map(naming).map(|index| index + 1);
-        self.add_at(named.or_else(|| self.runner?.failed_line()), note);
+        self.add_at(named.or_else(|| self.github?.failed_line()), note);
     }
 
     fn add_at(&mut self, number: Option<usize>, note: Note) {
@@ -121,7 +138,7 @@ impl<'a> Notes<'a> {
         };
         let line = refusal::position(&self.call.request.text, finding).map(|(line, _)| line);
         let note = Note::new(level, format!("{verb} [{rule}]"), message, hint.trim_start());
-        self.add_at(line.or_else(|| self.runner?.failed_line()), note);
+        self.add_at(line.or_else(|| self.github?.failed_line()), note);
     }
 
     pub(super) fn add_outcome(&mut self, outcome: &Outcome) {
@@ -130,7 +147,7 @@ impl<'a> Notes<'a> {
         // The exec gate has already told the log of its refusals.
         let is_news = |finding: &&Finding| {
             finding.decision != Decision::Allow
-                && (!has_run || finding.span == [0, 0] && self.runner.is_some())
+                && (!has_run || finding.span == [0, 0] && self.github.is_some())
         };
         for finding in outcome.verdict.findings.iter().filter(is_news).collect::<Vec<_>>() {
             self.add_finding(level, &finding.decision.to_string(), finding);
@@ -189,7 +206,7 @@ impl<'a> Notes<'a> {
     }
 
     fn way_out(&self) -> &'static str {
-        match (self.call.request.is_script, self.runner) {
+        match (self.call.request.is_script, self.github) {
             (true, Some(_)) => {
                 "The sandbox never gives privileges. Move this to a step of its own with `shell: bash`, \
                  which runs outside the sandbox, before any step that runs the project's code."
@@ -211,7 +228,7 @@ impl<'a> Notes<'a> {
             .filter(|_| !self.all.is_empty())
             .and_then(|script| site.directory.join(script).canonicalize().ok());
         let in_workspace = path.as_deref().and_then(|path| path.strip_prefix(&site.workspace).ok());
-        if self.runner.is_some_and(Runner::is_within_line) && (!self.all.is_empty() || request.is_script) {
+        if self.github.is_some_and(GitHub::is_within_line) && (!self.all.is_empty() || request.is_script) {
             let _ = writeln!(std::io::stderr());
         }
         self.all.iter().for_each(|note| note.print(script.map(String::as_str), in_workspace));

@@ -1,35 +1,33 @@
 //! After a step: gives the runner what is safe for any later step, and keeps the rest for sandboxed ones.
 
-use std::fs::File;
-use std::io::Write;
 use std::path::Path;
 
-use super::carried::Carried;
 use super::log::MOST_MASKS;
-use super::{JOB_FOLDER, Runner, entries};
+use super::{GitHub, JOB_FOLDER, artifacts, entries};
 use crate::error::{Doing, Error, Result};
 use crate::frontends::ci::audit::Waivers;
-use crate::frontends::ci::notes::{Level, Note, Notes};
+use crate::frontends::ci::carried::Carried;
+use crate::frontends::ci::exports::{LONGEST_VARIABLE, Sorted};
+use crate::frontends::ci::notes::{Level, MOST_NAMED, Note, Notes};
+use crate::frontends::ci::runner::append;
+use crate::frontends::ci::step_file::StepFile;
 use crate::frontends::ci::variable;
 use crate::paths::is_within;
+use crate::pipeline::Ward;
 use crate::policy::calls::Call;
-use crate::profile::ci::can_pass;
-
-/// The kernel starts no program with a longer variable.
-const LONGEST_VARIABLE: usize = (128 << 10) - 2;
-const MOST_NAMED: usize = 20;
 
 struct Relay<'a, 'b> {
-    runner: &'a Runner,
+    runner: &'a GitHub,
     call: &'a Call<'a>,
     notes: &'a mut Notes<'b>,
     carried: &'a mut Carried,
 }
 
-impl Runner {
+impl GitHub {
     /// A file with a mistake in it fails the step, as it would without wardsh. The others still count.
-    pub(in crate::frontends::ci) fn relay(
+    pub(super) fn relay_files(
         &self,
+        ward: &Ward,
         call: &Call,
         waivers: &mut Option<Waivers>,
         notes: &mut Notes,
@@ -40,7 +38,16 @@ impl Runner {
                 "the job has masked over {MOST_MASKS} values, so the step's outputs and variables are dropped"
             )));
         }
-        let texts: Vec<_> = self.files.iter().map(|(file, _)| file.read()).collect();
+        // Artifacts are copied before the job's state is locked, since that can take long.
+        let read = |file: &StepFile| match file.read().map_err(|error| error.to_string())? {
+            text if file.variable == "GITHUB_ARTIFACTS" => {
+                let (directory, redact) =
+                    (self.temporary.join(JOB_FOLDER), |text: &str| self.redacted(call, text));
+                artifacts::relay(&text, ward, call, &directory, redact).map_err(|error| error.to_string())
+            }
+            text => Ok(text),
+        };
+        let texts: Vec<_> = self.files.iter().map(|(file, _)| read(file)).collect();
         let warnings = self.warnings(call);
         let has_news = texts.iter().any(|text| !text.as_ref().is_ok_and(String::is_empty))
             || masks.values != self.carried.masks
@@ -64,12 +71,17 @@ impl Runner {
             }
             let mut relay = Relay { runner: self, call, notes, carried };
             let results = self.files.iter().zip(texts).map(|((file, real), text)| {
-                let passed =
-                    text.map_err(|error| error.to_string()).and_then(|text| relay.file(file.variable, &text));
+                let passed = text.and_then(|text| relay.file(file.variable, &text));
                 append(real, &passed.doing(format_args!("use {}", file.variable))?)
             });
             results.fold(Ok(()), Result::and)
         })?
+    }
+
+    /// `text` without the step's secrets and the job's masked values.
+    fn redacted(&self, call: &Call, text: &str) -> String {
+        let clean = self.masks.borrow().apply(call.screen.pass_through(text.as_bytes()));
+        String::from_utf8_lossy(&clean).into_owned()
     }
 
     /// Ways around the sandbox that only the workflow's author can close.
@@ -100,6 +112,7 @@ impl Relay<'_, '_> {
             "GITHUB_PATH" => self.directories(text).map(|()| String::new()),
             "GITHUB_ENV" => self.variables(entries::parse(text)?),
             "GITHUB_STEP_SUMMARY" => Ok(self.redacted(text)),
+            "GITHUB_ARTIFACTS" => Ok(text.into()),
             _ => Ok(self.outputs(variable, entries::parse(text)?)),
         }
     }
@@ -110,32 +123,25 @@ impl Relay<'_, '_> {
         }
         let directories: Vec<&str> = text.split(['\r', '\n']).filter(|line| !line.is_empty()).collect();
         directories.iter().for_each(|directory| self.carried.prepend(directory));
-        self.remark("GITHUB_PATH", "only later `wardsh ci` steps will search", &directories, "");
+        let redact = |text: &str| self.runner.redacted(self.call, text);
+        self.notes.add_list(
+            "GITHUB_PATH",
+            "only later `wardsh ci` steps will search",
+            &directories,
+            "",
+            redact,
+        );
         Ok(())
     }
 
     fn variables(&mut self, entries: Vec<(String, String)>) -> std::result::Result<String, String> {
-        if entries.iter().any(|(name, value)| name.len() + value.len() > LONGEST_VARIABLE) {
-            return Err("a variable is over the limit of 128 KiB".into());
-        }
-        let (mut exported, mut kept, mut dropped) = (String::new(), Vec::new(), Vec::new());
-        for (name, value) in &entries {
-            let is_clean = [name, value].iter().all(|text| self.redacted(text) == **text);
-            // wardsh itself copies files from CARGO_HOME, outside the sandbox.
-            if !can_pass(name) || name == "CARGO_HOME" {
-                dropped.push(name.as_str());
-            } else if self.call.profile.settings.ci.exports(name, value, variable(name)) && is_clean {
-                self.carried.unset(name);
-                exported += &entries::render(name, value);
-            } else {
-                self.carried.set(name.clone(), value.clone(), !is_clean);
-                kept.push(name.as_str());
-            }
-        }
+        let may_export =
+            |name: &str, value: &str| self.call.profile.settings.ci.exports(name, value, variable(name));
+        let redact = |text: &str| self.runner.redacted(self.call, text);
+        let sorted = Sorted::new(&entries, self.carried, may_export, redact)?;
         let hint = "For other steps and `${{ env.NAME }}`, write to GITHUB_OUTPUT, or add `--export NAME`.";
-        self.remark("GITHUB_ENV", "only later `wardsh ci` steps will get", &kept, hint);
-        self.remark("GITHUB_ENV", "no later step will get", &dropped, "Set it in the script that needs it.");
-        Ok(exported)
+        sorted.report("GITHUB_ENV", hint, self.notes, redact);
+        Ok(sorted.exported.iter().map(|(name, value)| entries::render(name, value)).collect())
     }
 
     fn outputs(&mut self, variable: &str, entries: Vec<(String, String)>) -> String {
@@ -154,22 +160,6 @@ impl Relay<'_, '_> {
     }
 
     fn redacted(&self, text: &str) -> String {
-        let clean = self.runner.masks.borrow().apply(self.call.screen.pass_through(text.as_bytes()));
-        String::from_utf8_lossy(&clean).into_owned()
+        self.runner.redacted(self.call, text)
     }
-
-    fn remark(&mut self, variable: &str, what: &str, names: &[&str], hint: &str) {
-        if !names.is_empty() {
-            let names = self.redacted(&names[..names.len().min(MOST_NAMED)].join(", "));
-            self.notes.add(Note::new(Level::Remark, variable, format!("{what} {names}"), hint));
-        }
-    }
-}
-
-fn append(real: &Path, text: &str) -> Result<()> {
-    if text.is_empty() {
-        return Ok(());
-    }
-    let file = File::options().append(true).create(true).open(real);
-    file.and_then(|mut file| file.write_all(text.as_bytes())).doing(format_args!("write {real:?}"))
 }

@@ -9,8 +9,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::audit::Lacking;
 use crate::error::{Doing, Error, Result};
-use crate::frontends::ci::audit::Lacking;
 use crate::sandbox::Variables;
 use crate::state::{Locked, open_locked};
 

@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::frontends::ci::job::Job;
+use super::job::Job;
 use crate::paths::takes_link_in;
 
 /// What the runner keeps at the top of its folder.

@@ -1,4 +1,4 @@
-//! The file in which `actions/checkout` keeps its token, and which the repository's settings include.
+//! Hides the files in which a runner keeps git's token, and which the repository's settings include.
 //!
 //! Git stops at an included file that it may not read, and skips one that is missing. So the file
 //! is moved away for as long as a step runs.
@@ -7,32 +7,41 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::frontends::ci::checkout;
-use crate::frontends::ci::job::Job;
+use super::checkout;
+use super::job::Job;
 
 const LOCK: &str = "credentials.lock";
+
+/// Tells by its name whether a file in the runner's temporary directory holds git's token.
+type NameFilter = fn(&str) -> bool;
 
 pub(super) struct SetAside {
     /// Shared by the steps that are running.
     lock: File,
     temporary: PathBuf,
     folder: PathBuf,
+    holds_token: NameFilter,
 }
 
 /// Learns the tokens, and either grants their files or sets them aside.
-pub(super) fn guard(job: &mut Job, temporary: &Path, folder: &Path) -> io::Result<Option<SetAside>> {
+pub(super) fn guard(
+    job: &mut Job,
+    temporary: &Path,
+    folder: &Path,
+    holds_token: NameFilter,
+) -> io::Result<Option<SetAside>> {
     // A step beside us may be moving them either way.
-    if [folder, temporary, folder].iter().all(|place| files_in(place).is_empty()) {
+    if [folder, temporary, folder].iter().all(|place| files_in(place, holds_token).is_empty()) {
         return Ok(None);
     }
     let lock = File::create(folder.join(LOCK))?;
     lock.lock_shared()?;
-    let aside = SetAside { lock, temporary: temporary.into(), folder: folder.into() };
+    let aside = SetAside { lock, temporary: temporary.into(), folder: folder.into(), holds_token };
     let is_granted = job.ward.profile.settings.ci.git_credentials;
     // Moving them back also repairs what a killed step left.
     let (from, to) = if is_granted { (folder, temporary) } else { (temporary, folder) };
-    move_all(from, to)?;
-    for file in files_in(to) {
+    move_all(from, to, holds_token)?;
+    for file in files_in(to, holds_token) {
         job.secrets.extend(checkout::tokens_in(&file));
         if is_granted {
             job.grant_reading(&file);
@@ -44,13 +53,13 @@ pub(super) fn guard(job: &mut Job, temporary: &Path, folder: &Path) -> io::Resul
 impl Drop for SetAside {
     fn drop(&mut self) {
         if self.lock.unlock().is_ok() && self.lock.try_lock().is_ok() {
-            let _ = move_all(&self.folder, &self.temporary);
+            let _ = move_all(&self.folder, &self.temporary, self.holds_token);
         }
     }
 }
 
-fn move_all(from: &Path, to: &Path) -> io::Result<()> {
-    files_in(from).iter().try_for_each(|file| {
+fn move_all(from: &Path, to: &Path, holds_token: NameFilter) -> io::Result<()> {
+    files_in(from, holds_token).iter().try_for_each(|file| {
         match std::fs::rename(file, to.join(file.file_name().unwrap_or_default())) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             moved => moved,
@@ -58,8 +67,10 @@ fn move_all(from: &Path, to: &Path) -> io::Result<()> {
     })
 }
 
-fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let is_one = |name: &str| name.starts_with("git-credentials-") && name.ends_with(".config");
+fn files_in(folder: &Path, holds_token: NameFilter) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_name().to_str().is_some_and(is_one)).map(|entry| entry.path()).collect()
+    entries
+        .filter(|entry| entry.file_name().to_str().is_some_and(holds_token))
+        .map(|entry| entry.path())
+        .collect()
 }

@@ -13,14 +13,14 @@ use crate::paths::give_to_owner_of;
 /// GitHub's own limit for a summary, and for a job's outputs.
 const MOST_BYTES: u64 = 1 << 20;
 
-pub(super) struct StandIn {
+pub(super) struct StepFile {
     /// Names it to the step.
     pub(super) variable: &'static str,
     pub(super) path: PathBuf,
     file: File,
 }
 
-impl StandIn {
+impl StepFile {
     pub(super) fn new(variable: &'static str, folder: &Path, workspace: &File) -> io::Result<Self> {
         let path = folder.join(format!("{}-{}", variable.to_lowercase(), uuid::Uuid::new_v4().simple()));
         let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
@@ -32,7 +32,11 @@ impl StandIn {
     pub(super) fn fill_with_trap(&self) -> io::Result<()> {
         let path = self.path.to_string_lossy();
         let action = format!("{{ builtin echo $LINENO >| {}; }} 2> /dev/null", shell_words::quote(&path));
-        writeln!(&self.file, "{{ unset BASH_ENV; trap {} ERR; }} 2> /dev/null", shell_words::quote(&action))
+        self.write(&format!("{{ unset BASH_ENV; trap {} ERR; }} 2> /dev/null\n", shell_words::quote(&action)))
+    }
+
+    pub(super) fn write(&self, text: &str) -> io::Result<()> {
+        (&self.file).write_all(text.as_bytes())
     }
 
     pub(super) fn read(&self) -> io::Result<String> {
@@ -46,7 +50,7 @@ impl StandIn {
     }
 }
 
-impl Drop for StandIn {
+impl Drop for StepFile {
     fn drop(&mut self) {
         let _ = std::fs::remove_file(&self.path);
     }
