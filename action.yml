@@ -31,7 +31,7 @@ runs:
           fi
           mv "$program.new" "$program"
         else
-          # From the action's folder, so that the checkout's cargo and toolchain settings do not apply.
+          # From the action's directory, so that the checkout's cargo and toolchain settings do not apply.
           (cd "$GITHUB_ACTION_PATH" && cargo install --locked --force --path . --root "$root" --target-dir "$root/target")
         fi
         # Fails here, with the reason, on a runner whose kernel cannot confine.

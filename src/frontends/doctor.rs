@@ -1,4 +1,4 @@
-//! `wardsh doctor`: does the whole set-up, runs nothing, and says what holds.
+//! `wardsh doctor`: sets up a sandbox, runs nothing in it, and reports which guarantees hold on this machine.
 
 use std::fmt::Write as _;
 use std::io::Write as _;
@@ -15,8 +15,8 @@ use crate::profile::{Guarantee, Limits, Profile};
 use crate::sandbox::Sandbox;
 use crate::supervisor::{self, Probe};
 
-/// Stands in where the current directory is no workspace. Nothing runs in it.
-const ANY_DIRECTORY: &str = "/usr";
+/// The workspace for a report that has no real one. Nothing runs in it.
+const PLACEHOLDER_WORKSPACE: &str = "/usr";
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -37,7 +37,7 @@ pub(super) fn main(Arguments { options, json, login, sshd_config }: Arguments) -
     let (mut notes, mut status) = (Vec::new(), 0);
     let ward = match login {
         Some(user) => {
-            let (ward, warnings) = login::sshd::examine(&user, sshd_config.as_deref())?;
+            let (ward, warnings) = login::sshd::check_account(&user, sshd_config.as_deref())?;
             status = u8::from(!warnings.is_empty());
             notes.extend(warnings.iter().map(|warning| format!("WARNING: {warning}")));
             notes.extend(warnings.is_empty().then(|| format!("No setting of sshd lets {user} past wardsh.")));
@@ -45,7 +45,7 @@ pub(super) fn main(Arguments { options, json, login, sshd_config }: Arguments) -
         }
         None => options.ward().or_else(|error| {
             notes.push(format!("No command would run from here: {error}."));
-            if options.names_workspace() { Err(error) } else { anywhere(options.profile()?) }
+            if options.names_workspace() { Err(error) } else { without_workspace(options.profile()?) }
         })?,
     };
     let mut restored = Denials::default();
@@ -82,11 +82,13 @@ pub(super) fn main(Arguments { options, json, login, sshd_config }: Arguments) -
     std::io::stdout().write_all(report.as_bytes()).map(|()| status).doing("print the report")
 }
 
-pub(super) fn anywhere(profile: Profile) -> Result<Ward> {
-    Ward::at(profile, Some(Path::new(ANY_DIRECTORY)))
+/// Binds a profile to a placeholder workspace.
+pub(super) fn without_workspace(profile: Profile) -> Result<Ward> {
+    Ward::at(profile, Some(Path::new(PLACEHOLDER_WORKSPACE)))
 }
 
-/// A mistyped path grants nothing, in silence. The built-in lists name much that a machine may lack.
+/// Notes on granted paths that do not exist, since a mistyped one silently grants nothing. Built-in paths are
+/// left out: they name much that a machine may lack.
 fn missing_grants(ward: &Ward) -> Result<Vec<String>> {
     let entries =
         |profile: &Profile| [&profile.settings.files.read[..], &profile.settings.files.write].concat();
@@ -102,7 +104,7 @@ fn missing_grants(ward: &Ward) -> Result<Vec<String>> {
         .collect())
 }
 
-/// What it means that a guarantee holds, and that it does not.
+/// The report's text for a guarantee: when it holds, and when it does not.
 fn meaning(guarantee: Guarantee) -> (&'static str, &'static str) {
     match guarantee {
         Guarantee::Files => ("only granted paths can be read or written", ""),
@@ -142,6 +144,7 @@ fn meaning(guarantee: Guarantee) -> (&'static str, &'static str) {
     }
 }
 
+/// Each limit's name, with its value and how it is enforced.
 fn limits(limits: &Limits, sandbox: &Sandbox) -> [(&'static str, String); 5] {
     let by = |is_set: bool, value: &dyn std::fmt::Display, how: &str| {
         if is_set { format!("{value}, {how}") } else { "none".into() }
@@ -162,6 +165,7 @@ fn limits(limits: &Limits, sandbox: &Sandbox) -> [(&'static str, String); 5] {
     ]
 }
 
+/// Notes on what is weaker on this machine, and what to do about it.
 fn advice(sandbox: &Sandbox, probe: &Probe) -> Vec<String> {
     let mut notes: Vec<String> =
         probe.faults.iter().map(|fault| format!("A stronger set-up failed: {fault}.")).collect();

@@ -7,9 +7,10 @@ use wildmatch::WildMatch;
 
 use super::Environment;
 
+/// The longest name or value that a pattern in `export` passes.
 const LONGEST_WORD: usize = 128;
-/// One name for each family that makes a program run code of the value's choosing. This list only
-/// catches a mistake in `export`: a name that is not exported is harmless without being here.
+/// Names that `export` must not cover: one for each family of variables that can make a program run code. The
+/// list only catches mistakes in `export`. A variable that is not exported is harmless without being here.
 const NEVER_EXPORTED: &[&str] = &[
     "ACTIONS_ALLOW_UNSECURE_COMMANDS",
     "BASH_ENV",
@@ -43,23 +44,25 @@ pub(crate) struct Ci {
     pub(crate) export: Vec<String>,
     /// Whether git may use the credentials that `actions/checkout` or GitLab's runner keeps outside the repository.
     pub(crate) git_credentials: bool,
-    /// Set by `--audit` alone, so that no profile can be auditing unnoticed.
+    /// Whether the step runs with `--audit`. No profile can set it, so none can be auditing unnoticed.
     #[serde(skip)]
     pub(crate) is_auditing: bool,
 }
 
 impl Ci {
+    /// Whether any entry in `withhold` matches this name.
     pub(crate) fn withholds(&self, name: &str) -> bool {
         self.withhold.iter().any(|pattern| WildMatch::new(pattern).matches(name))
     }
 
-    /// By more than a lone `*`, which spares what `[environment] keep` lists.
-    pub(crate) fn singles_out(&self, name: &str) -> bool {
+    /// Whether an entry other than a lone `*` matches. Only such an entry overrides `[environment] keep`.
+    pub(crate) fn withholds_specifically(&self, name: &str) -> bool {
         self.withhold.iter().any(|pattern| pattern != "*" && WildMatch::new(pattern).matches(name))
     }
 
-    /// A pattern passes only what can be neither a path, an option nor shell syntax, and never in the
-    /// place of a value that the job has, which may be a pin.
+    /// Whether a step may set this variable outside the sandbox. An exact name passes any value. A pattern
+    /// passes only a plain word, which can be neither a path, an option nor shell syntax. It never replaces
+    /// `current`, the job's own value, which may pin a version.
     pub(crate) fn exports(&self, name: &str, value: &str, current: Option<OsString>) -> bool {
         let is_plain = |text: &str, signs: &[u8]| {
             text.len() <= LONGEST_WORD
@@ -74,7 +77,8 @@ impl Ci {
                 && self.export.iter().any(matches)
     }
 
-    /// `read` is `[files] read`, whose variables decide what later steps may read.
+    /// Rejects unsafe entries in `secrets` and `export`. `read` is `[files] read`: its variables decide what
+    /// later steps may read, so they cannot be exported.
     pub(crate) fn check(&self, read: &[String]) -> Result<(), String> {
         if let Some(pattern) = self.secrets.iter().find(|name| name.contains(['*', '=', ',', ' '])) {
             let name = pattern.split('=').next().unwrap_or_default();
@@ -95,7 +99,7 @@ impl Ci {
     }
 }
 
-/// False for the variables that would make bash run code that was not judged.
+/// Whether a step may be given this variable at all. Some would make bash run code that was not judged.
 pub(crate) fn can_pass(name: &str) -> bool {
     let only_this = Environment { keep: vec![name.into()], ..Environment::default() };
     !only_this.passed([(name.into(), OsString::new())].into_iter()).is_empty()

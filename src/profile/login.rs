@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Login {
-    /// Commands and the prompt.
+    /// Whether the account may run commands and use the prompt.
     pub(crate) commands: bool,
+    /// The file transfers that the account may use.
     pub(crate) services: Vec<Service>,
 }
 

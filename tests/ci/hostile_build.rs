@@ -1,5 +1,5 @@
 //! A mock of a hostile dependency's build script, for `.ci/self-build`. It aims only at that
-//! script's scratch folder and server, and writes down which of its attempts worked.
+//! script's scratch directory and server, and writes down which of its attempts worked.
 
 use std::io::{Read, Write};
 use std::path::Path;

@@ -91,7 +91,7 @@ fn withhold_also_holds_for_what_a_kept_pattern_matches() {
 }
 
 #[test]
-fn a_runner_inside_a_granted_folder_stays_closed() {
+fn a_runner_inside_a_granted_directory_stays_closed() {
     for mut job in on_both_tiers() {
         let opt = job.root().join("opt");
         let files = [

@@ -1,6 +1,6 @@
 //! `wardsh ci` and `wardsh check --file`, through the real binary.
 //!
-//! Every script aims only at its own scratch folder and at servers of its own, with fake secrets.
+//! Every script aims only at its own scratch directory and at servers of its own, with fake secrets.
 
 mod artifacts;
 mod audit;

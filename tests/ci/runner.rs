@@ -1,4 +1,4 @@
-//! A stand-in for GitHub's runner, which follows its documented contract and trusts every step.
+//! A mock of GitHub's runner, which follows its documented contract and trusts every step.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};

@@ -23,7 +23,7 @@ fn a_step_stops_as_with_shell_bash() {
 }
 
 #[test]
-fn a_step_has_its_checkout_variables_event_tools_and_lasting_temporary_folder() {
+fn a_step_has_its_checkout_variables_event_tools_and_lasting_temporary_directory() {
     for mut job in for_both_users().chain(available(&[DOCKER]).into_iter().map(Job::on)) {
         job.write("../_tool/node/version", "22\n");
         job.directory = job.write("web/package.json", "").parent().unwrap().into();

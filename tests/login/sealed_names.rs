@@ -110,7 +110,7 @@ fn all_other_changes_work_as_they_do_in_bash() {
     on_each_machine(|server| {
         let script = "mkdir -p a/b/ c; echo 1 > f; echo 2 >> f; cp f a/.hidden; ln f g; ln -s f l; echo 3 >> l
             ln -s new dangling; echo 4 > dangling; mv a/ c/; mv -n f g; cp -r c c2; rmdir c2/a/b; rm l
-            mv new missing/ || echo 'no folder'; rmdir c/a/b/. || echo 'not itself'; rmdir '' || echo 'no name'
+            mv new missing/ || echo 'no directory'; rmdir c/a/b/. || echo 'not itself'; rmdir '' || echo 'no name'
             mkdir c || echo exists; (set -C; : > f) || echo 'no clobber'; : > none/f || echo 'no parent'
             (umask 077; : > private; mkdir closed); echo 5 > ${TMPDIR:-/home/free/c}/t; mv ${TMPDIR:-/home/free/c}/t t
             chmod 400 t; echo 6 > t || echo 'read-only'; tar -cf - c | gzip > all.tgz; rm -r c; tar -xf all.tgz; rm all.tgz

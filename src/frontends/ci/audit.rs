@@ -1,4 +1,4 @@
-//! `--audit`: lets pass what the rules and the host list would refuse, and says what to allow.
+//! `--audit`: runs what the rules and the host list would refuse, and prints what the profile must allow.
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -19,31 +19,33 @@ use crate::request::Request;
 const BANNER: &str = "the rules and the host list are NOT enforced in this step; what they would refuse \
                       is reported. Files stay confined, and private addresses stay closed";
 
-/// After the profile's name, so that no audit record passes for an enforced one.
-const IN_THE_LOG: &str = " (auditing)";
+/// Appended to the profile's name in the audit log, so that no record passes for an enforced one.
+const NAME_SUFFIX: &str = " (auditing)";
 
-/// What a profile lacks.
+/// The rules and hosts that a profile would have to allow.
 #[derive(Clone, Default, Deserialize, Serialize)]
-pub(super) struct Lacking {
+pub(super) struct Allowances {
     rules: BTreeSet<String>,
     hosts: BTreeSet<String>,
 }
 
+/// What was allowed in one step only because of `--audit`.
 #[derive(Default)]
 pub(super) struct Waivers {
+    /// The findings in the script's text, as opposed to those at the exec gate.
     in_text: Vec<Finding>,
-    pub(super) lacking: Lacking,
+    pub(super) allowances: Allowances,
 }
 
 impl Waivers {
-    /// Lowers each rule that fires, just as the advised lines will. So whatever no profile can
-    /// lower is still refused, and a finding that another one hid comes to light.
-    pub(super) fn for_text(ward: &mut Ward, request: &Request, screen: &Redactor) -> Result<Self> {
+    /// Sets each rule that the script triggers to `allow`, just as the printed advice will. It repeats until
+    /// none fires, since one finding can hide another. A rule that no profile can lower still refuses.
+    pub(super) fn for_text(ward: &mut Ward, request: &Request, redactor: &Redactor) -> Result<Self> {
         Note::new(Level::Warning, "AUDIT MODE", BANNER, "Remove --audit to enforce them.").print_alone();
-        ward.profile.name += IN_THE_LOG;
+        ward.profile.name += NAME_SUFFIX;
         let mut waivers = Self::default();
         loop {
-            let mut found = ward.rehearse(&ward.call(request, screen)).findings;
+            let mut found = ward.rehearse(&ward.call(request, redactor)).findings;
             let decisions = &mut ward.profile.settings.rules.decisions;
             let is_lowered = |rule: &String| decisions.get(rule) == Some(&Decision::Allow);
             found.retain(|finding| ward.rules.can_waive(&finding.rule) && !is_lowered(&finding.rule));
@@ -56,35 +58,37 @@ impl Waivers {
         }
     }
 
+    /// Reports each waived finding and host of the finished step.
     pub(super) fn add_outcome(&mut self, outcome: &Outcome, notes: &mut Notes) {
         let at_gate = outcome.verdict.findings.iter().filter(|finding| notes.is_waived(finding));
         for finding in self.in_text.iter().chain(at_gate.collect::<Vec<_>>()) {
             notes.add_finding(Level::Warning, "would refuse", finding);
-            self.lacking.rules.insert(finding.rule.clone());
+            self.allowances.rules.insert(finding.rule.clone());
         }
         for host in outcome.denials.iter().filter(|denial| denial.kind == Denial::AUDITED_HOST) {
             notes
                 .add_about(&host.target, Note::new(Level::Warning, "would deny [network]", &host.target, ""));
-            self.lacking.hosts.insert(host.target.clone());
+            self.allowances.hosts.insert(host.target.clone());
         }
     }
 
     pub(super) fn print_advice(&self, profile: &Profile) {
-        let advice = match self.lacking.as_toml(profile) {
+        let advice = match self.allowances.as_toml(profile) {
             Some(lines) => format!("to allow what was reported, put this in the profile:\n{lines}"),
             None => "the rules and the host list would have refused nothing\n".into(),
         };
-        let _ = write!(std::io::stderr(), "wardsh: AUDIT MODE: {}", github::harmless(&advice));
+        let _ = write!(std::io::stderr(), "wardsh: AUDIT MODE: {}", github::without_commands(&advice));
     }
 }
 
-impl Lacking {
+impl Allowances {
     pub(super) fn add(&mut self, other: &Self) {
         self.rules.extend(other.rules.iter().cloned());
         self.hosts.extend(other.hosts.iter().cloned());
     }
 
-    /// A whole profile, if the one in use is built in.
+    /// The profile lines that allow all of this, or `None` if none are needed. If the profile in use is built
+    /// in, they form a whole profile that extends it.
     pub(super) fn as_toml(&self, profile: &Profile) -> Option<String> {
         let quoted = |text: &str| toml::Value::from(text).to_string();
         let mut parts = Vec::new();
@@ -99,7 +103,7 @@ impl Lacking {
         if !parts.is_empty() && profile.sources.is_empty() {
             parts.insert(
                 0,
-                format!("version = 1\nextends = {}\n", quoted(profile.name.trim_end_matches(IN_THE_LOG))),
+                format!("version = 1\nextends = {}\n", quoted(profile.name.trim_end_matches(NAME_SUFFIX))),
             );
         }
         (!parts.is_empty()).then(|| parts.join("\n"))

@@ -1,4 +1,4 @@
-//! The token that fetching the repository leaves in git's settings.
+//! Finds the tokens that a runner's checkout leaves in git's settings, so that they can be redacted.
 
 use std::path::Path;
 
@@ -6,14 +6,17 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::paths::read_small;
 
-/// A command can write the file, and each value makes redaction slower.
+/// How many tokens are taken from one file. A command can write the file, and each value makes redaction
+/// slower.
 const MOST_TOKENS: usize = 32;
 
+/// The tokens in the repository's own `.git/config`.
 pub(super) fn tokens(workspace: &Path) -> Vec<String> {
     tokens_in(&workspace.join(".git/config"))
 }
 
-/// Those in an `extraheader`, as sent and decoded, and the passwords in URLs.
+/// The tokens in a git config file: those in an `extraheader`, both as sent and decoded, and passwords in
+/// URLs.
 pub(super) fn tokens_in(config: &Path) -> Vec<String> {
     let config = read_small(config).unwrap_or_default();
     let password = |login: &str| Some(login.split_once(':')?.1.to_owned());

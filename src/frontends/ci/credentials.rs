@@ -15,31 +15,34 @@ const LOCK: &str = "credentials.lock";
 /// Tells by its name whether a file in the runner's temporary directory holds git's token.
 type NameFilter = fn(&str) -> bool;
 
-pub(super) struct SetAside {
-    /// Shared by the steps that are running.
+/// Keeps the token files hidden while it lives. The last step to drop one moves them back.
+pub(super) struct HiddenCredentials {
+    /// A lock that all running steps share.
     lock: File,
     temporary: PathBuf,
-    folder: PathBuf,
+    directory: PathBuf,
     holds_token: NameFilter,
 }
 
-/// Learns the tokens, and either grants their files or sets them aside.
-pub(super) fn guard(
+/// Has the tokens redacted, and moves their files from `temporary` to `directory`. With `--git-credentials`,
+/// grants the files instead. Returns `None` if there are none.
+pub(super) fn hide_or_grant(
     job: &mut Job,
     temporary: &Path,
-    folder: &Path,
+    directory: &Path,
     holds_token: NameFilter,
-) -> io::Result<Option<SetAside>> {
-    // A step beside us may be moving them either way.
-    if [folder, temporary, folder].iter().all(|place| files_in(place, holds_token).is_empty()) {
+) -> io::Result<Option<HiddenCredentials>> {
+    // A parallel step may be moving the files either way, so one place is looked at twice.
+    if [directory, temporary, directory].iter().all(|place| files_in(place, holds_token).is_empty()) {
         return Ok(None);
     }
-    let lock = File::create(folder.join(LOCK))?;
+    let lock = File::create(directory.join(LOCK))?;
     lock.lock_shared()?;
-    let aside = SetAside { lock, temporary: temporary.into(), folder: folder.into(), holds_token };
+    let hidden =
+        HiddenCredentials { lock, temporary: temporary.into(), directory: directory.into(), holds_token };
     let is_granted = job.ward.profile.settings.ci.git_credentials;
     // Moving them back also repairs what a killed step left.
-    let (from, to) = if is_granted { (folder, temporary) } else { (temporary, folder) };
+    let (from, to) = if is_granted { (directory, temporary) } else { (temporary, directory) };
     move_all(from, to, holds_token)?;
     for file in files_in(to, holds_token) {
         job.secrets.extend(checkout::tokens_in(&file));
@@ -47,13 +50,13 @@ pub(super) fn guard(
             job.grant_reading(&file);
         }
     }
-    Ok(Some(aside))
+    Ok(Some(hidden))
 }
 
-impl Drop for SetAside {
+impl Drop for HiddenCredentials {
     fn drop(&mut self) {
         if self.lock.unlock().is_ok() && self.lock.try_lock().is_ok() {
-            let _ = move_all(&self.folder, &self.temporary, self.holds_token);
+            let _ = move_all(&self.directory, &self.temporary, self.holds_token);
         }
     }
 }
@@ -67,8 +70,8 @@ fn move_all(from: &Path, to: &Path, holds_token: NameFilter) -> io::Result<()> {
     })
 }
 
-fn files_in(folder: &Path, holds_token: NameFilter) -> Vec<PathBuf> {
-    let entries = folder.read_dir().into_iter().flatten().flatten();
+fn files_in(directory: &Path, holds_token: NameFilter) -> Vec<PathBuf> {
+    let entries = directory.read_dir().into_iter().flatten().flatten();
     entries
         .filter(|entry| entry.file_name().to_str().is_some_and(holds_token))
         .map(|entry| entry.path())

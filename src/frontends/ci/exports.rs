@@ -1,6 +1,6 @@
 //! Decides who gets each variable that a step wrote to GITHUB_ENV or GITLAB_ENV.
 
-use super::carried::Carried;
+use super::job_state::JobState;
 use super::notes::Notes;
 use crate::profile::ci::can_pass;
 
@@ -19,11 +19,11 @@ pub(super) struct Sorted<'a> {
 }
 
 impl<'a> Sorted<'a> {
-    /// Sorts `entries`, and stores in `carried` the ones that stay among sandboxed steps.
+    /// Sorts `entries`, and stores in `state` the ones that stay among sandboxed steps.
     /// Whatever `may_export` says, a variable that `redact` would change is not exported.
     pub(super) fn new(
         entries: &'a [(String, String)],
-        carried: &mut Carried,
+        state: &mut JobState,
         may_export: impl Fn(&str, &str) -> bool,
         redact: impl Fn(&str) -> String,
     ) -> Result<Self, String> {
@@ -37,10 +37,10 @@ impl<'a> Sorted<'a> {
             if !can_pass(name) || name == "CARGO_HOME" {
                 sorted.dropped.push(name);
             } else if may_export(name, value) && is_clean {
-                carried.unset(name);
+                state.unset(name);
                 sorted.exported.push((name, value));
             } else {
-                carried.set(name.clone(), value.clone(), !is_clean);
+                state.set(name.clone(), value.clone(), !is_clean);
                 sorted.kept.push(name);
             }
         }

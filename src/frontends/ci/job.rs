@@ -1,9 +1,9 @@
-//! Fits a profile to the job that it runs in.
+//! Adapts a profile to the CI job: its workspace, grants, variables and secrets.
 
 use std::path::{Path, PathBuf};
 
 use super::runner::Runner;
-use super::{Arguments, checkout, installation, nested, variable, variables};
+use super::{Arguments, checkout, nested, runner_directory, variable, variables};
 use crate::error::{Doing, Error, Result};
 use crate::frontends::command_input::check_script;
 use crate::output::Redactor;
@@ -13,9 +13,10 @@ use crate::request::Request;
 use crate::sandbox::Variables;
 use crate::state::is_in_reach;
 
+/// The configuration of one step, while it is being put together.
 pub(super) struct Job {
     pub(super) ward: Ward,
-    /// The job's own folder, which earlier steps could write to whatever this one's workspace is.
+    /// The job's checkout. Earlier steps could write to it, whatever this step's workspace is.
     checkout: Option<PathBuf>,
     /// Values to redact, whatever they look like.
     pub(super) secrets: Vec<String>,
@@ -42,7 +43,7 @@ impl Job {
         let mut job = Self { secrets, checkout, ward, withheld: Vec::new() };
         arguments.options.workspace().map_or(Ok(()), |named| job.check_workspace(named))?;
         check_script(request, &job.ward, |path| job.is_in_reach(path))?;
-        // A script may read itself, and a Makefile's SHELL is started again by `$(MAKE)`.
+        // Grants the script, which may read itself, and wardsh, which `$(MAKE)` starts again as its SHELL.
         let script = request.arguments.first().filter(|_| request.is_script);
         let own = script.and_then(|path| std::path::absolute(path).ok()).filter(|path| path.is_file());
         own.into_iter().chain(std::env::current_exe()).for_each(|path| job.grant_reading(&path));
@@ -56,7 +57,8 @@ impl Job {
         self.checkout.iter().any(in_checkout) || is_in_reach(path, &self.ward.site)
     }
 
-    /// An earlier step may have put a link in its place, or in that of the current directory.
+    /// Refuses a `--workspace` that leaves the checkout through a link. An earlier step may have put a link
+    /// in its place, or in that of the current directory.
     fn check_workspace(&self, named: &Path) -> Result<()> {
         let workspace = &self.ward.site.workspace;
         let Some(checkout) = self.checkout.as_ref().filter(|checkout| !workspace.starts_with(checkout))
@@ -79,43 +81,44 @@ impl Job {
     }
 
     /// Decides the step's directory and variables. Returns the redactor that knows its secrets.
-    pub(super) fn settle(&mut self, runner: Option<&dyn Runner>) -> Result<Redactor> {
+    pub(super) fn prepare_environment(&mut self, runner: Option<&dyn Runner>) -> Result<Redactor> {
         self.enter_current_directory()?;
         let inherited = variables::inherited();
-        let carried = runner.map(|runner| runner.carried().variables(&inherited)).unwrap_or_default();
+        let state = runner.map(|runner| runner.state().variables(&inherited)).unwrap_or_default();
         let named = &self.ward.profile.settings.ci.secrets;
         let values =
-            [&inherited, &carried].into_iter().flat_map(|all| named.iter().filter_map(|name| all.get(name)));
+            [&inherited, &state].into_iter().flat_map(|all| named.iter().filter_map(|name| all.get(name)));
         self.secrets.extend(values.map(|value| value.to_string_lossy().into_owned()));
-        let screen = self.ward.screen()?.told(&self.secrets);
+        let redactor = self.ward.screen()?.told(&self.secrets);
 
-        self.admit(inherited, &screen);
-        // What an earlier step chose must not decide what this one may read.
-        self.pin_grants();
+        self.pass_variables(inherited, &redactor);
+        // Grants are resolved first, so that an earlier step's variables cannot choose what this one reads.
+        self.resolve_read_grants();
         if let Some(runner) = runner {
-            installation::leave_out(self, runner.temporary());
+            runner_directory::exclude_from_grants(self, runner.temporary());
         }
-        self.admit(carried, &screen);
+        self.pass_variables(state, &redactor);
         if let Some(runner) = runner {
             runner.redirect(&mut self.ward.site.environment);
         }
         variables::keep_own_caches(&mut self.ward);
-        Ok(screen)
+        Ok(redactor)
     }
 
-    fn admit(&mut self, offered: Variables, screen: &Redactor) {
-        self.withheld.extend(variables::admit(&mut self.ward, offered, screen));
+    fn pass_variables(&mut self, offered: Variables, redactor: &Redactor) {
+        self.withheld.extend(variables::pass_variables(&mut self.ward, offered, redactor));
     }
 
     /// Replaces each `$NAME` in `[files] read` by the paths that it stands for now.
-    fn pin_grants(&mut self) {
+    fn resolve_read_grants(&mut self) {
         let read = &mut self.ward.profile.settings.files.read;
         let named: Vec<String> = read.extract_if(.., |entry| entry.starts_with('$')).collect();
         let paths: Vec<PathBuf> = named.iter().flat_map(|entry| self.ward.site.resolve_all(entry)).collect();
         paths.iter().for_each(|path| self.grant_reading(path));
     }
 
-    /// A step that silently ran in another directory could do anything.
+    /// Has the step start in the current directory, and fails if it may not write there. A step that silently
+    /// ran in another directory could do anything.
     fn enter_current_directory(&mut self) -> Result<()> {
         let (site, current) =
             (&mut self.ward.site, std::env::current_dir().doing("find the current directory")?);

@@ -6,14 +6,17 @@ use std::path::{Path, PathBuf};
 
 use super::variable;
 
+/// make's jobserver, in either of its forms. Empty if there is none.
 #[derive(Default)]
 pub(super) struct Jobserver {
+    /// The two ends of an inherited pipe.
     pub(super) descriptors: Vec<RawFd>,
-    /// make 4.4's form.
+    /// A named pipe, which make uses from version 4.4.
     pub(super) fifo: Option<PathBuf>,
 }
 
-/// make names its descriptors to every line, but leaves them open only for a recursive one.
+/// Reads the jobserver from MAKEFLAGS. make names its descriptors to every line, but leaves them open only
+/// for a recursive one, so each is checked to be a pipe.
 pub(super) fn find() -> Jobserver {
     let flags = variable("MAKEFLAGS").unwrap_or_default().to_string_lossy().into_owned();
     let mut options = flags.split(' ').take_while(|word| *word != "--");

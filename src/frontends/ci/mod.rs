@@ -1,18 +1,19 @@
-//! `wardsh ci`: one step of a CI job, one line of a Makefile, or a script with a shebang.
+//! `wardsh ci`: runs one step of a CI job, one line of a Makefile, or a script with a shebang. `step` has the
+//! whole path, top to bottom.
 
 mod audit;
-mod carried;
 mod checkout;
 mod credentials;
 mod exports;
 mod github;
 mod gitlab;
-mod installation;
 mod job;
+mod job_state;
 mod jobserver;
 mod nested;
 mod notes;
 mod runner;
+mod runner_directory;
 mod step_file;
 mod variables;
 
@@ -36,7 +37,7 @@ use crate::outcome::EXIT_FAILED;
 use crate::policy::calls::approval;
 use crate::request::Request;
 
-/// What GitHub gives to `shell: bash`.
+/// The bash options that a script runs with. GitHub gives the same to `shell: bash`.
 const SCRIPT_OPTIONS: [&str; 3] = ["-e", "-o", "pipefail"];
 
 #[derive(clap::Args)]
@@ -79,7 +80,7 @@ pub(super) struct Arguments {
     words: Vec<OsString>,
 }
 
-/// The kernel hands all that follows the program in a shebang over as one word.
+/// Splits the options of a shebang line into words. The kernel passes all that follows the program as one.
 pub(super) fn split_shebang(words: &mut Vec<OsString>) {
     let line = words.get(1).and_then(|word| word.to_str()).filter(|word| word.starts_with("ci -"));
     if let Some(Ok(parts)) = line.map(shell_words::split) {
@@ -89,7 +90,7 @@ pub(super) fn split_shebang(words: &mut Vec<OsString>) {
 
 pub(super) fn main(arguments: Arguments) -> Result<u8> {
     match step(&arguments) {
-        Err(error) if github::is_listening() && !nested::is_inside() => {
+        Err(error) if github::is_runner_attached() && !nested::is_inside() => {
             github::annotate(&Note::new(Level::Error, "failed", error.to_string(), ""), None);
             Ok(EXIT_FAILED)
         }
@@ -97,11 +98,12 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
     }
 }
 
+/// Runs the step, and returns its exit status.
 fn step(arguments: &Arguments) -> Result<u8> {
     if nested::is_inside() {
         return nested::run(arguments);
     }
-    // First, or a descriptor of our own could be taken for make's.
+    // This comes first, or a descriptor that wardsh opened could be taken for make's.
     let jobserver = jobserver::find();
     let request = Request { descriptors: jobserver.descriptors, ..arguments.request()? };
     if request.is_blank() {
@@ -116,13 +118,13 @@ fn step(arguments: &Arguments) -> Result<u8> {
         (_, Some(gitlab)) => Some(gitlab),
         _ => None,
     };
-    let screen = job.settle(runner)?;
+    let redactor = job.prepare_environment(runner)?;
     let mut waivers = match arguments.audit {
-        true => Some(Waivers::for_text(&mut job.ward, &request, &screen)?),
+        true => Some(Waivers::for_text(&mut job.ward, &request, &redactor)?),
         false => None,
     };
 
-    let call = job.ward.call(&request, &screen);
+    let call = job.ward.call(&request, &redactor);
     let filters = github.as_ref().map(GitHub::filters).unwrap_or_default();
     let approver = approval::configured(&call, false)?;
     let outcome = job.ward.execute_filtered(&call, Delivery::Streamed, filters, approver.as_deref())?;
@@ -169,7 +171,7 @@ impl Arguments {
     }
 }
 
-/// An empty one counts as not set.
+/// One of wardsh's own environment variables. An empty one counts as not set.
 fn variable(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
 }

@@ -1,4 +1,4 @@
-//! `wardsh ci` inside a step of its own, as under `$(MAKE)` or through a shebang.
+//! Handles a `wardsh ci` that starts inside a sandboxed step, as under `$(MAKE)` or through a shebang.
 //!
 //! The step's sandbox, exec gate and redaction already cover it, so it only has to become bash.
 
@@ -10,17 +10,19 @@ use std::process::Command;
 use super::{Arguments, variable};
 use crate::error::{Doing, Result};
 
-/// Set for each step, to its `mark`.
+/// The variable that tells a nested call that it is inside a step. Its value is the step's `mark`.
 pub(super) const MARK: &str = "WARDSH_CI";
 
-/// The variable alone would switch wardsh off for anyone who set it, so the kernel must agree.
+/// Whether this process already runs in a step's sandbox. The variable alone would switch wardsh off for
+/// anyone who set it, so the kernel's restrictions are checked too.
 pub(super) fn is_inside() -> bool {
     variable(MARK).is_some()
         && nix::sys::prctl::get_no_new_privs() == Ok(true)
         && std::fs::read_dir("/").is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
 }
 
-/// The options as they were typed, by which a nested call tells whether it asks for anything else.
+/// This call's own options as they were typed, without those for bash. A nested call compares them with the
+/// step's, to warn if it asks for anything else.
 pub(super) fn mark(arguments: &Arguments) -> OsString {
     let mut all: Vec<OsString> = std::env::args_os().collect();
     super::split_shebang(&mut all);
@@ -37,6 +39,7 @@ pub(super) fn mark(arguments: &Arguments) -> OsString {
     mark.into()
 }
 
+/// Replaces this process by bash, running the script.
 pub(super) fn run(arguments: &Arguments) -> Result<u8> {
     let asked = mark(arguments);
     if asked != "ci" && Some(asked) != variable(MARK) {

@@ -1,4 +1,5 @@
-//! What wardsh has to say about a step, each thing with the script's line.
+//! Collects and prints wardsh's messages about a step: refusals, denials and withheld variables. On GitHub
+//! they become annotations.
 
 use std::io::Write;
 use std::path::Path;
@@ -11,6 +12,7 @@ use crate::output::SHORTEST_TOLD;
 use crate::policy::calls::Call;
 use crate::policy::{Decision, Finding, RuleSet, catalogue};
 
+/// How many characters of a script's line a note quotes.
 const LONGEST_QUOTE: usize = 200;
 /// How many names one note lists.
 pub(super) const MOST_NAMED: usize = 20;
@@ -23,16 +25,18 @@ pub(super) enum Level {
     Remark,
 }
 
+/// One message about a step.
 #[derive(PartialEq, Eq)]
 pub(super) struct Note {
     pub(super) level: Level,
     pub(super) title: String,
     pub(super) message: String,
     pub(super) hint: String,
-    /// Its number and text.
+    /// The number and text of the script's line that it is about.
     pub(super) line: Option<(usize, String)>,
 }
 
+/// The messages about one step, each at most once.
 pub(super) struct Notes<'a> {
     call: &'a Call<'a>,
     rules: &'a RuleSet,
@@ -54,9 +58,9 @@ impl Note {
         self.print(None, None);
     }
 
-    /// `in_workspace` is the script's path there, if it is part of the repository.
+    /// Prints the note. `in_workspace` is the script's path in the workspace, if it lies there.
     fn print(&self, script: Option<&str>, in_workspace: Option<&Path>) {
-        if github::is_listening() && self.level != Level::Remark {
+        if github::is_runner_attached() && self.level != Level::Remark {
             return github::annotate(self, in_workspace);
         }
         let place = script.zip(self.line.as_ref());
@@ -64,7 +68,7 @@ impl Note {
         let line = place.map(|(_, (number, _))| *number);
         let text = refusal::in_file(&name, line, &self.title, &self.message, &self.hint);
         // The exit status matters more than a note that nobody reads.
-        let _ = std::io::stderr().write_all(github::harmless(&(text + "\n")).as_bytes());
+        let _ = std::io::stderr().write_all(github::without_commands(&(text + "\n")).as_bytes());
     }
 }
 
@@ -94,7 +98,7 @@ impl<'a> Notes<'a> {
         }
     }
 
-    /// At the first line that names `subject`, or else where the script stopped.
+    /// Adds a note at the first line that names `subject`, or else at the line where the script failed.
     pub(super) fn add_about(&mut self, subject: &str, note: Note) {
         let text = String::from_utf8_lossy(&self.call.request.text);
         let without_port = subject.rsplit_once(':').map_or(subject, |(host, _)| host);
@@ -125,7 +129,7 @@ impl<'a> Notes<'a> {
         let Finding { rule, message, hint, .. } = finding;
         let needs_root = catalogue::rules().any(|known| known.id == rule && known.category == "privilege");
         let hint = match () {
-            () if needs_root => self.way_out().into(),
+            () if needs_root => self.privilege_hint().into(),
             () if rule == "secret-in-command" => {
                 "Put it in a variable, and pass that with `--secret NAME`.".into()
             }
@@ -141,15 +145,16 @@ impl<'a> Notes<'a> {
         self.add_at(line.or_else(|| self.github?.failed_line()), note);
     }
 
+    /// Adds the refusals, denials and other events of the finished step.
     pub(super) fn add_outcome(&mut self, outcome: &Outcome) {
         let level = if outcome.exit_status() == 0 { Level::Warning } else { Level::Error };
         let has_run = outcome.tier.is_some();
         // The exec gate has already told the log of its refusals.
-        let is_news = |finding: &&Finding| {
+        let is_unreported = |finding: &&Finding| {
             finding.decision != Decision::Allow
                 && (!has_run || finding.span == [0, 0] && self.github.is_some())
         };
-        for finding in outcome.verdict.findings.iter().filter(is_news).collect::<Vec<_>>() {
+        for finding in outcome.verdict.findings.iter().filter(is_unreported).collect::<Vec<_>>() {
             self.add_finding(level, &finding.decision.to_string(), finding);
         }
         for denial in outcome.denials.iter().filter(|denial| denial.kind != Denial::AUDITED_HOST) {
@@ -158,7 +163,7 @@ impl<'a> Notes<'a> {
             let needs_root = *kind == "privilege" || target.ends_with("/docker.sock");
             self.add_about(
                 target,
-                Note::new(level, title, target, if needs_root { self.way_out() } else { hint }),
+                Note::new(level, title, target, if needs_root { self.privilege_hint() } else { hint }),
             );
         }
         let asked =
@@ -169,7 +174,8 @@ impl<'a> Notes<'a> {
         self.all.extend(asides.map(|(message, hint)| Note::new(level, "note", message, hint)));
     }
 
-    /// A variable that is missing is hard to tell from one that is empty.
+    /// Warns of withheld variables that the script uses, and of named secrets that are too short to redact.
+    /// To a script, a withheld variable just looks empty.
     pub(super) fn add_withheld(&mut self, withheld: &[String], outcome: &Outcome) {
         if outcome.tier.is_none() {
             return;
@@ -205,7 +211,8 @@ impl<'a> Notes<'a> {
         }
     }
 
-    fn way_out(&self) -> &'static str {
+    /// The hint for a command that needs root: how to run it outside the sandbox.
+    fn privilege_hint(&self) -> &'static str {
         match (self.call.request.is_script, self.github) {
             (true, Some(_)) => {
                 "The sandbox never gives privileges. Move this to a step of its own with `shell: bash`, \
@@ -228,13 +235,14 @@ impl<'a> Notes<'a> {
             .filter(|_| !self.all.is_empty())
             .and_then(|script| site.directory.join(script).canonicalize().ok());
         let in_workspace = path.as_deref().and_then(|path| path.strip_prefix(&site.workspace).ok());
-        if self.github.is_some_and(GitHub::is_within_line) && (!self.all.is_empty() || request.is_script) {
+        if self.github.is_some_and(GitHub::ends_mid_line) && (!self.all.is_empty() || request.is_script) {
             let _ = writeln!(std::io::stderr());
         }
         self.all.iter().for_each(|note| note.print(script.map(String::as_str), in_workspace));
     }
 }
 
+/// Whether `word` is in `text`, and not as part of a longer name.
 fn has_word(text: &str, word: &str) -> bool {
     let is_part = |c: char| c.is_alphanumeric() || c == '_';
     text.match_indices(word).any(|(at, _)| {

@@ -1,4 +1,4 @@
-//! What GitHub's and GitLab's runners have in common, as wardsh sees them.
+//! The interface that wardsh has to both GitHub's and GitLab's runner.
 //!
 //! A runner acts on files that a step writes, outside any sandbox. So the step gets files of
 //! wardsh's instead, and only what is safe is passed on to the runner afterwards.
@@ -8,7 +8,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::audit::Waivers;
-use super::carried::Carried;
+use super::job_state::JobState;
 use super::notes::Notes;
 use crate::error::{Doing, Error, Result};
 use crate::paths::is_within;
@@ -23,7 +23,7 @@ pub(super) trait Runner {
     fn temporary(&self) -> &Path;
 
     /// What earlier sandboxed steps of this job left for this one.
-    fn carried(&self) -> &Carried;
+    fn state(&self) -> &JobState;
 
     /// Points the step's variables at wardsh's files instead of the runner's.
     fn redirect(&self, variables: &mut Variables);

@@ -1,6 +1,6 @@
-//! A file that a step writes in place of one of the runner's.
+//! A file that wardsh makes for one step, mostly in place of one of the runner's.
 //!
-//! The step is granted the file and not its folder, and we read it through our own descriptor. So
+//! The step is granted the file and not its directory, and we read it through our own descriptor. So
 //! no link or FIFO can take its place.
 
 use std::fs::File;
@@ -10,25 +10,27 @@ use std::path::{Path, PathBuf};
 
 use crate::paths::give_to_owner_of;
 
-/// GitHub's own limit for a summary, and for a job's outputs.
+/// The most that is read from one file. It is GitHub's own limit for a summary, and for a job's outputs.
 const MOST_BYTES: u64 = 1 << 20;
 
+/// The open file, which is removed when this is dropped.
 pub(super) struct StepFile {
-    /// Names it to the step.
+    /// The environment variable through which the step finds the file.
     pub(super) variable: &'static str,
     pub(super) path: PathBuf,
     file: File,
 }
 
 impl StepFile {
-    pub(super) fn new(variable: &'static str, folder: &Path, workspace: &File) -> io::Result<Self> {
-        let path = folder.join(format!("{}-{}", variable.to_lowercase(), uuid::Uuid::new_v4().simple()));
+    pub(super) fn new(variable: &'static str, directory: &Path, workspace: &File) -> io::Result<Self> {
+        let path = directory.join(format!("{}-{}", variable.to_lowercase(), uuid::Uuid::new_v4().simple()));
         let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
         give_to_owner_of(workspace, &file);
         Ok(Self { variable, path, file })
     }
 
-    /// The trap stays out of `set -x`, and the variable away from other shells.
+    /// Writes a BASH_ENV script whose ERR trap overwrites this file with the number of the failing line. The
+    /// script stays out of `set -x` output, and unsets BASH_ENV so that other shells do not run it.
     pub(super) fn fill_with_trap(&self) -> io::Result<()> {
         let path = self.path.to_string_lossy();
         let action = format!("{{ builtin echo $LINENO >| {}; }} 2> /dev/null", shell_words::quote(&path));

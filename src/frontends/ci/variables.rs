@@ -1,4 +1,4 @@
-//! Which of a job's variables a step gets.
+//! Decides which of a job's environment variables a step gets.
 
 use std::path::Path;
 
@@ -10,29 +10,31 @@ use crate::profile::ci::can_pass;
 use crate::profile::is_secret_name;
 use crate::sandbox::Variables;
 
-/// These describe wardsh's own process, or a way out that the step does not have.
+/// Variables that are never passed. They describe wardsh's own process, or a proxy that the step cannot
+/// reach.
 const LEFT_OUT: &[&str] = &["_", "OLDPWD", "PWD", "SHLVL", "ALL_PROXY", "all_proxy", nested::MARK];
 
 pub(super) fn inherited() -> Variables {
     std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value))).collect()
 }
 
-/// Adds to the step's variables. Returns the names of those that are kept back as secrets.
-pub(super) fn admit(ward: &mut Ward, offered: Variables, screen: &Redactor) -> Vec<String> {
+/// Adds the `offered` variables that may pass to the step's. Returns the names of those withheld as secrets.
+pub(super) fn pass_variables(ward: &mut Ward, offered: Variables, redactor: &Redactor) -> Vec<String> {
     let (settings, mut withheld) = (&ward.profile.settings, Vec::new());
     for (name, value) in offered {
         let is_named = settings.ci.secrets.contains(&name) || settings.environment.keep.contains(&name);
         let holds_secret =
-            || screen.scan(value.as_encoded_bytes()).iter().any(|hit| hit.class == Class::Secret);
+            || redactor.scan(value.as_encoded_bytes()).iter().any(|hit| hit.class == Class::Secret);
         if !can_pass(&name)
             || LEFT_OUT.contains(&name.as_str())
             || settings.environment.set.contains_key(&name)
         {
             continue;
         }
-        // What a pattern in `[environment] keep` matches is there already.
+        // A variable that a pattern in `[environment] keep` matches is already set, so it may need removing.
         let is_withheld = !is_named && settings.ci.withholds(&name);
-        if !is_named && (is_secret_name(&name) || holds_secret() || settings.ci.singles_out(&name)) {
+        if !is_named && (is_secret_name(&name) || holds_secret() || settings.ci.withholds_specifically(&name))
+        {
             ward.site.environment.remove(&name);
             withheld.extend((!is_withheld).then_some(name));
         } else if !is_withheld {
@@ -42,8 +44,8 @@ pub(super) fn admit(ward: &mut Ward, offered: Variables, screen: &Redactor) -> V
     withheld
 }
 
-/// The sandbox points tools at caches of its own, but not where the job has put one in a granted
-/// folder, from which it will be saved.
+/// Keeps each variable that points into a writable directory, such as a cache that the job will save. The
+/// sandbox would otherwise point the tool at a cache of its own.
 pub(super) fn keep_own_caches(ward: &mut Ward) {
     let granted =
         ward.site.environment.iter().filter(|(_, value)| is_within(Path::new(value), &ward.site.writable));

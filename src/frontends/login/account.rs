@@ -1,4 +1,4 @@
-//! Who is logging in, by the system's word and not the environment's.
+//! Looks up the account that is logging in. It comes from the system's database, never from the environment.
 
 use std::ffi::{CString, OsString};
 
@@ -7,7 +7,8 @@ use wildmatch::WildMatch;
 
 use crate::error::{Doing, Error, Result};
 
-/// All that is kept of what sshd and the client set. `TZ` would move a profile's time windows.
+/// The variables that are kept of those that sshd and the client set. `TZ` is left out, since it would shift
+/// a profile's time windows.
 const KEPT: &[&str] =
     &["TERM", "COLORTERM", "LANG", "LANGUAGE", "LC_*", "GIT_PROTOCOL", "SSH_CONNECTION", "WARDSH_TEST_*"];
 
@@ -40,6 +41,7 @@ impl Account {
         Ok(getgrouplist(&user, self.0.gid).doing("list the account's groups")?.contains(&group.gid))
     }
 
+    /// The environment for the login: the kept part of `inherited`, and the account's own home and name.
     pub(super) fn environment(
         &self,
         inherited: impl Iterator<Item = (OsString, OsString)>,

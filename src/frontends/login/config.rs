@@ -1,4 +1,5 @@
-//! Which profile an account gets: from the forced command, or from a file that only root can change.
+//! Chooses an account's profile and workspace, from the forced command or from a file that only root can
+//! change.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -12,27 +13,29 @@ use crate::error::{Doing, Error, Result};
 use crate::paths::way_to;
 use crate::profile::Profile;
 
-pub(super) const USUAL_PATH: &str = "/etc/wardsh/login.toml";
+pub(super) const DEFAULT_PATH: &str = "/etc/wardsh/login.toml";
 const FORMAT_VERSION: i64 = 1;
 
+/// The content of `login.toml`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Config {
     #[serde(rename = "version")]
     _version: u32,
     #[serde(default)]
-    account: Vec<Grant>,
+    account: Vec<AccountEntry>,
 }
 
+/// What an account gets: one `[[account]]` entry, or the same from a forced command's options.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Grant {
+pub(super) struct AccountEntry {
     #[serde(default)]
     users: Vec<String>,
     #[serde(default)]
     groups: Vec<String>,
     pub(super) profile: String,
-    /// Relative to the account's home.
+    /// The directory that the account works in, absolute or relative to its home.
     workspace: Option<PathBuf>,
     #[serde(default)]
     read_only: bool,
@@ -49,29 +52,32 @@ impl Config {
     }
 }
 
-impl Grant {
+impl AccountEntry {
+    /// Takes the entry from `--profile` if that is given, and otherwise from the configuration file.
     pub(super) fn choose(arguments: Arguments, account: &Account) -> Result<Self> {
-        let grant = match arguments.profile {
+        let entry = match arguments.profile {
             Some(profile) => Self { profile, workspace: arguments.workspace, ..Self::default() },
-            None => Self::configured(arguments.config.as_deref().unwrap_or(Path::new(USUAL_PATH)), account)?,
+            None => {
+                Self::configured(arguments.config.as_deref().unwrap_or(Path::new(DEFAULT_PATH)), account)?
+            }
         };
-        Ok(Self { read_only: grant.read_only || arguments.read_only, ..grant })
+        Ok(Self { read_only: entry.read_only || arguments.read_only, ..entry })
     }
 
     /// The first entry that names the account or one of its groups.
     fn configured(path: &Path, account: &Account) -> Result<Self> {
         check_only_root_can_change(path)?;
         let name = &account.0.name;
-        for grant in Config::read(path).doing(format_args!("read {path:?}"))?.account {
-            let mut applies = grant.users.iter().any(|pattern| WildMatch::new(pattern).matches(name));
-            for group in &grant.groups {
+        for entry in Config::read(path).doing(format_args!("read {path:?}"))?.account {
+            let mut applies = entry.users.iter().any(|pattern| WildMatch::new(pattern).matches(name));
+            for group in &entry.groups {
                 applies = applies || account.is_in_group(group).doing(format_args!("use {path:?}"))?;
             }
             if applies {
-                let beside = || path.with_file_name(&grant.profile).to_string_lossy().into_owned();
+                let beside = || path.with_file_name(&entry.profile).to_string_lossy().into_owned();
                 let profile =
-                    if Profile::is_file_name(&grant.profile) { beside() } else { grant.profile.clone() };
-                return Ok(Self { profile, ..grant });
+                    if Profile::is_file_name(&entry.profile) { beside() } else { entry.profile.clone() };
+                return Ok(Self { profile, ..entry });
             }
         }
         Err(Error::new(format!(
@@ -79,6 +85,7 @@ impl Grant {
         )))
     }
 
+    /// Loads the entry's profile, and refuses one that anyone but root could change.
     pub(super) fn profile(&self) -> Result<Profile> {
         if Profile::is_file_name(&self.profile) {
             check_only_root_can_change(Path::new(&self.profile))?;
@@ -95,7 +102,7 @@ impl Grant {
         Ok(profile)
     }
 
-    /// Commands start there, wherever sshd left us.
+    /// Changes to the account's workspace, and returns its path.
     pub(super) fn enter_workspace(&self, account: &Account) -> Result<PathBuf> {
         let home = &account.0.dir;
         let named = self.workspace.as_deref().unwrap_or(Path::new(""));
@@ -113,7 +120,7 @@ impl Grant {
     }
 }
 
-/// The file, each folder above it and each link on the way.
+/// Fails unless only root can change the file, each directory above it and each link on the way.
 fn check_only_root_can_change(path: &Path) -> Result<()> {
     if !path.is_absolute() {
         return Err(Error::new(format!(
@@ -122,7 +129,7 @@ fn check_only_root_can_change(path: &Path) -> Result<()> {
     }
     for step in way_to(path).map(|step| step.path) {
         let status = step.symlink_metadata().doing(format_args!("read {path:?}, so the login is refused"))?;
-        // In a sticky folder, nobody else can replace what is root's.
+        // In a sticky directory, nobody else can replace what is root's.
         let is_sticky = status.is_dir() && status.mode() & libc::S_ISVTX != 0;
         if status.uid() != 0 || status.mode() & 0o022 != 0 && !status.is_symlink() && !is_sticky {
             return Err(Error::new(format!(

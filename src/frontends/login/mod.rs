@@ -1,7 +1,7 @@
-//! `wardsh login`, and the binary as an account's shell.
+//! Serves an SSH login, as `wardsh login` or as the account's shell, `wardsh-login`.
 //!
-//! The person logging in is hostile here. They choose the command, part of the environment and all
-//! that is in their home directory, and none of that may choose the profile.
+//! The person logging in is not trusted. They choose the command, part of the environment and all that is in
+//! their home directory, and none of that may choose the profile.
 
 mod account;
 mod authorized_keys;
@@ -15,7 +15,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use account::Account;
-use config::Grant;
+use config::AccountEntry;
 use service::Transfer;
 
 use super::options::Origin;
@@ -60,7 +60,7 @@ impl Arguments {
         Err(Error::new(format!(
             "this account's shell is {SHELL_NAME}, so a forced `wardsh login` takes no options but \
              --read-only; put them into {}",
-            config::USUAL_PATH
+            config::DEFAULT_PATH
         )))
     }
 }
@@ -69,7 +69,7 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
     serve(arguments, std::env::var_os("SSH_ORIGINAL_COMMAND"))
 }
 
-/// A login shell's name starts with a dash.
+/// Whether this program was started as `wardsh-login`. A login shell's name has a dash in front.
 pub(super) fn is_named(words: &[OsString]) -> bool {
     let name = words.first().and_then(|word| Path::new(word).file_name()?.to_str());
     name.is_some_and(|name| name.trim_start_matches('-') == SHELL_NAME)
@@ -87,12 +87,13 @@ pub(super) fn as_shell(words: &[OsString]) -> Result<u8> {
     }
 }
 
+/// Serves the client's request: a file transfer, a command, or with no command a session.
 fn serve(arguments: Arguments, command: Option<OsString>) -> Result<u8> {
     let account = Account::current()?;
     supervisor::replace_environment(account.environment(std::env::vars_os()));
-    let grant = Grant::choose(arguments, &account)?;
-    let mut profile = hardened(grant.profile()?);
-    let workspace = grant.enter_workspace(&account)?;
+    let entry = AccountEntry::choose(arguments, &account)?;
+    let mut profile = with_login_restrictions(entry.profile()?);
+    let workspace = entry.enter_workspace(&account)?;
     let origin = Origin::of_tool("login");
 
     let command = command.map(OsString::into_vec).filter(|text| !text.trim_ascii().is_empty());
@@ -101,7 +102,7 @@ fn serve(arguments: Arguments, command: Option<OsString>) -> Result<u8> {
     if let Some(transfer) = transfer.as_ref().filter(|transfer| offered.services.contains(&transfer.service))
     {
         let request = Request::new(transfer.command()?).tool(transfer.service.to_string());
-        transfer.adapt(&mut profile.settings);
+        transfer.adjust_settings(&mut profile.settings);
         return run(&ward(profile, &workspace)?, &request, Delivery::Verbatim);
     }
     let ward = ward(profile, &workspace)?;
@@ -116,8 +117,8 @@ fn serve(arguments: Arguments, command: Option<OsString>) -> Result<u8> {
     }
 }
 
-/// What holds for a login under any profile.
-fn hardened(mut profile: Profile) -> Profile {
+/// Adds what holds for a login under any profile: no approver, and no change to dot files.
+fn with_login_restrictions(mut profile: Profile) -> Profile {
     let settings = &mut profile.settings;
     (settings.approval.program, settings.approval.terminal) = (None, Prompting::Never);
     // sshd, PAM, systemd and the account's shell all obey dot files, outside the sandbox.
@@ -125,7 +126,8 @@ fn hardened(mut profile: Profile) -> Profile {
     profile
 }
 
-/// Keeps our own folders out of the home directory, also where that is not the workspace.
+/// Binds the profile to the workspace. wardsh's state and cache are kept out of the home directory, also
+/// where that is not the workspace.
 fn ward(profile: Profile, workspace: &Path) -> Result<Ward> {
     let mut ward = Ward::at(profile, Some(workspace))?;
     let spare = spare_directory(nix::unistd::geteuid().as_raw());
@@ -135,8 +137,8 @@ fn ward(profile: Profile, workspace: &Path) -> Result<Ward> {
 }
 
 fn run(ward: &Ward, request: &Request, delivery: Delivery) -> Result<u8> {
-    let screen = ward.screen()?;
-    let call = ward.call(request, &screen);
+    let redactor = ward.screen()?;
+    let call = ward.call(request, &redactor);
     let outcome = ward.execute(&call, delivery, None)?;
     // The exit status matters more than a note that nobody reads.
     let _ = explain(&call, &outcome);
@@ -149,14 +151,15 @@ fn run(ward: &Ward, request: &Request, delivery: Delivery) -> Result<u8> {
     Ok(exit_status(&outcome))
 }
 
+/// Refuses and logs a request of a kind that the profile does not offer.
 fn refuse(ward: &Ward, request: &Request) -> Result<u8> {
     let offered = &ward.profile.settings.login;
     let services = offered.services.iter().map(ToString::to_string);
     let names: Vec<String> = services.chain(offered.commands.then(|| "commands".into())).collect();
     let hint =
         if names.is_empty() { "It is closed.".into() } else { format!("It is for: {}.", names.join(", ")) };
-    let screen = ward.screen()?;
-    let call = ward.call(request, &screen);
+    let redactor = ward.screen()?;
+    let call = ward.call(request, &redactor);
     let mut verdict = Verdict::unjudged("login-not-offered", "this account does not offer that", &hint);
     Trail::new(&call)?.checked(&mut verdict);
     let outcome = Outcome::not_run(verdict);

@@ -1,4 +1,4 @@
-//! Tells the requests of sftp, scp, rsync and git from other commands.
+//! Recognises the commands that sftp, scp, rsync and git clients send to start their server.
 
 use std::path::Path;
 
@@ -16,20 +16,22 @@ const SFTP_SERVERS: &[&str] = &[
     "/usr/libexec/sftp-server",
 ];
 const GIT_SERVERS: [&str; 3] = ["git-upload-pack", "git-receive-pack", "git-upload-archive"];
-/// The servers start git itself, to pack and to index.
+/// The paths of git itself, which its servers start to pack and to index.
 const GIT_HELPERS: &[&str] =
     &["git", "/usr/lib/git-core/git", "/usr/libexec/git-core/git", "/usr/local/libexec/git-core/git"];
 
+/// A request to start the server of a file transfer.
 pub(super) struct Transfer {
     pub(super) service: Service,
-    /// The program by the name that it runs under, whatever path the client gave.
+    /// The server's base name. Any directory that the client gave is dropped.
     program: String,
-    /// As the client wrote them: a path may be a glob, or start with `~`.
+    /// The arguments as the client wrote them, since a path may be a glob or start with `~`.
     operands: String,
 }
 
 impl Transfer {
-    /// Only one command of plain words is a transfer: no chain, variable, redirection or substitution.
+    /// Recognises a transfer. It must be one command of plain words, with no chain, variable, redirection or
+    /// substitution.
     pub(super) fn of(text: &[u8]) -> Option<Self> {
         let (first, mut operands) = split_word(str::from_utf8(text).ok()?);
         let mut program = first.rsplit('/').next()?.to_owned();
@@ -54,6 +56,7 @@ impl Transfer {
         }
     }
 
+    /// The command that starts the server.
     pub(super) fn command(&self) -> Result<String> {
         let program = match self.service {
             Service::Sftp => SFTP_SERVERS.iter().find(|path| Path::new(path).is_file()).ok_or_else(|| {
@@ -64,8 +67,9 @@ impl Transfer {
         Ok(format!("{program} {}", self.operands).trim_end_matches(' ').into())
     }
 
-    /// The server's programs count as listed for this one request, and nothing cuts its stream.
-    pub(super) fn adapt(&self, settings: &mut Settings) {
+    /// Changes the settings for this one request: the server's programs count as listed, and there is no
+    /// timeout or output limit.
+    pub(super) fn adjust_settings(&self, settings: &mut Settings) {
         (settings.timeout, settings.limits.output) = (Time(None), Bytes(None));
         if settings.rules.mode == Mode::AllowList {
             let helpers = match self.service {
@@ -77,7 +81,8 @@ impl Transfer {
             settings.rules.programs.extend(programs);
         }
         settings.sandbox.keeps_execute_bits = self.service == Service::Git;
-        // sftp can delete whatever the sandbox lets it, so the others are held to no less.
+        // sftp can delete whatever the sandbox allows, so the rules on files do not hold the other services
+        // back either.
         settings.rules.decisions.entry("files".into()).or_insert(Decision::Allow);
     }
 }
@@ -87,7 +92,8 @@ fn split_word(text: &str) -> (&str, &str) {
     text.split_once(' ').unwrap_or((text, ""))
 }
 
-/// As a client, scp would start ssh, or a program that `-S` names.
+/// Whether these arguments start scp as a server. As a client it would start ssh, or a program that `-S`
+/// names.
 fn is_scp_server(operands: &str) -> bool {
     let mut words = operands.split(' ').skip_while(|word| ["", "-v", "-r", "-p", "-d"].contains(word));
     matches!(words.next(), Some("-t" | "-f"))

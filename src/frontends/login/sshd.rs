@@ -1,4 +1,5 @@
-//! Finds the settings of sshd through which an account gets past wardsh.
+//! `doctor --login`: finds the settings of sshd and the keys through which an account gets more than was
+//! meant.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -8,22 +9,23 @@ use wildmatch::WildMatch;
 
 use super::account::Account;
 use super::authorized_keys::{self, Key};
-use super::config::Grant;
+use super::config::AccountEntry;
 use super::{Arguments, SHELL_NAME};
 use crate::audit::forward;
 use crate::error::{Doing, Error, Result};
-use crate::frontends::doctor::anywhere;
+use crate::frontends::doctor::without_workspace;
 use crate::pipeline::Ward;
 use crate::profile::Profile;
 
 const SSHD: &str = "/usr/sbin/sshd";
+/// The settings for forwarding, each with what it lets a client do.
 const FORWARDING: &[(&str, &str)] = &[
     ("AllowTcpForwarding", "reaches every host and port that the server can"),
     ("AllowStreamLocalForwarding", "reaches the server's Unix sockets"),
     ("AllowAgentForwarding", "opens a socket on the server"),
     ("X11Forwarding", "runs xauth outside the sandbox"),
 ];
-/// With one of these, a client gets code run by the account's shell, before wardsh starts.
+/// Variables with which a client can make the account's shell run code before wardsh starts.
 const LOADING_VARIABLES: &[&str] = &[
     "LD_PRELOAD",
     "LD_AUDIT",
@@ -43,6 +45,7 @@ const OTHER_KEY_SOURCES: &[&str] = &["AuthorizedKeysCommand", "TrustedUserCAKeys
 const MOST_KEYS_NAMED: usize = 20;
 const USE_THE_SHELL: &str = "Make wardsh-login the account's shell, and then remove `ForceCommand`.";
 
+/// Parses the options of a forced `wardsh login`.
 #[derive(Parser)]
 #[command(name = "wardsh login", no_binary_name = true)]
 struct Forced {
@@ -63,8 +66,11 @@ pub(super) fn forced_options(command: &str) -> Option<Vec<String>> {
     }
 }
 
-/// For `doctor`: the account's profile and home, and then each way around it.
-pub(in crate::frontends) fn examine(user: &str, sshd_config: Option<&Path>) -> Result<(Ward, Vec<String>)> {
+/// Checks an account's set-up. Returns its profile, bound to its home, and a warning for each problem.
+pub(in crate::frontends) fn check_account(
+    user: &str,
+    sshd_config: Option<&Path>,
+) -> Result<(Ward, Vec<String>)> {
     let account = Account::named(user)?;
     let settings = Settings::for_user(user, sshd_config)?;
     let has_our_shell = account.0.shell.ends_with(SHELL_NAME);
@@ -92,17 +98,17 @@ pub(in crate::frontends) fn examine(user: &str, sshd_config: Option<&Path>) -> R
         _ => {}
     }
     warnings.extend(settings.key_warnings(&account, forced, has_our_shell));
-    warnings.extend(settings.side_doors(&account, has_our_shell));
+    warnings.extend(settings.bypass_warnings(&account, has_our_shell));
 
     let mut profile = None;
     if has_our_shell || options.is_some() {
         let loaded = Forced::try_parse_from(options.unwrap_or_default())
             .map_err(|usage| crate::frontends::usage_error(&usage))
-            .and_then(|forced| Grant::choose(forced.arguments, &account))
-            .and_then(|grant| grant.profile());
+            .and_then(|forced| AccountEntry::choose(forced.arguments, &account))
+            .and_then(|entry| entry.profile());
         profile = loaded.map_err(|error| warnings.push(format!("Every login fails: {error}."))).ok();
     }
-    let mut ward = anywhere(profile.map_or_else(|| Profile::load("login"), Ok)?)?;
+    let mut ward = without_workspace(profile.map_or_else(|| Profile::load("login"), Ok)?)?;
     ward.site.home = account.0.dir;
     let audit = &ward.profile.settings.audit;
     if let Some(socket) =
@@ -187,22 +193,23 @@ impl Settings {
         warnings
     }
 
-    fn side_doors(&self, account: &Account, has_our_shell: bool) -> Vec<String> {
+    /// Warns of the settings that let a client do something without a command that wardsh sees.
+    fn bypass_warnings(&self, account: &Account, has_our_shell: bool) -> Vec<String> {
         let open = FORWARDING.iter().filter(|(key, _)| self.is_on(key) && !self.is_on("DisableForwarding"));
-        let mut doors: Vec<String> =
+        let mut warnings: Vec<String> =
             open.map(|(key, harm)| format!("`{key}` {harm}. Set `DisableForwarding yes`.")).collect();
         for (key, harm) in [
             ("PermitTunnel", "opens a network device on the server"),
             ("PermitUserEnvironment", "lets ~/.ssh/environment set variables for the account's shell"),
         ] {
-            doors.extend(self.is_on(key).then(|| format!("`{key}` {harm}. Set it to `no`.")));
+            warnings.extend(self.is_on(key).then(|| format!("`{key}` {harm}. Set it to `no`.")));
         }
         let is_accepted =
             |name: &&&str| self.values("AcceptEnv").any(|pattern| WildMatch::new(pattern).matches(name));
         if let Some(name) =
             LOADING_VARIABLES.iter().find(is_accepted).filter(|_| !(has_our_shell && cfg!(static_glibc)))
         {
-            doors.push(format!("`AcceptEnv` lets a client set {name} for the account's shell. Accept only LANG, LC_* and GIT_PROTOCOL."));
+            warnings.push(format!("`AcceptEnv` lets a client set {name} for the account's shell. Accept only LANG, LC_* and GIT_PROTOCOL."));
         }
         let files = self.values("AuthorizedKeysFile").flat_map(str::split_whitespace);
         let home = &account.0.dir;
@@ -212,8 +219,8 @@ impl Settings {
                 && path.strip_prefix(home).is_ok_and(|inside| !inside.to_string_lossy().starts_with('.'))
         };
         for file in files.filter(is_open) {
-            doors.push(format!("`AuthorizedKeysFile {file}` is not under a dot name, so the account can add keys. Move it to /etc/ssh."));
+            warnings.push(format!("`AuthorizedKeysFile {file}` is not under a dot name, so the account can add keys. Move it to /etc/ssh."));
         }
-        doors
+        warnings
     }
 }

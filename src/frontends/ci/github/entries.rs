@@ -1,6 +1,6 @@
 //! The format of GITHUB_ENV, GITHUB_OUTPUT and GITHUB_STATE: `NAME=VALUE`, or a `NAME<<END` block.
 
-/// A mistake is named by its line, whose text may be a secret.
+/// Reads the names and values. An error gives a line's number but not its text, which may be a secret.
 pub(super) fn parse(text: &str) -> Result<Vec<(String, String)>, String> {
     let (mut entries, mut lines) = (Vec::new(), text.split('\n').zip(1..));
     while let Some((line, number)) = lines.find(|(line, _)| !line.is_empty()) {
@@ -31,7 +31,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<(String, String)>, String> {
     Ok(entries)
 }
 
-/// The runner reads this as exactly one entry: a block's end is chosen after the step is over.
+/// Formats one entry. A block ends with a random word, chosen after the step, so a value cannot add entries.
 pub(super) fn render(name: &str, value: &str) -> String {
     if !value.contains(['\n', '\r']) {
         return format!("{name}={value}\n");

@@ -1,4 +1,5 @@
-//! Workflow commands: those in a step's output, and our own annotations.
+//! Handles GitHub's workflow commands, such as `::add-mask::`: filters those in a step's output, and writes
+//! wardsh's own annotations.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::io::Write;
@@ -6,19 +7,19 @@ use std::path::Path;
 
 use memchr::memmem;
 
-use super::is_listening;
+use super::is_runner_attached;
 use crate::delivery::Filter;
 use crate::frontends::ci::notes::{Level, Note};
 use crate::frontends::ci::variable;
 use crate::output::Redactor;
 use crate::printable::printable;
 
-/// A longer line is broken, so that it need not be held.
+/// The most that is buffered of one line. A longer line is broken.
 const LONGEST_LINE: usize = 16 << 20;
 pub(super) const MOST_MASKS: usize = 1024;
-/// The runner's other commands are single words, and only change how the log looks.
+/// The commands with a hyphen that may pass. Those without one only change how the log looks, and all pass.
 const HARMLESS: &[&str] = &["add-matcher", "remove-matcher", "save-state", "set-output"];
-/// With one of these, the runner would read the rest in another encoding than we do.
+/// Byte order marks, with which the runner would read the output in another encoding than wardsh does.
 const BYTE_ORDER_MARKS: &[&[u8]] = &[b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff"];
 
 /// The values that this step and earlier ones gave to `add-mask`.
@@ -28,15 +29,17 @@ pub(super) struct Masks {
     redactor: OnceCell<Redactor>,
 }
 
-/// One output stream. The runner reads whole lines, so holding a line until its end delays nothing.
+/// The filter for one output stream. It holds each line until its end, which delays nothing, since the runner
+/// also reads whole lines.
 pub(super) struct Log<'a> {
     masks: &'a RefCell<Masks>,
-    is_within_line: &'a Cell<bool>,
+    ends_mid_line: &'a Cell<bool>,
     /// The unfinished line before redaction, and after it.
     held: [Vec<u8>; 2],
-    /// `add-mask` lines, which redaction would spoil.
+    /// The `add-mask` lines, which skip redaction so that the runner gets their values whole.
     bypassing: Vec<u8>,
-    /// The token of a `stop-commands`. We honour that ourselves, so the runner always hears of masks.
+    /// The line that ends the current `stop-commands`. wardsh honours that command itself, and never passes
+    /// it on, so the runner always acts on `add-mask`.
     paused_until: Option<Vec<u8>>,
     has_begun: bool,
 }
@@ -46,7 +49,7 @@ impl Masks {
         Self { values, are_too_many: false, redactor: OnceCell::new() }
     }
 
-    /// Each line counts by itself, as it does for the runner.
+    /// Adds a value to mask. Each of its lines is masked by itself, as by the runner.
     fn add(&mut self, value: &str) {
         for line in value.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty()) {
             if self.values.iter().all(|known| known != line) {
@@ -59,6 +62,7 @@ impl Masks {
         }
     }
 
+    /// Redacts the masked values in `text`.
     pub(super) fn apply(&self, text: Vec<u8>) -> Vec<u8> {
         match self.values.is_empty() || text.is_empty() {
             true => text,
@@ -68,10 +72,10 @@ impl Masks {
 }
 
 impl<'a> Log<'a> {
-    pub(super) fn new(masks: &'a RefCell<Masks>, is_within_line: &'a Cell<bool>) -> Self {
+    pub(super) fn new(masks: &'a RefCell<Masks>, ends_mid_line: &'a Cell<bool>) -> Self {
         Self {
             masks,
-            is_within_line,
+            ends_mid_line,
             held: Default::default(),
             bypassing: Vec::new(),
             paused_until: None,
@@ -115,7 +119,7 @@ impl Filter for Log<'_> {
             // What a Makefile's next line prints could complete a command.
             match variable("ACTIONS_ALLOW_UNSECURE_COMMANDS") {
                 Some(_) => out.push(b'\n'),
-                None => self.is_within_line.set(true),
+                None => self.ends_mid_line.set(true),
             }
         }
         out
@@ -127,11 +131,12 @@ impl Log<'_> {
         match (&self.paused_until, data_of("stop-commands", line)) {
             (None, Some(token)) => self.paused_until = Some([b"::", token, b"::"].concat()),
             (Some(token), _) if line.trim_ascii() == token => self.paused_until = None,
-            (paused, _) => defuse(line, paused.is_some(), out),
+            (paused, _) => disable_commands(line, paused.is_some(), out),
         }
     }
 }
 
+/// Adds `bytes` to `held`, and takes out the lines that are now complete.
 fn whole_lines(held: &mut Vec<u8>, bytes: &[u8], is_last: bool) -> Vec<u8> {
     let whole =
         if is_last { Some(bytes.len()) } else { memchr::memrchr2(b'\n', b'\r', bytes).map(|end| end + 1) };
@@ -161,8 +166,9 @@ fn data_of<'a>(name: &str, line: &'a [u8]) -> Option<&'a [u8]> {
     between(b"::", b"::").or_else(|| between(b"##[", b"]"))
 }
 
-/// Puts a space into the opening of each command that is not known to be harmless.
-fn defuse(line: &[u8], is_paused: bool, out: &mut Vec<u8>) {
+/// Appends `line` to `out`, with a space in the opening of each command that is not known to be harmless. The
+/// runner then takes it for plain text.
+fn disable_commands(line: &[u8], is_paused: bool, out: &mut Vec<u8>) {
     // The runner skips more kinds of white space than ASCII has.
     let start = line.iter().position(u8::is_ascii_graphic).filter(|start| line[*start..].starts_with(b"::"));
     let openings = start.map(|at| (at + 1, at + 2)).into_iter();
@@ -180,17 +186,17 @@ fn defuse(line: &[u8], is_paused: bool, out: &mut Vec<u8>) {
     out.extend_from_slice(&line[done..]);
 }
 
-/// Our own text, in which a step may have chosen a path or a name.
-pub(in crate::frontends::ci) fn harmless(text: &str) -> String {
+/// Disables any workflow command in wardsh's own message, in which a step may have chosen a path or a name.
+pub(in crate::frontends::ci) fn without_commands(text: &str) -> String {
     let mut out = Vec::new();
-    lines(text.as_bytes()).for_each(|line| match is_listening() {
-        true => defuse(line, true, &mut out),
+    lines(text.as_bytes()).for_each(|line| match is_runner_attached() {
+        true => disable_commands(line, true, &mut out),
         false => out.extend_from_slice(line),
     });
     String::from_utf8_lossy(&out).into_owned()
 }
 
-/// On stderr, since make's `$(shell)` captures stdout.
+/// Prints a note as an annotation. It goes to stderr, since make's `$(shell)` captures stdout.
 pub(in crate::frontends::ci) fn annotate(note: &Note, file: Option<&Path>) {
     let command = if note.level == Level::Error { "error" } else { "warning" };
     let mut properties = format!("title={}", escaped_property(&format!("wardsh: {}", note.title)));
@@ -203,7 +209,7 @@ pub(in crate::frontends::ci) fn annotate(note: &Note, file: Option<&Path>) {
     }
     text.extend((!note.hint.is_empty()).then(|| format!("  hint: {}", note.hint)));
     let text: Vec<String> = text.iter().map(|line| printable(line)).collect();
-    let line = format!("::{command} {properties}::{}\n", escaped_data(&harmless(&text.join("\n"))));
+    let line = format!("::{command} {properties}::{}\n", escaped_data(&without_commands(&text.join("\n"))));
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 

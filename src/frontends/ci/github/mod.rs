@@ -1,6 +1,7 @@
-//! Stands between a step and GitHub's runner, which acts on what the step prints and writes.
+//! Runs a step under GitHub's runner, which acts on what a step prints and on the files that it writes.
 //!
-//! The step never sees the runner's own files. It gets stand-ins, and `relay` passes on what is safe.
+//! The step never sees the runner's own files. It writes to files of wardsh's, and `relay` passes on what is
+//! safe.
 
 mod artifacts;
 mod entries;
@@ -14,12 +15,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use log::{Log, Masks};
-pub(super) use log::{annotate, harmless};
+pub(super) use log::{annotate, without_commands};
 
 use super::audit::Waivers;
-use super::carried::{self, Carried};
-use super::credentials::{self, SetAside};
+use super::credentials::{self, HiddenCredentials};
 use super::job::Job;
+use super::job_state::{self, JobState};
 use super::notes::Notes;
 use super::runner::{Runner, forbid_writing};
 use super::step_file::StepFile;
@@ -33,37 +34,42 @@ use crate::profile::Tmp;
 use crate::request::Request;
 use crate::sandbox::Variables;
 
-/// Below the runner's temporary folder, which it empties for each job: the steps' own, and ours.
-const STEPS_FOLDER: &str = "wardsh";
-const JOB_FOLDER: &str = "wardsh-job";
-/// In the steps' folder, for `git config --global`.
+/// The directory that steps get as RUNNER_TEMP. It lies in the real one, which the runner empties for each
+/// job.
+const STEPS_DIRECTORY: &str = "wardsh";
+/// The directory beside it that holds wardsh's state for the job. Steps cannot read it.
+const JOB_DIRECTORY: &str = "wardsh-job";
+/// The file in the steps' directory that `git config --global` writes.
 const GIT_SETTINGS: &str = ".gitconfig";
 
+/// The variables that name the files which the runner reads after a step.
 const FILE_COMMANDS: [&str; 6] =
     ["GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY", "GITHUB_ARTIFACTS"];
 
+/// The files and state of one step under GitHub's runner.
 pub(super) struct GitHub {
     temporary: PathBuf,
-    carried: Carried,
-    /// Each with the runner's own file.
+    state: JobState,
+    /// The step's command files, each with the path of the runner's own.
     files: Vec<(StepFile, PathBuf)>,
-    /// Bash reads a trap from here, which overwrites it with the line at which the script fails.
-    tracer: Option<StepFile>,
+    /// The file that tells at which line a script failed. See `StepFile::fill_with_trap`.
+    error_trap: Option<StepFile>,
     masks: RefCell<Masks>,
-    is_within_line: Cell<bool>,
-    /// A token is in the repository's own settings, where nothing can hide it.
-    has_open_token: bool,
-    _credentials: Option<SetAside>,
+    ends_mid_line: Cell<bool>,
+    /// Whether a token is in `.git/config` itself, where it cannot be hidden.
+    has_readable_token: bool,
+    _credentials: Option<HiddenCredentials>,
 }
 
-/// Whether a runner reads our output.
-pub(super) fn is_listening() -> bool {
+/// Whether GitHub's runner reads this process's output.
+pub(super) fn is_runner_attached() -> bool {
     variable("GITHUB_ACTIONS").is_some() || variable("GITHUB_ENV").is_some()
 }
 
 impl GitHub {
+    /// Prepares `job` for GitHub's runner. Returns `None` if the step does not run under one.
     pub(super) fn find(job: &mut Job, request: &Request) -> Result<Option<Self>> {
-        if !is_listening() {
+        if !is_runner_attached() {
             return Ok(None);
         }
         let named = variable("RUNNER_TEMP").ok_or_else(|| {
@@ -72,26 +78,28 @@ impl GitHub {
         let temporary =
             Path::new(&named).canonicalize().doing(format_args!("use {named:?} as RUNNER_TEMP"))?;
         let real = FILE_COMMANDS.map(|name| Some((name, PathBuf::from(variable(name)?))));
-        let (site, folder) = (&mut job.ward.site, temporary.join(JOB_FOLDER));
-        for path in real.iter().flatten().map(|(_, path)| path).chain([&folder.join(carried::FILE_NAME)]) {
+        let (site, directory) = (&mut job.ward.site, temporary.join(JOB_DIRECTORY));
+        for path in real.iter().flatten().map(|(_, path)| path).chain([&directory.join(job_state::FILE_NAME)])
+        {
             forbid_writing(site, path)?;
         }
         let make = |name| -> Result<PathBuf> {
             let path = temporary.join(name);
             reclaim_directory(&path).doing(format_args!("make {path:?}")).map(|_| path)
         };
-        let (steps, folder) = (make(STEPS_FOLDER)?, make(JOB_FOLDER)?);
+        let (steps, directory) = (make(STEPS_DIRECTORY)?, make(JOB_DIRECTORY)?);
         // Root's commands act as the workspace's owner.
         let workspace = File::open(&site.workspace).doing("open the workspace")?;
         give_to_owner_of(&workspace, &open_exact(&steps).doing(format_args!("open {steps:?}"))?);
-        let stand_in =
-            |name| StepFile::new(name, &folder, &workspace).doing(format_args!("make a file in {folder:?}"));
+        let step_file = |name| {
+            StepFile::new(name, &directory, &workspace).doing(format_args!("make a file in {directory:?}"))
+        };
 
-        let files = real.into_iter().flatten().map(|(name, real)| Ok((stand_in(name)?, real)));
+        let files = real.into_iter().flatten().map(|(name, real)| Ok((step_file(name)?, real)));
         let files: Vec<_> = files.collect::<Result<_>>()?;
-        let tracer = request.is_script.then(|| stand_in("BASH_ENV")).transpose()?;
-        tracer.iter().try_for_each(StepFile::fill_with_trap).doing("prepare bash")?;
-        let written = files.iter().map(|(file, _)| file).chain(&tracer).map(|file| file.path.clone());
+        let error_trap = request.is_script.then(|| step_file("BASH_ENV")).transpose()?;
+        error_trap.iter().try_for_each(StepFile::fill_with_trap).doing("prepare bash")?;
+        let written = files.iter().map(|(file, _)| file).chain(&error_trap).map(|file| file.path.clone());
         start_git_settings(&steps.join(GIT_SETTINGS), &workspace);
         site.writable.extend(written.chain([steps]));
         let granted = &mut job.ward.profile.settings.files;
@@ -100,34 +108,36 @@ impl GitHub {
         if let Some(list) = variable(artifacts::LIST) {
             job.grant_reading(Path::new(&list));
         }
-        profile_age::check(job, &folder)?;
+        profile_age::check(job, &directory)?;
 
-        let (carried, has_open_token) = (Carried::read(&folder)?, !job.secrets.is_empty());
-        job.secrets.extend(carried.secrets());
+        let (state, has_readable_token) = (JobState::read(&directory)?, !job.secrets.is_empty());
+        job.secrets.extend(state.secrets());
         Ok(Some(Self {
-            _credentials: credentials::guard(job, &temporary, &folder, holds_token)
-                .doing("set git's credentials aside")?,
-            masks: Masks::new(carried.masks.clone()).into(),
-            is_within_line: Cell::new(false),
-            has_open_token,
+            _credentials: credentials::hide_or_grant(job, &temporary, &directory, holds_token)
+                .doing("hide git's credentials")?,
+            masks: Masks::new(state.masks.clone()).into(),
+            ends_mid_line: Cell::new(false),
+            has_readable_token,
             temporary,
-            carried,
+            state,
             files,
-            tracer,
+            error_trap,
         }))
     }
 
+    /// The filters for stdout and stderr, which handle workflow commands.
     pub(super) fn filters(&self) -> Filters<'_> {
-        [(); 2].map(|()| Some(Box::new(Log::new(&self.masks, &self.is_within_line)) as _))
+        [(); 2].map(|()| Some(Box::new(Log::new(&self.masks, &self.ends_mid_line)) as _))
     }
 
     /// Whether the step's output ends without a newline.
-    pub(super) fn is_within_line(&self) -> bool {
-        self.is_within_line.get()
+    pub(super) fn ends_mid_line(&self) -> bool {
+        self.ends_mid_line.get()
     }
 
+    /// The number of the line at which the script failed, if it did.
     pub(super) fn failed_line(&self) -> Option<usize> {
-        self.tracer.as_ref()?.read().ok()?.trim().parse().ok()
+        self.error_trap.as_ref()?.read().ok()?.trim().parse().ok()
     }
 }
 
@@ -136,14 +146,14 @@ impl Runner for GitHub {
         &self.temporary
     }
 
-    fn carried(&self) -> &Carried {
-        &self.carried
+    fn state(&self) -> &JobState {
+        &self.state
     }
 
     fn redirect(&self, variables: &mut Variables) {
-        let files = self.files.iter().map(|(file, _)| file).chain(&self.tracer);
+        let files = self.files.iter().map(|(file, _)| file).chain(&self.error_trap);
         variables.extend(files.map(|file| (file.variable.into(), file.path.clone().into())));
-        let steps = self.temporary.join(STEPS_FOLDER);
+        let steps = self.temporary.join(STEPS_DIRECTORY);
         if variable("GIT_CONFIG_GLOBAL").is_none() {
             variables.insert("GIT_CONFIG_GLOBAL".into(), steps.join(GIT_SETTINGS).into());
         }
@@ -161,7 +171,8 @@ impl Runner for GitHub {
     }
 }
 
-/// Where an earlier step has made the file, or left something else there, that stays.
+/// Makes the job's global git config, which includes the user's. Whatever an earlier step left at `path`
+/// stays.
 fn start_git_settings(path: &Path, workspace: &File) {
     if let Ok(mut file) = File::create_new(path) {
         give_to_owner_of(workspace, &file);

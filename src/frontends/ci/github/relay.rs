@@ -1,13 +1,14 @@
-//! After a step: gives the runner what is safe for any later step, and keeps the rest for sandboxed ones.
+//! Passes on a finished step's command files. The runner gets what is safe for any later step, and the rest
+//! is kept for sandboxed steps.
 
 use std::path::Path;
 
 use super::log::MOST_MASKS;
-use super::{GitHub, JOB_FOLDER, artifacts, entries};
+use super::{GitHub, JOB_DIRECTORY, artifacts, entries};
 use crate::error::{Doing, Error, Result};
 use crate::frontends::ci::audit::Waivers;
-use crate::frontends::ci::carried::Carried;
 use crate::frontends::ci::exports::{LONGEST_VARIABLE, Sorted};
+use crate::frontends::ci::job_state::JobState;
 use crate::frontends::ci::notes::{Level, MOST_NAMED, Note, Notes};
 use crate::frontends::ci::runner::append;
 use crate::frontends::ci::step_file::StepFile;
@@ -16,15 +17,17 @@ use crate::paths::is_within;
 use crate::pipeline::Ward;
 use crate::policy::calls::Call;
 
+/// What is needed to pass on one step's files, while the job's state is locked.
 struct Relay<'a, 'b> {
     runner: &'a GitHub,
     call: &'a Call<'a>,
     notes: &'a mut Notes<'b>,
-    carried: &'a mut Carried,
+    state: &'a mut JobState,
 }
 
 impl GitHub {
-    /// A file with a mistake in it fails the step, as it would without wardsh. The others still count.
+    /// Passes on each of the step's files. One with a mistake in it fails the step, as it would without
+    /// wardsh, and the others are still passed on.
     pub(super) fn relay_files(
         &self,
         ward: &Ward,
@@ -42,34 +45,34 @@ impl GitHub {
         let read = |file: &StepFile| match file.read().map_err(|error| error.to_string())? {
             text if file.variable == "GITHUB_ARTIFACTS" => {
                 let (directory, redact) =
-                    (self.temporary.join(JOB_FOLDER), |text: &str| self.redacted(call, text));
+                    (self.temporary.join(JOB_DIRECTORY), |text: &str| self.redacted(call, text));
                 artifacts::relay(&text, ward, call, &directory, redact).map_err(|error| error.to_string())
             }
             text => Ok(text),
         };
         let texts: Vec<_> = self.files.iter().map(|(file, _)| read(file)).collect();
         let warnings = self.warnings(call);
-        let has_news = texts.iter().any(|text| !text.as_ref().is_ok_and(String::is_empty))
-            || masks.values != self.carried.masks
-            || warnings.iter().any(|note| !self.carried.warnings.contains(&note.title));
-        if !has_news && waivers.is_none() {
+        let has_changes = texts.iter().any(|text| !text.as_ref().is_ok_and(String::is_empty))
+            || masks.values != self.state.masks
+            || warnings.iter().any(|note| !self.state.warnings.contains(&note.title));
+        if !has_changes && waivers.is_none() {
             return Ok(());
         }
-        Carried::change(&self.temporary.join(JOB_FOLDER), |carried| {
+        JobState::change(&self.temporary.join(JOB_DIRECTORY), |state| {
             let new: Vec<_> =
-                masks.values.iter().filter(|mask| !carried.masks.contains(mask)).cloned().collect();
-            carried.masks.extend(new);
+                masks.values.iter().filter(|mask| !state.masks.contains(mask)).cloned().collect();
+            state.masks.extend(new);
             if let Some(waivers) = waivers {
-                carried.lacking.add(&waivers.lacking);
-                waivers.lacking = carried.lacking.clone();
+                state.allowances.add(&waivers.allowances);
+                waivers.allowances = state.allowances.clone();
             }
             for warning in warnings {
-                if !carried.warnings.contains(&warning.title) {
-                    carried.warnings.push(warning.title.clone());
+                if !state.warnings.contains(&warning.title) {
+                    state.warnings.push(warning.title.clone());
                     notes.add(warning);
                 }
             }
-            let mut relay = Relay { runner: self, call, notes, carried };
+            let mut relay = Relay { runner: self, call, notes, state };
             let results = self.files.iter().zip(texts).map(|((file, real), text)| {
                 let passed = text.and_then(|text| relay.file(file.variable, &text));
                 append(real, &passed.doing(format_args!("use {}", file.variable))?)
@@ -84,10 +87,10 @@ impl GitHub {
         String::from_utf8_lossy(&clean).into_owned()
     }
 
-    /// Ways around the sandbox that only the workflow's author can close.
+    /// Warnings of ways around the sandbox that only the workflow's author can close.
     fn warnings(&self, call: &Call) -> Vec<Note> {
         let mut warnings = Vec::new();
-        if self.has_open_token {
+        if self.has_readable_token {
             let message =
                 "the checkout left a token in .git/config. It is redacted, but commands can read it";
             let hint = "Give actions/checkout `persist-credentials: false`.";
@@ -106,7 +109,8 @@ impl GitHub {
 }
 
 impl Relay<'_, '_> {
-    /// Returns the text for the runner's own file.
+    /// Handles what the step wrote to the file that `variable` names. Returns the text for the runner's own
+    /// file.
     fn file(&mut self, variable: &str, text: &str) -> std::result::Result<String, String> {
         match variable {
             "GITHUB_PATH" => self.directories(text).map(|()| String::new()),
@@ -122,7 +126,7 @@ impl Relay<'_, '_> {
             return Err("it holds a NUL byte, or is over the limit of 64 KiB".into());
         }
         let directories: Vec<&str> = text.split(['\r', '\n']).filter(|line| !line.is_empty()).collect();
-        directories.iter().for_each(|directory| self.carried.prepend(directory));
+        directories.iter().for_each(|directory| self.state.prepend(directory));
         let redact = |text: &str| self.runner.redacted(self.call, text);
         self.notes.add_list(
             "GITHUB_PATH",
@@ -138,7 +142,7 @@ impl Relay<'_, '_> {
         let may_export =
             |name: &str, value: &str| self.call.profile.settings.ci.exports(name, value, variable(name));
         let redact = |text: &str| self.runner.redacted(self.call, text);
-        let sorted = Sorted::new(&entries, self.carried, may_export, redact)?;
+        let sorted = Sorted::new(&entries, self.state, may_export, redact)?;
         let hint = "For other steps and `${{ env.NAME }}`, write to GITHUB_OUTPUT, or add `--export NAME`.";
         sorted.report("GITHUB_ENV", hint, self.notes, redact);
         Ok(sorted.exported.iter().map(|(name, value)| entries::render(name, value)).collect())

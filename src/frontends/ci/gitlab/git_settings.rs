@@ -8,7 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::file_variable;
-use crate::frontends::ci::credentials::{self, SetAside};
+use crate::frontends::ci::credentials::{self, HiddenCredentials};
 use crate::frontends::ci::job::Job;
 use crate::frontends::ci::step_file::StepFile;
 use crate::paths::read_small;
@@ -30,7 +30,7 @@ const CLIENT_CERTIFICATE: [&str; 2] = ["CI_SERVER_TLS_CERT_FILE", "CI_SERVER_TLS
 pub(super) struct GitSettings {
     /// The copy without credentials. `None` if the runner wrote no settings, or git may read the real ones.
     filtered: Option<StepFile>,
-    _credentials: Option<SetAside>,
+    _credentials: Option<HiddenCredentials>,
 }
 
 impl GitSettings {
@@ -40,7 +40,8 @@ impl GitSettings {
         job_directory: &Path,
         workspace: &File,
     ) -> io::Result<Self> {
-        let credentials = credentials::guard(job, temporary, job_directory, |name| name == INCLUDED_FILE)?;
+        let credentials =
+            credentials::hide_or_grant(job, temporary, job_directory, |name| name == INCLUDED_FILE)?;
         let is_granted = job.ward.profile.settings.ci.git_credentials;
         let place = if is_granted { temporary } else { job_directory };
         let bytes = read_small(&place.join(INCLUDED_FILE)).unwrap_or_default();

@@ -12,9 +12,9 @@ use std::path::{Path, PathBuf};
 use git_settings::GitSettings;
 
 use super::audit::Waivers;
-use super::carried::{self, Carried};
 use super::exports::Sorted;
 use super::job::Job;
+use super::job_state::{self, JobState};
 use super::notes::Notes;
 use super::runner::{Runner, append, forbid_writing};
 use super::step_file::StepFile;
@@ -32,11 +32,11 @@ const JOB_DIRECTORY: &str = "wardsh-job-";
 /// GITLAB_ENV set them, so only an exact name in `export` passes one.
 const RESERVED_PREFIXES: [&str; 5] = ["CI_", "FF_", "GIT_", "GITLAB_", "RUNNER_"];
 
-/// One step's dealings with GitLab's runner.
+/// The files and state of one step under GitLab's runner.
 pub(super) struct GitLab {
     temporary: PathBuf,
     job_directory: PathBuf,
-    carried: Carried,
+    state: JobState,
     /// The step's GITLAB_ENV, and the runner's own.
     env_file: Option<(StepFile, PathBuf)>,
     git: GitSettings,
@@ -48,7 +48,7 @@ impl GitLab {
         let Some(temporary) = temporary_directory() else { return Ok(None) };
         let (job_directory, real) = (job_directory(&temporary), variable(ENV_FILE).map(PathBuf::from));
         let site = &mut job.ward.site;
-        for path in real.iter().chain([&job_directory.join(carried::FILE_NAME)]) {
+        for path in real.iter().chain([&job_directory.join(job_state::FILE_NAME)]) {
             forbid_writing(site, path)?;
         }
         remove_earlier_jobs(&temporary, &job_directory);
@@ -59,12 +59,12 @@ impl GitLab {
         let env_file = env_file.transpose().doing(format_args!("make a file in {job_directory:?}"))?;
         site.writable.extend(env_file.iter().map(|(own, _)| own.path.clone()));
 
-        let carried = Carried::read(&job_directory)?;
-        job.secrets.extend(carried.secrets());
+        let state = JobState::read(&job_directory)?;
+        job.secrets.extend(state.secrets());
         grant_secret_files(job, &temporary);
         let git = GitSettings::prepare(job, &temporary, &job_directory, &workspace)
-            .doing("set git's credentials aside")?;
-        Ok(Some(Self { temporary, job_directory, carried, env_file, git }))
+            .doing("hide git's credentials")?;
+        Ok(Some(Self { temporary, job_directory, state, env_file, git }))
     }
 }
 
@@ -73,8 +73,8 @@ impl Runner for GitLab {
         &self.temporary
     }
 
-    fn carried(&self) -> &Carried {
-        &self.carried
+    fn state(&self) -> &JobState {
+        &self.state
     }
 
     fn redirect(&self, variables: &mut Variables) {
@@ -97,12 +97,12 @@ impl Runner for GitLab {
             };
         let redact =
             |text: &str| String::from_utf8_lossy(&call.screen.pass_through(text.as_bytes())).into_owned();
-        Carried::change(&self.job_directory, |carried| {
-            let sorted = Sorted::new(&entries, carried, may_export, redact).doing(&using)?;
+        JobState::change(&self.job_directory, |state| {
+            let sorted = Sorted::new(&entries, state, may_export, redact).doing(&using)?;
             sorted.report(ENV_FILE, "For commands outside the sandbox, add `--export NAME`.", notes, redact);
             // The runner sets these only in its next stage, and this stage may have more lines.
             for (name, value) in &sorted.exported {
-                carried.set(name.to_string(), value.to_string(), false);
+                state.set(name.to_string(), value.to_string(), false);
             }
             append(real, &env_file::render(&sorted.exported))
         })?

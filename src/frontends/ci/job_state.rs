@@ -1,4 +1,5 @@
-//! What a job's sandboxed steps hand on to each other, and to no other step.
+//! The state that a job's sandboxed steps share: variables, PATH entries, masks and audit results. It is a
+//! file that only wardsh reads, so none of it reaches a step outside the sandbox.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -9,7 +10,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::audit::Lacking;
+use super::audit::Allowances;
 use crate::error::{Doing, Error, Result};
 use crate::sandbox::Variables;
 use crate::state::{Locked, open_locked};
@@ -17,27 +18,34 @@ use crate::state::{Locked, open_locked};
 pub(super) const FILE_NAME: &str = "carried.json";
 const VERSION: u32 = 1;
 
+/// The content of the state file.
 #[derive(Default, Deserialize, Serialize)]
-pub(super) struct Carried {
+pub(super) struct JobState {
     version: u32,
     values: BTreeMap<String, Value>,
-    /// Oldest first.
+    /// The directories written to GITHUB_PATH, oldest first.
     directories: Vec<Directory>,
+    /// The values given to `add-mask`.
     pub(super) masks: Vec<String>,
-    pub(super) lacking: Lacking,
+    /// What `--audit` has found so far.
+    #[serde(rename = "lacking")]
+    pub(super) allowances: Allowances,
     /// The titles of the warnings that a job gets once.
     pub(super) warnings: Vec<String>,
 }
 
+/// A variable that a step wrote to GITHUB_ENV or GITLAB_ENV.
 #[derive(Deserialize, Serialize)]
 struct Value {
     text: String,
-    /// Then a later step gets it only by name, whatever it is called.
+    /// Whether the value holds a secret. A later step then gets it only with `--secret`, whatever its name.
     is_secret: bool,
-    /// The digest of the runner's value at the time. Another value is newer, or a step's own `env:`.
+    /// The digest of the value that the runner had for this name at the time. If the runner now has another,
+    /// that one is newer or comes from a step's own `env:`, and wins.
     replaces: Option<String>,
 }
 
+/// A directory that a step wrote to GITHUB_PATH.
 #[derive(Deserialize, Serialize)]
 struct Directory {
     path: String,
@@ -45,34 +53,34 @@ struct Directory {
     precedes: String,
 }
 
-impl Carried {
-    pub(super) fn read(folder: &Path) -> Result<Self> {
-        match folder.join(FILE_NAME).exists() {
-            true => Self::open(folder).map(|(carried, _)| carried),
+impl JobState {
+    pub(super) fn read(directory: &Path) -> Result<Self> {
+        match directory.join(FILE_NAME).exists() {
+            true => Self::open(directory).map(|(state, _)| state),
             false => Ok(Self::default()),
         }
     }
 
-    /// Under a lock, since make runs lines side by side.
-    pub(super) fn change<T>(folder: &Path, change: impl FnOnce(&mut Self) -> T) -> Result<T> {
-        let (mut carried, locked) = Self::open(folder)?;
-        let result = change(&mut carried);
+    /// Reads, changes and writes the state under a lock, since make runs lines in parallel.
+    pub(super) fn change<T>(directory: &Path, change: impl FnOnce(&mut Self) -> T) -> Result<T> {
+        let (mut state, locked) = Self::open(directory)?;
+        let result = change(&mut state);
         let json =
-            serde_json::to_vec(&Self { version: VERSION, ..carried }).doing("keep the job's variables")?;
+            serde_json::to_vec(&Self { version: VERSION, ..state }).doing("keep the job's variables")?;
         (locked.file.write_all_at(&json, 0).and_then(|()| locked.file.set_len(json.len() as u64)))
             .doing("keep the job's variables")
             .map(|()| result)
     }
 
-    fn open(folder: &Path) -> Result<(Self, Locked)> {
-        let (path, mut json) = (folder.join(FILE_NAME), Vec::new());
+    fn open(directory: &Path) -> Result<(Self, Locked)> {
+        let (path, mut json) = (directory.join(FILE_NAME), Vec::new());
         let mut locked = open_locked(&path, false).doing(format_args!("open {path:?}"))?;
         locked.file.read_to_end(&mut json).doing(format_args!("read {path:?}"))?;
         if json.is_empty() {
             return Ok((Self::default(), locked));
         }
         match serde_json::from_slice::<Self>(&json) {
-            Ok(carried) if carried.version == VERSION => Ok((carried, locked)),
+            Ok(state) if state.version == VERSION => Ok((state, locked)),
             _ => Err(Error::new(format!(
                 "{path:?} is damaged or from another wardsh; use one version in a job"
             ))),
@@ -92,12 +100,14 @@ impl Carried {
         self.values.remove(name);
     }
 
+    /// Puts a directory at the front of later steps' PATH.
     pub(super) fn prepend(&mut self, path: &str) {
         let precedes = std::env::var("PATH").unwrap_or_default().split(':').take(1).collect();
         self.directories.retain(|known| known.path != path);
         self.directories.push(Directory { path: path.into(), precedes });
     }
 
+    /// The stored variables that still apply, given those that the runner passed to this step.
     pub(super) fn variables(&self, inherited: &Variables) -> Variables {
         let is_current = |(name, value): &(&String, &Value)| {
             inherited.get(*name).is_none_or(|theirs| value.replaces == Some(digest(theirs)))
@@ -112,6 +122,7 @@ impl Carried {
         variables
     }
 
+    /// Merges the stored directories into the runner's PATH, newest first.
     fn search_path(&self, runners: &str) -> String {
         let runners: Vec<&str> = runners.split(':').collect();
         let place = |directory: &Directory| runners.iter().position(|entry| *entry == directory.precedes);
