@@ -3,7 +3,7 @@
 use std::process::Output;
 
 use crate::server::*;
-use crate::support::{json, stderr, stdout};
+use crate::support::{json, stderr, stdout, with_input};
 
 const READ_ONLY: &str = r#"restrict,command="/opt/wardsh login --read-only""#;
 
@@ -60,6 +60,13 @@ fn with_the_manuals_set_up_a_read_only_key_cannot_push_and_no_key_gets_a_shell()
         authorize(server, SHELL, r#"command="git-upload-pack r""#);
         assert!(!git(server, "second_key", &["push", &remote, "main:other"]).status.success());
         assert!(stdout(&git(server, "second_key", &["ls-remote", &remote])).contains("refs/heads/main"));
+
+        authorize(server, SHELL, r#"command="""#);
+        for (key, said) in [("key", "in\n"), ("second_key", "")] {
+            let mut ssh = server.program("ssh");
+            let output = with_input(ssh.args(server.options(key)).args(["-T", &host(SHELL)]), "echo in\n");
+            assert_eq!((output.status.code(), stdout(&output).as_str()), (Some(0), said));
+        }
 
         for (options, warning) in [
             (r#"command="internal-sftp -R""#, "never starts the account's shell"),

@@ -79,6 +79,8 @@ pub(super) fn is_named(words: &[OsString]) -> bool {
 pub(super) fn as_shell(words: &[OsString]) -> Result<u8> {
     match words {
         [] => serve(Arguments::default(), None),
+        // A key with `command=""` is meant to run nothing, and must not get a session.
+        [flag, text] if flag == "-c" && text.as_encoded_bytes().trim_ascii().is_empty() => Ok(0),
         [flag, text] if flag == "-c" => match text.to_str().and_then(sshd::forced_options) {
             None => serve(Arguments::default(), Some(text.clone())),
             Some(options) => main(Arguments::for_shell(&options)?),
