@@ -1,12 +1,20 @@
-//! `wardsh ci`: one step of a CI job, one line of a Makefile, or a script with a shebang.
+//! `wardsh ci`: runs one step of a CI job, one line of a Makefile, or a script with a shebang. `step` has the
+//! whole path, top to bottom.
 
 mod audit;
 mod checkout;
+mod credentials;
+mod exports;
 mod github;
+mod gitlab;
 mod job;
+mod job_state;
 mod jobserver;
 mod nested;
 mod notes;
+mod runner;
+mod runner_directory;
+mod step_file;
 mod variables;
 
 use std::ffi::OsString;
@@ -14,9 +22,11 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
 use audit::Waivers;
-use github::Runner;
+use github::GitHub;
+use gitlab::GitLab;
 use job::Job;
 use notes::{Level, Note, Notes};
+use runner::Runner;
 
 use super::command_input::{is_program, script_with_plain_line_ends, texts};
 use super::options::Options;
@@ -27,7 +37,7 @@ use crate::outcome::EXIT_FAILED;
 use crate::policy::calls::approval;
 use crate::request::Request;
 
-/// What GitHub gives to `shell: bash`.
+/// The bash options that a script runs with. GitHub gives the same to `shell: bash`.
 const SCRIPT_OPTIONS: [&str; 3] = ["-e", "-o", "pipefail"];
 
 #[derive(clap::Args)]
@@ -41,10 +51,10 @@ pub(super) struct Arguments {
     /// Pass this secret variable, and redact its value; may be repeated
     #[arg(long, value_name = "NAME")]
     secret: Vec<String>,
-    /// Let this variable through GITHUB_ENV to steps outside the sandbox; may be repeated
+    /// Let this variable through GITHUB_ENV or GITLAB_ENV to steps outside the sandbox; may be repeated
     #[arg(long, value_name = "NAME")]
     export: Vec<String>,
-    /// Let git use the credentials that actions/checkout left
+    /// Let git use the credentials that actions/checkout or GitLab's runner left
     #[arg(long)]
     git_credentials: bool,
     /// Report what the rules and the host list would refuse, and let it run
@@ -70,7 +80,7 @@ pub(super) struct Arguments {
     words: Vec<OsString>,
 }
 
-/// The kernel hands all that follows the program in a shebang over as one word.
+/// Splits the options of a shebang line into words. The kernel passes all that follows the program as one.
 pub(super) fn split_shebang(words: &mut Vec<OsString>) {
     let line = words.get(1).and_then(|word| word.to_str()).filter(|word| word.starts_with("ci -"));
     if let Some(Ok(parts)) = line.map(shell_words::split) {
@@ -80,7 +90,7 @@ pub(super) fn split_shebang(words: &mut Vec<OsString>) {
 
 pub(super) fn main(arguments: Arguments) -> Result<u8> {
     match step(&arguments) {
-        Err(error) if github::is_listening() && !nested::is_inside() => {
+        Err(error) if github::is_runner_attached() && !nested::is_inside() => {
             github::annotate(&Note::new(Level::Error, "failed", error.to_string(), ""), None);
             Ok(EXIT_FAILED)
         }
@@ -88,11 +98,12 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
     }
 }
 
+/// Runs the step, and returns its exit status.
 fn step(arguments: &Arguments) -> Result<u8> {
     if nested::is_inside() {
         return nested::run(arguments);
     }
-    // First, or a descriptor of our own could be taken for make's.
+    // This comes first, or a descriptor that wardsh opened could be taken for make's.
     let jobserver = jobserver::find();
     let request = Request { descriptors: jobserver.descriptors, ..arguments.request()? };
     if request.is_blank() {
@@ -100,25 +111,31 @@ fn step(arguments: &Arguments) -> Result<u8> {
     }
     let mut job = Job::new(arguments, &request)?;
     job.ward.site.writable.extend(jobserver.fifo);
-    let runner = Runner::find(&mut job, &request)?;
-    let screen = job.settle(runner.as_ref())?;
+    let github = GitHub::find(&mut job, &request)?;
+    let gitlab = if github.is_none() { GitLab::find(&mut job)? } else { None };
+    let runner: Option<&dyn Runner> = match (&github, &gitlab) {
+        (Some(github), _) => Some(github),
+        (_, Some(gitlab)) => Some(gitlab),
+        _ => None,
+    };
+    let redactor = job.prepare_environment(runner)?;
     let mut waivers = match arguments.audit {
-        true => Some(Waivers::for_text(&mut job.ward, &request, &screen)?),
+        true => Some(Waivers::for_text(&mut job.ward, &request, &redactor)?),
         false => None,
     };
 
-    let call = job.ward.call(&request, &screen);
-    let filters = runner.as_ref().map(Runner::filters).unwrap_or_default();
+    let call = job.ward.call(&request, &redactor);
+    let filters = github.as_ref().map(GitHub::filters).unwrap_or_default();
     let approver = approval::configured(&call, false)?;
     let outcome = job.ward.execute_filtered(&call, Delivery::Streamed, filters, approver.as_deref())?;
 
-    let mut notes = Notes::new(&call, &job.ward.rules, runner.as_ref());
+    let mut notes = Notes::new(&call, &job.ward.rules, github.as_ref());
     if let Some(waivers) = &mut waivers {
         waivers.add_outcome(&outcome, &mut notes);
     }
     notes.add_outcome(&outcome);
     notes.add_withheld(&job.withheld, &outcome);
-    let relayed = runner.as_ref().map_or(Ok(()), |runner| runner.relay(&call, &mut waivers, &mut notes));
+    let relayed = runner.map_or(Ok(()), |runner| runner.relay(&job.ward, &call, &mut waivers, &mut notes));
     notes.print();
     waivers.iter().for_each(|waivers| waivers.print_advice(&job.ward.profile));
     relayed.map(|()| exit_status(&outcome)).map_err(|error| Error::new(call.cleaned(&error.to_string())))
@@ -154,7 +171,7 @@ impl Arguments {
     }
 }
 
-/// An empty one counts as not set.
+/// One of wardsh's own environment variables. An empty one counts as not set.
 fn variable(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
 }

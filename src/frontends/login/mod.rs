@@ -1,9 +1,10 @@
-//! `wardsh login`, and the binary as an account's shell.
+//! Serves an SSH login, as `wardsh login` or as the account's shell, `wardsh-login`.
 //!
-//! The person logging in is hostile here. They choose the command, part of the environment and all
-//! that is in their home directory, and none of that may choose the profile.
+//! The person logging in is not trusted. They choose the command, part of the environment and all that is in
+//! their home directory, and none of that may choose the profile.
 
 mod account;
+mod authorized_keys;
 mod config;
 mod service;
 pub(super) mod sshd;
@@ -14,7 +15,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use account::Account;
-use config::Grant;
+use config::AccountEntry;
 use service::Transfer;
 
 use super::options::Origin;
@@ -49,39 +50,52 @@ pub(super) struct Arguments {
     config: Option<PathBuf>,
 }
 
+impl Arguments {
+    /// Reads the options of a `wardsh login` that the account's shell was asked to run. The shell cannot
+    /// tell a forced command from the client's own text, so it takes only what narrows the login.
+    fn for_shell(options: &[String]) -> Result<Self> {
+        if options.iter().all(|option| option == "--read-only") {
+            return Ok(Self { read_only: !options.is_empty(), ..Self::default() });
+        }
+        Err(Error::new(format!(
+            "this account's shell is {SHELL_NAME}, so a forced `wardsh login` takes no options but \
+             --read-only; put them into {}",
+            config::DEFAULT_PATH
+        )))
+    }
+}
+
 pub(super) fn main(arguments: Arguments) -> Result<u8> {
     serve(arguments, std::env::var_os("SSH_ORIGINAL_COMMAND"))
 }
 
-/// A login shell's name starts with a dash.
+/// Whether this program was started as `wardsh-login`. A login shell's name has a dash in front.
 pub(super) fn is_named(words: &[OsString]) -> bool {
     let name = words.first().and_then(|word| Path::new(word).file_name()?.to_str());
     name.is_some_and(|name| name.trim_start_matches('-') == SHELL_NAME)
 }
 
-/// The text after `-c` may be sshd's forced command or the client's own, so it can set nothing.
+/// Serves a login for which wardsh is the account's shell. `words` are the shell's arguments.
 pub(super) fn as_shell(words: &[OsString]) -> Result<u8> {
     match words {
         [] => serve(Arguments::default(), None),
+        // A key with `command=""` is meant to run nothing, and must not get a session.
+        [flag, text] if flag == "-c" && text.as_encoded_bytes().trim_ascii().is_empty() => Ok(0),
         [flag, text] if flag == "-c" => match text.to_str().and_then(sshd::forced_options) {
             None => serve(Arguments::default(), Some(text.clone())),
-            Some(options) if options.is_empty() => main(Arguments::default()),
-            Some(_) => Err(Error::new(format!(
-                "this account's shell is {SHELL_NAME}, so a forced `wardsh login` takes no options; \
-                 put them into {}",
-                config::USUAL_PATH
-            ))),
+            Some(options) => main(Arguments::for_shell(&options)?),
         },
         _ => Err(Error::new(format!("{SHELL_NAME} is an account's shell, and takes only `-c COMMAND`"))),
     }
 }
 
+/// Serves the client's request: a file transfer, a command, or with no command a session.
 fn serve(arguments: Arguments, command: Option<OsString>) -> Result<u8> {
     let account = Account::current()?;
     supervisor::replace_environment(account.environment(std::env::vars_os()));
-    let grant = Grant::choose(arguments, &account)?;
-    let mut profile = hardened(grant.profile()?);
-    let workspace = grant.enter_workspace(&account)?;
+    let entry = AccountEntry::choose(arguments, &account)?;
+    let mut profile = with_login_restrictions(entry.profile()?);
+    let workspace = entry.enter_workspace(&account)?;
     let origin = Origin::of_tool("login");
 
     let command = command.map(OsString::into_vec).filter(|text| !text.trim_ascii().is_empty());
@@ -90,7 +104,7 @@ fn serve(arguments: Arguments, command: Option<OsString>) -> Result<u8> {
     if let Some(transfer) = transfer.as_ref().filter(|transfer| offered.services.contains(&transfer.service))
     {
         let request = Request::new(transfer.command()?).tool(transfer.service.to_string());
-        transfer.adapt(&mut profile.settings);
+        transfer.adjust_settings(&mut profile.settings);
         return run(&ward(profile, &workspace)?, &request, Delivery::Verbatim);
     }
     let ward = ward(profile, &workspace)?;
@@ -105,8 +119,8 @@ fn serve(arguments: Arguments, command: Option<OsString>) -> Result<u8> {
     }
 }
 
-/// What holds for a login under any profile.
-fn hardened(mut profile: Profile) -> Profile {
+/// Adds what holds for a login under any profile: no approver, and no change to dot files.
+fn with_login_restrictions(mut profile: Profile) -> Profile {
     let settings = &mut profile.settings;
     (settings.approval.program, settings.approval.terminal) = (None, Prompting::Never);
     // sshd, PAM, systemd and the account's shell all obey dot files, outside the sandbox.
@@ -114,7 +128,8 @@ fn hardened(mut profile: Profile) -> Profile {
     profile
 }
 
-/// Keeps our own folders out of the home directory, also where that is not the workspace.
+/// Binds the profile to the workspace. wardsh's state and cache are kept out of the home directory, also
+/// where that is not the workspace.
 fn ward(profile: Profile, workspace: &Path) -> Result<Ward> {
     let mut ward = Ward::at(profile, Some(workspace))?;
     let spare = spare_directory(nix::unistd::geteuid().as_raw());
@@ -124,8 +139,8 @@ fn ward(profile: Profile, workspace: &Path) -> Result<Ward> {
 }
 
 fn run(ward: &Ward, request: &Request, delivery: Delivery) -> Result<u8> {
-    let screen = ward.screen()?;
-    let call = ward.call(request, &screen);
+    let redactor = ward.screen()?;
+    let call = ward.call(request, &redactor);
     let outcome = ward.execute(&call, delivery, None)?;
     // The exit status matters more than a note that nobody reads.
     let _ = explain(&call, &outcome);
@@ -138,14 +153,15 @@ fn run(ward: &Ward, request: &Request, delivery: Delivery) -> Result<u8> {
     Ok(exit_status(&outcome))
 }
 
+/// Refuses and logs a request of a kind that the profile does not offer.
 fn refuse(ward: &Ward, request: &Request) -> Result<u8> {
     let offered = &ward.profile.settings.login;
     let services = offered.services.iter().map(ToString::to_string);
     let names: Vec<String> = services.chain(offered.commands.then(|| "commands".into())).collect();
     let hint =
         if names.is_empty() { "It is closed.".into() } else { format!("It is for: {}.", names.join(", ")) };
-    let screen = ward.screen()?;
-    let call = ward.call(request, &screen);
+    let redactor = ward.screen()?;
+    let call = ward.call(request, &redactor);
     let mut verdict = Verdict::unjudged("login-not-offered", "this account does not offer that", &hint);
     Trail::new(&call)?.checked(&mut verdict);
     let outcome = Outcome::not_run(verdict);

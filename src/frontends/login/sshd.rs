@@ -1,4 +1,5 @@
-//! Finds the settings of sshd through which an account gets past wardsh.
+//! `doctor --login`: finds the settings of sshd and the keys through which an account gets more than was
+//! meant.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -7,22 +8,24 @@ use clap::Parser;
 use wildmatch::WildMatch;
 
 use super::account::Account;
-use super::config::Grant;
+use super::authorized_keys::{self, Key};
+use super::config::AccountEntry;
 use super::{Arguments, SHELL_NAME};
 use crate::audit::forward;
 use crate::error::{Doing, Error, Result};
-use crate::frontends::doctor::anywhere;
+use crate::frontends::doctor::without_workspace;
 use crate::pipeline::Ward;
 use crate::profile::Profile;
 
 const SSHD: &str = "/usr/sbin/sshd";
+/// The settings for forwarding, each with what it lets a client do.
 const FORWARDING: &[(&str, &str)] = &[
     ("AllowTcpForwarding", "reaches every host and port that the server can"),
     ("AllowStreamLocalForwarding", "reaches the server's Unix sockets"),
     ("AllowAgentForwarding", "opens a socket on the server"),
     ("X11Forwarding", "runs xauth outside the sandbox"),
 ];
-/// With one of these, a client gets code run by the account's shell, before wardsh starts.
+/// Variables with which a client can make the account's shell run code before wardsh starts.
 const LOADING_VARIABLES: &[&str] = &[
     "LD_PRELOAD",
     "LD_AUDIT",
@@ -36,6 +39,13 @@ const LOADING_VARIABLES: &[&str] = &[
     "HOME",
 ];
 
+/// Settings that admit keys or certificates which no file of the account lists.
+const OTHER_KEY_SOURCES: &[&str] = &["AuthorizedKeysCommand", "TrustedUserCAKeys"];
+/// How many keys of one file get a warning.
+const MOST_KEYS_NAMED: usize = 20;
+const USE_THE_SHELL: &str = "Make wardsh-login the account's shell, and then remove `ForceCommand`.";
+
+/// Parses the options of a forced `wardsh login`.
 #[derive(Parser)]
 #[command(name = "wardsh login", no_binary_name = true)]
 struct Forced {
@@ -56,8 +66,11 @@ pub(super) fn forced_options(command: &str) -> Option<Vec<String>> {
     }
 }
 
-/// For `doctor`: the account's profile and home, and then each way around it.
-pub(in crate::frontends) fn examine(user: &str, sshd_config: Option<&Path>) -> Result<(Ward, Vec<String>)> {
+/// Checks an account's set-up. Returns its profile, bound to its home, and a warning for each problem.
+pub(in crate::frontends) fn check_account(
+    user: &str,
+    sshd_config: Option<&Path>,
+) -> Result<(Ward, Vec<String>)> {
     let account = Account::named(user)?;
     let settings = Settings::for_user(user, sshd_config)?;
     let has_our_shell = account.0.shell.ends_with(SHELL_NAME);
@@ -68,34 +81,34 @@ pub(in crate::frontends) fn examine(user: &str, sshd_config: Option<&Path>) -> R
         (Some(command), None) if !has_our_shell || command.starts_with("internal-sftp") => {
             warnings.push(format!("`ForceCommand {command}` runs in place of wardsh."));
         }
-        (_, Some(options)) if has_our_shell && !options.is_empty() => {
+        (_, Some(options)) if has_our_shell && Arguments::for_shell(options).is_err() => {
             warnings.push(format!(
-                "With {SHELL_NAME} as the shell, a `ForceCommand` with options refuses every login."
+                "With {SHELL_NAME} as the shell, a `ForceCommand` with options other than --read-only refuses every login."
             ));
         }
-        (None, _) if !has_our_shell => warnings.push(
+        (None, _) if !has_our_shell => warnings.push(format!(
             "Only keys with `restrict,command=\"wardsh login\"` are confined, and other keys and passwords \
-             get a real shell. Set `ForceCommand`."
-                .into(),
-        ),
+             get a real shell. Make {SHELL_NAME} the account's shell."
+        )),
         (None, _) if settings.values("Subsystem").any(|subsystem| subsystem.contains("internal-sftp")) => {
             warnings.push(
-                "`Subsystem sftp internal-sftp` never starts the account's shell. Set `ForceCommand`.".into(),
+                "`Subsystem sftp internal-sftp` never starts the account's shell. Give the path of sftp-server there.".into(),
             );
         }
         _ => {}
     }
-    warnings.extend(settings.side_doors(&account, has_our_shell));
+    warnings.extend(settings.key_warnings(&account, forced, has_our_shell));
+    warnings.extend(settings.bypass_warnings(&account, has_our_shell));
 
     let mut profile = None;
     if has_our_shell || options.is_some() {
         let loaded = Forced::try_parse_from(options.unwrap_or_default())
             .map_err(|usage| crate::frontends::usage_error(&usage))
-            .and_then(|forced| Grant::choose(forced.arguments, &account))
-            .and_then(|grant| grant.profile());
+            .and_then(|forced| AccountEntry::choose(forced.arguments, &account))
+            .and_then(|entry| entry.profile());
         profile = loaded.map_err(|error| warnings.push(format!("Every login fails: {error}."))).ok();
     }
-    let mut ward = anywhere(profile.map_or_else(|| Profile::load("login"), Ok)?)?;
+    let mut ward = without_workspace(profile.map_or_else(|| Profile::load("login"), Ok)?)?;
     ward.site.home = account.0.dir;
     let audit = &ward.profile.settings.audit;
     if let Some(socket) =
@@ -106,6 +119,28 @@ pub(in crate::frontends) fn examine(user: &str, sshd_config: Option<&Path>) -> R
         ));
     }
     Ok((ward, warnings))
+}
+
+/// What is wrong with a key's own command, if anything. `forced` is the `ForceCommand`.
+fn key_fault(key: &Key, forced: Option<&str>, has_our_shell: bool) -> Option<String> {
+    let is_same =
+        |a: &str, b: &str| a == b || forced_options(a).is_some_and(|ours| Some(ours) == forced_options(b));
+    let is_refused = |options: Vec<String>| Arguments::for_shell(&options).is_err();
+    match (forced, key.command.as_deref()) {
+        (Some(forced), Some(own)) if !is_same(forced, own) => Some(format!(
+            "`ForceCommand` overrides this key's `command=`, so the key gets all that the account has. {USE_THE_SHELL}"
+        )),
+        (Some(_), None) if key.is_authority => Some(format!(
+            "`ForceCommand` overrides any command in this authority's certificates. {USE_THE_SHELL}"
+        )),
+        (None, Some(own)) if own.starts_with("internal-sftp") => Some(
+            "this key's `internal-sftp` never starts the account's shell. Give the path of sftp-server there.".into(),
+        ),
+        (None, Some(own)) if has_our_shell && forced_options(own).is_some_and(is_refused) => Some(format!(
+            "with {SHELL_NAME} as the shell, options other than --read-only refuse every login with this key."
+        )),
+        _ => None,
+    }
 }
 
 impl Settings {
@@ -136,33 +171,56 @@ impl Settings {
         self.values(key).any(|value| value != "no")
     }
 
-    fn side_doors(&self, account: &Account, has_our_shell: bool) -> Vec<String> {
+    /// Warns of the keys whose own `command=` does not work as it reads. `forced` is the `ForceCommand`.
+    fn key_warnings(&self, account: &Account, forced: Option<&str>, has_our_shell: bool) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for file in self.values("AuthorizedKeysFile").flat_map(|value| authorized_keys::files(value, account))
+        {
+            let keys = authorized_keys::read(&file).unwrap_or_else(|error| {
+                warnings.push(format!("The keys in {file:?} were not checked: {error}."));
+                Vec::new()
+            });
+            let faults =
+                keys.iter().filter_map(|key| Some((key.line, key_fault(key, forced, has_our_shell)?)));
+            warnings.extend(
+                faults.take(MOST_KEYS_NAMED).map(|(line, fault)| format!("Line {line} of {file:?}: {fault}")),
+            );
+        }
+        let is_set = |source: &&&str| forced.is_some() && self.values(source).any(|value| value != "none");
+        warnings.extend(OTHER_KEY_SOURCES.iter().filter(is_set).map(|source| {
+            format!("`ForceCommand` overrides any command of the keys from `{source}`, which were not checked. {USE_THE_SHELL}")
+        }));
+        warnings
+    }
+
+    /// Warns of the settings that let a client do something without a command that wardsh sees.
+    fn bypass_warnings(&self, account: &Account, has_our_shell: bool) -> Vec<String> {
         let open = FORWARDING.iter().filter(|(key, _)| self.is_on(key) && !self.is_on("DisableForwarding"));
-        let mut doors: Vec<String> =
+        let mut warnings: Vec<String> =
             open.map(|(key, harm)| format!("`{key}` {harm}. Set `DisableForwarding yes`.")).collect();
         for (key, harm) in [
             ("PermitTunnel", "opens a network device on the server"),
             ("PermitUserEnvironment", "lets ~/.ssh/environment set variables for the account's shell"),
         ] {
-            doors.extend(self.is_on(key).then(|| format!("`{key}` {harm}. Set it to `no`.")));
+            warnings.extend(self.is_on(key).then(|| format!("`{key}` {harm}. Set it to `no`.")));
         }
         let is_accepted =
             |name: &&&str| self.values("AcceptEnv").any(|pattern| WildMatch::new(pattern).matches(name));
         if let Some(name) =
             LOADING_VARIABLES.iter().find(is_accepted).filter(|_| !(has_our_shell && cfg!(static_glibc)))
         {
-            doors.push(format!("`AcceptEnv` lets a client set {name} for the account's shell. Accept only LANG, LC_* and GIT_PROTOCOL."));
+            warnings.push(format!("`AcceptEnv` lets a client set {name} for the account's shell. Accept only LANG, LC_* and GIT_PROTOCOL."));
         }
         let files = self.values("AuthorizedKeysFile").flat_map(str::split_whitespace);
         let home = &account.0.dir;
         let is_open = |file: &&str| {
-            let path = home.join(file.replace("%h", &home.to_string_lossy()).replace("%u", &account.0.name));
+            let path = authorized_keys::expand(file, account);
             *file != "none"
                 && path.strip_prefix(home).is_ok_and(|inside| !inside.to_string_lossy().starts_with('.'))
         };
         for file in files.filter(is_open) {
-            doors.push(format!("`AuthorizedKeysFile {file}` is not under a dot name, so the account can add keys. Move it to /etc/ssh."));
+            warnings.push(format!("`AuthorizedKeysFile {file}` is not under a dot name, so the account can add keys. Move it to /etc/ssh."));
         }
-        doors
+        warnings
     }
 }
