@@ -1,9 +1,9 @@
-//! Which addresses a granted name may lead to.
+//! Tells public addresses from local and private ones.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-/// False for loopback, private, link-local and other special ranges, where a name could be made
-/// to reach this machine, its network or a cloud's metadata service.
+/// Whether an address is outside the loopback, private, link-local and other special ranges.
+/// Through those, a name could reach this machine, its network or a cloud's metadata service.
 pub(super) fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => is_public_v4(address),
@@ -36,7 +36,7 @@ fn is_public_v6(address: Ipv6Addr) -> bool {
     }
 }
 
-/// A public address may still be this machine's own.
+/// Lists the addresses of this machine's interfaces, which may be public ones.
 pub(super) fn of_this_machine() -> std::io::Result<Vec<IpAddr>> {
     let addresses = nix::ifaddrs::getifaddrs()?.filter_map(|interface| interface.address);
     let ip = |address: nix::sys::socket::SockaddrStorage| {

@@ -1,27 +1,36 @@
-//! The only way out of the sandbox: connections to granted hosts.
+//! Connects a command to granted hosts: an HTTP proxy, and port forwarding to the host's loopback.
+//! The sandbox has no other way out.
 
+mod access;
 mod addresses;
+mod capacity;
+mod exchange;
+mod no_proxy;
 mod proxy;
-mod relay;
+mod socket;
 mod upstream;
+mod worker;
 
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use self::socket::Socket;
+use self::worker::Worker;
 use crate::denial::{Denial, Denials};
 use crate::profile::{Host, HostGrant, Profile};
 
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
-/// One command's grants, connections and refusals.
+/// One command's granted hosts, open connections and network denials.
 pub(crate) struct Egress {
     grants: Vec<HostGrant>,
     /// The command that adds a host to the profile in use, if one can.
     granting_command: Option<String>,
-    /// Public hosts that are not granted are noted, and reached.
+    /// In audit mode, a public host that is not granted is recorded and allowed.
     is_auditing: bool,
     denials: Mutex<Denials>,
-    connections: relay::Connections,
+    worker: Worker,
 }
 
 impl Egress {
@@ -31,11 +40,11 @@ impl Egress {
             granting_command: profile.granting_command(),
             is_auditing: profile.settings.ci.is_auditing,
             denials: Mutex::default(),
-            connections: relay::Connections::default(),
+            worker: Worker::default(),
         })
     }
 
-    /// Whether this very address was granted. `localhost` names both loopback addresses.
+    /// Whether this exact address was granted. `localhost` names both loopback addresses.
     pub(crate) fn grants_address(&self, address: SocketAddr) -> bool {
         let ip = address.ip().to_canonical();
         self.grants(&Host::Address(ip), address.port())
@@ -65,7 +74,7 @@ impl Egress {
         addresses
     }
 
-    /// Records that a host is not granted, and returns the advice.
+    /// Records a denial for a host that is not granted, and returns its hint.
     pub(crate) fn refuse(&self, host: &Host, port: u16) -> String {
         let grant = HostGrant::text_for(host, port);
         let grant = shell_words::quote(&grant);
@@ -82,36 +91,52 @@ impl Egress {
         locked(&self.denials).add(denial);
     }
 
-    /// Answers one connection to the proxy, on a thread of its own.
+    /// Serves one connection to the proxy, in the background.
     pub(crate) fn serve(self: &Arc<Self>, client: TcpStream) {
-        self.in_background(client, proxy::serve);
+        match capacity::reserve() {
+            Ok(slot) => self.spawn(client, slot, |client| proxy::serve(Arc::clone(self), client)),
+            Err(full) => {
+                self.deny(full.denial());
+                let answer = proxy::unavailable(&full.to_string());
+                match capacity::reserve_for_refusal() {
+                    Some(slot) => self.spawn(client, slot, |client| proxy::turn_away(client, answer)),
+                    // The socket's buffer is empty, so this cannot block.
+                    None => drop(io::Write::write_all(&mut &client, answer.as_bytes())),
+                }
+            }
+        }
     }
 
-    /// Carries one connection to the same address on the host's loopback.
+    /// Forwards one connection to the same address on the host's loopback, in the background.
     pub(crate) fn forward(self: &Arc<Self>, client: TcpStream) {
-        self.in_background(client, |egress, client| {
-            let address = client.local_addr()?;
-            let other = LOOPBACKS.map(|ip| SocketAddr::new(ip, address.port()));
-            let candidates: Vec<SocketAddr> =
-                [address].into_iter().chain(other).filter(|a| egress.grants_address(*a)).collect();
-            egress.connections.relay(client, &relay::dial(&candidates)?, None)
-        });
+        let Ok(address) = client.local_addr() else { return };
+        let other = LOOPBACKS.map(|ip| SocketAddr::new(ip, address.port()));
+        let candidates: Vec<SocketAddr> =
+            [address].into_iter().chain(other).filter(|a| self.grants_address(*a)).collect();
+        match capacity::reserve() {
+            Ok(slot) => self.spawn(client, slot, |client| async move {
+                if let Ok(server) = Socket::dial(&candidates).await {
+                    socket::relay(client, server).await;
+                }
+            }),
+            // The protocol is unknown, so the client can only be disconnected.
+            Err(full) => self.deny(full.denial()),
+        }
     }
 
-    fn in_background(
-        self: &Arc<Self>,
-        client: TcpStream,
-        work: fn(&Self, &TcpStream) -> std::io::Result<()>,
-    ) {
-        let egress = Arc::clone(self);
-        // With no thread, or too many connections, the client sees its connection close.
-        let _ = std::thread::Builder::new()
-            .spawn(move || egress.connections.admit(&client).and_then(|_place| work(&egress, &client)));
+    fn spawn<F>(&self, client: TcpStream, slot: capacity::Slot, task: impl FnOnce(Socket) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        if let Err(error) = self.worker.spawn(client, slot, task) {
+            let hint = format!("wardsh could not serve a connection: {error}.");
+            self.deny(Denial::new("limit", capacity::DENIAL_TARGET, hint));
+        }
     }
 
-    /// Ends every connection, and returns what was refused.
+    /// Ends every connection, and returns the denials. Call it once the command has ended.
     pub(crate) fn close(&self) -> Vec<Denial> {
-        self.connections.close();
+        self.worker.stop();
         self.take_denials()
     }
 
@@ -120,7 +145,7 @@ impl Egress {
     }
 }
 
-/// Nothing here is left half-changed by a panic.
+/// Locks a mutex, ignoring poisoning: no value here is left half-changed by a panic.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

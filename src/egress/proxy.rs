@@ -1,223 +1,250 @@
-//! One HTTP or CONNECT request to the proxy.
+//! The HTTP proxy that a command talks to. It takes CONNECT, and requests for http:// URLs.
+//!
+//! A connection carries one request. hyper parses it and writes it anew, so bytes that follow it
+//! never reach the server, unless the request opened a tunnel to the host that was checked.
 
-use std::io::{self, Read, Write};
-use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
+use std::convert::Infallible;
+use std::io::Cursor;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use super::upstream::{self, Upstream};
-use super::{Egress, addresses, relay};
-use crate::denial::Denial;
-use crate::profile::{Host, HostGrant};
+use http_body_util::Either;
+use hyper::body::Incoming;
+use hyper::ext::ReasonPhrase;
+use hyper::header::{CONNECTION, HOST, HeaderMap, HeaderValue, UPGRADE};
+use hyper::http::uri::Scheme;
+use hyper::upgrade::OnUpgrade;
+use hyper::{Method, Request, StatusCode, Uri, Version};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+
+use super::access::{self, Refusal};
+use super::exchange::{self, Connection, MAX_HEADERS};
+use super::socket::{self, Socket};
+use super::upstream::{Traffic, Upstream};
+use super::{Egress, locked};
+use crate::profile::Host;
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
-const MAX_HEADERS: usize = 128;
-/// Replaced, so that one connection carries one request to the host that was checked.
-const REPLACED_HEADERS: &[&str] =
-    &["host", "connection", "proxy-connection", "proxy-authorization", "keep-alive"];
+/// How long a client over the connection limit gets to send its request and read the refusal.
+const TURN_AWAY_TIMEOUT: Duration = Duration::from_secs(2);
+/// Headers that are about one hop only, besides `Connection` and `Upgrade`.
+const HOP_HEADERS: [&str; 3] = ["proxy-connection", "proxy-authorization", "keep-alive"];
 
-struct Request {
-    host: Host,
-    port: u16,
-    /// `None` for CONNECT.
-    plain: Option<PlainRequest>,
+/// A server's response, or a text of our own.
+type Response = hyper::Response<Either<Incoming, String>>;
+
+/// One connection from the command.
+struct Client {
+    egress: Arc<Egress>,
+    socket: Socket,
+    /// Set if the request opened a tunnel, which runs once the response has been sent.
+    tunnel: Mutex<Option<(OnUpgrade, Box<dyn Connection>)>>,
 }
 
-struct PlainRequest {
-    method: String,
-    authority: String,
-    path: String,
-    headers: Vec<u8>,
-    /// `None` for a chunked body.
-    body_length: Option<u64>,
-}
-
-/// The status line and the text of a reply of our own.
-struct Refusal(&'static str, String);
-
-impl From<io::Error> for Refusal {
-    fn from(error: io::Error) -> Self {
-        Self("502 Bad Gateway", error.to_string())
+/// Serves one connection to its end.
+pub(super) async fn serve(egress: Arc<Egress>, socket: Socket) {
+    let connection = tokio::io::join(with_escaped_url(socket.share()).await, socket.share());
+    let client = Client { egress, socket, tunnel: Mutex::default() };
+    let service = hyper::service::service_fn(|request| client.respond(request));
+    // hyper has answered a malformed request itself. Other errors mean that one side is gone.
+    let _ = hyper::server::conn::http1::Builder::new()
+        .half_close(true)
+        .preserve_header_case(true)
+        .title_case_headers(true)
+        .auto_date_header(false)
+        .max_headers(MAX_HEADERS)
+        .max_header_size(MAX_HEAD_BYTES)
+        .serve_connection(TokioIo::new(connection), service)
+        .with_upgrades()
+        .await;
+    let tunnel = locked(&client.tunnel).take();
+    if let Some((upgrade, server)) = tunnel
+        && let Ok(upgraded) = upgrade.await
+    {
+        socket::relay(TokioIo::new(upgraded), server).await;
+    } else {
+        client.socket.close_gracefully().await;
     }
 }
 
-pub(super) fn serve(egress: &Egress, mut client: &TcpStream) -> io::Result<()> {
-    let bad_request =
-        || Refusal("400 Bad Request", "expected CONNECT, or a request for an http:// URL".into());
-    let request = parse(&read_head(client)?).ok_or_else(bad_request);
-    match request.and_then(|request| open(egress, client, request)) {
-        Ok((server, most_sent)) => egress.connections.relay(client, &server, most_sent),
-        Err(Refusal(status, text)) => {
-            let body = format!("wardsh: {text}\n");
-            let length = body.len();
-            client.write_all(
-                format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n{body}")
-                    .as_bytes(),
-            )?;
-            // Closing with unread input would reset the connection before the reply is read.
-            client.shutdown(std::net::Shutdown::Write)?;
-            io::copy(&mut client, &mut io::sink()).map(drop)
+/// Percent-encodes the characters in the request line that curl sends as typed and hyper rejects.
+async fn with_escaped_url(socket: Socket) -> impl AsyncRead {
+    let (mut input, mut line, mut escaped) = (BufReader::new(socket), Vec::new(), Vec::new());
+    // After an error, hyper finds the request incomplete.
+    let _ = (&mut input).take(MAX_HEAD_BYTES as u64).read_until(b'\n', &mut line).await;
+    for byte in line {
+        match byte {
+            b'"' | b'<' | b'>' | b'`' => escaped.extend(percent_encoding::percent_encode_byte(byte).bytes()),
+            _ => escaped.push(byte),
         }
     }
+    Cursor::new(escaped).chain(input)
 }
 
-/// Returns the connection, and how much more the client may send on it.
-fn open(
-    egress: &Egress,
-    mut client: &TcpStream,
-    request: Request,
-) -> Result<(TcpStream, Option<u64>), Refusal> {
-    const ESTABLISHED: &[u8] = b"HTTP/1.1 200 Connection established\r\n\r\n";
-    let Request { host, port, plain } = request;
-    let is_granted = match &host {
-        Host::Address(ip) => egress.grants_address(SocketAddr::new(*ip, port)),
-        Host::Name(name) => {
-            egress.grants(&host, port)
-                || name == "localhost" && egress.loopback_grants().iter().any(|a| a.port() == port)
+impl Client {
+    async fn respond(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
+        let version = request.version();
+        let response = match *request.method() {
+            Method::CONNECT => self.connect(request).await,
+            _ => self.forward(request).await,
+        };
+        let mut response = response.unwrap_or_else(refusal_response);
+        if locked(&self.tunnel).is_none() {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
-    };
-    if !is_granted && !passes_audit(egress, &host, port) {
-        return Err(Refusal(
-            "403 Host not granted by wardsh",
-            format!("{host}: {}", egress.refuse(&host, port)),
-        ));
+        if version == Version::HTTP_10 {
+            *response.version_mut() = version;
+        }
+        Ok(response)
     }
-    match (upstream::connect(&host, plain.is_none())?, plain) {
-        (None, None) => {
-            let server = relay::dial(&checked_addresses(egress, &host, port)?)?;
-            client.write_all(ESTABLISHED)?;
-            Ok((server, None))
+
+    /// Opens a tunnel for a CONNECT request.
+    async fn connect(&self, request: Request<Incoming>) -> Result<Response, Refusal> {
+        let (host, Some(port), None) = destination(request.uri())? else { return Err(Refusal::BadRequest) };
+        access::check_host(&self.egress, &host, port).await?;
+        let server = match Upstream::for_host(&host, port, Traffic::Tunnel)? {
+            Some(upstream) => upstream.tunnel(&host, port).await?,
+            None => Box::new(self.dial(&host, port).await?),
+        };
+        *locked(&self.tunnel) = Some((hyper::upgrade::on(request), server));
+        Ok(own_response(StatusCode::OK, "Connection established", String::new()))
+    }
+
+    /// Passes a plain HTTP request on, and returns the server's response.
+    async fn forward(&self, mut request: Request<Incoming>) -> Result<Response, Refusal> {
+        let (host, port, scheme) = destination(request.uri())?;
+        if scheme != Some(&Scheme::HTTP) {
+            return Err(Refusal::BadRequest);
         }
-        (None, Some(plain)) => {
-            let mut server = relay::dial(&checked_addresses(egress, &host, port)?)?;
-            server.write_all(&plain.head("", ""))?;
-            Ok((server, None))
-        }
-        (Some(Upstream { mut connection, authorization }), None) => {
-            connection.write_all(
-                format!("CONNECT {host}:{port} HTTP/1.1\r\nHost: {host}:{port}\r\n{authorization}\r\n")
-                    .as_bytes(),
-            )?;
-            // After a refusal the connection is still the upstream proxy's, which would go anywhere.
-            let reply = read_head(&connection)?;
-            if reply.get(9) != Some(&b'2') {
-                let status = reply.split(|byte| *byte == b'\r').next().unwrap_or_default().escape_ascii();
-                return Err(io::Error::other(format!("the upstream proxy answered {status}")).into());
+        let port = port.unwrap_or(80);
+        access::check_host(&self.egress, &host, port).await?;
+
+        let mut upgrade = asks_for_upgrade(&request).then(|| hyper::upgrade::on(&mut request));
+        let (mut request, body_sent) = exchange::streamed(request);
+        set_host_header(&mut request)?;
+        remove_hop_headers(request.headers_mut());
+        let server: Box<dyn Connection> = match Upstream::for_host(&host, port, Traffic::PlainHttp)? {
+            None => {
+                let mut server = self.dial(&host, port).await?;
+                if upgrade.is_none() {
+                    // Pass the client's close on, or the server would not learn that it gave up.
+                    let client = self.socket.share();
+                    server.half_close_after(Box::pin(async move {
+                        let _ = body_sent.await;
+                        client.peer_closed().await;
+                        client.mark_read();
+                    }));
+                }
+                use_origin_form(&mut request)?;
+                Box::new(server)
             }
-            client.write_all(ESTABLISHED)?;
-            Ok((connection, None))
+            // An upgrade needs a tunnel: a proxy that relayed a 101 and kept reading HTTP would
+            // take what follows for new requests. If it refuses one, the request goes without.
+            Some(upstream) => {
+                if upgrade.is_some()
+                    && let Ok(tunnel) = upstream.tunnel(&host, port).await
+                {
+                    use_origin_form(&mut request)?;
+                    tunnel
+                } else {
+                    upgrade = None;
+                    upstream.authorize(request.headers_mut());
+                    upstream.dial().await?
+                }
+            }
+        };
+        if upgrade.is_none() {
+            request.headers_mut().remove(UPGRADE);
+            request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        (Some(Upstream { mut connection, authorization }), Some(plain)) => {
-            // Bytes after the body would be a second request, which nobody checked.
-            let unbounded = || {
-                Refusal(
-                    "411 Length Required",
-                    "through an upstream proxy, a plain HTTP body needs a Content-Length".into(),
-                )
-            };
-            let length = plain.body_length.ok_or_else(unbounded)?;
-            connection.write_all(&plain.head(&format!("http://{}", plain.authority), &authorization))?;
-            Ok((connection, Some(length)))
+
+        let mut response = exchange::send(server, request).await?;
+        remove_hop_headers(response.headers_mut());
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            let unasked = || Refusal::BadGateway("the server switched protocols without being asked".into());
+            let upgrade = upgrade.ok_or_else(unasked)?;
+            let server = TokioIo::new(hyper::upgrade::on(&mut response).await?);
+            *locked(&self.tunnel) = Some((upgrade, Box::new(server)));
         }
+        Ok(response.map(Either::Left))
+    }
+
+    async fn dial(&self, host: &Host, port: u16) -> Result<Socket, Refusal> {
+        Ok(Socket::dial(&access::allowed_addresses(&self.egress, host, port).await?).await?)
     }
 }
 
-/// Looks the name up even where an upstream proxy will, since that may reach private addresses too.
-fn passes_audit(egress: &Egress, host: &Host, port: u16) -> bool {
-    let is_open = |(open, closed): (Vec<_>, Vec<_>)| !open.is_empty() && closed.is_empty();
-    let passes = egress.is_auditing && sorted_addresses(egress, host, port).is_ok_and(is_open);
-    if passes {
-        egress.deny(Denial::new(Denial::AUDITED_HOST, HostGrant::text_for(host, port), ""));
-    }
-    passes
+/// Reads the host, port and scheme of a request's target.
+fn destination(uri: &Uri) -> Result<(Host, Option<u16>, Option<&Scheme>), Refusal> {
+    let parsed = uri.authority().and_then(|authority| Host::with_port(authority.as_str()));
+    parsed.map(|(host, port)| (host, port, uri.scheme())).ok_or(Refusal::BadRequest)
 }
 
-/// The host's addresses that may be dialled, and those that may not.
-fn sorted_addresses(
-    egress: &Egress,
-    host: &Host,
-    port: u16,
-) -> io::Result<(Vec<SocketAddr>, Vec<SocketAddr>)> {
-    let own = addresses::of_this_machine()?;
-    let is_outside = |address: &SocketAddr| {
-        addresses::is_public(address.ip()) && !own.contains(&address.ip().to_canonical())
+fn asks_for_upgrade(request: &Request<Incoming>) -> bool {
+    let values = request.headers().get_all(CONNECTION).iter().filter_map(|value| value.to_str().ok());
+    let mut options = values.flat_map(|value| value.split(','));
+    request.version() == Version::HTTP_11
+        && request.headers().contains_key(UPGRADE)
+        && options.any(|option| option.trim().eq_ignore_ascii_case("upgrade"))
+}
+
+/// Replaces `Host` with the URL's host, which is the one that was checked.
+fn set_host_header<B>(request: &mut Request<B>) -> Result<(), Refusal> {
+    let host = request.uri().authority().and_then(|authority| authority.as_str().parse().ok());
+    request.headers_mut().insert(HOST, host.ok_or(Refusal::BadRequest)?);
+    Ok(())
+}
+
+/// Cuts the target down to its path and query, as a server that is not a proxy expects.
+fn use_origin_form<B>(request: &mut Request<B>) -> Result<(), Refusal> {
+    let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
+    *request.uri_mut() =
+        format!("{}{query}", request.uri().path()).parse().map_err(|_| Refusal::BadRequest)?;
+    Ok(())
+}
+
+fn remove_hop_headers(headers: &mut HeaderMap) {
+    for name in HOP_HEADERS {
+        headers.remove(name);
+    }
+}
+
+/// Builds the response for a refusal. The reason phrase names wardsh, since many clients show
+/// only the status line.
+fn refusal_response(refusal: Refusal) -> Response {
+    let (status, reason, text) = match refusal {
+        Refusal::BadRequest => (
+            StatusCode::BAD_REQUEST,
+            "Bad Request",
+            "expected CONNECT, or a request for an http:// URL".into(),
+        ),
+        Refusal::NotGranted(text) => (StatusCode::FORBIDDEN, "Host not granted by wardsh", text),
+        Refusal::PrivateAddress(text) => {
+            (StatusCode::FORBIDDEN, "Private address not granted by wardsh", text)
+        }
+        Refusal::BadGateway(text) => (StatusCode::BAD_GATEWAY, "Bad Gateway", text),
     };
-    Ok(format!("{host}:{port}").to_socket_addrs()?.partition(|a| is_outside(a) || egress.grants_address(*a)))
+    own_response(status, reason, format!("wardsh: {text}\n"))
 }
 
-/// Resolves once, so that the address that is dialled is the one that was checked.
-fn checked_addresses(egress: &Egress, host: &Host, port: u16) -> Result<Vec<SocketAddr>, Refusal> {
-    let (allowed, refused) = sorted_addresses(egress, host, port)?;
-    let (true, Some(address)) = (allowed.is_empty(), refused.first()) else { return Ok(allowed) };
-    let hint = format!(
-        "This name leads to a local or private address. To reach it, also pass `--allow-host {address}`."
-    );
-    egress.deny(Denial::new("network", format_args!("{host}:{port}"), &hint));
-    Err(Refusal("403 Private address not granted by wardsh", hint))
+fn own_response(status: StatusCode, reason: &'static str, body: String) -> Response {
+    let mut response = Response::new(Either::Right(body));
+    *response.status_mut() = status;
+    response.extensions_mut().insert(ReasonPhrase::from_static(reason.as_bytes()));
+    response
 }
 
-/// Reads no further than the blank line, so that the rest can be relayed untouched.
-fn read_head(mut connection: &TcpStream) -> io::Result<Vec<u8>> {
-    let (mut head, mut waiting) = (Vec::new(), [0; 4096]);
-    loop {
-        let (start, available) = (head.len(), connection.peek(&mut waiting)?);
-        if available == 0 || start > MAX_HEAD_BYTES {
-            return Err(io::Error::other("the HTTP head is unfinished or over 64 KiB"));
-        }
-        head.extend_from_slice(&waiting[..available]);
-        let from = start.saturating_sub(3);
-        let end = memchr::memmem::find(&head[from..], b"\r\n\r\n").map(|at| from + at + 4);
-        head.truncate(end.unwrap_or(head.len()));
-        connection.read_exact(&mut head[start..])?;
-        if end.is_some() {
-            return Ok(head);
-        }
-    }
+/// Builds the whole response for a client over the connection limit, whose request is not parsed.
+pub(super) fn unavailable(text: &str) -> String {
+    let body = format!("wardsh: {text}\n");
+    let headers = format!("Connection: close\r\nContent-Length: {}\r\n", body.len());
+    format!("HTTP/1.1 503 Too many connections through wardsh\r\n{headers}\r\n{body}")
 }
 
-fn parse(head: &[u8]) -> Option<Request> {
-    let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
-    let mut parsed = httparse::Request::new(&mut headers);
-    parsed.parse(head).ok().filter(|status| *status == httparse::Status::Complete(head.len()))?;
-    let (method, target) = (parsed.method?, parsed.path?);
-    if method == "CONNECT" {
-        let (host, port) = Host::with_port(target)?;
-        return Some(Request { host, port: port?, plain: None });
-    }
-    let rest = target.strip_prefix("http://")?;
-    let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-    let (host, port) = Host::with_port(authority)?;
-    let named = |name: &'static str| {
-        parsed.headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name))
-    };
-    let body_length = match named("content-length").collect::<Vec<_>>()[..] {
-        _ if named("transfer-encoding").next().is_some() => None,
-        [] => Some(0),
-        [length] if length.value.iter().all(u8::is_ascii_digit) => {
-            Some(str::from_utf8(length.value).ok()?.parse().ok()?)
-        }
-        _ => return None,
-    };
-    let kept = parsed
-        .headers
-        .iter()
-        .filter(|header| !REPLACED_HEADERS.iter().any(|name| header.name.eq_ignore_ascii_case(name)));
-    let plain = PlainRequest {
-        method: method.to_owned(),
-        authority: authority.to_owned(),
-        path: if path.starts_with('/') { path.to_owned() } else { format!("/{path}") },
-        headers: kept
-            .flat_map(|header| [header.name.as_bytes(), b": ", header.value, b"\r\n"].concat())
-            .collect(),
-        body_length,
-    };
-    Some(Request { host, port: port.unwrap_or(80), plain: Some(plain) })
-}
-
-impl PlainRequest {
-    fn head(&self, origin: &str, authorization: &str) -> Vec<u8> {
-        let Self { method, authority, path, headers, .. } = self;
-        let start = format!(
-            "{method} {origin}{path} HTTP/1.1\r\nHost: {authority}\r\nConnection: close\r\n{authorization}"
-        );
-        [start.as_bytes(), headers, b"\r\n"].concat()
-    }
+/// Sends `response` once the client has begun its request, since some ignore an earlier one.
+pub(super) async fn turn_away(mut client: Socket, response: String) {
+    let _ = tokio::time::timeout(TURN_AWAY_TIMEOUT, client.read_u8()).await;
+    let _ = client.write_all(response.as_bytes()).await;
+    let _ = tokio::time::timeout(TURN_AWAY_TIMEOUT, client.close_gracefully()).await;
 }

@@ -1,55 +1,94 @@
-//! The operator's own proxy, from wardsh's environment. The command never sees it.
+//! The operator's own proxy, named in wardsh's environment. The command never sees its settings.
 
 use std::io;
-use std::net::{TcpStream, ToSocketAddrs};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper::Request;
+use hyper::header::{HOST, HeaderMap, HeaderValue, PROXY_AUTHORIZATION};
+use hyper_util::rt::TokioIo;
 
-use super::relay::dial;
+use super::access::Refusal;
+use super::exchange::{self, Connection, RequestBody};
+use super::no_proxy;
+use super::socket::Socket;
 use crate::profile::Host;
 
+/// The kind of request, which decides the variable that names the upstream proxy.
+#[derive(Clone, Copy)]
+pub(super) enum Traffic {
+    PlainHttp,
+    Tunnel,
+}
+
 pub(super) struct Upstream {
-    pub(super) connection: TcpStream,
-    /// A whole header line, or nothing.
-    pub(super) authorization: String,
+    /// `HOST:PORT`.
+    address: String,
+    authorization: Option<HeaderValue>,
 }
 
-/// `None` where the host is to be dialled directly.
-pub(super) fn connect(host: &Host, is_tunnel: bool) -> io::Result<Option<Upstream>> {
-    let variable = |name: &str| {
-        [name.to_owned(), name.to_uppercase()]
-            .iter()
-            .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
-    };
-    let Some(url) =
-        variable(if is_tunnel { "https_proxy" } else { "http_proxy" }).or_else(|| variable("all_proxy"))
-    else {
-        return Ok(None);
-    };
-    if is_exempt(host, &variable("no_proxy").unwrap_or_default()) {
-        return Ok(None);
+impl Upstream {
+    /// Finds the upstream proxy for a destination. `None` means that it is dialled directly.
+    pub(super) fn for_host(host: &Host, port: u16, traffic: Traffic) -> io::Result<Option<Self>> {
+        let name = match traffic {
+            Traffic::PlainHttp => "http_proxy",
+            Traffic::Tunnel => "https_proxy",
+        };
+        let Some(url) = variable(name).or_else(|| variable("all_proxy")) else { return Ok(None) };
+        let is_loopback = match host {
+            Host::Address(ip) => ip.is_loopback(),
+            Host::Name(name) => name == "localhost",
+        };
+        if is_loopback || variable("no_proxy").is_some_and(|list| no_proxy::covers(&list, host, port)) {
+            return Ok(None);
+        }
+        let unusable =
+            || io::Error::other("the proxy in wardsh's environment must look like http://HOST:PORT");
+        Self::parse(&url).map(Some).ok_or_else(unusable)
     }
-    let unusable = || io::Error::other("the proxy in wardsh's environment must look like http://HOST:PORT");
-    let authority = url.strip_prefix("http://").unwrap_or(&url).trim_end_matches('/');
-    let (credentials, address) =
-        authority.rsplit_once('@').map_or((None, authority), |(user, address)| (Some(user), address));
-    let (proxy, port) =
-        Host::with_port(address).filter(|_| !authority.contains("://")).ok_or_else(unusable)?;
-    let addresses: Vec<_> = format!("{proxy}:{}", port.unwrap_or(80)).to_socket_addrs()?.collect();
-    let authorization = credentials.map(|text| {
-        let decoded: Vec<u8> = percent_encoding::percent_decode_str(text).collect();
-        format!("Proxy-Authorization: Basic {}\r\n", BASE64_STANDARD.encode(decoded))
-    });
-    Ok(Some(Upstream { connection: dial(&addresses)?, authorization: authorization.unwrap_or_default() }))
+
+    fn parse(url: &str) -> Option<Self> {
+        let authority = url.strip_prefix("http://").unwrap_or(url).trim_end_matches('/');
+        let (credentials, address) =
+            authority.rsplit_once('@').map_or((None, authority), |(user, address)| (Some(user), address));
+        let (host, port) = Host::with_port(address).filter(|_| !authority.contains("://"))?;
+        let authorization = credentials.map(|text| {
+            let decoded: Vec<u8> = percent_encoding::percent_decode_str(text).collect();
+            HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(decoded)))
+        });
+        let address = format!("{host}:{}", port.unwrap_or(80));
+        Some(Self { address, authorization: authorization.transpose().ok()? })
+    }
+
+    pub(super) async fn dial(&self) -> io::Result<Box<dyn Connection>> {
+        let addresses: Vec<_> = tokio::net::lookup_host(&self.address).await?.collect();
+        Ok(Box::new(Socket::dial(&addresses).await?))
+    }
+
+    /// Adds the operator's credentials to a request for this proxy.
+    pub(super) fn authorize(&self, headers: &mut HeaderMap) {
+        if let Some(authorization) = &self.authorization {
+            headers.insert(PROXY_AUTHORIZATION, authorization.clone());
+        }
+    }
+
+    /// Opens a tunnel to the host with CONNECT.
+    pub(super) async fn tunnel(&self, host: &Host, port: u16) -> Result<Box<dyn Connection>, Refusal> {
+        let target = format!("{host}:{port}");
+        let request = Request::connect(&target).header(HOST, &target).body(RequestBody::default());
+        let mut request = request.map_err(|_| Refusal::BadRequest)?;
+        self.authorize(request.headers_mut());
+        let response = exchange::send(self.dial().await?, request).await?;
+        // After a refusal the connection still leads to the proxy, which would go to any host.
+        if !response.status().is_success() {
+            return Err(Refusal::BadGateway(format!("the upstream proxy answered {}", response.status())));
+        }
+        Ok(Box::new(TokioIo::new(hyper::upgrade::on(response).await?)))
+    }
 }
 
-fn is_exempt(host: &Host, no_proxy: &str) -> bool {
-    let is_local = match host {
-        Host::Address(ip) => ip.is_loopback(),
-        Host::Name(name) => name == "localhost",
-    };
-    let name = format!(".{}", host.to_string().trim_matches(['[', ']']));
-    let covers =
-        |entry: &str| entry == "*" || name.ends_with(&format!(".{}", entry.trim_start_matches(['*', '.'])));
-    is_local || no_proxy.to_lowercase().split([',', ' ']).filter(|entry| !entry.is_empty()).any(covers)
+/// Reads a variable by its lower-case name, or else by its upper-case name. Empty counts as unset.
+fn variable(name: &str) -> Option<String> {
+    [name.to_owned(), name.to_uppercase()]
+        .iter()
+        .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
 }

@@ -1,5 +1,7 @@
 //! Granted hosts, through the proxy and directly. Every server here is the test's own, on loopback.
 
+mod protocol;
+
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::path::PathBuf;

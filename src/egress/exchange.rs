@@ -1,0 +1,103 @@
+//! Sends one request to a server or an upstream proxy, and streams its body there.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
+use hyper::header::EXPECT;
+use hyper::{Request, Response, StatusCode, Version};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::{Notify, oneshot};
+
+use super::socket::Event;
+
+/// The most header fields in a request or a response.
+pub(super) const MAX_HEADERS: usize = 512;
+/// How long a server gets to answer `Expect: 100-continue`. Some never do.
+const CONTINUE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A connection to a server: direct, or tunnelled through an upstream proxy.
+pub(super) trait Connection: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Connection for T {}
+
+/// Sends the request, and returns once the response's head has arrived. The connection is never
+/// used for a second request.
+pub(super) async fn send(
+    connection: Box<dyn Connection>,
+    request: Request<RequestBody>,
+) -> hyper::Result<Response<Incoming>> {
+    let (mut sender, driver) = hyper::client::conn::http1::Builder::new()
+        .preserve_header_case(true)
+        .title_case_headers(true)
+        .max_headers(MAX_HEADERS)
+        // Accept the sloppy responses that common clients accept.
+        .allow_spaces_after_header_name_in_responses(true)
+        .allow_obsolete_multiline_headers_in_responses(true)
+        .ignore_invalid_headers_in_responses(true)
+        .handshake(TokioIo::new(connection))
+        .await?;
+    let response = sender.send_request(request);
+    tokio::spawn(driver.with_upgrades());
+    response.await
+}
+
+/// A client's request body on its way to the server. The default is empty.
+#[derive(Default)]
+pub(super) struct RequestBody {
+    incoming: Option<Incoming>,
+    /// Delays the first read, which is what makes hyper tell the client `100 Continue`.
+    read_after: Option<Event>,
+    /// Dropped with the body, once hyper has taken all of it.
+    _sending: Option<oneshot::Sender<()>>,
+}
+
+/// Prepares a client's request for `send`. The receiver wakes when the whole body has been taken.
+///
+/// With `Expect: 100-continue`, the client is told to go on only when the server says so or stays
+/// silent. So a server can still refuse an upload before it starts.
+pub(super) fn streamed(mut request: Request<Incoming>) -> (Request<RequestBody>, oneshot::Receiver<()>) {
+    let mut read_after: Option<Event> = None;
+    if request.version() == Version::HTTP_11 && request.headers().contains_key(EXPECT) {
+        let continued = Arc::new(Notify::new());
+        let notifier = Arc::clone(&continued);
+        hyper::ext::on_informational(&mut request, move |response| {
+            if response.status() == StatusCode::CONTINUE {
+                notifier.notify_one();
+            }
+        });
+        read_after = Some(Box::pin(async move {
+            let _ = tokio::time::timeout(CONTINUE_TIMEOUT, continued.notified()).await;
+        }));
+    }
+    *request.version_mut() = Version::HTTP_11;
+    let (sending, sent) = oneshot::channel();
+    (request.map(|body| RequestBody { incoming: Some(body), read_after, _sending: Some(sending) }), sent)
+}
+
+impl Body for RequestBody {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        if let Some(event) = &mut self.read_after {
+            ready!(event.as_mut().poll(context));
+            self.read_after = None;
+        }
+        self.incoming.as_mut().map_or(Poll::Ready(None), |body| Pin::new(body).poll_frame(context))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.incoming.as_ref().is_none_or(Body::is_end_stream)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.incoming.as_ref().map_or(SizeHint::with_exact(0), Body::size_hint)
+    }
+}
