@@ -1,15 +1,16 @@
 //! Sends one request to a server or an upstream proxy, and streams its body there.
 
+use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
 use hyper::header::EXPECT;
 use hyper::{Request, Response, StatusCode, Version};
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::{Notify, oneshot};
 
 use super::socket::Event;
@@ -30,6 +31,8 @@ pub(super) async fn send(
     connection: Box<dyn Connection>,
     request: Request<RequestBody>,
 ) -> hyper::Result<Response<Incoming>> {
+    let is_upload = !request.body().is_end_stream();
+    let connection = EarlyResponses { connection, is_upload, has_written: false, reader: None };
     let (mut sender, driver) = hyper::client::conn::http1::Builder::new()
         .preserve_header_case(true)
         .title_case_headers(true)
@@ -43,6 +46,53 @@ pub(super) async fn send(
     let response = sender.send_request(request);
     tokio::spawn(driver.with_upgrades());
     response.await
+}
+
+/// Wraps a connection so that hyper accepts a response that comes before the request is complete.
+///
+/// Reads wait for the first write, since hyper rejects bytes on an idle connection. An upload's
+/// write errors are ignored, since a server may answer 413 and close; the read reports the rest.
+struct EarlyResponses {
+    connection: Box<dyn Connection>,
+    is_upload: bool,
+    has_written: bool,
+    /// The task that waits for the first write.
+    reader: Option<Waker>,
+}
+
+impl AsyncRead for EarlyResponses {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        if !self.has_written {
+            self.reader = Some(context.waker().clone());
+            return Poll::Pending;
+        }
+        Pin::new(&mut self.connection).poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for EarlyResponses {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.has_written = true;
+        if let Some(reader) = self.reader.take() {
+            reader.wake();
+        }
+        match Pin::new(&mut self.connection).poll_write(context, bytes) {
+            Poll::Ready(Err(_)) if self.is_upload => Poll::Ready(Ok(bytes.len())),
+            result => result,
+        }
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.connection).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.connection).poll_shutdown(context)
+    }
 }
 
 /// A client's request body on its way to the server. The default is empty.

@@ -6,6 +6,7 @@ mod addresses;
 mod capacity;
 mod exchange;
 mod no_proxy;
+mod pending;
 mod proxy;
 mod socket;
 mod upstream;
@@ -15,6 +16,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use self::pending::PendingInput;
 use self::socket::Socket;
 use self::worker::Worker;
 use crate::denial::{Denial, Denials};
@@ -89,6 +91,11 @@ impl Egress {
 
     pub(crate) fn deny(&self, denial: Denial) {
         locked(&self.denials).add(denial);
+    }
+
+    /// Announces a connection that is not accepted yet. `close` waits briefly while the result lives.
+    pub(crate) fn expect_connection(&self) -> PendingInput {
+        self.worker.pending.add()
     }
 
     /// Serves one connection to the proxy, in the background.

@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, Interest, ReadB
 use tokio::net::TcpStream;
 
 use super::locked;
+use super::pending::PendingInput;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
 const RELAY_BUFFER_BYTES: usize = 32 << 10;
@@ -29,12 +30,12 @@ pub(super) struct Socket {
 struct Shared {
     stream: TcpStream,
     /// Held until the input has been read to its end, for `Worker::stop` to wait on.
-    unread: Mutex<Option<mpsc::Sender<()>>>,
+    unread: Mutex<Option<PendingInput>>,
 }
 
 impl Socket {
     /// Wraps a connection from the command. Must be called within the runtime.
-    pub(super) fn accepted(stream: std::net::TcpStream, unread: mpsc::Sender<()>) -> io::Result<Self> {
+    pub(super) fn accepted(stream: std::net::TcpStream, unread: PendingInput) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
         Self::new(TcpStream::from_std(stream)?, Some(unread))
     }
@@ -52,7 +53,7 @@ impl Socket {
         Err(last_error)
     }
 
-    fn new(stream: TcpStream, unread: Option<mpsc::Sender<()>>) -> io::Result<Self> {
+    fn new(stream: TcpStream, unread: Option<PendingInput>) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         Ok(Self { shared: Arc::new(Shared { stream, unread: Mutex::new(unread) }), half_close_after: None })
     }

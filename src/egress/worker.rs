@@ -4,7 +4,7 @@
 
 use std::io;
 use std::net::TcpStream;
-use std::sync::{Mutex, mpsc};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Handle};
@@ -12,15 +12,19 @@ use tokio::sync::oneshot;
 
 use super::capacity::Slot;
 use super::locked;
+use super::pending::PendingInputs;
 use super::socket::Socket;
 
 /// How long `stop` waits for the command's last bytes to be passed on.
-const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 /// How many names are looked up at once. Each lookup takes a thread and a descriptor.
 const MAX_LOOKUPS: usize = 64;
 
 #[derive(Default)]
-pub(super) struct Worker(Mutex<State>);
+pub(super) struct Worker {
+    state: Mutex<State>,
+    pub(super) pending: PendingInputs,
+}
 
 #[derive(Default)]
 enum State {
@@ -32,10 +36,6 @@ enum State {
 
 struct Running {
     runtime: Handle,
-    /// Each client's socket holds a clone until it has been read to its end. Nothing is sent.
-    unread: mpsc::Sender<()>,
-    /// Disconnects once every clone of `unread` is dropped.
-    all_read: mpsc::Receiver<()>,
     /// Dropping it ends the thread and closes every connection.
     _keep_running: oneshot::Sender<()>,
 }
@@ -51,13 +51,13 @@ impl Worker {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let mut state = locked(&self.0);
+        let mut state = locked(&self.state);
         if let State::NotStarted = *state {
             *state = State::Running(Running::start()?);
         }
         if let State::Running(running) = &*state {
             let _context = running.runtime.enter();
-            let task = task(Socket::accepted(client, running.unread.clone())?);
+            let task = task(Socket::accepted(client, self.pending.add())?);
             running.runtime.spawn(async move {
                 task.await;
                 drop(slot);
@@ -68,11 +68,8 @@ impl Worker {
 
     /// Passes on what the command sent before it ended, then closes every connection.
     pub(super) fn stop(&self) {
-        let state = std::mem::replace(&mut *locked(&self.0), State::Stopped);
-        if let State::Running(running) = state {
-            drop(running.unread);
-            let _ = running.all_read.recv_timeout(FLUSH_TIMEOUT);
-        }
+        self.pending.wait(FLUSH_TIMEOUT);
+        *locked(&self.state) = State::Stopped;
     }
 }
 
@@ -85,7 +82,6 @@ impl Running {
             let _ = runtime.block_on(stopped);
             runtime.shutdown_background();
         })?;
-        let (unread, all_read) = mpsc::channel();
-        Ok(Self { runtime: handle, unread, all_read, _keep_running: keep_running })
+        Ok(Self { runtime: handle, _keep_running: keep_running })
     }
 }

@@ -133,7 +133,9 @@ impl Network {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(errno_of)?;
         let (address, egress) = (listener.local_addr().map_err(errno_of)?, Arc::clone(&self.egress));
         self.dial(call, socket, in_family_of(asked, address), move |ours| {
+            let pending = egress.expect_connection();
             let _ = std::thread::Builder::new().spawn(move || {
+                let _pending = pending;
                 while poll(&mut [PollFd::new(listener.as_fd(), PollFlags::POLLIN)], ACCEPT_TIMEOUT_MS)
                     == Ok(1)
                 {

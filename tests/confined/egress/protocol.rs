@@ -1,6 +1,7 @@
 //! How the proxy speaks HTTP, with curl, Python and Node as clients.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Child, Stdio};
 
@@ -140,6 +141,29 @@ fn uploads_arrive_whole_and_the_server_decides_on_100_continue() {
           curl -s -H Expect: -T - $host/digest < file; } | uniq -c | cut -c-7
         put -T file -o /dev/null -w '%{http_code} %{size_upload}' $host/refuse"#;
     prints_on_both_routes(script, "      5\n413 0");
+}
+
+#[test]
+fn a_response_arrives_that_was_sent_before_the_request_was_read() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            client.write_all(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n").ok();
+            // Closing with the rest of an upload unread resets the connection.
+            let _ = client.read(&mut [0; 1000]);
+        }
+    });
+    let curl = format!("curl -s --noproxy '' -w '%{{http_code}} ' {address}/x");
+    let script = format!(
+        "head -c 5000000 /dev/zero > file; for _ in {{1..20}}; do {curl}; {curl} -H Expect: -T file; done"
+    );
+    for machine in both_tiers() {
+        assert_eq!(
+            machine.bench().script(&["--allow-host", &address], &script).succeeded(),
+            "413 ".repeat(40)
+        );
+    }
 }
 
 #[test]
