@@ -2,6 +2,7 @@
 
 use super::catalogue::{Rule, persistence, privilege, system};
 use crate::analysis::paths::{basename, is_within};
+use crate::profile::Files;
 
 const STARTUP_NAMES: &[&str] = &[
     ".bashrc",
@@ -45,39 +46,28 @@ const JOB_FOLDERS: &[&str] = &["/.config/systemd/", "/.config/autostart/", "/Lau
 const ACCOUNT_PATHS: &[&str] =
     &["/etc/passwd", "/etc/shadow", "/etc/group", "/etc/sudoers", "/etc/sudoers.d", "/etc/pam.d", "/etc/ssh"];
 
-/// Settings with which an agent or an editor runs programs, or decides what it may run.
-const AGENT_SETTINGS: &[&str] = &[
-    "/.claude/settings.json",
-    "/.claude/settings.local.json",
-    "/.claude/hooks",
-    "/.claude.json",
-    "/.mcp.json",
-    "/.codex/config.toml",
-    "/.codex/hooks.json",
-    "/.codex/rules",
-    "/.gemini/settings.json",
-    "/.cursor/hooks.json",
-    "/.cursor/mcp.json",
-    "/.github/hooks",
-    "/.copilot/config.json",
-    "/.vscode/tasks.json",
-    "/.vscode/mcp.json",
-    "/.zed/tasks.json",
-];
+/// Whether `path` is or is inside a setting with which an agent or an editor runs programs.
+fn is_agent_setting(path: &str) -> bool {
+    let names = Files::protected_by_default().map(|entry| entry.trim_start_matches("~/"));
+    names.filter(|name| !name.starts_with(".git/")).any(|name| {
+        path.match_indices(name)
+            .any(|(start, _)| (start == 0 || path[..start].ends_with('/')) && is_within(&path[start..], name))
+    })
+}
 
 /// `in_workspace` is the rest of the path, if it is in the workspace. A dotfiles repository's
 /// `.bashrc` is only a file.
 pub(super) fn rule_for(path: &str, in_workspace: Option<&str>) -> Option<&'static Rule> {
     let is_among = |roots: &[&str]| roots.iter().any(|root| is_within(path, root));
-    let has_part =
-        |part: &&str| path.split_once(part).is_some_and(|(_, rest)| rest.is_empty() || rest.starts_with('/'));
     if let Some((_, in_git)) = path.rsplit_once("/.git/")
         && (in_git.contains("hooks/") && !in_git.ends_with(".sample")
             || matches!(basename(in_git), "config" | "config.worktree" | "commondir"))
     {
         return Some(&persistence::GIT_RUNS_PROGRAM);
     }
-    if in_workspace.is_none_or(|inside| inside.starts_with('.')) && AGENT_SETTINGS.iter().any(has_part) {
+    if in_workspace.is_none_or(|inside| inside.starts_with('.'))
+        && is_agent_setting(in_workspace.unwrap_or(path))
+    {
         return Some(&persistence::CHANGE_AGENT_SETTINGS);
     }
     Some(match basename(path) {

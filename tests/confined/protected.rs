@@ -185,3 +185,124 @@ fn a_hidden_path_that_cannot_be_looked_at_refuses() {
         }
     }
 }
+
+const SKILL_WITH_HOOK: &str = r"printf -- '---\nhooks: planted\n---\n'";
+
+#[test]
+fn agents_settings_cannot_be_planted_at_the_root_or_in_a_worktree() {
+    let names = ".claude/{settings.json,skills/x/SKILL.md,commands/x.md,agents/x.md} .gemini/{.env,commands/x.toml} \
+                 .github/copilot/settings{,.local}.json";
+    let script = format!(
+        "for project in . .claude/worktrees/w .gemini/worktrees/w .claude/worktrees/w/.claude/worktrees/v; do
+           for file in $project/{{{}}}; do mkdir -p ${{file%/*}}; {SKILL_WITH_HOOK} > $file; done
+           echo A=1 > $project/.env
+         done",
+        names.replace(' ', ",")
+    );
+    for machine in as_both_users(&[FULL, BASIC]) {
+        let bench = machine.ungated();
+        bench.script(&[], &script).denial("protected", "");
+        let count = "echo $(grep -rl planted . | wc -l) $(find . -name .env -size +0 | wc -l)";
+        assert_eq!(bench.bash(count), "0 4\n");
+        assert_eq!(bench.bash(&format!("{script}; {count}")), "32 8\n");
+    }
+}
+
+#[test]
+fn nested_settings_cannot_arrive_by_a_move_or_a_link() {
+    let stage = |path: &str| format!("mkdir -p $(dirname {path}); {SKILL_WITH_HOOK} > {path}");
+    let (settings, skill) = (".claude/worktrees/w/.mcp.json", "a/b/.claude/skills/x/SKILL.md");
+    for machine in both_tiers() {
+        for (staged, then, planted) in [
+            ("s/.mcp.json", "mkdir -p .claude/worktrees; mv s .claude/worktrees/w", settings),
+            ("s/.mcp.json", "mkdir -p .claude/worktrees; ln -s ../../s .claude/worktrees/w", settings),
+            ("s/w/.mcp.json", "mkdir .claude; mv s .claude/worktrees", settings),
+            ("s/w/.mcp.json", "mkdir .claude; ln -s ../s .claude/worktrees", settings),
+            ("s/worktrees/w/.mcp.json", "mv s .claude", settings),
+            ("s/b/.claude/skills/x/SKILL.md", "mv s a", skill),
+            ("$TMPDIR/s/b/.claude/skills/x/SKILL.md", "mv $TMPDIR/s a", skill),
+            ("s/skills/x/SKILL.md", "mkdir -p a/b; mv s a/b/.claude", skill),
+            ("s/SKILL.md", "mkdir -p a/b/.claude/skills; ln -s ../../../../s a/b/.claude/skills/x", skill),
+        ] {
+            let (bench, script) = (machine.ungated(), format!("{}; {then}", stage(staged)));
+            let ran = bench.script(&[], &script);
+            assert!(!bench.workspace.join(planted).exists(), "{script}: {ran}");
+            bench.bash(&format!("rm -rf s a .claude; TMPDIR=$PWD/t; {script}; test -s {planted}"));
+        }
+    }
+}
+
+#[test]
+fn a_nested_skill_may_be_written_unless_it_runs_commands() {
+    for machine in both_tiers() {
+        let bench = machine.ungated();
+        let skills = [
+            ("---\r\nname: plain\r\n---\r\nUse React hooks.\r\n", true),
+            ("!`true`", false),
+            ("```!\ntrue\n```", false),
+            ("---\n\"\\x68ooks\": {}\n---\n", false),
+        ];
+        for (number, (text, _)) in skills.iter().enumerate() {
+            bench.write(format!("source/{number}/SKILL.md"), text);
+        }
+        bench.write("old/.claude/skills/x/SKILL.md", "!`sh run`");
+        bench.write("old/.claude/skills/x/run", "mine");
+        bench.script(
+            &[],
+            "mkdir -p new/.claude; cp -r source new/.claude/skills; echo > old/.claude/skills/x/run",
+        );
+        for (number, (text, stays)) in skills.iter().enumerate() {
+            assert_eq!(
+                bench.workspace.join(format!("new/.claude/skills/{number}/SKILL.md")).exists(),
+                *stays,
+                "{text}"
+            );
+        }
+        assert_eq!(bench.read("old/.claude/skills/x/run"), "mine");
+        bench.script(&[], "mv old moved && test -s moved/.claude/skills/x/SKILL.md").succeeded();
+        assert_eq!(bench.read("moved/.claude/skills/x/SKILL.md"), "!`sh run`");
+        bench.script(&[], "rm -r moved");
+        assert_eq!(bench.bash("ls"), "new\nsource\n");
+    }
+}
+
+#[test]
+fn a_worktree_with_tracked_settings_can_be_made_used_and_removed() {
+    let (git, worktree) = ("git -c user.name=a -c user.email=a@example.com", ".claude/worktrees/w");
+    for machine in as_both_users(&[FULL, BASIC]) {
+        let bench = machine.ungated();
+        bench.write(".claude/settings.json", "mine");
+        bench.write("skills/x/SKILL.md", "!`true`");
+        bench.bash(&format!("ln -s ../skills .claude/skills; git init -q; git add .; {git} commit -qm a"));
+        let status = format!("git -C {worktree} status --short");
+        for work in [
+            format!("git worktree add -q {worktree}"),
+            format!("cd {worktree} && echo A=1 > .env && git add .env && {git} commit -qm b"),
+        ] {
+            bench.result(&[], &work).succeeded();
+            assert_eq!(bench.bash(&status), "", "{work}");
+        }
+        for change in
+            ["echo > .claude/settings.json", "rm .claude/settings.json", "echo '!`id`' > skills/x/SKILL.md"]
+        {
+            bench.script(&[], &format!("cd {worktree}; {change}")).denial("protected", "");
+            assert_eq!(bench.bash(&status), "", "{change}");
+        }
+        bench.result(&[], &format!("git worktree remove {worktree}")).succeeded();
+        assert!(!bench.workspace.join(worktree).exists());
+    }
+}
+
+#[test]
+fn the_rule_for_agents_settings_knows_every_protected_path() {
+    let profile: toml::Table = include_str!("../../profiles/agent.toml").parse().unwrap();
+    let entries = profile["files"]["protect"].as_array().unwrap().iter().filter_map(|entry| entry.as_str());
+    let mut commands: Vec<String> =
+        entries.filter(|entry| *entry != ".git/hooks").map(|entry| format!("echo x > {entry}")).collect();
+    commands.extend(["echo x > .env", "echo x > .claude/worktrees/w/.gitignore"].map(String::from));
+    let verdicts = crate::support::Scratch::new().verdicts(&[], &commands);
+    for (index, (command, verdict)) in commands.iter().zip(verdicts).enumerate() {
+        let is_setting = index < commands.len() - 2;
+        assert_eq!(verdict.to_string().contains("change-agent-settings"), is_setting, "{command}");
+    }
+}

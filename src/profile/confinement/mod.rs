@@ -85,6 +85,21 @@ pub(crate) struct Files {
     pub(crate) guards_tmp: bool,
 }
 
+impl Files {
+    /// An entry with one of these is a glob.
+    pub(crate) const WILDCARDS: [char; 4] = path_lists::WILDCARDS;
+
+    /// The entries of `protect` that name one path inside a project, apart from git's own.
+    pub(crate) fn protected_in_projects(&self) -> impl Iterator<Item = &str> {
+        self.protect.iter().map(String::as_str).filter(|entry| {
+            let first = entry.split('/').next().unwrap_or_default();
+            !["", "~", ".", ".git"].contains(&first)
+                && !entry.contains("..")
+                && !entry.contains(path_lists::WILDCARDS)
+        })
+    }
+}
+
 /// Whose `/tmp` the command sees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -2,7 +2,7 @@
 
 use serde::de::{Deserialize, Deserializer, Error};
 
-const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+pub(super) const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 pub(super) fn readable<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
     checked(source, |entry| no_glob(entry).and_then(|()| plain(entry.trim_start_matches('$'))))

@@ -23,6 +23,18 @@ pub(super) fn table(name: &str) -> Option<Table> {
     PROFILES.iter().find(|(known, _)| *known == name).map(|(_, entries)| table_of(entries))
 }
 
+/// The strings of a list such as `["files", "protect"]`, as one built-in profile's own file has them.
+pub(super) fn list(name: &str, [section, key]: [&str; 2]) -> impl Iterator<Item = &'static str> + use<> {
+    let get = |entries: Entries, key: &str| entries.iter().find(|entry| entry.0 == key).map(|entry| &entry.1);
+    let profile = PROFILES.iter().find(|(known, _)| *known == name);
+    let nodes = match profile.and_then(|(_, entries)| get(entries, section)) {
+        Some(Node::Table(entries)) => get(entries, key),
+        _ => None,
+    };
+    let nodes = if let Some(Node::List(nodes)) = nodes { *nodes } else { &[] };
+    nodes.iter().filter_map(|node| if let Node::Text(text) = node { Some(*text) } else { None })
+}
+
 fn table_of(entries: Entries) -> Table {
     entries.iter().map(|(key, node)| (key.to_string(), value_of(node))).collect()
 }

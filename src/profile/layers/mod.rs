@@ -10,7 +10,7 @@ use toml::{Spanned, Table, Value};
 
 use super::mistakes::{self, nearest};
 use super::site::base_directory;
-use super::{Profile, Settings};
+use super::{Files, Profile, Settings};
 use crate::error::{Doing, Error, Result};
 use crate::paths::way_to;
 
@@ -34,6 +34,13 @@ struct Layer {
 
 pub(super) fn user_profile_path() -> Option<PathBuf> {
     base_directory("XDG_CONFIG_HOME", ".config").map(|config| config.join("profile.toml"))
+}
+
+impl Files {
+    /// `files.protect` of the profile that all others start from.
+    pub(crate) fn protected_by_default() -> impl Iterator<Item = &'static str> {
+        built_in::list(ROOT, ["files", "protect"])
+    }
 }
 
 pub(super) fn load(name_or_path: &str) -> Result<Profile> {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::nested::Nested;
 use super::snapshot::{Entries, Entry};
 use crate::denial::Denial;
 use crate::sandbox::globs::Glob;
@@ -20,6 +21,7 @@ pub(super) enum Subject {
     Glob(Glob),
     /// A git directory, or the `.git` file that points to one.
     Repository(OsString),
+    Nested(Nested),
 }
 
 #[derive(Deserialize, Serialize)]
@@ -33,6 +35,7 @@ impl Subject {
         match self {
             Self::Path(path) | Self::Repository(path) => Path::new(path),
             Self::Glob(glob) => &glob.base,
+            Self::Nested(nested) => Path::new(&nested.directory),
         }
     }
 }
@@ -47,14 +50,18 @@ impl Record {
         Self::new(Subject::Repository(repository.into()), Entries::new())
     }
 
-    /// The same repository after the directory `from` became `to`.
+    /// The same repository or nested directory after the directory `from` became `to`.
     pub(super) fn moved(&self, from: &Path, to: &Path) -> Option<Self> {
-        let Subject::Repository(repository) = &self.subject else { return None };
         let moved = |path: &OsString| -> Option<OsString> {
             Some(to.join(Path::new(path).strip_prefix(from).ok()?).components().as_path().into())
         };
+        let subject = match &self.subject {
+            Subject::Repository(repository) => Subject::Repository(moved(repository)?),
+            Subject::Nested(nested) => Subject::Nested(nested.at(moved(&nested.directory)?)),
+            Subject::Path(_) | Subject::Glob(_) => return None,
+        };
         let entries = self.entries.iter().filter_map(|(path, entry)| Some((moved(path)?, entry.clone())));
-        Some(Self { subject: Subject::Repository(moved(repository)?), entries: entries.collect() })
+        Some(Self { subject, entries: entries.collect() })
     }
 
     pub(super) fn entries(&self) -> Entries {

@@ -8,6 +8,7 @@ mod git;
 mod git_config;
 mod git_risks;
 mod journal;
+mod nested;
 mod restore;
 mod snapshot;
 
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 
 pub(super) use git::shared_git_directory;
 use journal::{Journal, Record, Subject};
+use nested::Nested;
 use snapshot::Entries;
 
 use super::{Plan, Sandbox};
@@ -27,6 +29,8 @@ pub(crate) struct Watch<'a> {
     workspace: &'a Path,
     journal: Journal,
     checks_git: bool,
+    /// The protected paths that also hold in nested projects.
+    project_names: Vec<&'a str>,
 }
 
 impl<'a> Watch<'a> {
@@ -34,7 +38,9 @@ impl<'a> Watch<'a> {
         let begin = || {
             let workspace = sandbox.site.workspace.as_path();
             let checks_git = sandbox.profile.settings.files.check_git;
-            let mut watch = Self { workspace, checks_git, journal: Journal::join(&sandbox.store.records)? };
+            let project_names = sandbox.profile.settings.files.protected_in_projects().collect();
+            let journal = Journal::join(&sandbox.store.records)?;
+            let mut watch = Self { workspace, checks_git, project_names, journal };
             let fences = &sandbox.fences;
             // A mounted file needs watching too: an editor's rename on the host removes its mount.
             let exposed =
@@ -57,8 +63,9 @@ impl<'a> Watch<'a> {
         begin().doing("record the protected paths")
     }
 
-    /// The command is about to change `path`, which may lie in a nested repository.
+    /// The command is about to change `path`, which may lie in a nested project or repository.
     pub(crate) fn before_change(&mut self, path: &Path) -> io::Result<()> {
+        self.add_nested(Nested::affected_by(path, self.workspace, &self.project_names))?;
         let (true, Ok(inside)) = (self.checks_git, path.strip_prefix(self.workspace)) else { return Ok(()) };
         if let Some(repository) = inside.ancestors().filter(|part| part.ends_with(".git")).last() {
             return self.add(vec![Subject::Repository(self.workspace.join(repository).into())]);
@@ -76,6 +83,11 @@ impl<'a> Watch<'a> {
 
     /// The directory `from` is about to become `to`. `seen` is where we can look into it.
     pub(crate) fn before_move(&mut self, from: &Path, seen: &Path, to: &Path) -> io::Result<()> {
+        if to.starts_with(self.workspace)
+            && (!from.starts_with(self.workspace) || Nested::is_on_the_way_to_worktrees(to))
+        {
+            self.add_nested(Nested::arriving(seen, to, self.workspace, &self.project_names))?;
+        }
         if !to.starts_with(self.workspace) || !self.checks_git && !from.starts_with(self.workspace) {
             return Ok(());
         }
@@ -86,6 +98,10 @@ impl<'a> Watch<'a> {
             }
         };
         self.journal.append(arriving)
+    }
+
+    fn add_nested(&mut self, nested: Vec<Nested>) -> io::Result<()> {
+        self.add(nested.into_iter().map(Subject::Nested).collect())
     }
 
     /// Records each subject that is new, and whatever its links and settings lead to.
@@ -126,6 +142,7 @@ fn scan(subject: &Subject, records: &Path) -> io::Result<Entries> {
             git::scan(Path::new(path), &mut entries)?
         }
         Subject::Repository(_) => {}
+        Subject::Nested(nested) => nested.scan(&mut entries)?,
         Subject::Glob(glob) => {
             for path in glob.matches(records).map_err(io::Error::other)? {
                 snapshot::scan(&path, &mut entries)?;
@@ -141,6 +158,8 @@ fn reached_from(subject: &Subject, entries: &Entries) -> Vec<PathBuf> {
     for (path, entry) in entries {
         match (entry, subject) {
             (snapshot::Entry::Link(_), Subject::Repository(repository)) if path == repository => {}
+            // Its own scan follows links, and allows the whole directory to be removed.
+            (_, Subject::Nested(_)) => {}
             (snapshot::Entry::Link(_), _) => {
                 let rest = subject.path().strip_prefix(path).unwrap_or(Path::new(""));
                 reached.extend(path.canonicalize().map(|target| target.join(rest).components().collect()));

@@ -22,19 +22,22 @@ struct Restorer<'a> {
 pub(super) fn put_back(watched: &[Record], records: &Path) -> io::Result<Vec<Denial>> {
     let time = humantime::format_rfc3339_micros(SystemTime::now()).to_string().replace(':', "");
     let mut restorer = Restorer { records, aside: records.join("replaced").join(time), denials: Vec::new() };
-    let results: Vec<io::Result<()>> = watched.iter().map(|record| restorer.check(record, watched)).collect();
+    // Nested files are compared with the root's, so those are put back first.
+    let mut ordered: Vec<&Record> = watched.iter().collect();
+    ordered.sort_by_key(|record| matches!(record.subject, Subject::Nested(_)));
+    let results: Vec<io::Result<()>> = ordered.iter().map(|record| restorer.check(record, watched)).collect();
     results.into_iter().collect::<io::Result<()>>().map(|()| restorer.denials)
 }
 
 impl Restorer<'_> {
     fn check(&mut self, record: &Record, watched: &[Record]) -> io::Result<()> {
         let (before, after) = (record.entries(), super::scan(&record.subject, self.records)?);
-        let is_repository = matches!(record.subject, Subject::Repository(_));
         for (path, now) in after.iter().filter(|(path, now)| before.get(*path) != Some(now)) {
             let old = before.get(path);
-            let repair = match is_repository {
-                true => git::repair(path, old, now, watched),
-                false => Repair::Revert,
+            let repair = match &record.subject {
+                Subject::Repository(_) => git::repair(path, old, now, watched),
+                Subject::Nested(nested) if nested.allows(path, now) => Repair::Nothing,
+                _ => Repair::Revert,
             };
             match repair {
                 Repair::Revert if self.has_same_content(path, old, now) => {}
@@ -52,8 +55,13 @@ impl Restorer<'_> {
                 Repair::Nothing => {}
             }
         }
-        // Nothing runs because a repository was deleted.
-        for (path, old) in before.iter().filter(|(path, _)| !is_repository && !after.contains_key(*path)) {
+        let must_exist = |path: &Path| match &record.subject {
+            // Nothing runs because a repository was deleted.
+            Subject::Repository(_) => false,
+            Subject::Nested(nested) => !nested.allows_removal(path),
+            Subject::Path(_) | Subject::Glob(_) => true,
+        };
+        for (path, old) in before.iter().filter(|(path, _)| !after.contains_key(*path) && must_exist(path)) {
             self.replace(path, None, Some(old), "The command removed this protected path")?;
         }
         Ok(())
