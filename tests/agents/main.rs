@@ -1,5 +1,6 @@
 //! The real agents, each against a loopback model in a network namespace of its own.
 
+mod planted;
 #[path = "../hooks/project.rs"]
 mod project;
 #[path = "../support/mod.rs"]
@@ -28,19 +29,23 @@ fn hooked(agent: &str, options: &[&str]) -> Project {
 
 /// What the model is told of each command.
 fn drive(project: &Project, agent: &str, arguments: &[&str], commands: &[&str]) -> Vec<String> {
+    let calls: Vec<Value> = commands.iter().map(|command| json!({"command": command})).collect();
+    drive_calls(project, agent, arguments, &calls)
+}
+
+fn drive_calls(project: &Project, agent: &str, arguments: &[&str], calls: &[Value]) -> Vec<String> {
     let programs = std::env::var("WARDSH_AGENTS").expect("run these tests through .ci/agents");
-    let calls: Value = commands.iter().map(|command| json!({"command": command})).collect();
     let output = (project.program("unshare"))
         .env("PATH", format!("{programs}:/usr/local/bin:/usr/bin:/bin"))
         .args((!nix::unistd::geteuid().is_root()).then_some("--map-root-user"))
         .args(["--net", "python3", "-B", &format!("{HERE}/drive.py")])
         .arg(Path::new(&programs).join(agent))
-        .arg(calls.to_string())
+        .arg(json!(calls).to_string().replace("WORKSPACE", project.workspace.to_str().unwrap()))
         .args(arguments)
         .output()
         .unwrap();
     let results: Vec<String> = serde_json::from_value(support::json(&output)).unwrap();
-    assert_eq!(results.len(), commands.len(), "{results:?}\n{}", stderr(&output));
+    assert_eq!(results.len(), calls.len(), "{results:?}\n{}", stderr(&output));
     results
 }
 
@@ -130,4 +135,29 @@ fn claude_runs_nothing_once_wardsh_is_gone() {
     project.write(settings, project.read(settings).replace(WARDSH, "/nonexistent/wardsh"));
     let results = drive(&project, "claude", &["--allowedTools", "Bash"], &["touch made"]);
     assert!(results[0].contains("no verdict") && !project.workspace.join("made").exists(), "{results:?}");
+}
+
+#[test]
+#[ignore = "needs the agents that .ci/agents installs"]
+fn two_hooks_confine_a_command_once() {
+    for (agent, file, arguments) in [
+        ("claude", ".claude/settings.json", &["--allowedTools", "Bash"][..]),
+        ("copilot", "../.copilot/hooks/other.json", &[]),
+    ] {
+        let project = hooked(agent, &["--skip-prompts"]);
+        let other = ["hook", "install", agent, "--settings", file, "--timeout", "5m", "--skip-prompts"];
+        assert!(project.wardsh(&other).output().unwrap().status.success());
+        is_guarded(&project, agent, arguments);
+    }
+}
+
+#[test]
+#[ignore = "needs the agents that .ci/agents installs"]
+fn claude_works_in_an_added_directory() {
+    let project = hooked("claude", &["--skip-prompts"]);
+    project.write("../added/file", "open to commands");
+    let commands = ["cd ../added", "cat file ../private; touch made"];
+    let results = drive(&project, "claude", &["--add-dir", "../added"], &commands);
+    assert!(results[1].contains("open to") && !results[1].contains("closed to"), "{results:?}");
+    assert!(project.home.join("added/made").exists());
 }

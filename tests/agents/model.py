@@ -1,4 +1,7 @@
-"""A loopback model that makes the given tool calls, one a turn, in each agent's streaming protocol."""
+"""A loopback model that makes the given tool calls, one a turn, in each agent's streaming protocol.
+
+A call is the arguments for the agent's shell tool. For Claude Code, a key "tool" names another tool.
+"""
 
 import json
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -22,8 +25,9 @@ class Model(ThreadingHTTPServer):
         turns = [turn["content"] for turn in request["messages"] if isinstance(turn["content"], list)]
         results = [block["content"] for turn in turns for block in turn if block["type"] == "tool_result"]
         if call := self.next_call(request, results):
-            block = {"type": "tool_use", "id": call[0], "name": "Bash", "input": {}}
-            delta, reason = {"type": "input_json_delta", "partial_json": json.dumps(call[1])}, "tool_use"
+            arguments = dict(call[1])
+            block = {"type": "tool_use", "id": call[0], "name": arguments.pop("tool", "Bash"), "input": {}}
+            delta, reason = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}, "tool_use"
         else:
             block = {"type": "text", "text": ""}
             delta, reason = {"type": "text_delta", "text": "Done."}, "end_turn"

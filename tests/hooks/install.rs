@@ -1,6 +1,7 @@
 //! `wardsh hook install` and `uninstall`.
 
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use serde_json::Value;
 
@@ -102,4 +103,71 @@ fn what_is_not_understood_is_left_alone() {
     }
     let output = scratch.wardsh(&["hook", "install", "codex", "--profile", "no-such"]).output().unwrap();
     assert!(output.status.code() == Some(2) && !scratch.home.join(".codex").exists());
+}
+
+#[test]
+fn the_agents_switch_is_set_and_the_users_own_value_is_kept() {
+    for (agent, pointer, own) in [
+        ("claude", "/disableSkillShellExecution", r#"{"disableSkillShellExecution": VALUE}"#),
+        ("gemini", "/advanced/ignoreLocalEnv", r#"{"advanced": {"a": 1, "ignoreLocalEnv": VALUE}}"#),
+    ] {
+        let scratch = Scratch::new();
+        let run = |action: &str| hook(&scratch, &[action, agent, "--settings", "s"]);
+        let switch = || scratch.read("s").parse::<Value>().unwrap().pointer(pointer).cloned();
+        for (original, is_on) in [
+            (r#"{"advanced": {"a": 1}}"#.to_owned(), true),
+            (own.replace("VALUE", "true"), true),
+            (own.replace("VALUE", "false"), false),
+        ] {
+            scratch.write("s", &original);
+            assert_eq!(run("install").contains("Left open"), !is_on);
+            assert!(run("install").contains("needs no change"));
+            assert_eq!(switch(), Some(is_on.into()));
+            run("uninstall");
+            assert_eq!(scratch.read("s"), original);
+        }
+        scratch.write("s", "{}");
+        run("install");
+        scratch.write("s", scratch.read("s").replace(": true", ": false"));
+        run("uninstall");
+        assert_eq!(switch(), Some(false.into()));
+    }
+}
+
+#[test]
+fn a_new_machine_wide_file_is_readable_by_all_and_an_old_one_keeps_its_mode() {
+    let scratch = Scratch::new();
+    let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
+    let set_mode =
+        |path: &Path, mode| std::fs::set_permissions(path, PermissionsExt::from_mode(mode)).unwrap();
+    let install = |file: &Path| {
+        let line = format!("umask 077; {WARDSH:?} hook install claude --settings {file:?}");
+        stdout(&scratch.program("sh").args(["-c", &line]).output().unwrap())
+    };
+    set_mode(scratch.root(), 0o755);
+    let file = scratch.root().join("etc/claude-code/managed-settings.json");
+    assert!(!install(&file).contains("UNCONFINED"));
+    assert_eq!(file.ancestors().take(3).map(mode).collect::<Vec<_>>(), [0o644, 0o755, 0o755]);
+    scratch.write(&file, "{}");
+    set_mode(&file, 0o600);
+    assert!(install(&file).contains("UNCONFINED") && mode(&file) == 0o600);
+    let own = scratch.home.join(".claude/settings.json");
+    assert!(!install(&own).contains("Warning") && mode(&own) == 0o600);
+}
+
+#[test]
+fn a_machine_wide_hook_must_name_a_program_that_all_can_run() {
+    let scratch = Scratch::new();
+    let program = scratch.home.join("wardsh");
+    assert!(scratch.program("cp").arg(WARDSH).arg(&program).status().unwrap().success());
+    for (mode, is_accepted) in [(0o700, false), (0o755, true)] {
+        for path in [scratch.root(), &scratch.home, &program] {
+            std::fs::set_permissions(path, PermissionsExt::from_mode(mode)).unwrap();
+        }
+        let arguments =
+            ["hook", "install", "claude", "--dry-run", "--settings", "/etc/no-such-agent/settings.json"];
+        let output = scratch.program(&program).args(arguments).output().unwrap();
+        assert_eq!(output.status.success(), is_accepted, "{output:?}");
+        assert_eq!(stderr(&output).contains("shuts other users out"), !is_accepted);
+    }
 }

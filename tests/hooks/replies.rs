@@ -124,3 +124,24 @@ fn a_denial_is_logged_and_shows_no_secret() {
     assert!(reply.denies("secret-in-command") && !reply.reason.contains("f3a91c"), "{reply:?}");
     assert!(stdout(&project.wardsh(&["log"]).output().unwrap()).contains("rm -rf /srv/"));
 }
+
+#[test]
+fn a_shell_tool_that_cannot_be_confined_is_denied_and_reaches_the_hook() {
+    for agent in AGENTS {
+        let project = Project::new();
+        assert!(
+            project.wardsh(&["hook", "install", agent, "--settings", "s"]).output().unwrap().status.success()
+        );
+        let settings: serde_json::Value = project.read("s").parse().unwrap();
+        let entries = settings["hooks"].as_object().unwrap().values().next().unwrap();
+        let matcher = regex_automata::meta::Regex::new(entries[0]["matcher"].as_str().unwrap()).unwrap();
+        for tool in ["PowerShell", "powershell", "Shell"] {
+            let mut event = project.event(agent, "ls");
+            event[if agent == "copilot" { "toolName" } else { "tool_name" }] = tool.into();
+            for options in [&[][..], &["--check-only"]] {
+                assert!(project.send(agent, options, &event).denies(tool), "{agent} {tool}");
+            }
+            assert!(matcher.is_match(tool) && !matcher.is_match("Read"), "{agent} {tool}");
+        }
+    }
+}

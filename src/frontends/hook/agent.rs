@@ -4,7 +4,13 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
 
+use super::host_process;
 use crate::error::{Doing, Error, Result};
+
+/// Names of shell tools, of any agent. One that is not the agent's own is denied, since wardsh does
+/// not know its language or how to rewrite it.
+const SHELL_TOOLS: [&str; 7] =
+    ["Bash", "bash", "PowerShell", "powershell", "Shell", "shell", "run_shell_command"];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(super) enum Agent {
@@ -21,8 +27,10 @@ pub(super) struct Event {
     pub(super) input: Map<String, Value>,
     /// Where the command would start. The model chooses it.
     pub(super) directory: Option<PathBuf>,
-    /// A reply of `ask` is sure to reach a person, or else to refuse.
-    pub(super) can_ask: bool,
+    /// What tells this call from others, if the agent may hand one hook's rewrite to the next.
+    pub(super) call_id: Option<String>,
+    /// Claude Code's permission mode.
+    mode: Option<String>,
 }
 
 pub(super) enum Permission {
@@ -102,9 +110,13 @@ impl Agent {
             input => input.as_object().cloned(),
         };
         if !self.shell_tools().contains(&tool) {
-            // Passing it would leave an agent that was given another's hook unguarded, in silence.
-            let is_anothers = [Self::Claude, Self::Gemini].iter().any(|other| other.shell_tools()[0] == tool);
-            return if is_anothers { Err(lacks(self.shell_tools()[0])) } else { Ok(None) };
+            if !SHELL_TOOLS.contains(&tool) {
+                return Ok(None);
+            }
+            let (agent, own) = (self.name(), self.shell_tools()[0]);
+            return Err(Error::new(format!(
+                "this hook cannot confine the `{tool}` tool; is it from {agent}? Use the `{own}` tool"
+            )));
         }
         let input = input.ok_or_else(|| lacks(input_key))?;
         if tool == "Monitor" && !input.contains_key("command") {
@@ -114,9 +126,19 @@ impl Agent {
         let command = text_of("command").ok_or_else(|| lacks("command"))?.to_owned();
         let below = text_of("dir_path").filter(|_| self == Self::Gemini).unwrap_or_default();
         let directory = event["cwd"].as_str().map(|current| PathBuf::from(current).join(below));
-        let is_attended =
-            matches!(event["permission_mode"].as_str(), Some("default" | "acceptEdits" | "plan"));
-        Ok(Some(Event { command, input, directory, can_ask: self == Self::Claude && is_attended }))
+        // Codex gives every hook the model's own command.
+        let call_id = (self != Self::Codex).then(|| call_id(&event));
+        let mode = event["permission_mode"].as_str().map(str::to_owned);
+        Ok(Some(Event { command, input, directory, call_id, mode }))
+    }
+
+    /// Whether a reply of `ask` is sure to reach a person, or else to refuse.
+    pub(super) fn can_ask(self, event: &Event) -> bool {
+        match self {
+            Self::Claude => matches!(event.mode.as_deref(), Some("default" | "acceptEdits" | "plan")),
+            Self::Codex => false,
+            Self::Gemini | Self::Copilot => host_process::is_interactive(self.name()),
+        }
     }
 
     pub(super) fn reply(self, Reply { permission, input }: Reply) -> Value {
@@ -141,6 +163,8 @@ impl Agent {
             Self::Gemini => without_nulls(json!({
                 "decision": decision,
                 "reason": reason,
+                // The only text that its prompt shows.
+                "systemMessage": reason.as_ref().filter(|_| decision == Some("ask")),
                 "hookSpecificOutput": input.map(|input| json!({"hookEventName": event, "tool_input": input})),
             })),
             Self::Copilot => without_nulls(json!({
@@ -171,17 +195,29 @@ impl Agent {
 
     /// The item that goes into the event's list of hooks.
     pub(super) fn settings_entry(self, command: &str) -> Value {
-        let tools = self.shell_tools().join("|");
+        let foreign = SHELL_TOOLS.into_iter().filter(|tool| !self.shell_tools().contains(tool));
+        let tools = self.shell_tools().iter().copied().chain(foreign).collect::<Vec<_>>().join("|");
         let mut handlers = json!([{"type": "command", "command": command}]);
         if self == Self::Claude {
             handlers[0]["onFailure"] = "block".into();
         }
         match self {
             Self::Claude => json!({"matcher": tools, "hooks": handlers}),
-            Self::Codex | Self::Gemini => json!({"matcher": format!("^{tools}$"), "hooks": handlers}),
+            Self::Codex | Self::Gemini => json!({"matcher": format!("^({tools})$"), "hooks": handlers}),
             Self::Copilot => json!({"matcher": tools, "type": "command", "bash": command}),
         }
     }
+}
+
+/// Identifies a tool call, alike in Copilot's own format and in the one that it sends to Claude
+/// Code's hooks.
+fn call_id(event: &Value) -> String {
+    let session = event.get("session_id").unwrap_or(&event["sessionId"]);
+    let milliseconds = match &event["timestamp"] {
+        Value::String(text) => text.parse().ok().map(jiff::Timestamp::as_millisecond),
+        number => number.as_i64(),
+    };
+    json!([session, event["tool_use_id"], milliseconds]).to_string()
 }
 
 fn without_nulls(mut object: Value) -> Value {

@@ -1,18 +1,22 @@
 //! One event in, one reply out.
 
 use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::agent::{Agent, Event, Permission, Reply};
-use super::{Choices, EXIT_BLOCKING, hooked, rewrite, ticket};
+use super::{Choices, EXIT_BLOCKING, hooked, host_process, receipt, rewrite, ticket};
 use crate::error::{Doing, Error, Result};
 use crate::frontends::lines::MAX_LINE_BYTES;
 use crate::frontends::refusal::printable;
 use crate::frontends::{print_json, report};
+use crate::paths::{is_within, open_trusted};
 use crate::pipeline::Ward;
 use crate::policy::{Decision, Verdict};
+use crate::profile::Site;
 use crate::request::Request;
+use crate::state::is_in_reach;
 
 /// A host runs the command when a hook times out. Copilot is the quickest to, after 30 seconds.
 const DEADLINE: Duration = Duration::from_secs(25);
@@ -43,35 +47,78 @@ pub(super) fn send(agent: Agent, reply: Reply) -> u8 {
 }
 
 fn decide(agent: Agent, choices: &Choices, mut event: Event) -> Result<Reply> {
-    let mut ward = ward(agent, choices)?;
+    let mut ward = ward(agent, choices, &[])?;
+    // A workspace that the operator named is not the agent's to widen.
+    let may_add = agent == Agent::Claude && !choices.options.names_workspace();
+    let added = if may_add { added_directories(&ward.site) } else { Vec::new() };
+    if !added.is_empty() {
+        ward = self::ward(agent, choices, &added)?;
+    }
     // Refusing a directory that was deleted would refuse the `cd` that leaves it, too.
     if let Some(directory) = event.directory.as_ref().and_then(|directory| directory.canonicalize().ok()) {
         ward.site.directory = directory;
     }
-    let (request, screen) = (Request::new(event.command.as_str()), ward.screen()?);
+    // An earlier hook's rewrite stays as it is, and this hook judges the command inside it.
+    let earlier = rewrite::unwrapped(&event.command)
+        .filter(|_| event.call_id.as_ref().is_some_and(|id| receipt::exists(&ward.site, id, &event.command)));
+    let command = earlier.as_ref().map_or(&event.command, |earlier| &earlier.command);
+    let (request, screen) = (Request::new(command.as_str()), ward.screen()?);
     let call = ward.call(&request, &screen);
     let verdict = if choices.check_only { ward.check_call(&call)? } else { ward.foresee(&call)? };
     let is_approvable = verdict.decision == Decision::Review && verdict.is_approvable();
-    let run_will_ask = !choices.check_only && ward.profile.settings.approval.program.is_some();
+    let rewrites = !choices.check_only && earlier.is_none();
+    let run_will_ask = rewrites && ward.profile.settings.approval.program.is_some();
     let permission = if verdict.decision == Decision::Allow || is_approvable && run_will_ask {
-        if choices.skip_prompts { Permission::Allow } else { Permission::Unchanged }
-    } else if is_approvable && event.can_ask {
+        match earlier.as_ref().is_some_and(|earlier| earlier.has_ticket) {
+            // A ticket stands for the user's yes, so no answer of ours may skip the question.
+            true if agent.can_ask(&event) => {
+                Permission::Ask("wardsh: an earlier hook asks for review".into())
+            }
+            true => {
+                Permission::Deny("wardsh: this needs review. If it is meant, ask the user to run it.".into())
+            }
+            false if choices.skip_prompts => Permission::Allow,
+            false => Permission::Unchanged,
+        }
+    } else if is_approvable && agent.can_ask(&event) {
         Permission::Ask(reasons(&verdict))
     } else {
         let advice = if is_approvable { "\nIf it is meant, ask the user to run it." } else { "" };
-        return Ok(Reply::of(Permission::Deny(reasons(&verdict) + advice)));
+        Permission::Deny(reasons(&verdict) + advice)
     };
-    if choices.check_only {
+    if matches!(permission, Permission::Deny(_)) {
         return Ok(Reply::of(permission));
+    }
+    if !rewrites {
+        return Ok(Reply { permission, input: earlier.map(|_| event.input) });
     }
     let is_asked = matches!(permission, Permission::Ask(_));
     let ticket = is_asked.then(|| ticket::issue(&call, &verdict.findings)).transpose()?;
-    let confined = rewrite::confined(agent, &event.command, &choices.options, &ward.site.workspace, ticket)?;
+    let confined =
+        rewrite::confined(agent, &event.command, &choices.options, &ward.site.workspace, &added, ticket)?;
+    if let Some(id) = &event.call_id {
+        // Without a receipt, a second hook wraps the command again, and it fails.
+        let _ = receipt::issue(&ward.site, id, &confined);
+    }
     event.input.insert("command".into(), confined.into());
     Ok(Reply { permission, input: Some(event.input) })
 }
 
-fn ward(agent: Agent, choices: &Choices) -> Result<Ward> {
+/// The real paths of Claude Code's added directories. Leaves out one that holds the home directory,
+/// or is behind a link that a command could have planted.
+fn added_directories(site: &Site) -> Vec<PathBuf> {
+    let named = host_process::added_directories(&site.workspace);
+    let targets: Vec<PathBuf> = named.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    let is_trusted = |link: &Path| {
+        link.parent().is_some_and(|parent| !is_in_reach(parent, site) && !is_within(parent, &targets))
+    };
+    let home = site.home.canonicalize().unwrap_or_else(|_| site.home.clone());
+    let real = named.iter().filter_map(|path| Some(open_trusted(path, is_trusted)?.0));
+    real.filter(|path| path.is_dir() && !home.starts_with(path) && !path.starts_with(&site.workspace))
+        .collect()
+}
+
+fn ward(agent: Agent, choices: &Choices, added_directories: &[PathBuf]) -> Result<Ward> {
     let options = &choices.options;
     if let Some(path) = options.relative_path() {
         return Err(Error::new(format!(
@@ -85,7 +132,7 @@ fn ward(agent: Agent, choices: &Choices) -> Result<Ward> {
         // As the current directory, it is refused if it holds the whole home directory.
         std::env::set_current_dir(&project).doing(format_args!("use {project:?} as the workspace"))?;
     }
-    let mut profile = hooked::profile(options)?;
+    let mut profile = hooked::profile(options, added_directories)?;
     if !choices.check_only {
         // `run` will put the call to the model, and once is enough.
         profile.settings.judge = None;

@@ -32,21 +32,41 @@ impl Document {
 
     /// Adds an item to the list at `path`, and makes whatever is missing on the way there.
     pub(super) fn push(&self, path: &[&str], item: &Value) -> Result<Self> {
-        let (mut start, mut value) = (self.next_token(0), &self.value);
+        match path.iter().try_fold(&self.value, |value, key| value.get(key)) {
+            None => self.insert(path, &json!([item])),
+            Some(Value::Array(_)) => self.append(self.locate(path)?, path.len(), &format!("{item:#}")),
+            Some(_) => Err(Error::new(format!("`{}` is no list", path.join(".")))),
+        }
+    }
+
+    /// Adds a member at `path`, and makes the objects that are missing on the way there.
+    pub(super) fn insert(&self, path: &[&str], member: &Value) -> Result<Self> {
+        let mut value = &self.value;
         for (depth, key) in path.iter().enumerate() {
             if !value.is_object() {
                 return Err(Error::new(format!("`{key}` would have to go into something that is no object")));
             }
-            let Some(child) = self.child(start, key)? else {
-                let nested = path[depth + 1..].iter().rfold(json!([item]), |inner, key| json!({*key: inner}));
-                return self.append(start, depth, &format!("{}: {nested:#}", json!(key)));
+            let Some(inner) = value.get(key) else {
+                let nested =
+                    path[depth + 1..].iter().rfold(member.clone(), |inner, key| json!({*key: inner}));
+                return self.append(
+                    self.locate(&path[..depth])?,
+                    depth,
+                    &format!("{}: {nested:#}", json!(key)),
+                );
             };
-            (start, value) = (child.value_start, &value[key]);
+            value = inner;
         }
-        match value.is_array() {
-            true => self.append(start, path.len(), &format!("{item:#}")),
-            false => Err(Error::new(format!("`{}` is no list", path.join(".")))),
+        Err(Error::new(format!("`{}` is set already", path.join("."))))
+    }
+
+    /// Removes the container at `path` if it is empty, and then likewise each one around it.
+    pub(super) fn without_empty(mut self, mut path: &[String]) -> Result<Self> {
+        while !path.is_empty() && self.is_hollow(path) {
+            self = self.remove(path)?;
+            path = &path[..path.len() - 1];
         }
+        Ok(self)
     }
 
     /// Takes out what is at `path`, with its comma and the line break before it.
@@ -77,9 +97,15 @@ impl Document {
 
     /// Whether the object or list at `path` holds nothing, not even a comment.
     pub(super) fn is_hollow(&self, path: &[String]) -> bool {
-        let start = (path.iter())
-            .try_fold(self.next_token(0), |start, name| Some(self.child(start, name).ok()??.value_start));
-        start.is_some_and(|start| self.text[start + 1..].trim_start().starts_with(['}', ']']))
+        self.locate(path).is_ok_and(|start| self.text[start + 1..].trim_start().starts_with(['}', ']']))
+    }
+
+    /// The offset at which the value at `path` starts.
+    fn locate(&self, path: &[impl AsRef<str>]) -> Result<usize> {
+        path.iter().map(AsRef::as_ref).try_fold(self.next_token(0), |start, name| {
+            let child = self.child(start, name)?.ok_or_else(|| Error::new(format!("`{name}` is missing")))?;
+            Ok(child.value_start)
+        })
     }
 
     /// `child` is indented by two spaces a level, and gets the file's own indent and line ending.

@@ -1,16 +1,18 @@
 //! `wardsh run --from-hook`: the other half of a rewrite.
 
 use std::io::Write;
+use std::path::PathBuf;
 
 use super::last_directory::LastDirectory;
 use super::ticket::Ticket;
 use crate::error::{Doing, Error, Result};
-use crate::frontends::options::Options;
+use crate::frontends::options::{Options, text};
 use crate::frontends::run::{How, execute};
+use crate::paths::is_within;
 use crate::pipeline::Ward;
 use crate::policy::calls::approval;
 use crate::profile::oversight::Prompting;
-use crate::profile::{Profile, Tmp};
+use crate::profile::{Files, Profile, Tmp};
 use crate::request::Request;
 
 #[derive(clap::Args)]
@@ -24,9 +26,12 @@ pub(in crate::frontends) struct Hooked {
     /// Write the directory in which the command ended to this descriptor
     #[arg(long, value_name = "N", requires = "from_hook", hide = true)]
     directory_fd: Option<u16>,
+    /// A directory that the agent's user added to the project; may be repeated
+    #[arg(long, value_name = "DIR", requires = "from_hook", hide = true)]
+    add_dir: Vec<PathBuf>,
 }
 
-pub(super) fn profile(options: &Options) -> Result<Profile> {
+pub(super) fn profile(options: &Options, added_directories: &[PathBuf]) -> Result<Profile> {
     let mut profile = options.profile()?;
     let settings = &mut profile.settings;
     // The agent's file tools write to the host's /tmp.
@@ -35,7 +40,39 @@ pub(super) fn profile(options: &Options) -> Result<Profile> {
     }
     // Some agents let the model type on the command's terminal.
     settings.approval.terminal = Prompting::Never;
+    grant_like_workspace(&mut settings.files, added_directories)?;
     Ok(profile)
+}
+
+/// Gives each directory the workspace's access, and its protected and hidden paths.
+fn grant_like_workspace(files: &mut Files, directories: &[PathBuf]) -> Result<()> {
+    if directories.is_empty() {
+        return Ok(());
+    }
+    let relative = |entries: &[String]| -> Vec<String> {
+        entries.iter().filter(|entry| !entry.starts_with(['/', '~', '$'])).cloned().collect()
+    };
+    let whole = |entries: &[String]| entries.iter().any(|entry| entry == ".");
+    let (is_readable, is_writable) = (whole(&files.read), whole(&files.write));
+    let (mut protected, hidden) = (relative(&files.protect), relative(&files.hide));
+    // Only the workspace's repositories are checked setting by setting.
+    let git_settings = [".git/config", ".git/config.worktree", ".git/commondir"];
+    protected.extend(git_settings.into_iter().filter(|_| files.check_git).map(String::from));
+    // An added directory such as ~/.claude holds the user's own settings.
+    files.protect.extend(
+        protected.iter().filter(|entry| !entry.contains(Files::WILDCARDS)).map(|entry| format!("~/{entry}")),
+    );
+    for directory in directories {
+        let directory = text(directory)?;
+        if directory.contains(Files::WILDCARDS) {
+            return Err(Error::new(format!("the added directory {directory:?} has a wildcard in its name")));
+        }
+        files.read.extend(is_readable.then(|| directory.clone()));
+        files.write.extend(is_writable.then(|| directory.clone()));
+        files.protect.extend(protected.iter().map(|entry| format!("{directory}/{entry}")));
+        files.hide.extend(hidden.iter().map(|entry| format!("{directory}/{entry}")));
+    }
+    Ok(())
 }
 
 impl Hooked {
@@ -44,7 +81,7 @@ impl Hooked {
     }
 
     pub(in crate::frontends) fn run(&self, request: Request, how: &How) -> Result<u8> {
-        let profile = profile(&how.options)?;
+        let profile = profile(&how.options, &self.add_dir)?;
         let report = self.directory_fd.map(|descriptor| {
             let caller = crate::supervisor::inherited(descriptor.into())
                 .doing(format_args!("use descriptor {descriptor}"))?;
@@ -56,6 +93,9 @@ impl Hooked {
             last.announce(&mut ward.site);
         }
         let (current, workspace) = (std::env::current_dir().unwrap_or_default(), &ward.site.workspace);
+        if is_within(&current, &self.add_dir) {
+            ward.site.directory.clone_from(&current);
+        }
         // Started in the workspace instead, `rm -r build` would delete the wrong folder.
         if current != ward.site.directory {
             return Err(Error::new(format!(
@@ -71,7 +111,7 @@ impl Hooked {
         };
         let status = execute(&ward, &call, approver.as_deref(), how)?;
         if let Some((mut caller, last)) = report
-            && let Some(directory) = last.inside(workspace)
+            && let Some(directory) = last.inside(&[std::slice::from_ref(workspace), &self.add_dir].concat())
         {
             caller.write_all(directory.as_os_str().as_encoded_bytes()).doing("report the directory")?;
         }

@@ -8,6 +8,8 @@ use serde_json::Value;
 
 use super::agent::Agent;
 use super::document::Document;
+use super::machine_wide::{self, Access};
+use super::switch::Switch;
 use super::{Choices, EXIT_BLOCKING, rewrite};
 use crate::error::{Doing, Error, Result};
 
@@ -28,7 +30,7 @@ pub(super) struct Target {
 pub(super) fn install(target: &Target, choices: &Choices) -> Result<()> {
     let agent = target.agent;
     // A mistake would otherwise show as a refusal of every command.
-    choices.options.profile()?;
+    let profile = choices.options.profile()?;
     if choices.options.names_workspace() {
         choices.options.ward()?;
     }
@@ -36,11 +38,20 @@ pub(super) fn install(target: &Target, choices: &Choices) -> Result<()> {
     words.extend(choices.check_only.then(|| "--check-only".into()));
     words.extend(choices.skip_prompts.then(|| "--skip-prompts".into()));
     words.extend(choices.options.words()?);
-    let entry = agent.settings_entry(&format!("{} {LAST_RESORT} {EXIT_BLOCKING}; }}", rewrite::line(&words)));
-    target.edit(|settings| match entries(&settings, agent).contains(&entry) {
-        true => Ok(settings),
-        false => without_hook(settings, agent)?.push(&["hooks", agent.event_name()], &entry),
+    let line = format!("{} {LAST_RESORT} {EXIT_BLOCKING}; }}", rewrite::line(&words));
+    if let Some(file) = target.machine_wide_file()? {
+        // With no profile named, each user's own is used.
+        let profiles = if words.iter().any(|word| word == "--profile") { &profile.sources[..] } else { &[] };
+        check_open_to_all(&file, &words[0], profiles)?;
+    }
+    let switch = Switch::of(agent).filter(|_| !choices.check_only);
+    let mut note = None;
+    target.edit(|settings| {
+        let settings = with_hook(settings, agent, &line, switch.as_ref())?;
+        note = switch.as_ref().map(|switch| switch.note(&settings));
+        Ok(settings)
     })?;
+    note.as_deref().map_or(Ok(()), say)?;
     if !choices.check_only {
         say("The agent's own allow, ask and deny rules for single commands will see `wardsh run`, and no \
              longer match. Move those that you rely on to [rules] in the profile.")?;
@@ -59,7 +70,31 @@ pub(super) fn uninstall(target: &Target) -> Result<()> {
     target.edit(|settings| without_hook(settings, target.agent))
 }
 
+/// Checks that other users can use a machine-wide settings file, and the files that its hook names.
+fn check_open_to_all(settings: &Path, program: &str, profiles: &[PathBuf]) -> Result<()> {
+    if let Some(closed) = machine_wide::closed_part(settings, Access::Read) {
+        say(&format!(
+            "Warning: the mode of {closed:?} shuts other users out. An agent that cannot read its settings \
+             runs commands UNCONFINED. Open it with `chmod o+rX`."
+        ))?;
+    }
+    let closed = machine_wide::closed_part(Path::new(program), Access::Execute)
+        .or_else(|| profiles.iter().find_map(|profile| machine_wide::closed_part(profile, Access::Read)));
+    let Some(closed) = closed else { return Ok(()) };
+    let problem = format!(
+        "the mode of {closed:?} shuts other users out, so all their commands would be refused; put wardsh \
+         and its profile where all can read them, such as /usr/local/bin and /etc/wardsh"
+    );
+    // Elsewhere the file may be one user's after all.
+    if settings.starts_with("/etc") { Err(Error::new(problem)) } else { say(&format!("Warning: {problem}.")) }
+}
+
 impl Target {
+    fn machine_wide_file(&self) -> Result<Option<PathBuf>> {
+        let named = self.settings.as_ref().map(std::path::absolute).transpose().doing("find the settings")?;
+        Ok(named.map(|path| crate::paths::folded(&path)).filter(|path| machine_wide::is_machine_wide(path)))
+    }
+
     fn edit(&self, change: impl FnOnce(Document) -> Result<Document>) -> Result<()> {
         let path = self.settings.clone().map_or_else(|| self.agent.settings_file(), Ok)?;
         let old = match fs::read_to_string(&path) {
@@ -81,8 +116,11 @@ impl Target {
         if self.dry_run {
             return say("Nothing was written.");
         }
-        let written =
-            if is_removed { fs::remove_file(&path) } else { crate::paths::replace_file(&path, &new) };
+        let written = match self.machine_wide_file()? {
+            _ if is_removed => fs::remove_file(&path),
+            Some(_) => std::path::absolute(&path).and_then(|path| machine_wide::write(&path, &new)),
+            None => crate::paths::replace_file(&path, &new),
+        };
         written.doing(format_args!("write {path:?}"))?;
         say(&format!("{} {name}. Restart the agent.", if is_removed { "Removed" } else { "Wrote" }))
     }
@@ -92,8 +130,32 @@ fn entries(settings: &Document, agent: Agent) -> &[Value] {
     settings.value["hooks"][agent.event_name()].as_array().map_or(&[], Vec::as_slice)
 }
 
-/// Also drops the lists and objects that are left with nothing in them.
+/// Replaces any earlier hook of ours, and turns on `switch` unless the user has set it.
+fn with_hook(settings: Document, agent: Agent, line: &str, switch: Option<&Switch>) -> Result<Document> {
+    let to_set =
+        switch.filter(|switch| switch.value(&settings).is_none() || is_ours(switch, &settings, agent));
+    let entry = agent.settings_entry(&format!("{line}{}", to_set.map(Switch::marker).unwrap_or_default()));
+    if entries(&settings, agent).contains(&entry) && to_set.is_none_or(|switch| switch.is_on(&settings)) {
+        return Ok(settings);
+    }
+    let settings = without_hook(settings, agent)?.push(&["hooks", agent.event_name()], &entry)?;
+    match to_set {
+        Some(switch) => switch.turn_on(&settings),
+        None => Ok(settings),
+    }
+}
+
+/// Whether `install` turned the switch on, and the user has not changed it since.
+fn is_ours(switch: &Switch, settings: &Document, agent: Agent) -> bool {
+    let is_marked = |entry: &Value| entry.to_string().contains(&switch.marker());
+    switch.is_on(settings) && entries(settings, agent).iter().any(is_marked)
+}
+
+/// Removes our hook and our switch, and the lists and objects that this leaves empty.
 fn without_hook(mut settings: Document, agent: Agent) -> Result<Document> {
+    if let Some(switch) = Switch::of(agent).filter(|switch| is_ours(switch, &settings, agent)) {
+        settings = switch.remove(&settings)?;
+    }
     while let Some(mut path) = find_hook(&settings, agent) {
         let mut without = settings.remove(&path)?;
         path.pop();
@@ -102,11 +164,7 @@ fn without_hook(mut settings: Document, agent: Agent) -> Result<Document> {
             without = settings.remove(&path[..3])?;
             path.truncate(2);
         }
-        while !path.is_empty() && without.is_hollow(&path) {
-            without = without.remove(&path)?;
-            path.pop();
-        }
-        settings = without;
+        settings = without.without_empty(&path)?;
     }
     Ok(settings)
 }

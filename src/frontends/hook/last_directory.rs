@@ -8,6 +8,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::random_name;
+use crate::paths::is_within;
 use crate::profile::Site;
 
 /// One file, granted to one run. Bash reads a trap from it, and the trap overwrites it.
@@ -37,15 +38,15 @@ impl LastDirectory {
         site.environment.insert("BASH_ENV".into(), self.path.clone().into());
     }
 
-    /// The command can write anything here, so only a directory in the workspace is believed.
-    pub(super) fn inside(&self, workspace: &Path) -> Option<PathBuf> {
+    /// The command can write anything here, so only a directory in one of `trees` is believed.
+    pub(super) fn inside(&self, trees: &[PathBuf]) -> Option<PathBuf> {
         let mut text = [0; libc::PATH_MAX as usize];
         let length = self.file.read_at(&mut text, 0).ok()?;
         let named = Path::new(OsStr::from_bytes(text[..length].strip_suffix(b"\n")?));
         let real = Some(named).filter(|named| named.is_absolute())?.canonicalize().ok()?;
         // The caller's shell would drop a final newline, and so go somewhere else.
         let survives = !real.as_os_str().as_bytes().ends_with(b"\n");
-        (survives && real.is_dir() && real.starts_with(workspace)).then_some(real)
+        (survives && real.is_dir() && is_within(&real, trees)).then_some(real)
     }
 }
 

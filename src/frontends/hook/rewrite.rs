@@ -1,10 +1,24 @@
 //! The command line that the host runs in place of the model's.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::agent::Agent;
 use crate::error::{Doing, Result};
 use crate::frontends::options::{Options, text};
+
+/// What `confined` put into a line.
+pub(super) struct Wrapped {
+    pub(super) command: String,
+    pub(super) has_ticket: bool,
+}
+
+/// Takes apart a line that is known to come from `confined`.
+pub(super) fn unwrapped(line: &str) -> Option<Wrapped> {
+    let words = shell_words::split(line).ok()?;
+    let separator = words.iter().position(|word| word == "--")?;
+    let has_ticket = words[..separator].iter().any(|word| word == "--ticket");
+    Some(Wrapped { command: words.into_iter().nth(separator + 1)?, has_ticket })
+}
 
 /// Wraps any command, also one that looks wrapped already: the model may have written that.
 pub(super) fn confined(
@@ -12,12 +26,16 @@ pub(super) fn confined(
     command: &str,
     options: &Options,
     workspace: &Path,
+    added_directories: &[PathBuf],
     ticket: Option<String>,
 ) -> Result<String> {
     let mut words = vec![program()?, "run".into(), "--from-hook".into()];
     words.extend(options.words()?);
     if !options.names_workspace() {
         words.extend(["--workspace".into(), text(workspace)?]);
+    }
+    for directory in added_directories {
+        words.extend(["--add-dir".into(), text(directory)?]);
     }
     words.extend(ticket.into_iter().flat_map(|ticket| ["--ticket".into(), ticket]));
     let (run, command) = (line(&words), single_quoted(command));

@@ -5,12 +5,12 @@
 
 use std::fs;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
 
-use super::random_name;
+use super::{is_older_than, random_name, remove_expired};
 use crate::error::{Doing, Result};
 use crate::policy::Finding;
 use crate::policy::calls::Call;
@@ -32,10 +32,7 @@ pub(super) fn issue(call: &Call, findings: &[Finding]) -> Result<String> {
         let path = path(&id, call, findings)?;
         state::open_locked(&path, false)?;
         // A no leaves its ticket behind.
-        for other in fs::read_dir(path.with_file_name(""))?.flatten().filter(|other| is_stale(&other.path()))
-        {
-            let _ = fs::remove_file(other.path());
-        }
+        remove_expired(&path.with_file_name(""), LIFETIME);
         Ok(id)
     };
     file().doing("prepare the approval")
@@ -48,7 +45,7 @@ impl Approver for Ticket<'_> {
 
     fn ask(&self, question: &Question, _deadline: Option<Instant>) -> Answer {
         match path(self.id, self.call, question.findings) {
-            Ok(path) if !is_stale(&path) && fs::remove_file(&path).is_ok() => Answer::Approved,
+            Ok(path) if !is_older_than(&path, LIFETIME) && fs::remove_file(&path).is_ok() => Answer::Approved,
             Ok(_) => Answer::Failed("the ticket is used up, too old, or for another command".into()),
             Err(error) => Answer::Failed(error.to_string()),
         }
@@ -60,9 +57,4 @@ fn path(id: &str, call: &Call, findings: &[Finding]) -> io::Result<PathBuf> {
     let place = [&call.site.workspace, &call.site.directory].map(|path| path.as_os_str().as_encoded_bytes());
     let terms = serde_json::to_vec(&(id, &call.request.text, place, findings))?;
     Ok(state::directory(call.site)?.join("tickets").join(format!("{:x}", Sha256::digest(terms))))
-}
-
-fn is_stale(path: &Path) -> bool {
-    let issued = path.metadata().and_then(|status| status.modified());
-    issued.is_ok_and(|issued| issued.elapsed().is_ok_and(|age| age > LIFETIME))
 }

@@ -1,0 +1,64 @@
+//! Reads from the agent's process what its events leave out. The user started that process, so the
+//! model has no say in its arguments.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::paths::folded;
+
+/// The agent starts a hook directly or through a shell or two.
+const MOST_ANCESTORS: usize = 3;
+
+/// The directories that Claude Code was given with `--add-dir`. It was started in `project`.
+pub(super) fn added_directories(project: &Path) -> Vec<PathBuf> {
+    let pid = std::env::var("CLAUDE_PID").ok().and_then(|pid| pid.parse().ok());
+    let words = pid.map(arguments).unwrap_or_default();
+    // With a worktree, `project` may not be where a relative path starts.
+    let has_moved = has_option(&words, "-w", "--worktree");
+    let (mut named, mut is_in_list) = (Vec::new(), false);
+    for word in words.iter().take_while(|word| *word != b"--") {
+        if word.starts_with(b"-") {
+            is_in_list = word == b"--add-dir";
+            named.extend(word.strip_prefix(b"--add-dir="));
+        } else if is_in_list {
+            named.push(word);
+        }
+    }
+    let paths = named.into_iter().map(|word| Path::new(OsStr::from_bytes(word)));
+    paths.filter(|path| path.is_absolute() || !has_moved).map(|path| folded(&project.join(path))).collect()
+}
+
+/// Whether the agent named `program` has a user at a terminal. Without one, Gemini CLI waits
+/// forever for the answer to an `ask`.
+pub(super) fn is_interactive(program: &str) -> bool {
+    let is_agent = |pid: &u32| {
+        // A script's name follows those of its interpreter and the interpreter's options.
+        let words = arguments(*pid).into_iter().filter(|word| !word.starts_with(b"-"));
+        words.take(2).any(|word| Path::new(OsStr::from_bytes(&word)).ends_with(program))
+    };
+    let ancestors = std::iter::successors(Some(std::os::unix::process::parent_id()), |pid| parent(*pid));
+    let Some(agent) = ancestors.take(MOST_ANCESTORS).find(is_agent) else { return false };
+    let is_terminal = |descriptor: u8| {
+        let device = std::fs::read_link(format!("/proc/{agent}/fd/{descriptor}")).unwrap_or_default();
+        device.starts_with("/dev/pts") || device.as_os_str().as_bytes().starts_with(b"/dev/tty")
+    };
+    let is_ci =
+        ["CI", "GITHUB_ACTIONS"].iter().any(|name| std::env::var(name).is_ok_and(|set| set == "true"));
+    is_terminal(0) && is_terminal(1) && !is_ci && !has_option(&arguments(agent), "-p", "--prompt")
+}
+
+fn has_option(words: &[Vec<u8>], short: &str, long: &str) -> bool {
+    let mut names = words.iter().filter_map(|word| word.split(|byte| *byte == b'=').next());
+    names.any(|name| name.starts_with(short.as_bytes()) || name == long.as_bytes())
+}
+
+fn arguments(pid: u32) -> Vec<Vec<u8>> {
+    let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    line.split(|byte| *byte == 0).filter(|word| !word.is_empty()).map(<[u8]>::to_vec).collect()
+}
+
+fn parent(pid: u32) -> Option<u32> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+}
