@@ -25,16 +25,16 @@ pub(super) struct Event {
     pub(super) command: String,
     /// All of the tool's arguments, which a rewrite must hand back.
     pub(super) input: Map<String, Value>,
-    /// Where the command would start. The model chooses it.
+    /// The directory in which the command would start. Untrusted: the model chooses it.
     pub(super) directory: Option<PathBuf>,
-    /// What tells this call from others, if the agent may hand one hook's rewrite to the next.
+    /// Identifies this call. `None` for an agent that never passes one hook's rewrite to the next.
     pub(super) call_id: Option<String>,
     /// Claude Code's permission mode.
     mode: Option<String>,
 }
 
 pub(super) enum Permission {
-    /// Whatever the host would do without a hook.
+    /// Leaves the decision to the agent's own permission settings.
     Unchanged,
     Allow,
     Ask(String),
@@ -83,7 +83,7 @@ impl Agent {
         }
     }
 
-    /// Where the host names the project. Codex names none, and starts its hooks there.
+    /// The variable that holds the project's directory. Codex has none, but starts its hooks there.
     pub(super) fn project_variable(self) -> Option<&'static str> {
         match self {
             Self::Claude => Some("CLAUDE_PROJECT_DIR"),
@@ -93,18 +93,19 @@ impl Agent {
         }
     }
 
-    /// Whether a `cd` may last until the next command.
+    /// Whether the agent's shell keeps its current directory between commands.
     pub(super) fn keeps_directory(self) -> bool {
         matches!(self, Self::Claude | Self::Copilot)
     }
 
-    /// `None` for a call that runs no command.
+    /// Parses an event. Returns `None` for a tool call that runs no command.
     pub(super) fn event(self, text: &[u8]) -> Result<Option<Event>> {
         let event: Value = serde_json::from_slice(text).doing("read the event")?;
-        let lacks = |key: &str| Error::new(format!("the event has no `{key}`; is it from {}?", self.name()));
+        let missing =
+            |key: &str| Error::new(format!("the event has no `{key}`; is it from {}?", self.name()));
         let (tool_key, input_key) =
             if self == Self::Copilot { ("toolName", "toolArgs") } else { ("tool_name", "tool_input") };
-        let tool = event[tool_key].as_str().ok_or_else(|| lacks(tool_key))?;
+        let tool = event[tool_key].as_str().ok_or_else(|| missing(tool_key))?;
         let input: Option<Map<String, Value>> = match &event[input_key] {
             Value::String(encoded) => serde_json::from_str(encoded).ok(),
             input => input.as_object().cloned(),
@@ -118,12 +119,12 @@ impl Agent {
                 "this hook cannot confine the `{tool}` tool; is it from {agent}? Use the `{own}` tool"
             )));
         }
-        let input = input.ok_or_else(|| lacks(input_key))?;
+        let input = input.ok_or_else(|| missing(input_key))?;
         if tool == "Monitor" && !input.contains_key("command") {
             return Ok(None);
         }
         let text_of = |key| input.get(key).and_then(Value::as_str);
-        let command = text_of("command").ok_or_else(|| lacks("command"))?.to_owned();
+        let command = text_of("command").ok_or_else(|| missing("command"))?.to_owned();
         let below = text_of("dir_path").filter(|_| self == Self::Gemini).unwrap_or_default();
         let directory = event["cwd"].as_str().map(|current| PathBuf::from(current).join(below));
         // Codex gives every hook the model's own command.
@@ -163,7 +164,7 @@ impl Agent {
             Self::Gemini => without_nulls(json!({
                 "decision": decision,
                 "reason": reason,
-                // The only text that its prompt shows.
+                // Gemini CLI's prompt shows this field, and not `reason`.
                 "systemMessage": reason.as_ref().filter(|_| decision == Some("ask")),
                 "hookSpecificOutput": input.map(|input| json!({"hookEventName": event, "tool_input": input})),
             })),
@@ -175,7 +176,7 @@ impl Agent {
         }
     }
 
-    /// The user's own settings, which hold for every project.
+    /// The path of the user's settings file, which applies to every project.
     pub(super) fn settings_file(self) -> Result<PathBuf> {
         let (variable, below_variable, below_home) = match self {
             Self::Claude => ("CLAUDE_CONFIG_DIR", "settings.json", ".claude/settings.json"),
@@ -183,8 +184,8 @@ impl Agent {
             Self::Gemini => ("GEMINI_CLI_HOME", ".gemini/settings.json", ".gemini/settings.json"),
             Self::Copilot => ("COPILOT_HOME", "hooks/wardsh.json", ".copilot/hooks/wardsh.json"),
         };
-        let chosen = std::env::var_os(variable).filter(|folder| !folder.is_empty());
-        (chosen.map(|folder| PathBuf::from(folder).join(below_variable)))
+        let chosen = std::env::var_os(variable).filter(|directory| !directory.is_empty());
+        (chosen.map(|directory| PathBuf::from(directory).join(below_variable)))
             .or_else(|| Some(std::env::home_dir()?.join(below_home)))
             .ok_or_else(|| Error::new("cannot tell the home directory; set HOME"))
     }
@@ -193,7 +194,7 @@ impl Agent {
         if self == Self::Copilot { "{\n  \"version\": 1\n}\n" } else { "{}\n" }
     }
 
-    /// The item that goes into the event's list of hooks.
+    /// Builds the settings entry that runs `command` before each call of a shell tool.
     pub(super) fn settings_entry(self, command: &str) -> Value {
         let foreign = SHELL_TOOLS.into_iter().filter(|tool| !self.shell_tools().contains(tool));
         let tools = self.shell_tools().iter().copied().chain(foreign).collect::<Vec<_>>().join("|");

@@ -1,4 +1,4 @@
-//! One event in, one reply out.
+//! Reads one event from stdin, judges its command, and prints the reply.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::agent::{Agent, Event, Permission, Reply};
-use super::{Choices, EXIT_BLOCKING, hooked, host_process, receipt, rewrite, ticket};
+use super::{EXIT_BLOCKING, HookOptions, hooked, host_process, receipt, rewrite, ticket};
 use crate::error::{Doing, Error, Result};
 use crate::frontends::lines::MAX_LINE_BYTES;
 use crate::frontends::refusal::printable;
@@ -18,10 +18,11 @@ use crate::profile::Site;
 use crate::request::Request;
 use crate::state::is_in_reach;
 
-/// A host runs the command when a hook times out. Copilot is the quickest to, after 30 seconds.
+/// How long the hook may take before it denies. Agents run the command when a hook times out, and
+/// Copilot's timeout of 30 seconds is the shortest.
 const DEADLINE: Duration = Duration::from_secs(25);
 
-pub(super) fn main(agent: Agent, choices: &Choices) -> Result<u8> {
+pub(super) fn main(agent: Agent, hook: &HookOptions) -> Result<u8> {
     let refuse_when_late = move || {
         std::thread::sleep(DEADLINE);
         let error = Error::new(format!("there was no verdict within {DEADLINE:?}"));
@@ -31,13 +32,14 @@ pub(super) fn main(agent: Agent, choices: &Choices) -> Result<u8> {
     let mut text = Vec::new();
     std::io::stdin().take(MAX_LINE_BYTES as u64).read_to_end(&mut text).doing("read the event")?;
     let reply = match agent.event(&text)? {
-        Some(event) => decide(agent, choices, event)?,
+        Some(event) => decide(agent, hook, event)?,
         None => Reply::of(Permission::Unchanged),
     };
     Ok(send(agent, reply))
 }
 
-/// Only the first reply is sent. Returns the exit code.
+/// Prints the reply and returns the exit code. Later calls print nothing, since the timer may race
+/// with the verdict.
 pub(super) fn send(agent: Agent, reply: Reply) -> u8 {
     static EXIT_CODE: OnceLock<u8> = OnceLock::new();
     *EXIT_CODE.get_or_init(|| {
@@ -46,15 +48,15 @@ pub(super) fn send(agent: Agent, reply: Reply) -> u8 {
     })
 }
 
-fn decide(agent: Agent, choices: &Choices, mut event: Event) -> Result<Reply> {
-    let mut ward = ward(agent, choices, &[])?;
-    // A workspace that the operator named is not the agent's to widen.
-    let may_add = agent == Agent::Claude && !choices.options.names_workspace();
+fn decide(agent: Agent, hook: &HookOptions, mut event: Event) -> Result<Reply> {
+    let mut ward = ward(agent, hook, &[])?;
+    // With `--workspace`, the operator has fixed what commands may reach.
+    let may_add = agent == Agent::Claude && !hook.options.names_workspace();
     let added = if may_add { added_directories(&ward.site) } else { Vec::new() };
     if !added.is_empty() {
-        ward = self::ward(agent, choices, &added)?;
+        ward = self::ward(agent, hook, &added)?;
     }
-    // Refusing a directory that was deleted would refuse the `cd` that leaves it, too.
+    // A deleted directory is ignored, so that the model can still `cd` out of it.
     if let Some(directory) = event.directory.as_ref().and_then(|directory| directory.canonicalize().ok()) {
         ward.site.directory = directory;
     }
@@ -64,9 +66,9 @@ fn decide(agent: Agent, choices: &Choices, mut event: Event) -> Result<Reply> {
     let command = earlier.as_ref().map_or(&event.command, |earlier| &earlier.command);
     let (request, screen) = (Request::new(command.as_str()), ward.screen()?);
     let call = ward.call(&request, &screen);
-    let verdict = if choices.check_only { ward.check_call(&call)? } else { ward.foresee(&call)? };
+    let verdict = if hook.check_only { ward.check_call(&call)? } else { ward.foresee(&call)? };
     let is_approvable = verdict.decision == Decision::Review && verdict.is_approvable();
-    let rewrites = !choices.check_only && earlier.is_none();
+    let rewrites = !hook.check_only && earlier.is_none();
     let run_will_ask = rewrites && ward.profile.settings.approval.program.is_some();
     let permission = if verdict.decision == Decision::Allow || is_approvable && run_will_ask {
         match earlier.as_ref().is_some_and(|earlier| earlier.has_ticket) {
@@ -77,7 +79,7 @@ fn decide(agent: Agent, choices: &Choices, mut event: Event) -> Result<Reply> {
             true => {
                 Permission::Deny("wardsh: this needs review. If it is meant, ask the user to run it.".into())
             }
-            false if choices.skip_prompts => Permission::Allow,
+            false if hook.skip_prompts => Permission::Allow,
             false => Permission::Unchanged,
         }
     } else if is_approvable && agent.can_ask(&event) {
@@ -95,7 +97,7 @@ fn decide(agent: Agent, choices: &Choices, mut event: Event) -> Result<Reply> {
     let is_asked = matches!(permission, Permission::Ask(_));
     let ticket = is_asked.then(|| ticket::issue(&call, &verdict.findings)).transpose()?;
     let confined =
-        rewrite::confined(agent, &event.command, &choices.options, &ward.site.workspace, &added, ticket)?;
+        rewrite::confined(agent, &event.command, &hook.options, &ward.site.workspace, &added, ticket)?;
     if let Some(id) = &event.call_id {
         // Without a receipt, a second hook wraps the command again, and it fails.
         let _ = receipt::issue(&ward.site, id, &confined);
@@ -118,8 +120,8 @@ fn added_directories(site: &Site) -> Vec<PathBuf> {
         .collect()
 }
 
-fn ward(agent: Agent, choices: &Choices, added_directories: &[PathBuf]) -> Result<Ward> {
-    let options = &choices.options;
+fn ward(agent: Agent, hook: &HookOptions, added_directories: &[PathBuf]) -> Result<Ward> {
+    let options = &hook.options;
     if let Some(path) = options.relative_path() {
         return Err(Error::new(format!(
             "{path:?} must be absolute, since a hook may start in any directory"
@@ -129,12 +131,12 @@ fn ward(agent: Agent, choices: &Choices, added_directories: &[PathBuf]) -> Resul
         let project = std::env::var_os(variable).ok_or_else(|| {
             Error::new(format!("{variable} is not set; name the project with --workspace DIR"))
         })?;
-        // As the current directory, it is refused if it holds the whole home directory.
+        // Making it the current directory applies the check against a workspace that holds the home.
         std::env::set_current_dir(&project).doing(format_args!("use {project:?} as the workspace"))?;
     }
     let mut profile = hooked::profile(options, added_directories)?;
-    if !choices.check_only {
-        // `run` will put the call to the model, and once is enough.
+    if !hook.check_only {
+        // `wardsh run` will ask the model judge, so the hook does not.
         profile.settings.judge = None;
     }
     Ward::at(profile, options.workspace())

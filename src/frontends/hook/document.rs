@@ -12,8 +12,8 @@ const WHITESPACE: [char; 4] = [' ', '\t', '\r', '\n'];
 pub(super) struct Document {
     pub(super) text: String,
     pub(super) value: Value,
-    /// The text with spaces for comments and a byte order mark, so that offsets agree.
-    bare: Vec<u8>,
+    /// `text` with comments and any byte order mark replaced by spaces, so offsets are the same.
+    stripped: Vec<u8>,
 }
 
 /// A member of an object or an item of a list.
@@ -26,8 +26,8 @@ struct Child {
 
 impl Document {
     pub(super) fn parse(text: String) -> Result<Self> {
-        let bare = without_comments(&text);
-        Ok(Self { value: serde_json::from_slice(&bare).doing("read it as JSON")?, text, bare })
+        let stripped = without_comments(&text);
+        Ok(Self { value: serde_json::from_slice(&stripped).doing("read it as JSON")?, text, stripped })
     }
 
     /// Adds an item to the list at `path`, and makes whatever is missing on the way there.
@@ -62,23 +62,23 @@ impl Document {
 
     /// Removes the container at `path` if it is empty, and then likewise each one around it.
     pub(super) fn without_empty(mut self, mut path: &[String]) -> Result<Self> {
-        while !path.is_empty() && self.is_hollow(path) {
+        while !path.is_empty() && self.is_empty_at(path) {
             self = self.remove(path)?;
             path = &path[..path.len() - 1];
         }
         Ok(self)
     }
 
-    /// Takes out what is at `path`, with its comma and the line break before it.
+    /// Removes the value at `path`, with its comma and the line break before it.
     pub(super) fn remove(&self, path: &[String]) -> Result<Self> {
         let (mut parent, mut start, mut span) = (0, self.next_token(0), 0..0);
         for name in path {
             let child = self.child(start, name)?.ok_or_else(|| Error::new(format!("`{name}` is missing")))?;
             (parent, start, span) = (start, child.value_start, child.span);
         }
-        let is_comma = |offset: &usize| self.bare[*offset] == b',';
+        let is_comma = |offset: &usize| self.stripped[*offset] == b',';
         let comma = (Some(self.next_token(span.end)).filter(is_comma))
-            .or(Some(self.bare[..span.start].trim_ascii_end().len() - 1).filter(is_comma));
+            .or(Some(self.stripped[..span.start].trim_ascii_end().len() - 1).filter(is_comma));
         let cut = |span: Range<usize>| {
             let mut cuts = [span, comma.map_or(0..0, |comma| comma..comma + 1)];
             cuts.sort_by_key(|cut| std::cmp::Reverse(cut.start));
@@ -90,13 +90,13 @@ impl Document {
         if wide.start == parent + 1 && comma.is_none() {
             wide.end = self.text.len() - self.text[span.end..].trim_start_matches(WHITESPACE).len();
         }
-        // The line break may be what ends a comment.
+        // Keep the line break if it ends a `//` comment.
         let narrow = cut(span)?;
         Ok(cut(wide).ok().filter(|wide| wide.value == narrow.value).unwrap_or(narrow))
     }
 
     /// Whether the object or list at `path` holds nothing, not even a comment.
-    pub(super) fn is_hollow(&self, path: &[String]) -> bool {
+    pub(super) fn is_empty_at(&self, path: &[String]) -> bool {
         self.locate(path).is_ok_and(|start| self.text[start + 1..].trim_start().starts_with(['}', ']']))
     }
 
@@ -108,7 +108,8 @@ impl Document {
         })
     }
 
-    /// `child` is indented by two spaces a level, and gets the file's own indent and line ending.
+    /// Adds `child` at the end of a container, converting its two-space indent and its line endings
+    /// to the file's own.
     fn append(&self, container: usize, depth: usize, child: &str) -> Result<Self> {
         let ending = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
         let indents = self.text.lines().filter_map(|line| Some(&line[..line.find('"')?]));
@@ -131,15 +132,15 @@ impl Document {
         Self::parse(text)
     }
 
-    /// Of two members with one key, the last counts, as it does for the agents.
+    /// Finds a child by key or index. Of duplicate keys the last counts, as it does for the agents.
     fn child(&self, container: usize, name: &str) -> Result<Option<Child>> {
         Ok(self.children(container)?.into_iter().rfind(|child| child.name == name))
     }
 
     fn children(&self, container: usize) -> Result<Vec<Child>> {
         let (mut children, mut start) = (Vec::new(), self.next_token(container + 1));
-        while !matches!(self.bare[start], b'}' | b']') {
-            let (name, value_start) = if self.bare[container] == b'{' {
+        while !matches!(self.stripped[start], b'}' | b']') {
+            let (name, value_start) = if self.stripped[container] == b'{' {
                 let (key, end) = self.read::<String>(start)?;
                 (key, self.next_token(self.next_token(end) + 1))
             } else {
@@ -148,27 +149,27 @@ impl Document {
             let (_, end) = self.read::<IgnoredAny>(value_start)?;
             children.push(Child { name, span: start..end, value_start });
             let next = self.next_token(end);
-            start = if self.bare[next] == b',' { self.next_token(next + 1) } else { next };
+            start = if self.stripped[next] == b',' { self.next_token(next + 1) } else { next };
         }
         Ok(children)
     }
 
     /// The value that begins at `start`, and where it ends.
     fn read<T: DeserializeOwned>(&self, start: usize) -> Result<(T, usize)> {
-        let mut values = serde_json::Deserializer::from_slice(&self.bare[start..]).into_iter();
+        let mut values = serde_json::Deserializer::from_slice(&self.stripped[start..]).into_iter();
         let value = values.next().ok_or_else(|| Error::new("it ends early"))?.doing("read it as JSON")?;
         Ok((value, start + values.byte_offset()))
     }
 
     fn next_token(&self, from: usize) -> usize {
-        self.bare.len() - self.bare[from..].trim_ascii_start().len()
+        self.stripped.len() - self.stripped[from..].trim_ascii_start().len()
     }
 }
 
 fn without_comments(text: &str) -> Vec<u8> {
-    let (mut bare, mut offset, mut is_in_string) = (text.as_bytes().to_vec(), 0, false);
-    while offset < bare.len() {
-        let rest = &bare[offset..];
+    let (mut stripped, mut offset, mut is_in_string) = (text.as_bytes().to_vec(), 0, false);
+    while offset < stripped.len() {
+        let rest = &stripped[offset..];
         let skipped = match rest {
             [b'\\', ..] if is_in_string => {
                 offset += 1;
@@ -185,9 +186,9 @@ fn without_comments(text: &str) -> Vec<u8> {
             _ => None,
         };
         // Line breaks stay, so that an error names the right line.
-        let comment = &mut bare[offset.min(text.len())..][..skipped.unwrap_or(0)];
+        let comment = &mut stripped[offset.min(text.len())..][..skipped.unwrap_or(0)];
         comment.iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
         offset += skipped.unwrap_or(1);
     }
-    bare
+    stripped
 }

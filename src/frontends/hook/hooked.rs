@@ -1,4 +1,4 @@
-//! `wardsh run --from-hook`: the other half of a rewrite.
+//! `wardsh run --from-hook`: runs a command that the hook rewrote.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -17,10 +17,10 @@ use crate::request::Request;
 
 #[derive(clap::Args)]
 pub(in crate::frontends) struct Hooked {
-    /// For an agent's hook: share /tmp, never ask on the terminal, and start here or not at all
+    /// For an agent's hook: share /tmp, never ask on the terminal, and refuse to start outside the workspace
     #[arg(long, conflicts_with = "approver_fd")]
     from_hook: bool,
-    /// What the hook issued when it had the agent ask its user
+    /// The ticket that stands for the user's approval in the agent's prompt
     #[arg(long, value_name = "ID", requires = "from_hook", hide = true)]
     ticket: Option<String>,
     /// Write the directory in which the command ended to this descriptor
@@ -31,6 +31,7 @@ pub(in crate::frontends) struct Hooked {
     add_dir: Vec<PathBuf>,
 }
 
+/// Loads the profile, adjusted for a command that comes from an agent's hook.
 pub(super) fn profile(options: &Options, added_directories: &[PathBuf]) -> Result<Profile> {
     let mut profile = options.profile()?;
     let settings = &mut profile.settings;
@@ -85,18 +86,18 @@ impl Hooked {
         let report = self.directory_fd.map(|descriptor| {
             let caller = crate::supervisor::inherited(descriptor.into())
                 .doing(format_args!("use descriptor {descriptor}"))?;
-            Ok((caller, LastDirectory::watch().doing("keep track of the directory")?))
+            Ok((caller, LastDirectory::create().doing("keep track of the directory")?))
         });
         let report = report.transpose()?;
         let mut ward = Ward::at(profile, how.options.workspace())?;
         if let Some((_, last)) = &report {
-            last.announce(&mut ward.site);
+            last.grant_to(&mut ward.site);
         }
         let (current, workspace) = (std::env::current_dir().unwrap_or_default(), &ward.site.workspace);
         if is_within(&current, &self.add_dir) {
             ward.site.directory.clone_from(&current);
         }
-        // Started in the workspace instead, `rm -r build` would delete the wrong folder.
+        // Falling back to the workspace would make `rm -r build` delete the wrong directory.
         if current != ward.site.directory {
             return Err(Error::new(format!(
                 "the command would start in {current:?}, outside the workspace {workspace:?}; start it in \

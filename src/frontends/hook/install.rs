@@ -10,11 +10,11 @@ use super::agent::Agent;
 use super::document::Document;
 use super::machine_wide::{self, Access};
 use super::switch::Switch;
-use super::{Choices, EXIT_BLOCKING, rewrite};
+use super::{EXIT_BLOCKING, HookOptions, rewrite};
 use crate::error::{Doing, Error, Result};
 
-/// Refuses where wardsh cannot: when it was removed, or killed. It also marks an entry as ours.
-const LAST_RESORT: &str = "|| { echo 'wardsh gave no verdict, so the command was not run' >&2; exit";
+/// Shell code that denies the command if wardsh is missing or killed. It also marks an entry as ours.
+const DENY_ON_FAILURE: &str = "|| { echo 'wardsh gave no verdict, so the command was not run' >&2; exit";
 
 #[derive(clap::Args)]
 pub(super) struct Target {
@@ -27,41 +27,45 @@ pub(super) struct Target {
     dry_run: bool,
 }
 
-pub(super) fn install(target: &Target, choices: &Choices) -> Result<()> {
+pub(super) fn install(target: &Target, hook: &HookOptions) -> Result<()> {
     let agent = target.agent;
-    // A mistake would otherwise show as a refusal of every command.
-    let profile = choices.options.profile()?;
-    if choices.options.names_workspace() {
-        choices.options.ward()?;
+    // Check the options now. A mistake in them would later make the hook deny every command.
+    let profile = hook.options.profile()?;
+    if hook.options.names_workspace() {
+        hook.options.ward()?;
     }
     let mut words = vec![rewrite::program()?, "hook".into(), agent.name().into()];
-    words.extend(choices.check_only.then(|| "--check-only".into()));
-    words.extend(choices.skip_prompts.then(|| "--skip-prompts".into()));
-    words.extend(choices.options.words()?);
-    let line = format!("{} {LAST_RESORT} {EXIT_BLOCKING}; }}", rewrite::line(&words));
+    words.extend(hook.check_only.then(|| "--check-only".into()));
+    words.extend(hook.skip_prompts.then(|| "--skip-prompts".into()));
+    words.extend(hook.options.words()?);
+    let line = format!("{} {DENY_ON_FAILURE} {EXIT_BLOCKING}; }}", rewrite::line(&words));
     if let Some(file) = target.machine_wide_file()? {
         // With no profile named, each user's own is used.
         let profiles = if words.iter().any(|word| word == "--profile") { &profile.sources[..] } else { &[] };
         check_open_to_all(&file, &words[0], profiles)?;
     }
-    let switch = Switch::of(agent).filter(|_| !choices.check_only);
+    let switch = Switch::of(agent).filter(|_| !hook.check_only);
     let mut note = None;
     target.edit(|settings| {
         let settings = with_hook(settings, agent, &line, switch.as_ref())?;
         note = switch.as_ref().map(|switch| switch.note(&settings));
         Ok(settings)
     })?;
-    note.as_deref().map_or(Ok(()), say)?;
-    if !choices.check_only {
-        say("The agent's own allow, ask and deny rules for single commands will see `wardsh run`, and no \
-             longer match. Move those that you rely on to [rules] in the profile.")?;
+    note.as_deref().map_or(Ok(()), print_line)?;
+    if !hook.check_only {
+        print_line(
+            "The agent's own allow, ask and deny rules for single commands will see `wardsh run`, and no \
+             longer match. Move those that you rely on to [rules] in the profile.",
+        )?;
     }
     if agent == Agent::Codex {
-        say("Codex skips a new or changed hook until you trust it: start Codex, and open /hooks.")?;
+        print_line("Codex skips a new or changed hook until you trust it: start Codex, and open /hooks.")?;
     }
-    if agent == Agent::Codex && !choices.check_only {
-        say("Codex's own sandbox must let wardsh write its state and cache folders and use sockets: set \
-             writable_roots and network_access under [sandbox_workspace_write].")?;
+    if agent == Agent::Codex && !hook.check_only {
+        print_line(
+            "Codex's own sandbox must let wardsh write its state and cache folders and use sockets: set \
+             writable_roots and network_access under [sandbox_workspace_write].",
+        )?;
     }
     Ok(())
 }
@@ -73,7 +77,7 @@ pub(super) fn uninstall(target: &Target) -> Result<()> {
 /// Checks that other users can use a machine-wide settings file, and the files that its hook names.
 fn check_open_to_all(settings: &Path, program: &str, profiles: &[PathBuf]) -> Result<()> {
     if let Some(closed) = machine_wide::closed_part(settings, Access::Read) {
-        say(&format!(
+        print_line(&format!(
             "Warning: the mode of {closed:?} shuts other users out. An agent that cannot read its settings \
              runs commands UNCONFINED. Open it with `chmod o+rX`."
         ))?;
@@ -86,7 +90,11 @@ fn check_open_to_all(settings: &Path, program: &str, profiles: &[PathBuf]) -> Re
          and its profile where all can read them, such as /usr/local/bin and /etc/wardsh"
     );
     // Elsewhere the file may be one user's after all.
-    if settings.starts_with("/etc") { Err(Error::new(problem)) } else { say(&format!("Warning: {problem}.")) }
+    if settings.starts_with("/etc") {
+        Err(Error::new(problem))
+    } else {
+        print_line(&format!("Warning: {problem}."))
+    }
 }
 
 impl Target {
@@ -107,14 +115,14 @@ impl Target {
         let new = new.map_err(|error| Error::new(format!("{path:?} is left as it was: {error}")))?.text;
         let name = path.display().to_string();
         if new == before {
-            return say(&format!("{name} needs no change."));
+            return print_line(&format!("{name} needs no change."));
         }
         let is_removed = new == empty && !path.is_symlink();
         let diff = similar::TextDiff::from_lines(old.as_str(), if is_removed { "" } else { &new });
-        // No context, since the lines around may hold keys.
-        say(diff.unified_diff().context_radius(0).header(&name, &name).to_string().trim_end())?;
+        // The diff has no context lines, since they may hold API keys.
+        print_line(diff.unified_diff().context_radius(0).header(&name, &name).to_string().trim_end())?;
         if self.dry_run {
-            return say("Nothing was written.");
+            return print_line("Nothing was written.");
         }
         let written = match self.machine_wide_file()? {
             _ if is_removed => fs::remove_file(&path),
@@ -122,7 +130,7 @@ impl Target {
             None => crate::paths::replace_file(&path, &new),
         };
         written.doing(format_args!("write {path:?}"))?;
-        say(&format!("{} {name}. Restart the agent.", if is_removed { "Removed" } else { "Wrote" }))
+        print_line(&format!("{} {name}. Restart the agent.", if is_removed { "Removed" } else { "Wrote" }))
     }
 }
 
@@ -159,8 +167,8 @@ fn without_hook(mut settings: Document, agent: Agent) -> Result<Document> {
     while let Some(mut path) = find_hook(&settings, agent) {
         let mut without = settings.remove(&path)?;
         path.pop();
-        // A group with no handlers is only a matcher.
-        if path.len() == 4 && without.is_hollow(&path) {
+        // If that was the group's last handler, remove the group with its matcher.
+        if path.len() == 4 && without.is_empty_at(&path) {
             without = settings.remove(&path[..3])?;
             path.truncate(2);
         }
@@ -174,7 +182,7 @@ fn find_hook(settings: &Document, agent: Agent) -> Option<Vec<String>> {
         let line = handler["command"].as_str().or(handler["bash"].as_str()).unwrap_or_default();
         let words = shell_words::split(line).unwrap_or_default();
         matches!(&words[..], [program, hook, name, ..] if hook == "hook" && name == agent.name()
-            && (Path::new(program).ends_with("wardsh") || line.contains(LAST_RESORT)))
+            && (Path::new(program).ends_with("wardsh") || line.contains(DENY_ON_FAILURE)))
     };
     entries(settings, agent).iter().enumerate().find_map(|(index, entry)| {
         let mut path = vec!["hooks".into(), agent.event_name().into(), index.to_string()];
@@ -186,6 +194,6 @@ fn find_hook(settings: &Document, agent: Agent) -> Option<Vec<String>> {
     })
 }
 
-fn say(text: &str) -> Result<()> {
+fn print_line(text: &str) -> Result<()> {
     writeln!(io::stdout(), "{text}").doing("show the change")
 }

@@ -1,4 +1,4 @@
-//! Learns where a command ended, without adding to the text that is judged and logged.
+//! Finds the directory in which a command ended, without changing the text that is judged and logged.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -11,34 +11,39 @@ use super::random_name;
 use crate::paths::is_within;
 use crate::profile::Site;
 
-/// One file, granted to one run. Bash reads a trap from it, and the trap overwrites it.
+/// A temporary file for one run. Bash reads an `EXIT` trap from it through `BASH_ENV`, and the trap
+/// overwrites it with the current directory.
 pub(super) struct LastDirectory {
     path: String,
     file: File,
 }
 
 impl LastDirectory {
-    pub(super) fn watch() -> io::Result<Self> {
+    pub(super) fn create() -> io::Result<Self> {
         // Not in /tmp, where another workspace's commands could put code into it.
         let path = format!("/var/tmp/wardsh-cd-{}", random_name()?);
         let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
-        let watch = Self { path: path.clone(), file };
+        let created = Self { path: path.clone(), file };
         // Root's commands run as the owner of the files that they work on.
         if nix::unistd::geteuid().is_root() {
             let owner = Path::new(".").metadata()?;
-            std::os::unix::fs::fchown(&watch.file, Some(owner.uid()), Some(owner.gid()))?;
+            std::os::unix::fs::fchown(&created.file, Some(owner.uid()), Some(owner.gid()))?;
         }
-        writeln!(&watch.file, "unset BASH_ENV; trap '{{ builtin pwd -P >|{path} || :; }} 2>/dev/null' EXIT")?;
-        Ok(watch)
+        writeln!(
+            &created.file,
+            "unset BASH_ENV; trap '{{ builtin pwd -P >|{path} || :; }} 2>/dev/null' EXIT"
+        )?;
+        Ok(created)
     }
 
-    /// Not through the profile, which never passes this variable, and may be read-only.
-    pub(super) fn announce(&self, site: &mut Site) {
+    /// Makes the file writable and sets `BASH_ENV`. This changes the site, since a profile never passes
+    /// that variable and may be read-only.
+    pub(super) fn grant_to(&self, site: &mut Site) {
         site.writable.push(self.path.clone().into());
         site.environment.insert("BASH_ENV".into(), self.path.clone().into());
     }
 
-    /// The command can write anything here, so only a directory in one of `trees` is believed.
+    /// Reads the directory, if it is in one of `trees`. The command could have written anything here.
     pub(super) fn inside(&self, trees: &[PathBuf]) -> Option<PathBuf> {
         let mut text = [0; libc::PATH_MAX as usize];
         let length = self.file.read_at(&mut text, 0).ok()?;

@@ -1,4 +1,4 @@
-//! `wardsh hook`: stands between a coding agent and its shell tool.
+//! `wardsh hook`: judges and confines the shell commands of a coding agent.
 
 mod agent;
 mod answer;
@@ -27,7 +27,7 @@ use super::options::Options;
 use super::report;
 use crate::error::{Error, Result};
 
-/// With a message on stderr, every host takes this as a refusal.
+/// The exit code that every agent treats as a denial, given a message on stderr.
 const EXIT_BLOCKING: u8 = 2;
 
 #[derive(clap::Args)]
@@ -39,7 +39,7 @@ pub(super) struct Arguments {
     #[arg(required = true)]
     agent: Option<Agent>,
     #[command(flatten)]
-    choices: Choices,
+    hook: HookOptions,
 }
 
 #[derive(Subcommand)]
@@ -49,15 +49,15 @@ enum Setup {
         #[command(flatten)]
         target: install::Target,
         #[command(flatten)]
-        choices: Choices,
+        hook: HookOptions,
     },
     /// Take the hook out of an agent's settings, and show the change
     Uninstall(install::Target),
 }
 
-// What the operator decides about a hook.
+// The hook's options. A doc comment would become help text.
 #[derive(clap::Args)]
-struct Choices {
+struct HookOptions {
     /// Only judge: an allowed command runs with no sandbox and no redaction
     #[arg(long)]
     check_only: bool,
@@ -70,14 +70,14 @@ struct Choices {
 
 pub(super) fn main(arguments: Arguments) -> Result<u8> {
     match (arguments.setup, arguments.agent) {
-        (Some(Setup::Install { target, choices }), _) => install::install(&target, &choices).map(|()| 0),
+        (Some(Setup::Install { target, hook }), _) => install::install(&target, &hook).map(|()| 0),
         (Some(Setup::Uninstall(target)), _) => install::uninstall(&target).map(|()| 0),
-        (None, Some(agent)) => answer::main(agent, &arguments.choices),
+        (None, Some(agent)) => answer::main(agent, &arguments.hook),
         (None, None) => Err(Error::new("no agent was named")),
     }
 }
 
-/// Hosts run the command when a hook merely fails, so a failure is answered as a refusal.
+/// Reports an error as a denial, since agents run the command when a hook only fails.
 pub(super) fn fail(error: &Error, words: &[OsString]) -> u8 {
     report(error);
     let is_setup = words.first().is_some_and(|word| word == "install" || word == "uninstall");
@@ -100,7 +100,7 @@ fn is_older_than(file: &Path, age: Duration) -> bool {
     written.is_ok_and(|written| written.elapsed().is_ok_and(|elapsed| elapsed > age))
 }
 
-/// A file name that nobody can guess.
+/// Returns a random file name that cannot be guessed.
 fn random_name() -> io::Result<String> {
     let mut bytes = [0; 16];
     File::open("/dev/urandom")?.read_exact(&mut bytes)?;

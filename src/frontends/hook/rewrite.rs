@@ -1,4 +1,4 @@
-//! The command line that the host runs in place of the model's.
+//! Builds the command line that the agent runs in place of the model's.
 
 use std::path::{Path, PathBuf};
 
@@ -20,7 +20,7 @@ pub(super) fn unwrapped(line: &str) -> Option<Wrapped> {
     Some(Wrapped { command: words.into_iter().nth(separator + 1)?, has_ticket })
 }
 
-/// Wraps any command, also one that looks wrapped already: the model may have written that.
+/// Wraps `command` in `wardsh run`, even if it looks wrapped already: the model may have written that.
 pub(super) fn confined(
     agent: Agent,
     command: &str,
@@ -42,19 +42,19 @@ pub(super) fn confined(
     if !(agent.keeps_directory() && may_change_directory(&command)) {
         return Ok(format!("{run} -- {command}"));
     }
-    // The output goes round the substitution, which takes in only the directory.
+    // The substitution captures only the directory, from descriptor 3. Stdout bypasses it through 4.
     Ok(format!(
         "{{ wardsh_directory=$({run} --directory-fd 3 -- {command} 3>&1 >&4); wardsh_status=$?; }} 4>&1; \
          builtin cd -- \"${{wardsh_directory:-.}}\"; (exit $wardsh_status)"
     ))
 }
 
-/// By its absolute path, since PATH may hold a directory that commands can write.
+/// Returns wardsh's absolute path. PATH is not used, since commands may be able to write a part of it.
 pub(super) fn program() -> Result<String> {
     text(&std::env::current_exe().doing("find wardsh's own path")?)
 }
 
-/// Quotes all but the plainest words, so that bash, zsh and sh read them alike.
+/// Joins words into a command line, quoted so that bash, zsh and sh read it alike.
 pub(super) fn line(words: &[String]) -> String {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/._-:".contains(&byte);
     let quoted = words.iter().map(|word| match !word.is_empty() && word.bytes().all(is_plain) {
@@ -68,7 +68,8 @@ fn single_quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-/// Spares most commands the longer form, which a person may have to read in a prompt.
+/// Whether the command mentions `cd`, `pushd` or `popd`. Others get the shorter rewrite, which is
+/// easier to read in a prompt.
 fn may_change_directory(command: &str) -> bool {
     command
         .split(|letter: char| !letter.is_alphanumeric())

@@ -25,7 +25,7 @@ impl Switch {
             }),
             Agent::Gemini => Some(Self {
                 path: &["advanced", "ignoreLocalEnv"],
-                risk: "a command can write BASH_ENV to the project's .env, and so run code outside the sandbox",
+                risk: "a command can run code outside the sandbox, by writing BASH_ENV to .env",
                 cost: "Gemini CLI ignores the project's .env; keep its own variables in .gemini/.env",
             }),
             Agent::Codex | Agent::Copilot => None,

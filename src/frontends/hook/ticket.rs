@@ -1,7 +1,7 @@
-//! Carries a person's yes, given in the agent's own prompt, to the `run` that follows it.
+//! Passes the user's approval from the agent's own prompt to the `wardsh run` that follows it.
 //!
-//! The hook files a ticket where commands cannot reach, and the host runs the rewrite that names it
-//! only after a yes. It holds once, for that command, place and set of findings.
+//! The hook stores a ticket where commands cannot reach, and the agent runs the rewrite that names it
+//! only if the user approves. A ticket is valid once, for one command, directory and set of findings.
 
 use std::fs;
 use std::io;
@@ -25,13 +25,13 @@ pub(super) struct Ticket<'a> {
     pub(super) call: &'a Call<'a>,
 }
 
-/// Returns the ticket's id.
+/// Stores a new ticket, and returns its id.
 pub(super) fn issue(call: &Call, findings: &[Finding]) -> Result<String> {
     let file = || -> io::Result<String> {
         let id = random_name()?;
         let path = path(&id, call, findings)?;
         state::open_locked(&path, false)?;
-        // A no leaves its ticket behind.
+        // Tickets of declined prompts are never used, so they are removed here.
         remove_expired(&path.with_file_name(""), LIFETIME);
         Ok(id)
     };
@@ -52,7 +52,7 @@ impl Approver for Ticket<'_> {
     }
 }
 
-/// A ticket is an empty file, named after all that it holds for.
+/// The ticket's path: an empty file, named by a hash of everything that it is valid for.
 fn path(id: &str, call: &Call, findings: &[Finding]) -> io::Result<PathBuf> {
     let place = [&call.site.workspace, &call.site.directory].map(|path| path.as_os_str().as_encoded_bytes());
     let terms = serde_json::to_vec(&(id, &call.request.text, place, findings))?;
