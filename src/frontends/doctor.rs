@@ -79,7 +79,7 @@ pub(super) fn main(Arguments { options, json, login, sshd_config }: Arguments) -
     report += "\nLimits\n";
     report.extend(limits.iter().map(|(name, text)| format!("  {name:<11}{text}\n")));
     report.extend(notes.iter().map(|note| format!("\n{note}\n")));
-    std::io::stdout().write_all(report.as_bytes()).map(|()| status).doing("print the report")
+    crate::stdio::stdout().write_all(report.as_bytes()).map(|()| status).doing("print the report")
 }
 
 /// Binds a profile to a placeholder workspace.

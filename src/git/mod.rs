@@ -1,8 +1,6 @@
 //! Reads what git would read, without running git.
 
-#[path = "../sandbox/protection/git_config.rs"]
-#[allow(dead_code)]
-mod config;
+pub(crate) mod config;
 mod invocation;
 mod remotes;
 

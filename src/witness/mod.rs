@@ -7,6 +7,7 @@ mod surroundings;
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use changes::Changes;
@@ -18,6 +19,7 @@ use crate::denial::{Denial, Denials};
 use crate::error::{Doing, Error, Result};
 use crate::outcome::Outcome;
 use crate::output::Redactor;
+use crate::paths::is_within;
 use crate::policy::{Clearance, Decision, Finding, RuleSet, Verdict, Waivers, gate};
 use crate::printable::printable;
 use crate::profile::Limits;
@@ -32,6 +34,7 @@ pub(crate) struct Witness<'a> {
     gatekeeper: Gatekeeper<'a>,
     explainer: Explainer<'a>,
     limits: &'a Limits,
+    hidden: &'a [PathBuf],
     printed: u64,
     /// The calls that the broker refused.
     denials: Denials,
@@ -56,6 +59,7 @@ impl<'a> Witness<'a> {
             gatekeeper: Gatekeeper::new(rules, sandbox, plan),
             explainer: Explainer::new(sandbox, plan),
             limits: &settings.limits,
+            hidden: sandbox.hidden(),
             printed: 0,
             denials: Denials::default(),
             failure: None,
@@ -176,6 +180,14 @@ impl Observer for Witness<'_> {
 
     fn before_changes(&mut self, changes: &[Change]) -> nix::Result<()> {
         for Change { path, kind } in changes {
+            // Without mounts, Landlock keeps a hidden directory from being read, but not from being changed.
+            let source = if let ChangeKind::Move { from, .. } = kind { from } else { path };
+            let is_inside = |path: &&PathBuf| path.parent().is_some_and(|parent| is_within(parent, self.hidden));
+            if let Some(hidden) = [source, path].into_iter().find(is_inside) {
+                let hint = "This path is in a directory that `hide` under `[files]` names.";
+                self.denials.add(Denial::new("protected", hidden.display(), hint));
+                return Err(Errno::EACCES);
+            }
             match kind {
                 ChangeKind::Link | ChangeKind::Mode => {}
                 ChangeKind::Move { from, .. } => {

@@ -77,7 +77,7 @@ impl Waivers {
             Some(lines) => format!("to allow what was reported, put this in the profile:\n{lines}"),
             None => "the rules and the host list would have refused nothing\n".into(),
         };
-        let _ = write!(std::io::stderr(), "wardsh: AUDIT MODE: {}", github::without_commands(&advice));
+        let _ = write!(crate::stdio::stderr(), "wardsh: AUDIT MODE: {}", github::without_commands(&advice));
     }
 }
 

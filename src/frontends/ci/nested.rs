@@ -44,7 +44,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<u8> {
     let asked = mark(arguments);
     if asked != "ci" && Some(asked) != variable(MARK) {
         let note = "wardsh: this runs inside another `wardsh ci`, whose options hold instead of its own";
-        let _ = writeln!(std::io::stderr(), "{note}");
+        let _ = writeln!(crate::stdio::stderr(), "{note}");
     }
     let mut bash = Command::new("bash");
     bash.args(["--noprofile", "--norc"]).args(arguments.shell_options());

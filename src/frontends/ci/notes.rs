@@ -68,7 +68,7 @@ impl Note {
         let line = place.map(|(_, (number, _))| *number);
         let text = refusal::in_file(&name, line, &self.title, &self.message, &self.hint);
         // The exit status matters more than a note that nobody reads.
-        let _ = std::io::stderr().write_all(github::without_commands(&(text + "\n")).as_bytes());
+        let _ = crate::stdio::stderr().write_all(github::without_commands(&(text + "\n")).as_bytes());
     }
 }
 
@@ -236,7 +236,7 @@ impl<'a> Notes<'a> {
             .and_then(|script| site.directory.join(script).canonicalize().ok());
         let in_workspace = path.as_deref().and_then(|path| path.strip_prefix(&site.workspace).ok());
         if self.github.is_some_and(GitHub::ends_mid_line) && (!self.all.is_empty() || request.is_script) {
-            let _ = writeln!(std::io::stderr());
+            let _ = writeln!(crate::stdio::stderr());
         }
         self.all.iter().for_each(|note| note.print(script.map(String::as_str), in_workspace));
     }

@@ -30,7 +30,7 @@ pub(super) fn main(agent: Agent, hook: &HookOptions) -> Result<u8> {
     };
     std::thread::Builder::new().spawn(refuse_when_late).doing("start a timer")?;
     let mut text = Vec::new();
-    std::io::stdin().take(MAX_LINE_BYTES as u64).read_to_end(&mut text).doing("read the event")?;
+    crate::stdio::stdin().take(MAX_LINE_BYTES as u64).read_to_end(&mut text).doing("read the event")?;
     let reply = match agent.event(&text)? {
         Some(event) => decide(agent, hook, event)?,
         None => Reply::of(Permission::Unchanged),

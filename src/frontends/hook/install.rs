@@ -195,5 +195,5 @@ fn find_hook(settings: &Document, agent: Agent) -> Option<Vec<String>> {
 }
 
 fn print_line(text: &str) -> Result<()> {
-    writeln!(io::stdout(), "{text}").doing("show the change")
+    writeln!(crate::stdio::stdout(), "{text}").doing("show the change")
 }

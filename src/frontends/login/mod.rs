@@ -146,7 +146,7 @@ fn run(ward: &Ward, request: &Request, delivery: Delivery) -> Result<u8> {
     let _ = explain(&call, &outcome);
     if delivery == Delivery::Streamed && !outcome.redactions.is_empty() {
         let _ = writeln!(
-            io::stderr(),
+            crate::stdio::stderr(),
             "wardsh: secrets were redacted from the output\n  hint: For a file's exact bytes, use sftp, scp or rsync."
         );
     }

@@ -3,9 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::git_config::{self, Setting};
 use super::journal::{Record, Subject};
 use super::snapshot::{self, Entries, Entry};
+use crate::git::config::{self as git_config, Setting};
 use crate::paths::{is_within, read_small};
 use crate::profile::Site;
 

@@ -1,6 +1,6 @@
 //! Which of git's settings can run a program, or hand its credentials to someone else.
 
-use super::git_config::Setting;
+use crate::git::config::Setting;
 
 /// Sections in which nearly every key names a program, a file of settings or a transport.
 const RISKY_SECTIONS: &[&str] = &[
@@ -90,7 +90,7 @@ fn is_plain_alias(value: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::git_config::parse;
+    use crate::git::config::parse;
 
     #[test]
     fn settings_that_run_programs_are_told_from_ordinary_ones() {

@@ -5,7 +5,6 @@
 //! one would take what the earlier one planted for the user's own.
 
 mod git;
-mod git_config;
 mod git_risks;
 mod journal;
 mod nested;

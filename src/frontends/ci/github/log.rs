@@ -210,7 +210,7 @@ pub(in crate::frontends::ci) fn annotate(note: &Note, file: Option<&Path>) {
     text.extend((!note.hint.is_empty()).then(|| format!("  hint: {}", note.hint)));
     let text: Vec<String> = text.iter().map(|line| printable(line)).collect();
     let line = format!("::{command} {properties}::{}\n", escaped_data(&without_commands(&text.join("\n"))));
-    let _ = std::io::stderr().write_all(line.as_bytes());
+    let _ = crate::stdio::stderr().write_all(line.as_bytes());
 }
 
 fn escaped_data(text: &str) -> String {

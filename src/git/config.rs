@@ -6,31 +6,31 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Setting {
+pub(crate) struct Setting {
     /// In lower case, as is the key.
-    pub(super) section: String,
-    pub(super) subsection: Option<Vec<u8>>,
-    pub(super) key: String,
-    pub(super) value: Option<Vec<u8>>,
+    pub(crate) section: String,
+    pub(crate) subsection: Option<Vec<u8>>,
+    pub(crate) key: String,
+    pub(crate) value: Option<Vec<u8>>,
 }
 
 impl Setting {
-    pub(super) fn is(&self, section: &str, key: &str) -> bool {
+    pub(crate) fn is(&self, section: &str, key: &str) -> bool {
         self.section == section && self.key == key
     }
 
-    pub(super) fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         let middle = self.subsection.as_deref().map(|name| format!("{}.", name.escape_ascii()));
         format!("{}.{}{}", self.section, middle.unwrap_or_default(), self.key)
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         Path::new(OsStr::from_bytes(self.value.as_deref().unwrap_or_default()))
     }
 }
 
 /// `None` for text that git would reject, or that we might read differently.
-pub(super) fn parse(text: &[u8]) -> Option<Vec<Setting>> {
+pub(crate) fn parse(text: &[u8]) -> Option<Vec<Setting>> {
     if text.contains(&0) {
         return None;
     }
@@ -119,7 +119,7 @@ fn parse_value(bytes: &mut impl Iterator<Item = u8>) -> Option<Vec<u8>> {
     Some(value)
 }
 
-pub(super) fn render(settings: &[Setting]) -> Vec<u8> {
+pub(crate) fn render(settings: &[Setting]) -> Vec<u8> {
     let quoted = |text: &[u8]| {
         let escaped = text.iter().flat_map(|byte| match byte {
             b'"' | b'\\' => vec![b'\\', *byte],
