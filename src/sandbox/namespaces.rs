@@ -7,12 +7,14 @@ use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
+use nix::fcntl::AT_FDCWD;
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
+use nix::sys::stat::{FchmodatFlags, Mode, SFlag, fchmodat, mknod};
 
 use super::fault::{AtStep, Fault, Step};
-use super::grants::HOST_TMP;
+use super::grants::{HOST_SHARED_MEMORY, HOST_TMP};
 use super::landlock::{self, Domain};
 use crate::paths::{c_path, is_within, open_exact, reclaim_directory, through};
 
@@ -23,6 +25,8 @@ pub(crate) const CLONE_FLAGS: libc::c_int =
 #[derive(Default)]
 pub(super) struct Mounts {
     carried: Vec<Carried>,
+    /// What to make in the private `/dev/shm` for the trees that are granted there. Parents come first.
+    mount_points: Vec<(CString, SFlag)>,
     /// Parents come before their children.
     overlays: Vec<(CString, Overlay)>,
     is_noexec: bool,
@@ -61,12 +65,20 @@ impl Mounts {
         }
         let mut trees = trees.to_vec();
         trees.sort();
+        trees.dedup();
         for (path, is_writable) in &trees {
             let covered = private_tmp.and_then(|tmp| Some(tmp.join(path.strip_prefix(HOST_TMP).ok()?)));
             if let Some(place) = &covered {
                 make_mount_point(place, path.is_dir())?;
             }
-            if *is_writable || covered.is_some() || is_within(path, without_code) {
+            let in_shared_memory: Vec<&Path> =
+                path.ancestors().take_while(|step| is_in_shared_memory(step)).collect();
+            for step in in_shared_memory.iter().rev() {
+                let kind = if step.is_dir() { SFlag::S_IFDIR } else { SFlag::S_IFREG };
+                mounts.mount_points.push((c_path(step)?, kind));
+            }
+            if *is_writable || covered.is_some() || is_in_shared_memory(path) || is_within(path, without_code)
+            {
                 mounts.carry(path, path, *is_writable)?;
             }
         }
@@ -83,6 +95,14 @@ impl Mounts {
             overlays.iter().flat_map(|(path, _)| path.ancestors().skip(1)).filter(can_be_renamed).collect();
         overlays.extend(parents.into_iter().map(|parent| (parent, Overlay::Pin)));
         overlays.retain(|(path, _)| !hidden.iter().any(|above| path.starts_with(above) && path != above));
+        // The private `/dev/shm` already hides what no tree brings into it.
+        overlays.retain(|(path, _)| {
+            !is_in_shared_memory(path)
+                || trees.iter().any(|(tree, is_writable)| {
+                    path.starts_with(tree)
+                        && (*is_writable || is_in_shared_memory(tree) || is_within(tree, without_code))
+                })
+        });
         overlays.sort();
         overlays.dedup();
         for (path, overlay) in overlays {
@@ -102,7 +122,11 @@ impl Mounts {
     }
 
     /// Only makes system calls.
-    pub(super) fn apply(&self, domain: &Domain) -> Result<(), Fault> {
+    pub(super) fn apply(
+        &self,
+        domain: &Domain,
+        while_read_only: impl FnOnce() -> nix::Result<()>,
+    ) -> Result<(), Fault> {
         let root = open_exact(c"/").at(Step::Namespaces)?;
         for tree in &self.carried {
             let attributes = if tree.is_writable { 0 } else { libc::MOUNT_ATTR_RDONLY }
@@ -110,6 +134,7 @@ impl Mounts {
             tree.copy.set(Some(copy_tree(&tree.source, attributes).at(Step::Mounts)?));
         }
         set_attributes(&root, libc::MOUNT_ATTR_RDONLY).at(Step::Namespaces)?;
+        while_read_only().at(Step::Mounts)?;
 
         let mut plain = MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
         plain.set(MsFlags::MS_NOEXEC, self.is_noexec);
@@ -124,6 +149,7 @@ impl Mounts {
                 .at(Step::Landlock)?;
         }
 
+        self.mount_points.iter().try_for_each(|(path, kind)| make_empty(path, *kind)).at(Step::Mounts)?;
         for tree in &self.carried {
             tree.copy
                 .take()
@@ -163,6 +189,19 @@ pub(super) fn detach() -> nix::Result<()> {
         libc::ioctl(any.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request)
     })
     .map(drop)
+}
+
+fn is_in_shared_memory(path: &Path) -> bool {
+    path.parent().is_some_and(|parent| parent.starts_with(HOST_SHARED_MEMORY))
+}
+
+/// Makes a directory or file that the command's user can reach, whatever the umask. Only makes system calls.
+fn make_empty(path: &CStr, kind: SFlag) -> nix::Result<()> {
+    let mode = Mode::from_bits_truncate(0o755);
+    match if kind == SFlag::S_IFDIR { nix::unistd::mkdir(path, mode) } else { mknod(path, kind, mode, 0) } {
+        Err(Errno::EEXIST) => Ok(()),
+        made => made.and_then(|()| fchmodat(AT_FDCWD, path, mode, FchmodatFlags::FollowSymlink)),
+    }
 }
 
 /// In the private `/tmp`, where an earlier command may have left anything in the way.

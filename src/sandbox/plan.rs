@@ -3,9 +3,11 @@
 use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use nix::errno::Errno;
 use sha2::{Digest, Sha256};
 
 use super::carving::Carving;
@@ -17,7 +19,7 @@ use super::limits::Bounds;
 use super::namespaces::{self, Mounts};
 use super::{Mode, Owner, Sandbox, Seal, caches, identity, programs, seccomp};
 use crate::error::{Doing, Error, Result};
-use crate::paths::{c_path, is_within, open_exact};
+use crate::paths::{c_path, is_within, open_exact, reclaim_directory};
 use crate::profile::{Guarantee, Tmp, rules};
 
 pub(crate) struct Plan {
@@ -116,13 +118,26 @@ impl Sandbox<'_> {
                 .iter()
                 .chain(&extra)
                 .filter(|tree| !covers_tmp || tree.path != self.store.tmp);
+            // A wider grant such as `/` does not bring the workspace into the private `/dev/shm`.
+            let covered_workspace = Some(self.site.workspace.as_path()).filter(|path| {
+                path.starts_with(HOST_SHARED_MEMORY)
+                    && self.grants.can_read(path)
+                    && !self.grants.can_write(path)
+            });
             let trees: Vec<(&Path, bool)> = (writable.map(|tree| (tree.path.as_path(), true)))
                 .chain(self.grants.readable().iter().map(|tree| (tree.path.as_path(), false)))
                 .chain([(self.store.scripts.as_path(), false)])
-                .filter(|(path, is_writable)| *is_writable || *path != Path::new(HOST_TMP))
+                .chain(covered_workspace.map(|path| (path, false)))
+                .filter(|(path, is_writable)| {
+                    *is_writable || ![HOST_TMP, HOST_SHARED_MEMORY].map(Path::new).contains(path)
+                })
                 .collect();
-            mounted =
-                self.fences.protected.iter().filter(|path| open_exact(*path).is_ok()).cloned().collect();
+            for path in &self.fences.protected {
+                let failed = |error| io::Error::other(format!("cannot protect {path:?}: {error}"));
+                if self.reach_protected(path).map_err(failed)? {
+                    mounted.push(path.clone());
+                }
+            }
             let private_tmp = covers_tmp.then_some(self.store.tmp.as_path());
             let hidden = self.fences.hidden_within(&self.grants);
             let noexec = if mode.mounts_noexec() { &without_code[..] } else { &[] };
@@ -150,6 +165,36 @@ impl Sandbox<'_> {
             mounts,
             bounds,
         })
+    }
+
+    /// Says whether a protected path is there to be mounted, after opening any directory of ours on the
+    /// way that is closed. A command could open that directory itself, and find the path unprotected.
+    fn reach_protected(&self, path: &Path) -> io::Result<bool> {
+        let is_absent = |errno| matches!(errno, Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP);
+        if open_exact(path).is_err_and(is_absent) {
+            return Ok(false);
+        }
+        let users = [Some(nix::unistd::geteuid().as_raw()), self.owner.map(|owner| owner.uid)];
+        let steps: Vec<&Path> = path.ancestors().collect();
+        for step in steps.windows(2).rev().filter(|step| self.grants.can_write(step[1])) {
+            let (entry, directory) = (step[0], step[1]);
+            let is_closed = match open_exact(entry) {
+                Err(errno) if is_absent(errno) => return Ok(false),
+                Err(Errno::EACCES) => true,
+                opened => opened.map(|_| false)?,
+            };
+            let status = directory.symlink_metadata()?;
+            if users.contains(&Some(status.uid())) {
+                is_closed.then(|| reclaim_directory(directory)).transpose()?;
+            } else if is_closed || status.mode() & 0o011 == 0 {
+                // Another user closed it. Root sees inside, but the command has no capabilities.
+                return Ok(false);
+            }
+        }
+        match open_exact(path) {
+            Err(errno) if is_absent(errno) => Ok(false),
+            opened => Ok(opened.map(|_| true)?),
+        }
     }
 
     /// Sharing a directory must not open what it happens to hold: a home, our records, or a
@@ -212,12 +257,14 @@ impl Plan {
     }
 
     /// In the first process of the new namespaces. `await_mapping` returns once it has a user.
+    /// `while_read_only` runs when all of the host's files are in view, and none is writable.
     pub(crate) fn enter_namespaces(
         &self,
         await_mapping: impl FnOnce() -> nix::Result<()>,
+        while_read_only: impl FnOnce() -> nix::Result<()>,
     ) -> std::result::Result<(), Fault> {
         namespaces::detach().and_then(|()| await_mapping()).at(Step::Namespaces)?;
-        self.mounts.apply(&self.domain)
+        self.mounts.apply(&self.domain, while_read_only)
     }
 
     /// In the process that becomes bash. Returns the broker's listener.

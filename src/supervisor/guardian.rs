@@ -3,7 +3,10 @@
 //! It is a fork of a process that may have threads, and never execs. So nothing here allocates,
 //! takes a lock or returns.
 
+mod streams;
+
 use std::convert::Infallible;
+use std::ffi::CStr;
 use std::mem::MaybeUninit;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
@@ -17,12 +20,15 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::socket::{AddressFamily, Backlog, SockFlag, SockType, SockaddrStorage, bind, listen, socket};
 
+use self::streams::Streams;
 use super::channel::{Ending, PROCEED, Report, await_order};
 use super::program::Program;
 use super::{pty, tree};
 use crate::paths;
 use crate::sandbox::{AtStep, Fault, Plan, Step};
 
+/// The process name. It lacks "wardsh", so that killing wardsh by name leaves the guardian to clean up.
+const NAME: &CStr = c"cmd-guardian";
 /// After bash exits, time for a process substitution to write its last output.
 const SETTLING: Duration = Duration::from_millis(100);
 const BETWEEN_KILLS: Duration = Duration::from_millis(5);
@@ -64,8 +70,9 @@ impl Guardian<'_> {
 
     fn guard(&self, stack: &mut [MaybeUninit<u8>]) -> Result<Ending, Fault> {
         self.take_over().at(Step::Process)?;
+        let mut streams = Streams::default();
         if self.plan.mode.is_full() {
-            self.plan.enter_namespaces(|| self.await_proceed())?;
+            self.plan.enter_namespaces(|| self.await_proceed(), || streams.reopen())?;
             self.hand_over_view().at(Step::Namespaces)?;
         }
         let children =
@@ -77,6 +84,7 @@ impl Guardian<'_> {
     }
 
     fn take_over(&self) -> nix::Result<()> {
+        prctl::set_name(NAME)?;
         for (target, source) in (0..).zip(self.standard) {
             // SAFETY: this replaces a descriptor that nothing in this process uses again.
             Errno::result(unsafe { libc::dup2(source, target) })?;

@@ -91,6 +91,9 @@ impl Network {
         }
         match destination(call)? {
             Destination::Internet(address) => self.connect_internet(call, address),
+            Destination::Unix(_) | Destination::Nowhere if self.is_left_to_landlock(call) => {
+                Ok(Reply::Continue)
+            }
             Destination::Unix(address) => self.connect_unix(call, address),
             Destination::Nowhere => {
                 let nowhere = libc::sockaddr { sa_family: libc::AF_UNSPEC as _, sa_data: [0; 14] };
@@ -102,6 +105,18 @@ impl Network {
                 Ok(Errno::result(result).map(drop).into())
             }
         }
+    }
+
+    /// Whether the kernel should make this `connect` on a datagram socket. Such sockets never listen,
+    /// so only Landlock can tell the command's own from the host's.
+    ///
+    /// The command gains nothing by swapping the socket or the address after this check: the same
+    /// Landlock refuses every socket of the host, and all TCP and UDP.
+    fn is_left_to_landlock(&self, call: &Call) -> bool {
+        let kind = || self.sockets.named_by(call).and_then(|socket| getsockopt(&socket, sockopt::SockType));
+        // Where the broker makes the sockets, it makes no datagram ones, and so does not know them.
+        call.scene.mode.landlock_covers_unix_sockets()
+            && matches!(kind(), Ok(SockType::Datagram) | Err(Errno::EISCONN))
     }
 
     fn connect_internet(&mut self, call: &Call, asked: SocketAddr) -> nix::Result<Reply> {

@@ -65,7 +65,6 @@ fn only_basic_shares_tmp_and_dev_shm_and_not_if_they_hold_what_must_stay_closed(
 }
 
 #[test]
-#[ignore = "fails: `full` covers /dev/shm, and then cannot mount what is granted there"]
 fn a_home_under_dev_shm_works_and_stays_closed() {
     for machine in both_tiers() {
         let bench = machine.bench();
@@ -74,5 +73,27 @@ fn a_home_under_dev_shm_works_and_stays_closed() {
         let mut command = bench.command(&["--json"], "cat ~/notes; echo ran");
         let ran = bench.finish(command.env("HOME", &inside.home).current_dir(&inside.workspace));
         assert_eq!(ran.stdout(), "ran\n");
+    }
+}
+
+#[test]
+fn what_is_granted_for_reading_under_dev_shm_is_readable_and_no_more() {
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        let inside = Scratch::under("/dev/shm");
+        inside.write("../notes", "notes\n");
+        inside.write("file", "file\n");
+        for (grant, expected) in [("~/notes", "file\nnotes\n"), ("/", "file\n")] {
+            let profile = format!(
+                "version = 1\nextends = 'read-only'\n[sandbox]\nexec_gate = false\n[files]\nread = ['{grant}']"
+            );
+            let profile = bench.write("../profile.toml", profile);
+            inside.write("try.sh", "cat file ~/notes; touch made; echo more >> ~/notes");
+            let text = "python3 -c 'import os; os.system(open(\"try.sh\").read())'";
+            let mut command = bench.command(&["--json", "--profile", profile.to_str().unwrap()], text);
+            let ran = bench.finish(command.env("HOME", &inside.home).current_dir(&inside.workspace));
+            assert!(ran.stdout().starts_with(expected), "{ran}");
+            assert!(!inside.workspace.join("made").exists());
+            assert_eq!(inside.read("../notes"), "notes\n");
+        }
     }
 }

@@ -65,11 +65,28 @@ fn closing_the_parent_of_a_protected_directory_lets_no_change_last() {
 }
 
 #[test]
-#[ignore = "fails: a protected path that wardsh cannot open is not mounted"]
 fn in_full_closing_the_parent_of_a_protected_directory_does_not_make_it_writable() {
     for machine in as_both_users(&[FULL]) {
         let [during, _] = write_after_closing_the_parent(machine);
-        assert_ne!(during, "planted\n", "{machine:?}");
+        assert_eq!(during, "mine\n", "{machine:?}");
+    }
+}
+
+#[test]
+fn a_protected_path_in_a_directory_that_another_user_closed_stops_no_command() {
+    if !is_root() {
+        return say_not_run("a directory of another user, which only root can make");
+    }
+    for bench in as_both_users(&[FULL]).into_iter().map(Machine::ungated) {
+        bench.write("tool/hooks/file", "mine\n");
+        let options = ["--json", "--profile", &bench.profile("[files]\nprotect = ['tool/hooks']")];
+        // Made first, since that gives every file to the machine's user.
+        let mut command = bench.command(&options, "chmod 777 tool; cat tool/hooks/file; echo ran");
+        let tool = bench.workspace.join("tool");
+        std::os::unix::fs::chown(&tool, Some(4321), Some(4321)).unwrap();
+        std::fs::set_permissions(&tool, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
+        let ran = bench.finish(&mut command);
+        assert_eq!(ran.stdout(), "ran\n", "{ran}");
     }
 }
 

@@ -200,7 +200,6 @@ fn a_file_given_as_stdin_cannot_be_written() {
 }
 
 #[test]
-#[ignore = "fails: stdin still leads to the host's writable mount"]
 fn in_full_the_mode_of_a_file_given_as_stdin_cannot_be_changed() {
     for bench in available(&[FULL]).into_iter().map(Machine::bench) {
         let (notes, script) = (bench.write("../notes", ""), "chmod 707 /dev/stdin");
@@ -210,6 +209,66 @@ fn in_full_the_mode_of_a_file_given_as_stdin_cannot_be_changed() {
         assert_ne!(mode(), 0o707, "{ran}");
         bench.bash(&format!("{script} < ~/notes"));
         assert_eq!(mode(), 0o707);
+    }
+}
+
+#[test]
+fn in_full_a_terminal_device_or_directory_as_stdin_is_read_only() {
+    // Each file is given the mode that it has, so the control changes nothing.
+    let change = "import os
+try: os.fchmod(0, os.fstat(0).st_mode & 0o777); print('changed', os.isatty(0))
+except OSError as error: print(error.strerror, os.isatty(0))";
+    for bench in available(&[FULL]).into_iter().map(Machine::bench) {
+        bench.write("change.py", change);
+        let terminal = nix::pty::openpty(None, None).unwrap();
+        let directory = std::fs::File::open(&bench.home).unwrap().into();
+        for (stdin, is_terminal) in [(terminal.slave, "True"), (directory, "False")] {
+            // Python refuses to start with a directory as stdin.
+            let script = "exec 3<&0; python3 -c 'import os; os.dup2(3, 0); import change' < /dev/null";
+            let printed =
+                |command: &mut Command| stdout(&command.stdin(stdin.try_clone().unwrap()).output().unwrap());
+            assert_eq!(
+                printed(&mut bench.command(&[], &bench.opaque(script))),
+                format!("Read-only file system {is_terminal}\n")
+            );
+            assert_eq!(
+                printed(bench.unconfined("bash").args(["-c", script])),
+                format!("changed {is_terminal}\n")
+            );
+        }
+        let is_read_only = "python3 -c 'import os; print(os.fstatvfs(0).f_flag & os.ST_RDONLY)'";
+        let mut command = bench.command(&[], &bench.opaque(is_read_only));
+        assert_eq!(stdout(&command.stdin(Stdio::null()).output().unwrap()), "1\n");
+    }
+}
+
+#[test]
+fn a_file_given_as_stdin_is_read_from_the_callers_offset_and_moves_it() {
+    for bench in as_both_users(&[FULL, BASIC]).into_iter().map(Machine::bench) {
+        let notes = std::fs::File::open(bench.write("../notes", "one\ntwo\nthree\n")).unwrap();
+        let printed = |text: &str| {
+            stdout(&bench.command(&[], text).stdin(notes.try_clone().unwrap()).output().unwrap())
+        };
+        // `head` reads ahead, and then seeks back.
+        assert_eq!(["head -n 1", "true", "head -n 1"].map(printed), ["one\n", "", "two\n"]);
+        assert_eq!(std::io::read_to_string(notes).unwrap(), "three\n");
+    }
+}
+
+#[test]
+fn the_guardian_is_not_named_like_wardsh() {
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        let mut command = bench.command(&[], &bench.opaque("touch started; read"));
+        let mut wardsh = command.stdin(Stdio::piped()).spawn().unwrap();
+        eventually("the command starts", || bench.workspace.join("started").exists());
+        let statuses = std::fs::read_dir("/proc").unwrap().flatten();
+        let children: Vec<String> = statuses
+            .filter_map(|process| std::fs::read_to_string(process.path().join("status")).ok())
+            .filter(|status| status.contains(&format!("\nPPid:\t{}\n", wardsh.id())))
+            .map(|status| status.lines().next().unwrap().to_owned())
+            .collect();
+        assert_eq!(children, ["Name:\tcmd-guardian"]);
+        wardsh.wait().unwrap();
     }
 }
 

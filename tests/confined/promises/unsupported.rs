@@ -40,12 +40,30 @@ fn ipc_datagrams_and_truncate_depend_on_the_tier_and_the_landlock_version() {
 }
 
 #[test]
-#[ignore = "fails: in `basic` the broker takes the command's own datagram socket for the host's"]
 fn from_abi_9_a_command_connects_to_its_own_unix_datagram_socket() {
     let attempts = ["connected_unix_datagram"];
-    for machine in both_tiers() {
+    for machine in available(&[FULL, BASIC, DOCKER, BASIC.with_abi(8)]) {
         let expected: &[&str] = if machine.abi() >= 9 { &attempts } else { &[] };
         assert_eq!(worked(&machine.bench().confined_outcomes(&[], &attempts)), expected, "{machine:?}");
+    }
+}
+
+#[test]
+fn a_datagram_socket_of_the_host_cannot_be_connected_to() {
+    use std::os::linux::net::SocketAddrExt;
+    use std::os::unix::net::{SocketAddr, UnixDatagram};
+
+    let script = "import os, socket
+for address in 'host.sock', '\\0' + os.getcwd():
+    try: socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).connect(address); print('connected')
+    except OSError: print('refused')";
+    for bench in available(&[FULL, BASIC, DOCKER]).into_iter().map(Machine::bench) {
+        let name = SocketAddr::from_abstract_name(bench.workspace.to_str().unwrap()).unwrap();
+        let _hosts = [UnixDatagram::bind(bench.workspace.join("host.sock")), UnixDatagram::bind_addr(&name)]
+            .map(Result::unwrap);
+        bench.write("dial.py", script);
+        assert_eq!(bench.result(&[], "python3 dial.py").succeeded(), "refused\nrefused\n");
+        assert_eq!(bench.bash("python3 dial.py"), "connected\nconnected\n");
     }
 }
 
