@@ -182,7 +182,8 @@ impl Observer for Witness<'_> {
         for Change { path, kind } in changes {
             // Without mounts, Landlock keeps a hidden directory from being read, but not from being changed.
             let source = if let ChangeKind::Move { from, .. } = kind { from } else { path };
-            let is_inside = |path: &&PathBuf| path.parent().is_some_and(|parent| is_within(parent, self.hidden));
+            let is_inside =
+                |path: &&PathBuf| path.parent().is_some_and(|parent| is_within(parent, self.hidden));
             if let Some(hidden) = [source, path].into_iter().find(is_inside) {
                 let hint = "This path is in a directory that `hide` under `[files]` names.";
                 self.denials.add(Denial::new("protected", hidden.display(), hint));
