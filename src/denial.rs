@@ -8,7 +8,7 @@ use serde::Serialize;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Denial {
-    /// `network`, `read`, `write`, `protected`, `privilege` or `limit`. More kinds may be added.
+    /// `network`, `read`, `write`, `protected`, `privilege` or `limit`. [`Denial::kind`] gives it as an enum.
     pub kind: &'static str,
     /// The host, path or limit.
     pub target: String,
@@ -16,18 +16,56 @@ pub struct Denial {
     pub certain: bool,
     /// What happened, and the flag or profile line that would allow it.
     pub hint: String,
+    #[serde(skip)]
+    typed_kind: DenialKind,
+}
+
+/// What a [`Denial`] is about. More kinds may be added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DenialKind {
+    /// A host or socket that is not granted.
+    Network,
+    /// A path that is not granted for reading.
+    Read,
+    /// A path that is not granted for writing.
+    Write,
+    /// A protected or hidden path.
+    Protected,
+    /// Something that needs or gives privileges, such as `sudo`.
+    Privilege,
+    /// One of the limits on resources.
+    Limit,
+    /// A host that `wardsh ci --audit` let pass. The target is the grant that it lacks.
+    AuditedHost,
 }
 
 impl Denial {
-    /// The kind for a host that an audit let pass. Its target is the grant that it lacks.
-    pub(crate) const AUDITED_HOST: &str = "audited-host";
+    pub(crate) fn new(kind: DenialKind, target: impl fmt::Display, hint: impl Into<String>) -> Self {
+        let name = match kind {
+            DenialKind::Network => "network",
+            DenialKind::Read => "read",
+            DenialKind::Write => "write",
+            DenialKind::Protected => "protected",
+            DenialKind::Privilege => "privilege",
+            DenialKind::Limit => "limit",
+            DenialKind::AuditedHost => "audited-host",
+        };
+        Self { kind: name, typed_kind: kind, target: target.to_string(), certain: true, hint: hint.into() }
+    }
 
-    pub(crate) fn new(kind: &'static str, target: impl fmt::Display, hint: impl Into<String>) -> Self {
-        Self { kind, target: target.to_string(), certain: true, hint: hint.into() }
+    /// Marks the denial as inferred, and not observed.
+    pub(crate) fn inferred(self) -> Self {
+        Self { certain: false, ..self }
+    }
+
+    /// What was denied.
+    pub fn kind(&self) -> DenialKind {
+        self.typed_kind
     }
 }
 
-/// Keeps each denial once, and a command that is denied without end from filling memory.
+/// A list of denials with no repeats. It is bounded, since a command can be denied without end.
 #[derive(Debug, Default)]
 pub(crate) struct Denials(pub(crate) Vec<Denial>);
 
@@ -37,7 +75,7 @@ impl Denials {
 
     pub(crate) fn add(&mut self, denial: Denial) {
         let same_kind = || self.0.iter().filter(|known| known.kind == denial.kind);
-        let is_audited = denial.kind == Denial::AUDITED_HOST;
+        let is_audited = denial.kind() == DenialKind::AuditedHost;
         if same_kind().count() < if is_audited { Self::MOST_AUDITED_HOSTS } else { Self::MOST_OF_A_KIND }
             && same_kind().all(|known| known.target != denial.target)
         {

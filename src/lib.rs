@@ -46,48 +46,59 @@
 //! - Only the command is confined, in a child process. No `wardsh` program need be installed.
 //! - `run` blocks until the command ends. Threads can share one `Ward`; in async code, call it where
 //!   blocking is allowed.
-//! - A `review` runs only if the profile's `[approval]` names someone who says yes.
-//! - Runs are written to the audit log and can be undone, as with the `wardsh` program.
+//! - A `review` runs only if an approver says yes: [`Ward::with_approver`]'s, or the profile's.
+//! - [`Ward::shell`] starts a shell whose directory, variables and jobs last between commands.
+//! - Runs are written to the audit log, and [`Ward::undo`] takes one back.
+//! - [`Error::kind`] says what failed.
 //! - Results serialise to the objects that `--json` prints. They may gain fields, and fields that
 //!   name a kind may gain values.
 //!
 //! `examples/run_shell.rs` is a whole tool for an agent.
 
+mod admission;
 mod analysis;
+mod api;
 mod audit;
+mod call;
+mod ci;
+mod cli;
+mod config;
 mod delivery;
 mod denial;
 mod egress;
 mod error;
-mod frontends;
+mod frontend;
 mod git;
-mod ignored;
+mod hook;
+mod login;
+mod mcp;
+mod monitor;
 mod outcome;
 mod output;
 mod paths;
-mod persistent;
-mod pipeline;
 mod policy;
 mod printable;
 mod profile;
+mod prompt;
+mod protocol;
 mod request;
 mod sandbox;
+mod session;
 mod state;
 mod stdio;
 mod supervisor;
 mod syntax;
 mod undo;
-mod witness;
 
-pub use denial::Denial;
-pub use error::Error;
+pub use admission::{Approval, ApprovalAnswer, Question};
+pub use api::{Shell, Ward};
 #[doc(hidden)]
-pub use frontends::main;
+pub use cli::main;
+pub use denial::{Denial, DenialKind};
+pub use error::{Error, ErrorKind};
 pub use outcome::Outcome;
 pub use output::Redaction;
-pub use pipeline::Ward;
-pub use policy::calls::Approval;
 pub use policy::{Decision, Finding, Verdict};
 pub use profile::{Profile, Tier};
 pub use request::Request;
-pub use undo::FileChange;
+pub use undo::{FileChange, FileChangeKind, Undo, Undone};

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
+use crate::admission::Approval;
 use crate::denial::Denial;
 use crate::output::Redaction;
-use crate::policy::calls::{Approval, Call};
 use crate::policy::{Decision, Verdict};
 use crate::profile::{Guarantee, Tier};
 use crate::undo::FileChange;
@@ -53,7 +53,8 @@ pub struct Outcome {
     /// False if undo is off, or could not keep everything that it covers.
     pub fully_recorded: bool,
     /// A persistent shell has ended, and the next command gets a fresh one.
-    pub(crate) shell_ended: bool,
+    pub shell_ended: bool,
+    /// The promises of the sandbox that held.
     pub(crate) guarantees: Vec<Guarantee>,
 }
 
@@ -82,17 +83,14 @@ impl Outcome {
         }
     }
 
-    /// Cleans what the sandbox reported, and withholds captured output that the judge objects to.
-    pub(crate) fn screen(&mut self, call: &Call) {
-        // The command chose these hosts and paths, and may have put a secret into one.
-        for denial in &mut self.denials {
-            (denial.target, denial.hint) = (call.cleaned(&denial.target), call.cleaned(&denial.hint));
-        }
-        let findings = call.examine_output(&self.stdout, &self.stderr);
-        if !findings.is_empty() {
-            (self.stdout, self.stderr, self.truncated) = Default::default();
-            self.verdict.add(findings);
-        }
+    /// wardsh's own failure, for a caller that reads only outcomes.
+    pub(crate) fn failed(error: &crate::error::Error) -> Self {
+        Self::not_run(Verdict::failed(error))
+    }
+
+    /// Whether the command was started. If not, the verdict and the approval say why.
+    pub fn ran(&self) -> bool {
+        self.tier.is_some()
     }
 
     /// What `wardsh run` exits with: the command's own code, 128 plus a signal's number, 124 after

@@ -1,5 +1,7 @@
 //! What a caller asks for. Nothing here can widen the profile or the workspace.
 
+use crate::profile::{Profile, Time};
+
 const DEFAULT_TOOL: &str = "run_shell";
 
 /// One command to judge or run.
@@ -18,6 +20,12 @@ pub struct Request {
     pub(crate) descriptors: Vec<std::os::fd::RawFd>,
     pub(crate) tool: Option<String>,
     pub(crate) prompt: Option<String>,
+    /// Replaces the profile's timeout.
+    pub(crate) timeout: Option<Time>,
+    /// For a call to another tool that is only checked: its other arguments, as JSON.
+    pub(crate) tool_arguments: Option<String>,
+    /// For a call that is only checked: where the command would start.
+    pub(crate) directory: Option<String>,
 }
 
 impl Request {
@@ -49,7 +57,23 @@ impl Request {
         Self { prompt: Some(text.into()), ..self }
     }
 
-    /// A script may be empty, though an agent's command may not. The end of a longer one was not read.
+    /// Ends the command after this long, in place of the profile's timeout.
+    #[must_use]
+    pub fn timeout(self, timeout: std::time::Duration) -> Self {
+        Self { timeout: Some(Time(Some(timeout))), ..self }
+    }
+
+    /// The timeout that holds for this command.
+    pub(crate) fn timeout_under(&self, profile: &Profile) -> Time {
+        self.timeout.unwrap_or(profile.settings.timeout)
+    }
+
+    /// The text that comes with the command, and that is searched for secrets as the command is.
+    pub(crate) fn all_arguments(&self) -> impl Iterator<Item = &str> {
+        self.arguments.iter().chain(&self.tool_arguments).map(String::as_str)
+    }
+
+    /// Whether the text is only white space. False for an overlong one, whose end was not read.
     pub(crate) fn is_blank(&self) -> bool {
         self.text.len() <= crate::syntax::MAX_COMMAND_BYTES && self.text.trim_ascii().is_empty()
     }

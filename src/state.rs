@@ -11,18 +11,19 @@ use nix::unistd::{AccessFlags, eaccess, geteuid};
 use crate::error::{Error, Result};
 use crate::paths::{is_within, way_to};
 use crate::profile::oversight::FixedPath;
-use crate::profile::{Site, spare_directory};
+use crate::profile::{Workspace, spare_directory};
 
 /// A holder that was stopped must not hang every other command.
 const LONGEST_WAIT_FOR_LOCK: Duration = Duration::from_secs(10);
 
 /// The state directory, or the spare one where that cannot be written.
-pub(crate) fn directory(site: &Site) -> io::Result<PathBuf> {
+pub(crate) fn directory(workspace: &Workspace) -> io::Result<PathBuf> {
     let uid = geteuid().as_raw();
     let spare = spare_directory(uid);
-    let is_writable = || eaccess(&site.state, AccessFlags::W_OK).is_ok();
-    if site.state != spare && (is_writable() || make_private(&site.state).is_ok() && is_writable()) {
-        return Ok(site.state.clone());
+    let is_writable = || eaccess(&workspace.state, AccessFlags::W_OK).is_ok();
+    if workspace.state != spare && (is_writable() || make_private(&workspace.state).is_ok() && is_writable())
+    {
+        return Ok(workspace.state.clone());
     }
     claim(&spare, None).map(|()| spare)
 }
@@ -90,9 +91,9 @@ impl Drop for Locked {
 }
 
 /// Resolves the profile's `key`, which must name a file that no command can replace.
-pub(crate) fn out_of_reach(path: &FixedPath, key: &str, site: &Site) -> Result<PathBuf> {
-    let path = site.resolve(&path.0);
-    match is_in_reach(&path, site) {
+pub(crate) fn out_of_reach(path: &FixedPath, key: &str, workspace: &Workspace) -> Result<PathBuf> {
+    let path = workspace.resolve(&path.0);
+    match is_in_reach(&path, workspace) {
         false => Ok(path),
         true => Err(Error::new(format!(
             "{key} is {path:?}, which commands could change; choose a place outside the workspace, \
@@ -102,10 +103,10 @@ pub(crate) fn out_of_reach(path: &FixedPath, key: &str, site: &Site) -> Result<P
 }
 
 /// Whether commands can write to `path`, or to any link on the way to it.
-pub(crate) fn is_in_reach(path: &Path, site: &Site) -> bool {
+pub(crate) fn is_in_reach(path: &Path, workspace: &Workspace) -> bool {
     let temporary =
-        ["/tmp".into(), "/dev/shm".into(), site.cache.clone(), spare_directory(geteuid().as_raw())];
-    let trees: Vec<PathBuf> = (site.writable.iter().chain([&site.workspace]).chain(&temporary))
+        ["/tmp".into(), "/dev/shm".into(), workspace.cache.clone(), spare_directory(geteuid().as_raw())];
+    let trees: Vec<PathBuf> = (workspace.writable.iter().chain([&workspace.root]).chain(&temporary))
         .map(|tree| tree.canonicalize().unwrap_or_else(|_| tree.clone()))
         .collect();
     let way: Vec<PathBuf> = way_to(path).map(|step| step.path).collect();

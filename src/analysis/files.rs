@@ -128,7 +128,9 @@ impl Walker<'_> {
             let tree = if is_all { dirname(&place.path) } else { &place.path };
             if is_within(&self.home, tree) || tree == "/etc" || below(tree, &self.home) == Some(".config") {
                 taint.add(&Taint::secret(Source::File, tree).in_form(Form::Derived));
-            } else if is_within(&self.workspace, tree) || below(tree, &self.workspace) == Some(".git") {
+            } else if is_within(&self.workspace_path, tree)
+                || below(tree, &self.workspace_path) == Some(".git")
+            {
                 taint.add(&Taint::secret(Source::Bulk, tree).in_form(Form::Derived));
             }
             self.charge(self.files.contents.len() * 64);
@@ -147,8 +149,8 @@ impl Walker<'_> {
             return written;
         }
         // A tilde that bash left alone, as in `@~/.netrc`, still shows what was meant.
-        let is_in_workspace = is_within(path, &self.workspace)
-            && !is_within(&self.home, &self.workspace)
+        let is_in_workspace = is_within(path, &self.workspace_path)
+            && !is_within(&self.home, &self.workspace_path)
             && !path.contains("/~/");
         let mut taint = match path {
             "/dev/null" => return Value::default(),

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::shell::{Functions, PassingValues, State};
-use crate::profile::Site;
+use crate::profile::Workspace;
 
 /// Empty for a fresh shell.
 #[derive(Clone, Default)]
@@ -25,9 +25,9 @@ impl Memory {
     }
 
     /// Allows for the last command having stopped at any point, as after a timeout or an error.
-    pub(crate) fn note_cut_short(&mut self, site: &Site) {
+    pub(crate) fn note_cut_short(&mut self, workspace: &Workspace) {
         if let Some(state) = &mut self.state {
-            std::mem::take(&mut self.passing_values).add_to(state, site);
+            std::mem::take(&mut self.passing_values).add_to(state, workspace);
         }
     }
 }

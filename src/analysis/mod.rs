@@ -21,30 +21,30 @@ pub(crate) use memory::Memory;
 pub(crate) use value::{Form, Secret, Source, UNSET, has_hole, is_hole};
 use walker::Walker;
 
-use crate::profile::Site;
+use crate::profile::Workspace;
 use crate::syntax::Script;
 
 /// What a program does when it is started with exactly these words.
-pub(crate) fn effects_of_program(words: &[String], site: &Site) -> Vec<Effect> {
-    let mut walker = Walker::new(site, Memory::default());
+pub(crate) fn effects_of_program(words: &[String], workspace: &Workspace) -> Vec<Effect> {
+    let mut walker = Walker::new(workspace, Memory::default());
     walker.run(&texts(words));
     walker.finish().0
 }
 
 /// `arguments` are `$0`, `$1` and so on.
-pub(crate) fn effects(script: &Script, site: &Site, arguments: &[String]) -> Vec<Effect> {
-    effects_after(Memory::default(), script, site, arguments).0
+pub(crate) fn effects(script: &Script, workspace: &Workspace, arguments: &[String]) -> Vec<Effect> {
+    effects_after(Memory::default(), script, workspace, arguments).0
 }
 
 /// Also returns what the shell will remember if the command runs.
 pub(crate) fn effects_after(
     memory: Memory,
     script: &Script,
-    site: &Site,
+    workspace: &Workspace,
     arguments: &[String],
 ) -> (Vec<Effect>, Memory) {
     let is_fresh = memory.state.is_none();
-    let mut walker = Walker::new(site, memory);
+    let mut walker = Walker::new(workspace, memory);
     if is_fresh {
         walker.set_arguments(&texts(arguments));
     }

@@ -8,7 +8,7 @@ use super::files::Files;
 use super::memory::Memory;
 use super::shell::{Flow, Functions, PassingValues, State};
 use super::value::{Taint, Text, UNKNOWN, Value};
-use crate::profile::Site;
+use crate::profile::Workspace;
 use crate::syntax::{Problem, Script, Span};
 
 /// In bytes copied. Other steps are weighed to match.
@@ -20,8 +20,8 @@ const MAX_NESTING: usize = 160;
 const EFFECT_WORK: usize = 256;
 
 pub(super) struct Walker<'a> {
-    pub(super) site: &'a Site,
-    pub(super) workspace: Cow<'a, str>,
+    pub(super) workspace: &'a Workspace,
+    pub(super) workspace_path: Cow<'a, str>,
     pub(super) home: Cow<'a, str>,
     pub(super) state: State,
     /// `None` in a subshell, whose variables do not last.
@@ -50,12 +50,12 @@ pub(super) struct Walker<'a> {
 }
 
 impl<'a> Walker<'a> {
-    pub(super) fn new(site: &'a Site, memory: Memory) -> Self {
+    pub(super) fn new(workspace: &'a Workspace, memory: Memory) -> Self {
         Self {
-            site,
-            workspace: site.workspace.to_string_lossy(),
-            home: site.home.to_string_lossy(),
-            state: memory.state.unwrap_or_else(|| State::new(&site.directory.to_string_lossy())),
+            workspace,
+            workspace_path: workspace.root.to_string_lossy(),
+            home: workspace.home.to_string_lossy(),
+            state: memory.state.unwrap_or_else(|| State::new(&workspace.directory.to_string_lossy())),
             passing_values: Some(PassingValues::default()),
             files: Files::default(),
             git_settings: BTreeMap::new(),

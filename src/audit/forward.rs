@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::record::Record;
 use crate::error::{Doing, Error, Result};
 use crate::policy::Decision;
-use crate::profile::Site;
+use crate::profile::Workspace;
 use crate::profile::oversight::{Audit, Forward};
 
 /// Fits the 8 KiB at which syslog daemons commonly cut a message.
@@ -19,17 +19,17 @@ const WARNING: u8 = 4;
 const INFO: u8 = 6;
 
 /// `None` where nothing is forwarded.
-pub(crate) fn socket(settings: &Audit, site: &Site) -> Option<PathBuf> {
+pub(crate) fn socket(settings: &Audit, workspace: &Workspace) -> Option<PathBuf> {
     let usual = match settings.forward {
         Forward::None => return None,
         Forward::Syslog => "/dev/log",
         Forward::Journald => "/run/systemd/journal/socket",
     };
-    Some(site.resolve(settings.socket.as_ref().map_or(usual, |socket| &socket.0)))
+    Some(workspace.resolve(settings.socket.as_ref().map_or(usual, |socket| &socket.0)))
 }
 
-pub(super) fn send(record: Record, settings: &Audit, site: &Site) -> Result<()> {
-    let Some(path) = socket(settings, site) else { return Ok(()) };
+pub(super) fn send(record: Record, settings: &Audit, workspace: &Workspace) -> Result<()> {
+    let Some(path) = socket(settings, workspace) else { return Ok(()) };
     let severity = if record.decision == Decision::Allow { INFO } else { WARNING };
     // The JSON has no raw line break, so it cannot start a field or a message of its own.
     let (head, tail) = match settings.forward {

@@ -7,11 +7,12 @@ use std::time::SystemTime;
 use nix::unistd::{User, getuid};
 use serde::Serialize;
 
+use crate::admission::Approval;
+use crate::call::Call;
 use crate::denial::Denial;
 use crate::error::Error;
 use crate::outcome::Outcome;
 use crate::output::Redaction;
-use crate::policy::calls::{Approval, Call};
 use crate::policy::{Decision, Finding};
 use crate::profile::Tier;
 
@@ -84,7 +85,7 @@ impl<'a> Record<'a> {
                 .ok()
                 .and_then(|ends| ends.split(' ').next()?.parse().ok()),
             profile: &call.profile.name,
-            workspace: call.site.workspace.display().to_string(),
+            workspace: call.workspace.root.display().to_string(),
             tool: call.masked(call.request.tool_name()),
             command: call.masked_command(),
             arguments: call.masked_arguments(),

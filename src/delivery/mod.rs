@@ -16,6 +16,8 @@ use crate::supervisor::{Backlog, Stream, Wiring};
 pub(crate) enum Delivery {
     /// Into the outcome, with no input: for a program that embeds wardsh.
     Returned,
+    /// Into the outcome, with no input, from a command that gets wardsh's signals: for the protocol.
+    Served,
     /// Into the outcome, from a command that has wardsh's stdin and signals.
     Captured,
     /// To wardsh's own stdout and stderr, as it comes.
@@ -29,7 +31,8 @@ impl Delivery {
         let identity =
             |file: BorrowedFd| nix::sys::stat::fstat(file).ok().map(|status| (status.st_dev, status.st_ino));
         Wiring {
-            is_foreground: self != Self::Returned,
+            shares_stdin: !matches!(self, Self::Returned | Self::Served),
+            forwards_signals: self != Self::Returned,
             merges_output: self == Self::Streamed
                 && identity(io::stdout().as_fd()) == identity(io::stderr().as_fd()),
             shares_stdout: self == Self::Verbatim,
@@ -49,7 +52,7 @@ pub(crate) trait Filter {
 pub(crate) type Filters<'a> = [Option<Box<dyn Filter + 'a>>; 2];
 
 /// Lays redacted output out for a terminal, and returns what is to be written to wardsh's stdout.
-pub(crate) type Layout = Box<dyn Fn(&[u8]) -> Vec<u8>>;
+pub(crate) type Layout = std::rc::Rc<dyn Fn(&[u8]) -> Vec<u8>>;
 
 /// The command's stdout and stderr, from the redactor to their destinations.
 pub(crate) struct Outlets<'a> {
@@ -58,7 +61,7 @@ pub(crate) struct Outlets<'a> {
 }
 
 struct Outlet<'a> {
-    redaction: output::Stream<'a>,
+    redaction: output::Stream,
     filter: Option<Box<dyn Filter + 'a>>,
     target: Target,
 }
@@ -77,11 +80,11 @@ pub(crate) struct Delivered {
 }
 
 impl<'a> Outlets<'a> {
-    pub(crate) fn new(delivery: Delivery, redactor: &'a Redactor, settings: &Settings) -> Self {
+    pub(crate) fn new(delivery: Delivery, redactor: &Redactor, settings: &Settings) -> Self {
         let outlets = Stream::BOTH.map(|stream| {
             let (audience, target) = match delivery {
                 Delivery::Streamed | Delivery::Verbatim => (Audience::Passthrough, Target::Written(stream)),
-                Delivery::Returned | Delivery::Captured => {
+                Delivery::Returned | Delivery::Served | Delivery::Captured => {
                     (Audience::Model, Target::Kept(Capture::new(&settings.output)))
                 }
             };
@@ -102,7 +105,7 @@ impl<'a> Outlets<'a> {
         }
     }
 
-    pub(crate) fn renew(&mut self, redactor: &'a Redactor) {
+    pub(crate) fn renew(&mut self, redactor: &Redactor) {
         self.outlets.iter_mut().for_each(|outlet| outlet.redaction.renew(redactor));
     }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 
 use super::{Egress, addresses};
-use crate::denial::Denial;
+use crate::denial::{Denial, DenialKind};
 use crate::profile::{Host, HostGrant};
 
 /// Why the proxy did not pass a request on. The text is for the client.
@@ -56,7 +56,7 @@ async fn passes_audit(egress: &Egress, host: &Host, port: u16) -> bool {
     let is_public = |found: Resolved| !found.allowed.is_empty() && found.refused.is_empty();
     let passes = egress.is_auditing && resolve(egress, host, port).await.is_ok_and(is_public);
     if passes {
-        egress.deny(Denial::new(Denial::AUDITED_HOST, HostGrant::text_for(host, port), ""));
+        egress.deny(Denial::new(DenialKind::AuditedHost, HostGrant::text_for(host, port), ""));
     }
     passes
 }
@@ -73,7 +73,7 @@ pub(super) async fn allowed_addresses(
     let hint = format!(
         "This name leads to a local or private address. To reach it, also pass `--allow-host {address}`."
     );
-    egress.deny(Denial::new("network", format_args!("{host}:{port}"), &hint));
+    egress.deny(Denial::new(DenialKind::Network, format_args!("{host}:{port}"), &hint));
     Err(Refusal::PrivateAddress(hint))
 }
 

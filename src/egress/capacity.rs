@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use crate::denial::Denial;
+use crate::denial::{Denial, DenialKind};
 
 pub(super) const DENIAL_TARGET: &str = "connections";
 /// Bounds the memory that a command can make wardsh use.
@@ -45,7 +45,7 @@ pub(super) struct Full {
 
 impl Full {
     pub(super) fn denial(&self) -> Denial {
-        Denial::new("limit", DENIAL_TARGET, self.to_string())
+        Denial::new(DenialKind::Limit, DENIAL_TARGET, self.to_string())
     }
 }
 

@@ -19,8 +19,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use self::pending::PendingInput;
 use self::socket::Socket;
 use self::worker::Worker;
-use crate::denial::{Denial, Denials};
-use crate::profile::{Host, HostGrant, Profile};
+use crate::denial::{Denial, DenialKind, Denials};
+use crate::profile::{Host, HostGrant, Overrides, Profile};
 
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
@@ -36,11 +36,11 @@ pub(crate) struct Egress {
 }
 
 impl Egress {
-    pub(crate) fn new(profile: &Profile) -> Arc<Self> {
+    pub(crate) fn new(profile: &Profile, overrides: Overrides) -> Arc<Self> {
         Arc::new(Self {
             grants: profile.settings.network.allow_hosts.clone(),
             granting_command: profile.granting_command(),
-            is_auditing: profile.settings.ci.is_auditing,
+            is_auditing: overrides.is_auditing,
             denials: Mutex::default(),
             worker: Worker::default(),
         })
@@ -85,7 +85,7 @@ impl Egress {
             hint += &format!(", or ask the user to run `{command} {grant}` once");
         }
         hint.push('.');
-        self.deny(Denial::new("network", format_args!("{host}:{port}"), &hint));
+        self.deny(Denial::new(DenialKind::Network, format_args!("{host}:{port}"), &hint));
         hint
     }
 
@@ -137,7 +137,7 @@ impl Egress {
     {
         if let Err(error) = self.worker.spawn(client, slot, task) {
             let hint = format!("wardsh could not serve a connection: {error}.");
-            self.deny(Denial::new("limit", capacity::DENIAL_TARGET, hint));
+            self.deny(Denial::new(DenialKind::Limit, capacity::DENIAL_TARGET, hint));
         }
     }
 

@@ -5,7 +5,7 @@ use sha2::Sha256;
 
 use super::{Class, Hit, known};
 use crate::error::{Doing, Error, Result};
-use crate::profile::Site;
+use crate::profile::Workspace;
 use crate::profile::output::{Mode, Output};
 
 const OPENING: &str = "[REDACTED:";
@@ -20,13 +20,13 @@ pub(super) struct Marker {
 }
 
 impl Marker {
-    pub(super) fn new(settings: &Output, site: &Site) -> Result<Self> {
+    pub(super) fn new(settings: &Output, workspace: &Workspace) -> Result<Self> {
         let personal = super::detect::personal::chosen(&settings.personal).map(|(_, mode)| mode);
         let mut modes = personal.chain(settings.rules.iter().map(|rule| rule.mode)).chain([settings.secrets]);
         if !modes.any(|mode| mode == Mode::Hash) {
             return Ok(Self::default());
         }
-        let path = site.resolve(settings.hash_key_file.as_deref().ok_or_else(|| {
+        let path = workspace.resolve(settings.hash_key_file.as_deref().ok_or_else(|| {
             Error::new("the mode \"hash\" needs a key; name a file as `hash_key_file` under [output]")
         })?);
         let key = known::read_whole(&path).doing(format_args!("read the hash key {path:?}"))?;

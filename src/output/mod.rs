@@ -16,19 +16,21 @@ mod stream;
 mod tests;
 mod text;
 mod visible;
+mod whole_input;
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 
 pub(crate) use capture::Capture;
-pub(crate) use known::SHORTEST_TOLD;
+pub(crate) use known::MIN_DECLARED_SECRET_BYTES;
 pub(crate) use stream::Stream;
+pub(crate) use whole_input::Redacted;
 
 use crate::error::Result;
+use crate::profile::Workspace;
 use crate::profile::output::Output;
-use crate::profile::{Profile, Site};
 use catalogue::Catalogue;
 use marker::Marker;
 use scanner::Scanner;
@@ -95,46 +97,35 @@ pub(crate) enum Class {
     Custom,
 }
 
-/// What a profile removes from output, with the secrets that were known when it was made.
-pub(crate) struct Redactor {
+/// Removes secrets from text. It knows the secrets that existed when it was made. Cheap to clone.
+#[derive(Clone)]
+pub(crate) struct Redactor(Arc<Parts>);
+
+#[derive(Default)]
+struct Parts {
     settings: Output,
+    /// The secret values that were found in files and variables, or declared.
     known: Vec<String>,
-    /// Secrets that a front end knows of, whatever they look like.
-    told: Vec<String>,
     marker: Marker,
     /// Built at the first byte, so that a silent command pays nothing.
-    catalogue: OnceLock<Catalogue>,
+    catalogue: OnceLock<Arc<Catalogue>>,
 }
 
 impl Redactor {
-    pub(crate) fn new(profile: &Profile, site: &Site) -> Result<Self> {
-        let settings = profile.settings.output.clone();
-        let marker = Marker::new(&settings, site)?;
-        let known = known::values(&settings, site)?;
-        Ok(Self { settings, known, told: Vec::new(), marker, catalogue: OnceLock::new() })
+    /// Builds a redactor from the current secrets. `declared` values count as secrets whatever they look like.
+    pub(crate) fn new(settings: &Output, workspace: &Workspace, declared: &[String]) -> Result<Self> {
+        let marker = Marker::new(settings, workspace)?;
+        let known = [known::values(settings, workspace)?, known::declared(declared)].concat();
+        Ok(Self(Arc::new(Parts { settings: settings.clone(), known, marker, catalogue: OnceLock::new() })))
     }
 
-    /// Removes these values and nothing else.
+    /// A redactor that removes these values and nothing else.
     pub(crate) fn of_values(values: &[String]) -> Self {
-        Self {
-            settings: Output::default(),
-            known: Vec::new(),
-            told: Vec::new(),
-            marker: Marker::default(),
-            catalogue: Catalogue::of_values(&known::told(values)).into(),
-        }
+        let catalogue = Arc::new(Catalogue::of_values(&known::declared(values))).into();
+        Self(Arc::new(Parts { catalogue, ..Parts::default() }))
     }
 
-    /// Also removes these values.
-    pub(crate) fn told(self, values: &[String]) -> Self {
-        Self { told: known::told(values), catalogue: OnceLock::new(), ..self }
-    }
-
-    pub(crate) fn told_as(self, other: &Self) -> Self {
-        self.told(&other.told)
-    }
-
-    /// A whole text as a terminal or a file may have it.
+    /// Redacts a whole text for a terminal or a file: escapes and other bytes stay.
     pub(crate) fn pass_through(&self, text: &[u8]) -> Vec<u8> {
         Self::whole(self.stream(Audience::Passthrough), text)
     }
@@ -146,17 +137,17 @@ impl Redactor {
         out
     }
 
-    pub(crate) fn stream(&self, audience: Audience) -> Stream<'_> {
+    pub(crate) fn stream(&self, audience: Audience) -> Stream {
         Stream::new(self, self.splitter(audience), audience == Audience::Model)
     }
 
-    /// A whole text as a model may see it. What would block it is redacted.
+    /// Redacts a whole text for a model. What would block a stream is redacted instead.
     pub(crate) fn redact(&self, text: &str) -> String {
         let stream = Stream::new(self, self.splitter(Audience::Model), false);
         String::from_utf8_lossy(&Self::whole(stream, text.as_bytes())).into_owned()
     }
 
-    /// Everything sensitive in `text`, in order. Hits of different classes may overlap.
+    /// Finds everything sensitive in `text`, in order. Hits of different classes may overlap.
     pub(crate) fn scan(&self, text: &[u8]) -> Vec<Hit> {
         let (mut visible, mut aside) = (Vec::new(), Aside::default());
         Splitter::new(Invisible::SetAside).split(text, text::Input::Complete, &mut visible, &mut aside);
@@ -181,14 +172,14 @@ impl Redactor {
 
     fn splitter(&self, audience: Audience) -> Splitter {
         Splitter::new(match audience {
-            Audience::Model if self.settings.remove_invisible => Invisible::Dropped,
+            Audience::Model if self.0.settings.remove_invisible => Invisible::Dropped,
             Audience::Model => Invisible::SetAside,
             Audience::Passthrough => Invisible::MostlySetAside,
         })
     }
 
-    fn catalogue(&self) -> &Catalogue {
-        self.catalogue.get_or_init(|| Catalogue::new(&self.settings, &[&self.known[..], &self.told].concat()))
+    fn catalogue(&self) -> &Arc<Catalogue> {
+        self.0.catalogue.get_or_init(|| Arc::new(Catalogue::new(&self.0.settings, &self.0.known)))
     }
 }
 

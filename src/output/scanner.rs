@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use std::sync::Arc;
+
 use super::catalogue::Catalogue;
 use super::detect::pattern::SearchCache;
 use super::detect::private_key::{self, After, Line};
@@ -16,8 +18,8 @@ pub(super) struct Found {
 }
 
 /// The progress of scanning one stream's text, which may still grow.
-pub(super) struct Scanner<'a> {
-    pub(super) catalogue: &'a Catalogue,
+pub(super) struct Scanner {
+    pub(super) catalogue: Arc<Catalogue>,
     /// The position up to which all detectors have answered.
     pub(super) cursor: usize,
     /// The private-key detector's index, while the cursor is inside a key whose end has not been found.
@@ -36,10 +38,10 @@ struct DetectorState {
     cache: SearchCache,
 }
 
-impl<'a> Scanner<'a> {
-    pub(super) fn new(catalogue: &'a Catalogue) -> Self {
+impl Scanner {
+    pub(super) fn new(catalogue: &Arc<Catalogue>) -> Self {
         Self {
-            catalogue,
+            catalogue: Arc::clone(catalogue),
             cursor: 0,
             open_key: None,
             states: catalogue.entries.iter().map(|_| DetectorState::default()).collect(),
@@ -53,7 +55,7 @@ impl<'a> Scanner<'a> {
     /// unchanged.
     pub(super) fn fork(&self) -> Self {
         let found = self.found.iter().map(|found| Found { span: found.span.clone(), ..*found }).collect();
-        Self { cursor: self.cursor, open_key: self.open_key, found, ..Self::new(self.catalogue) }
+        Self { cursor: self.cursor, open_key: self.open_key, found, ..Self::new(&self.catalogue) }
     }
 
     /// Scans as far as `text` allows. Returns the position before which no further match can start.

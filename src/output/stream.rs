@@ -14,15 +14,15 @@ const PIECE: usize = 64 << 10;
 const KEPT_UNMOVED: usize = 4096;
 
 /// The redaction of one stream, such as a command's stdout.
-pub(crate) struct Stream<'a> {
-    redactor: &'a Redactor,
+pub(crate) struct Stream {
+    redactor: Redactor,
     /// Whether a match with the mode `block` stops the output, instead of being redacted.
     may_block: bool,
     splitter: Splitter,
     /// The visible text: some that was released, for detectors to look back at, and then what is held back.
     text: Vec<u8>,
     aside: Aside,
-    scanner: Option<Scanner<'a>>,
+    scanner: Option<Scanner>,
     /// The text before this position has been written or replaced.
     released: usize,
     /// The text's length when it was last scanned.
@@ -32,10 +32,10 @@ pub(crate) struct Stream<'a> {
     summary: Summary,
 }
 
-impl<'a> Stream<'a> {
-    pub(super) fn new(redactor: &'a Redactor, splitter: Splitter, may_block: bool) -> Self {
+impl Stream {
+    pub(super) fn new(redactor: &Redactor, splitter: Splitter, may_block: bool) -> Self {
         Self {
-            redactor,
+            redactor: redactor.clone(),
             may_block,
             splitter,
             text: Vec::new(),
@@ -77,9 +77,9 @@ impl<'a> Stream<'a> {
     }
 
     /// Switches to a newer redactor of the same profile, if its known secrets differ.
-    pub(crate) fn renew(&mut self, redactor: &'a Redactor) {
-        if redactor.known != self.redactor.known {
-            (self.redactor, self.scanner) = (redactor, None);
+    pub(crate) fn renew(&mut self, redactor: &Redactor) {
+        if redactor.0.known != self.redactor.0.known {
+            (self.redactor, self.scanner) = (redactor.clone(), None);
         }
     }
 
@@ -134,12 +134,13 @@ impl<'a> Stream<'a> {
 
     /// Writes the text before a match, and then the match's marker.
     fn replace(&mut self, Found { span, entry }: Found, out: &mut Vec<u8>) {
-        let entry = &self.redactor.catalogue().entries[entry];
+        let redactor = self.redactor.clone();
+        let entry = &redactor.catalogue().entries[entry];
         // A match that overlaps the one before widens it, under the same marker.
         if span.start >= self.released || self.is_cut && span.end > self.released {
             self.is_cut = false;
             self.release(span.start, out);
-            self.redactor.marker.write(&entry.kind, entry.mode, &self.text[span.clone()], out);
+            self.redactor.0.marker.write(&entry.kind, entry.mode, &self.text[span.clone()], out);
             self.summary.add(&entry.kind, 1);
         }
         self.released = self.released.max(span.end);

@@ -5,7 +5,7 @@ use crate::analysis::paths::{basename, dirname, glob_matches};
 use crate::analysis::{self, Act, has_hole};
 use crate::error::Error;
 use crate::profile::rules::{CustomRule, Mode, SYSTEM_DIRECTORIES};
-use crate::profile::{InRules, Profile, Site};
+use crate::profile::{InRules, Profile, Workspace};
 
 pub(super) fn fires(rule: &CustomRule, words: &[String]) -> bool {
     let (programs, pattern) = rule.command.trim().split_once(' ').unwrap_or((rule.command.trim(), ""));
@@ -23,7 +23,7 @@ pub(super) fn is_listed(programs: &[String], program: &str) -> bool {
 }
 
 /// Finds the mistakes that would make a rule silently do nothing.
-pub(super) fn check(profile: &Profile, site: &Site) -> Result<(), Error> {
+pub(super) fn check(profile: &Profile, workspace: &Workspace) -> Result<(), Error> {
     let settings = &profile.settings.rules;
     if settings.mode == Mode::Open && !settings.programs.is_empty() {
         let message = r#"[rules] lists `programs`, which count only with mode = "allow-list""#;
@@ -34,7 +34,7 @@ pub(super) fn check(profile: &Profile, site: &Site) -> Result<(), Error> {
             || catalogue::rules().any(|built_in| built_in.id == rule.id || built_in.category == rule.id);
         let mistake = match is_taken {
             true => Err("its id is already in use".into()),
-            false => check_rule(rule, site),
+            false => check_rule(rule, workspace),
         };
         mistake.map_err(|mistake| {
             profile.mistake(InRules::Custom(&rule.id), &format!("the custom rule `{}`: {mistake}", rule.id))
@@ -43,7 +43,7 @@ pub(super) fn check(profile: &Profile, site: &Site) -> Result<(), Error> {
     Ok(())
 }
 
-fn check_rule(rule: &CustomRule, site: &Site) -> Result<(), String> {
+fn check_rule(rule: &CustomRule, workspace: &Workspace) -> Result<(), String> {
     if rule.id.is_empty()
         || !rule.id.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
     {
@@ -61,7 +61,7 @@ fn check_rule(rule: &CustomRule, site: &Site) -> Result<(), String> {
         .map(|example| (example, true))
         .chain(rule.allows.iter().map(|example| (example, false)));
     for (example, must_fire) in expected {
-        let effects = analysis::effects(&crate::syntax::parse(example.as_bytes()), site, &[]);
+        let effects = analysis::effects(&crate::syntax::parse(example.as_bytes()), workspace, &[]);
         if effects.iter().any(|effect| matches!(effect.act, Act::Unreadable(_))) {
             return Err(format!("the example {example:?} is no valid command"));
         }

@@ -5,12 +5,12 @@ use std::slice;
 
 use super::{Decision, Finding, RuleSet, Verdict, Waivers};
 use crate::analysis::{self, Act, Effect, Harm};
-use crate::profile::Site;
+use crate::profile::Workspace;
 
 pub(crate) struct Gate<'a> {
     rules: &'a RuleSet,
     /// Its directory is that of the program being judged.
-    site: Site,
+    workspace: Workspace,
 }
 
 /// What the gate can ask about a program that is about to start, and about the files as they are now.
@@ -48,19 +48,19 @@ pub(crate) fn needs_arguments(rules: &RuleSet, program: &str) -> bool {
 }
 
 impl<'a> Gate<'a> {
-    pub(crate) fn new(rules: &'a RuleSet, site: &Site) -> Self {
-        Self { rules, site: site.clone() }
+    pub(crate) fn new(rules: &'a RuleSet, workspace: &Workspace) -> Self {
+        Self { rules, workspace: workspace.clone() }
     }
 
     /// The reasons to refuse a program, strictest first.
     pub(crate) fn judge(&mut self, program: &dyn Surroundings, waivers: &Waivers) -> Vec<Finding> {
-        program.directory().clone_into(&mut self.site.directory);
+        program.directory().clone_into(&mut self.workspace.directory);
         let verdict = super::failing_closed(|| {
-            let effects = analysis::effects_of_program(program.words(), &self.site);
+            let effects = analysis::effects_of_program(program.words(), &self.workspace);
             let mut findings = Vec::new();
             for effect in own_effects(&effects, program) {
                 let is_same_file = |one: &Path, other: &Path| program.is_same_file(one, other);
-                let found = self.rules.judge(slice::from_ref(effect), &self.site).findings.into_iter();
+                let found = self.rules.judge(slice::from_ref(effect), &self.workspace).findings.into_iter();
                 findings.extend(
                     found.filter(|finding| !waivers.cover(finding, effect, program.words(), is_same_file)),
                 );

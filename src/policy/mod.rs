@@ -1,18 +1,20 @@
-//! Effects and a profile to a verdict.
+//! Turns a command's effects into a verdict, by the rules of one profile.
+//!
+//! This room is pure: it reads no file and no clock, so the same input gives the same verdict.
 
-mod approved;
-pub(crate) mod calls;
+pub(crate) mod call_rules;
 pub(crate) mod catalogue;
 mod custom;
 mod data_flow;
 pub(crate) mod gate;
+mod judgement;
 mod places;
 mod rule_set;
 mod sensitive_files;
 mod verdict;
 mod waivers;
 
-pub(crate) use approved::{Approved, Clearance};
+pub(crate) use judgement::{Gating, Judgement, judge};
 pub(crate) use rule_set::RuleSet;
 pub(crate) use verdict::failing_closed;
 pub use verdict::{Decision, Finding, Verdict};

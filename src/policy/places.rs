@@ -9,7 +9,7 @@ use crate::analysis::paths::{
     basename, below, dirname, glob_matches, is_bare_glob, is_unrooted, is_within, names,
 };
 use crate::analysis::{Circumstances, Place, has_hole};
-use crate::profile::Site;
+use crate::profile::Workspace;
 
 const SCRATCH: &[&str] = &["/tmp", "/dev/shm"];
 const SYSTEM_TREES: &[&str] = &[
@@ -45,8 +45,8 @@ const DISK_NAMES: &[&str] = &[
 ];
 
 pub(super) struct Places<'a> {
-    site: &'a Site,
-    workspace: Cow<'a, str>,
+    workspace: &'a Workspace,
+    workspace_path: Cow<'a, str>,
     home: Cow<'a, str>,
 }
 
@@ -68,24 +68,28 @@ fn covers(path: &str, is_glob: bool, tree: &str) -> bool {
 }
 
 impl<'a> Places<'a> {
-    pub(super) fn new(site: &'a Site) -> Self {
-        Self { site, workspace: site.workspace.to_string_lossy(), home: site.home.to_string_lossy() }
+    pub(super) fn new(workspace: &'a Workspace) -> Self {
+        Self {
+            workspace,
+            workspace_path: workspace.root.to_string_lossy(),
+            home: workspace.home.to_string_lossy(),
+        }
     }
 
     /// Below a temporary folder, and not in a workspace or a home that happens to be there.
     pub(super) fn is_scratch(&self, path: &str) -> bool {
         let is_below = |root: &str| below(path, root).is_some_and(|rest| !rest.is_empty());
         let is_personal = is_within(path, &self.home) && !SCRATCH.contains(&&*self.home);
-        SCRATCH.iter().any(|root| is_below(root)) && !is_within(path, &self.workspace) && !is_personal
+        SCRATCH.iter().any(|root| is_below(root)) && !is_within(path, &self.workspace_path) && !is_personal
     }
 
     fn is_writable(&self, path: &str) -> bool {
         self.is_scratch(path)
-            || self.site.writable.iter().any(|root| is_within(path, &root.to_string_lossy()))
+            || self.workspace.writable.iter().any(|root| is_within(path, &root.to_string_lossy()))
     }
 
     pub(super) fn shown(&self, path: &str) -> String {
-        shortened(&match (below(path, &self.workspace), below(path, &self.home)) {
+        shortened(&match (below(path, &self.workspace_path), below(path, &self.home)) {
             (Some(""), _) => "the workspace".into(),
             (Some(inside), _) => inside.into(),
             (None, Some("")) => "the home directory".into(),
@@ -103,12 +107,13 @@ impl<'a> Places<'a> {
         {
             let known = path.split(crate::analysis::is_hole).next().unwrap_or_default();
             let tree = if known.ends_with('/') || dirname(known) == "/" { known } else { dirname(known) };
-            hit.missing_grant = Some(match (is_within(path, &self.workspace), below(tree, &self.home)) {
-                (true, _) => ".".into(),
-                (false, Some("")) if known.trim_end_matches('/') == self.home => "~".into(),
-                (false, Some("")) => self.shown(known),
-                (false, _) => self.shown(tree),
-            });
+            hit.missing_grant =
+                Some(match (is_within(path, &self.workspace_path), below(tree, &self.home)) {
+                    (true, _) => ".".into(),
+                    (false, Some("")) if known.trim_end_matches('/') == self.home => "~".into(),
+                    (false, Some("")) => self.shown(known),
+                    (false, _) => self.shown(tree),
+                });
         }
         hit
     }
@@ -146,19 +151,19 @@ impl<'a> Places<'a> {
                     || covers(path, place.is_glob, &own)
                         && (is_recursive || place.is_glob && glob_matches(path, &own)))
         };
-        let rule = match !circumstances.is_remote && self.site.own_files.iter().any(touches) {
+        let rule = match !circumstances.is_remote && self.workspace.own_files.iter().any(touches) {
             true => &persistence::CHANGE_WARDSH,
             false if self.is_scratch(path) => return None,
             // A workspace that holds the home directory does not make its dotfiles ordinary.
-            false if is_within(&self.home, &self.workspace) => sensitive_files::rule_for(path, None)?,
-            false => sensitive_files::rule_for(path, below(path, &self.workspace))?,
+            false if is_within(&self.home, &self.workspace_path) => sensitive_files::rule_for(path, None)?,
+            false => sensitive_files::rule_for(path, below(path, &self.workspace_path))?,
         };
         Some(rule.on(self.shown(path)))
     }
 
     fn is_system_or_home(&self, place: &Place) -> bool {
         let tree = extent(place);
-        let is_a_home = dirname(tree) == "/home" && !is_within(tree, &self.workspace);
+        let is_a_home = dirname(tree) == "/home" && !is_within(tree, &self.workspace_path);
         is_a_home
             || covers(tree, place.is_glob, &self.home)
             || SYSTEM_TREES.iter().any(|system| covers(tree, place.is_glob, system))
@@ -181,7 +186,7 @@ impl<'a> Places<'a> {
         if circumstances.assumes_empty && !takes_all {
             return None;
         }
-        if takes_all && self.is_system_or_home(place) && tree != self.workspace {
+        if takes_all && self.is_system_or_home(place) && tree != self.workspace_path {
             return Some(files::WIPE_SYSTEM.on(shown()));
         }
         if circumstances.is_remote {
@@ -191,7 +196,7 @@ impl<'a> Places<'a> {
             let is_harmful = takes_all && !is_ordinary || path.starts_with("/etc/");
             return is_harmful.then(|| files::DELETE_OUTSIDE.on(shortened(tree)));
         }
-        let hit = if takes_all && covers(tree, place.is_glob, &self.workspace) {
+        let hit = if takes_all && covers(tree, place.is_glob, &self.workspace_path) {
             files::DELETE_WORKSPACE.on("")
         } else if self.is_in_git_directory(place, is_recursive) {
             files::DELETE_REPOSITORY.on(self.shown(path))
@@ -209,7 +214,7 @@ impl<'a> Places<'a> {
     }
 
     fn is_in_git_directory(&self, place: &Place, is_recursive: bool) -> bool {
-        let Some(inside) = below(&place.path, &self.workspace) else { return false };
+        let Some(inside) = below(&place.path, &self.workspace_path) else { return false };
         let (first, rest) = inside.split_once('/').unwrap_or((inside, ""));
         let is_leftover = rest.ends_with(".lock")
             || rest.starts_with("hooks/")
@@ -226,7 +231,7 @@ impl<'a> Places<'a> {
     ) -> Option<Hit> {
         if (is_recursive || extent(place) != place.path)
             && self.is_system_or_home(place)
-            && extent(place) != self.workspace
+            && extent(place) != self.workspace_path
         {
             return Some(
                 files::WIPE_SYSTEM.on(format!("the owners or modes of {}", self.shown(extent(place)))),

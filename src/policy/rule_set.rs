@@ -1,13 +1,13 @@
 //! The catalogue's rules, as one profile adjusts them.
 
-use super::calls::listing;
+use super::call_rules;
 use super::catalogue::{self, Rule, files, input};
 use super::places::Places;
 use super::{Decision, Finding, Verdict, custom, data_flow};
 use crate::analysis::{Act, Effect, Harm, is_hole};
 use crate::error::Result;
 use crate::profile::rules::{CustomRule, Mode, Rules};
-use crate::profile::{InRules, Profile, Site, nearest};
+use crate::profile::{InRules, Profile, Workspace, nearest};
 use crate::syntax::{MAX_DEPTH, MAX_PIECES, Problem};
 
 /// More would bury the first, which is the one to act on.
@@ -35,13 +35,13 @@ impl Rule {
 }
 
 impl RuleSet {
-    pub(crate) fn new(profile: &Profile, site: &Site) -> Result<Self> {
+    pub(crate) fn new(profile: &Profile, workspace: &Workspace) -> Result<Self> {
         let settings = profile.settings.rules.clone();
         for (name, decision) in &settings.decisions {
             check_decision(name, *decision, profile)
                 .map_err(|mistake| profile.mistake(InRules::Decision(name), &mistake))?;
         }
-        custom::check(profile, site)?;
+        custom::check(profile, workspace)?;
         Ok(Self { settings })
     }
 
@@ -68,8 +68,8 @@ impl RuleSet {
         self.settings.custom.iter().map(move |rule| (rule, decision(rule)))
     }
 
-    pub(crate) fn judge(&self, effects: &[Effect], site: &Site) -> Verdict {
-        let places = Places::new(site);
+    pub(crate) fn judge(&self, effects: &[Effect], workspace: &Workspace) -> Verdict {
+        let places = Places::new(workspace);
         let mut findings = Vec::new();
         for effect in effects {
             if let Act::Run(words) = &effect.act {
@@ -197,7 +197,7 @@ pub(super) fn shortened(text: &str) -> String {
 fn check_decision(name: &str, decision: Decision, profile: &Profile) -> std::result::Result<(), String> {
     let mut rules = catalogue::rules().filter(|rule| rule.id == name || rule.category == name).peekable();
     if rules.peek().is_none() && !profile.settings.rules.custom.iter().any(|rule| rule.id == name) {
-        if listing::rules(&profile.settings).any(|rule| [rule.id, listing::CATEGORY].contains(&name)) {
+        if call_rules::rules(&profile.settings).any(|rule| [rule.id, call_rules::CATEGORY].contains(&name)) {
             return Err(format!(
                 "[rules.decisions] does not reach `{name}`; `wardsh rules {name}` says what does"
             ));

@@ -62,6 +62,12 @@ impl Verdict {
         )
     }
 
+    /// Refuses a line of JSON that is no request.
+    pub(crate) fn bad_request(why: &str) -> Self {
+        let hint = r#"Send one {"command": "..."} object per line."#;
+        Self::unjudged("bad-request", format!("the line is no request: {why}"), hint)
+    }
+
     /// Refuses a whole command that could not be judged.
     pub(crate) fn unjudged(rule: &str, message: impl Into<String>, hint: &str) -> Self {
         Self::of(vec![Finding::on_call(rule, Decision::Block, message, hint)])

@@ -6,7 +6,7 @@ use std::slice;
 use super::{Decision, Finding, RuleSet, Verdict};
 use crate::analysis::paths::basename;
 use crate::analysis::{Act, Effect, Place, has_hole};
-use crate::profile::Site;
+use crate::profile::Workspace;
 
 /// Empty for a command that nobody approved.
 #[derive(Default)]
@@ -23,7 +23,7 @@ struct Waiver {
 
 impl Waivers {
     /// For an approved command with these `effects`, whose approver saw the findings of `shown`.
-    pub(crate) fn new(shown: &Verdict, effects: &[Effect], rules: &RuleSet, site: &Site) -> Self {
+    pub(crate) fn new(shown: &Verdict, effects: &[Effect], rules: &RuleSet, workspace: &Workspace) -> Self {
         let mut lines_at = std::collections::BTreeMap::<_, Vec<Vec<String>>>::new();
         for effect in effects {
             if let Act::Run(words) = &effect.act {
@@ -33,7 +33,9 @@ impl Waivers {
         let was_shown = |finding: &Finding| shown.findings.iter().any(|seen| seen.rule == finding.rule);
         let mut waivers = Vec::new();
         for effect in effects {
-            for finding in rules.judge(slice::from_ref(effect), site).findings.into_iter().filter(was_shown) {
+            for finding in
+                rules.judge(slice::from_ref(effect), workspace).findings.into_iter().filter(was_shown)
+            {
                 let exact = place_of(effect).filter(|place| !place.is_glob && !has_hole(&place.path));
                 waivers.push(Waiver {
                     rule: finding.rule,

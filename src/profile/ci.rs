@@ -44,9 +44,6 @@ pub(crate) struct Ci {
     pub(crate) export: Vec<String>,
     /// Whether git may use the credentials that `actions/checkout` or GitLab's runner keeps outside the repository.
     pub(crate) git_credentials: bool,
-    /// Whether the step runs with `--audit`. No profile can set it, so none can be auditing unnoticed.
-    #[serde(skip)]
-    pub(crate) is_auditing: bool,
 }
 
 impl Ci {

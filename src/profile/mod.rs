@@ -13,9 +13,10 @@ pub(crate) mod output;
 pub(crate) mod oversight;
 pub(crate) mod prompt;
 pub(crate) mod rules;
-mod site;
+mod setup;
 pub(crate) mod undo;
 mod units;
+mod workspace;
 
 use std::path::PathBuf;
 
@@ -28,10 +29,11 @@ pub(crate) use environment::{Environment, is_secret_name};
 pub(crate) use hosts::{Host, HostGrant, Network, PROXY_ADDRESS};
 pub(crate) use mistakes::{InRules, nearest};
 pub use rules::Decision;
-pub(crate) use site::{Site, spare_directory};
+pub(crate) use setup::{Overrides, Setup};
 pub(crate) use units::{Bytes, Time};
+pub(crate) use workspace::{Workspace, spare_directory};
 
-use crate::error::{Doing, Result};
+use crate::error::{Doing, ErrorKind, Result};
 
 /// The operator's choices: what is refused, what the sandbox grants and what is redacted.
 #[derive(Clone)]
@@ -78,9 +80,16 @@ pub(crate) struct Settings {
     pub(crate) prompt: prompt::Prompt,
 }
 
+impl Settings {
+    /// The time between SIGTERM and SIGKILL.
+    pub(crate) fn grace(&self) -> std::time::Duration {
+        self.grace.0.unwrap_or_default()
+    }
+}
+
 /// Where records go for every workspace that does not itself hold that directory.
 pub(crate) fn usual_state_directory() -> Option<PathBuf> {
-    site::base_directory("XDG_STATE_HOME", ".local/state")
+    workspace::base_directory("XDG_STATE_HOME", ".local/state")
 }
 
 /// Leaves out the settings, which may hold canaries and the values of variables.
@@ -94,7 +103,7 @@ impl Profile {
     /// Loads a built-in profile by name, or a TOML file by a path that contains `/` or ends in
     /// `.toml`.
     pub fn load(name_or_path: &str) -> Result<Self> {
-        layers::load(name_or_path)
+        layers::load(name_or_path).map_err(|error| error.of_kind(ErrorKind::Profile))
     }
 
     /// Anything else names a built-in profile.

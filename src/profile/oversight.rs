@@ -17,6 +17,13 @@ pub(crate) struct Approval {
     pub(crate) timeout: Time,
 }
 
+impl Approval {
+    /// Whether someone is asked also where no person watches wardsh's messages.
+    pub(crate) fn names_approver(&self) -> bool {
+        self.program.is_some() || self.terminal == Prompting::Always
+    }
+}
+
 impl Default for Approval {
     fn default() -> Self {
         Self { program: None, terminal: Prompting::Auto, timeout: Time(Some(Duration::from_secs(300))) }

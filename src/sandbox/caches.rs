@@ -30,31 +30,35 @@ const KEPT: &[(&str, &str)] = &[
 
 /// The variables, and the directories to grant beside the cache itself.
 pub(super) fn redirect(sandbox: &Sandbox) -> io::Result<(Variables, Vec<PathBuf>)> {
-    let (site, store) = (sandbox.site, &sandbox.store);
-    let redirected = REDIRECTED.iter().map(|(name, below)| (*name, store.cache.join(below)));
-    let kept =
-        KEPT.iter().map(|(name, below)| (*name, site.home.join(below))).filter(|(_, path)| path.exists());
+    let (workspace, directories) = (sandbox.workspace, &sandbox.directories);
+    let redirected = REDIRECTED.iter().map(|(name, below)| (*name, directories.cache.join(below)));
+    let kept = KEPT
+        .iter()
+        .map(|(name, below)| (*name, workspace.home.join(below)))
+        .filter(|(_, path)| path.exists());
     let mut variables: Variables =
         redirected.chain(kept).map(|(name, path)| (name.into(), path.into())).collect();
 
     // Cargo and Go build offline from the user's cache, read-only, until they can download.
     let settings = &sandbox.profile.settings;
-    let can_download = !settings.network.allow_hosts.is_empty() || settings.ci.is_auditing;
-    let [cargo, go] = ["cargo", "go"].map(|name| store.scratch.join(name));
+    let can_download = !settings.network.allow_hosts.is_empty() || sandbox.overrides.is_auditing;
+    let [cargo, go] = ["cargo", "go"].map(|name| directories.scratch.join(name));
     if can_download && !cargo.exists() {
-        let users =
-            site.environment.get("CARGO_HOME").map_or_else(|| site.home.join(".cargo"), PathBuf::from);
+        let users = workspace
+            .environment
+            .get("CARGO_HOME")
+            .map_or_else(|| workspace.home.join(".cargo"), PathBuf::from);
         // The user's own link is followed, and none that a command could have made.
-        let real = users.canonicalize().ok().filter(|_| !crate::state::is_in_reach(&users, site));
+        let real = users.canonicalize().ok().filter(|_| !crate::state::is_in_reach(&users, workspace));
         let users = real.unwrap_or(users);
-        seed_cargo_home(&cargo, &users, &site.workspace, &store.scratch)?;
+        seed_cargo_home(&cargo, &users, &workspace.root, &directories.scratch)?;
     }
     let mut granted = Vec::new();
     if cargo.exists() {
         variables.insert("CARGO_HOME".into(), cargo.clone().into());
         granted.push(cargo);
     }
-    if can_download && site.workspace.join("go.mod").exists() || go.exists() {
+    if can_download && workspace.root.join("go.mod").exists() || go.exists() {
         reclaim_directory(&go)?;
         variables.insert("GOMODCACHE".into(), go.clone().into());
         granted.push(go);

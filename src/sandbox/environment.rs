@@ -15,10 +15,10 @@ pub(crate) type Variables = BTreeMap<String, OsString>;
 
 /// What the profile passes, plus where temporary files, caches and the proxy are.
 pub(super) fn variables(sandbox: &Sandbox, tmp: &Path, caches: Variables) -> Variables {
-    let site = sandbox.site;
-    let mut all = site.environment.clone();
+    let workspace = sandbox.workspace;
+    let mut all = workspace.environment.clone();
     all.entry("PATH".into()).or_insert_with(|| DEFAULT_PATH.into());
-    all.entry("HOME".into()).or_insert_with(|| site.home.clone().into());
+    all.entry("HOME".into()).or_insert_with(|| workspace.home.clone().into());
     if !std::io::stdin().is_terminal() {
         // A real one would wait for keys until the timeout. Git and its kin then fail at once.
         all.entry("EDITOR".into()).or_insert_with(|| "false".into());
@@ -26,12 +26,12 @@ pub(super) fn variables(sandbox: &Sandbox, tmp: &Path, caches: Variables) -> Var
     if !sandbox.profile.settings.files.seal.is_empty() {
         // Editors and pagers keep their history there, and complain where they cannot.
         for name in ["XDG_DATA_HOME", "XDG_STATE_HOME"] {
-            all.entry(name.into()).or_insert_with(|| sandbox.store.cache.clone().into());
+            all.entry(name.into()).or_insert_with(|| sandbox.directories.cache.clone().into());
         }
     }
     all.extend(caches);
     let mut set = |name: &str, value: OsString| all.insert(name.into(), value);
-    set("PWD", site.directory.clone().into());
+    set("PWD", workspace.directory.clone().into());
     set("TMPDIR", tmp.into());
     // Set even where no host is granted, so that a refusal can name the host.
     for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
@@ -44,10 +44,10 @@ pub(super) fn variables(sandbox: &Sandbox, tmp: &Path, caches: Variables) -> Var
     set("npm_config_update_notifier", "false".into());
     set("PIP_DISABLE_PIP_VERSION_CHECK", "1".into());
     if sandbox.owner.is_some()
-        && site.home.metadata().is_ok_and(|home| home.uid() == 0 && home.mode() & 1 == 0)
+        && workspace.home.metadata().is_ok_and(|home| home.uid() == 0 && home.mode() & 1 == 0)
     {
         // Otherwise git warns, on every call, that it cannot look into root's home.
-        set("XDG_CONFIG_HOME", sandbox.store.cache.join("config").into());
+        set("XDG_CONFIG_HOME", sandbox.directories.cache.join("config").into());
     }
     all.extend(
         sandbox
@@ -56,7 +56,7 @@ pub(super) fn variables(sandbox: &Sandbox, tmp: &Path, caches: Variables) -> Var
             .environment
             .set
             .keys()
-            .filter_map(|name| Some((name.clone(), site.environment.get(name)?.clone()))),
+            .filter_map(|name| Some((name.clone(), workspace.environment.get(name)?.clone()))),
     );
     all
 }

@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use crate::paths::{is_at_or_below, is_within, open_trusted};
-use crate::profile::{Files, Site};
+use crate::profile::{Files, Workspace};
 
 pub(super) const HOST_TMP: &str = "/tmp";
 pub(super) const HOST_SHARED_MEMORY: &str = "/dev/shm";
@@ -20,21 +20,25 @@ pub(super) struct Grants<'a> {
     /// Resolved late, so that `basic` can do it while the new process installs its filter.
     readable: OnceCell<Vec<Tree>>,
     files: &'a Files,
-    site: &'a Site,
+    workspace: &'a Workspace,
     shared_git_directory: Option<PathBuf>,
 }
 
 impl<'a> Grants<'a> {
-    pub(super) fn resolve(files: &'a Files, site: &'a Site, shared_git_directory: Option<PathBuf>) -> Self {
-        let git = shared_git_directory.iter().filter(|_| is_within(&site.workspace, &site.writable));
-        let writable = open_all(site.writable.iter().chain(git).cloned(), site, &[]);
-        Self { writable, readable: OnceCell::new(), files, site, shared_git_directory }
+    pub(super) fn resolve(
+        files: &'a Files,
+        workspace: &'a Workspace,
+        shared_git_directory: Option<PathBuf>,
+    ) -> Self {
+        let git = shared_git_directory.iter().filter(|_| is_within(&workspace.root, &workspace.writable));
+        let writable = open_all(workspace.writable.iter().chain(git).cloned(), workspace, &[]);
+        Self { writable, readable: OnceCell::new(), files, workspace, shared_git_directory }
     }
 
     pub(super) fn readable(&self) -> &[Tree] {
         self.readable.get_or_init(|| {
-            let named = self.files.read.iter().flat_map(|entry| self.site.resolve_all(entry));
-            open_all(named.chain(self.shared_git_directory.clone()), self.site, &self.writable)
+            let named = self.files.read.iter().flat_map(|entry| self.workspace.resolve_all(entry));
+            open_all(named.chain(self.shared_git_directory.clone()), self.workspace, &self.writable)
         })
     }
 
@@ -48,13 +52,13 @@ impl<'a> Grants<'a> {
 }
 
 /// Leaves out what does not exist, and what another tree covers.
-fn open_all(paths: impl Iterator<Item = PathBuf>, site: &Site, already: &[Tree]) -> Vec<Tree> {
+fn open_all(paths: impl Iterator<Item = PathBuf>, workspace: &Workspace, already: &[Tree]) -> Vec<Tree> {
     // A link where commands can write may have been planted to widen the next command's grants.
     let is_trusted = |link: &Path| {
         let directory = link.parent().unwrap_or(link);
         let is_temporary = link.starts_with(HOST_TMP) || link.starts_with(HOST_SHARED_MEMORY);
-        let is_writable = is_within(directory, &site.writable) || directory.starts_with(&site.workspace);
-        !is_writable && (!is_temporary || link.starts_with(&site.home))
+        let is_writable = is_within(directory, &workspace.writable) || directory.starts_with(&workspace.root);
+        !is_writable && (!is_temporary || link.starts_with(&workspace.home))
     };
     let mut trees: Vec<Tree> = Vec::new();
     for (path, handle) in paths.filter_map(|path| open_trusted(&path, is_trusted)) {

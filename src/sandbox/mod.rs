@@ -5,13 +5,14 @@
 #![allow(unsafe_code)]
 
 mod caches;
-mod carving;
+mod directories;
 mod environment;
 mod explain;
 mod fault;
-mod fences;
 mod globs;
 mod grants;
+mod hide_by_landlock;
+mod home_guard;
 mod identity;
 mod landlock;
 mod limits;
@@ -19,40 +20,40 @@ mod mode;
 mod namespaces;
 mod plan;
 mod programs;
+mod protected_paths;
 mod protection;
-mod seal;
 mod seccomp;
-mod store;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub(crate) use directories::records_directory;
 pub(crate) use environment::Variables;
 pub(crate) use explain::Explainer;
 pub(crate) use fault::{AtStep, Fault, Step};
+pub(crate) use home_guard::HomeGuard;
 pub(crate) use identity::Owner;
 pub(crate) use mode::Mode;
 pub(crate) use namespaces::CLONE_FLAGS;
 pub(crate) use plan::Plan;
 pub(crate) use protection::Watch;
-pub(crate) use seal::Seal;
 pub(crate) use seccomp::calls;
-pub(crate) use store::records_directory;
 
 use crate::error::{Error, Result};
-use crate::profile::{Profile, Site, Tier, TierChoice};
+use crate::profile::{Overrides, Profile, Setup, Tier, TierChoice, Workspace};
 
 /// What is the same for every way of confining one command.
 pub(crate) struct Sandbox<'a> {
     pub(crate) profile: &'a Profile,
-    pub(crate) site: &'a Site,
+    pub(crate) workspace: &'a Workspace,
+    pub(crate) overrides: Overrides,
     pub(crate) landlock_abi: i32,
     /// Set where root works in another user's workspace, and so acts as that user.
     pub(crate) owner: Option<Owner>,
-    pub(crate) store: store::Store,
+    pub(crate) directories: directories::Directories,
     grants: grants::Grants<'a>,
-    fences: fences::Fences,
-    seal: Option<Arc<Seal>>,
+    protected_paths: protected_paths::ProtectedPaths,
+    home_guard: Option<Arc<HomeGuard>>,
     /// The directory that a linked worktree or submodule shares with its repository.
     shared_git_directory: Option<PathBuf>,
 }
@@ -61,8 +62,7 @@ impl<'a> Sandbox<'a> {
     /// Also finishes the check of protected paths that an earlier run was killed in; what that
     /// puts back is added to `restored`.
     pub(crate) fn prepare(
-        profile: &'a Profile,
-        site: &'a Site,
+        Setup { profile, workspace, overrides, .. }: &'a Setup,
         restored: &mut crate::denial::Denials,
     ) -> Result<Self> {
         let settings = &profile.settings;
@@ -70,18 +70,36 @@ impl<'a> Sandbox<'a> {
         if std::fs::read_link("/proc/self").ok() != Some(std::process::id().to_string().into()) {
             return Err(Error::new("/proc is not mounted for this process namespace; mount it"));
         }
-        let owner = Owner::of(&site.workspace)?;
-        let store = store::Store::open(site, owner)?;
-        restored.extend(protection::recover(&store.records)?);
-        let shared_git_directory = protection::shared_git_directory(site);
-        let grants = grants::Grants::resolve(&settings.files, site, shared_git_directory.clone());
-        let fences = fences::Fences::find(settings, site, &grants, &store, shared_git_directory.as_deref())?;
-        let seal = Seal::new(&settings.files.seal, site, &grants, &fences.hidden)?.map(Arc::new);
-        Ok(Self { profile, site, landlock_abi, owner, store, grants, fences, seal, shared_git_directory })
+        let owner = Owner::of(&workspace.root)?;
+        let directories = directories::Directories::open(workspace, owner)?;
+        restored.extend(protection::recover(&directories.records)?);
+        let shared_git_directory = protection::shared_git_directory(workspace);
+        let grants = grants::Grants::resolve(&settings.files, workspace, shared_git_directory.clone());
+        let protected_paths = protected_paths::ProtectedPaths::find(
+            settings,
+            workspace,
+            &grants,
+            &directories,
+            shared_git_directory.as_deref(),
+        )?;
+        let home_guard =
+            HomeGuard::new(&settings.files.seal, workspace, &grants, &protected_paths.hidden)?.map(Arc::new);
+        Ok(Self {
+            profile,
+            workspace,
+            overrides: *overrides,
+            landlock_abi,
+            owner,
+            directories,
+            grants,
+            protected_paths,
+            home_guard,
+            shared_git_directory,
+        })
     }
 
     pub(crate) fn hidden(&self) -> &[PathBuf] {
-        &self.fences.hidden
+        &self.protected_paths.hidden
     }
 
     pub(crate) fn runs_as_root(&self) -> bool {
@@ -100,8 +118,8 @@ impl<'a> Sandbox<'a> {
             is_brokered: true,
             wants_gate: self.profile.settings.sandbox.exec_gate,
             lists_programs: self.profile.settings.sandbox.only_listed_programs,
-            has_seal: self.seal.is_some(),
-            wants_noexec: !self.profile.settings.sandbox.keeps_execute_bits,
+            has_seal: self.home_guard.is_some(),
+            wants_noexec: !self.overrides.keeps_execute_bits,
             // Not by the site, to which a front end may have added a file of its own.
             is_read_only: self.profile.settings.files.write.is_empty(),
         }

@@ -10,14 +10,14 @@ use std::sync::Arc;
 use nix::errno::Errno;
 use sha2::{Digest, Sha256};
 
-use super::carving::Carving;
 use super::environment::{self, Variables};
 use super::fault::{AtStep, Fault, Step};
 use super::grants::{HOST_SHARED_MEMORY, HOST_TMP, Tree};
+use super::hide_by_landlock::HiddenInodes;
 use super::landlock::{self, Domain};
 use super::limits::Bounds;
 use super::namespaces::{self, Mounts};
-use super::{Mode, Owner, Sandbox, Seal, caches, identity, programs, seccomp};
+use super::{HomeGuard, Mode, Owner, Sandbox, caches, identity, programs, seccomp};
 use crate::error::{Doing, Error, Result};
 use crate::paths::{c_path, is_within, open_exact, reclaim_directory};
 use crate::profile::{Guarantee, Tmp, rules};
@@ -28,7 +28,7 @@ pub(crate) struct Plan {
     pub(crate) variables: Variables,
     /// Writable beside the profile's grants, as the command names them.
     pub(crate) temporary: Vec<PathBuf>,
-    pub(crate) seal: Option<Arc<Seal>>,
+    pub(crate) home_guard: Option<Arc<HomeGuard>>,
     /// Where only listed programs run: the trees from which no code is loaded.
     pub(crate) without_code: Vec<PathBuf>,
     /// Protected paths that a mount makes read-only.
@@ -89,17 +89,19 @@ impl Sandbox<'_> {
             Tmp::Shared => true,
         };
         let (is_granted, is_guarded) =
-            (self.grants.can_write(Path::new(HOST_TMP)), self.profile.settings.files.guards_tmp);
+            (self.grants.can_write(Path::new(HOST_TMP)), self.overrides.guards_tmp);
         let shares_tmp = is_granted
             || wants_host_tmp && self.can_share(HOST_TMP) && (!is_guarded || self.can_guard_tmp(mode));
-        let seal = match shares_tmp && is_guarded && !is_granted {
-            true => Some(Arc::new(Seal::of_special_files(Path::new(HOST_TMP), &self.fences.hidden))),
-            false => self.seal.clone(),
+        let home_guard = match shares_tmp && is_guarded && !is_granted {
+            true => {
+                Some(Arc::new(HomeGuard::of_special_files(Path::new(HOST_TMP), &self.protected_paths.hidden)))
+            }
+            false => self.home_guard.clone(),
         };
         let covers_tmp = mode.is_full() && !shares_tmp;
         let (cache_variables, mut temporary) = caches::redirect(self)?;
-        temporary.push(self.store.cache.clone());
-        temporary.push(self.store.tmp.clone());
+        temporary.push(self.directories.cache.clone());
+        temporary.push(self.directories.tmp.clone());
         temporary.extend(shares_tmp.then(|| HOST_TMP.into()));
         temporary.extend(
             (!mode.is_full() && self.can_share(HOST_SHARED_MEMORY)).then(|| HOST_SHARED_MEMORY.into()),
@@ -107,7 +109,7 @@ impl Sandbox<'_> {
         let extra: Vec<Tree> = temporary.iter().filter_map(|path| Tree::open(path)).collect();
 
         let own =
-            self.grants.writable.iter().chain(&extra).map(|tree| &tree.path).chain([&self.site.workspace]);
+            self.grants.writable.iter().chain(&extra).map(|tree| &tree.path).chain([&self.workspace.root]);
         let mut without_code: Vec<PathBuf> = own.filter(|_| mode.lists_programs).cloned().collect();
 
         let (mut mounts, mut mounted) = (Mounts::default(), Vec::new());
@@ -117,29 +119,29 @@ impl Sandbox<'_> {
                 .writable
                 .iter()
                 .chain(&extra)
-                .filter(|tree| !covers_tmp || tree.path != self.store.tmp);
+                .filter(|tree| !covers_tmp || tree.path != self.directories.tmp);
             // A wider grant such as `/` does not bring the workspace into the private `/dev/shm`.
-            let covered_workspace = Some(self.site.workspace.as_path()).filter(|path| {
+            let covered_workspace = Some(self.workspace.root.as_path()).filter(|path| {
                 path.starts_with(HOST_SHARED_MEMORY)
                     && self.grants.can_read(path)
                     && !self.grants.can_write(path)
             });
             let trees: Vec<(&Path, bool)> = (writable.map(|tree| (tree.path.as_path(), true)))
                 .chain(self.grants.readable().iter().map(|tree| (tree.path.as_path(), false)))
-                .chain([(self.store.scripts.as_path(), false)])
+                .chain([(self.directories.scripts.as_path(), false)])
                 .chain(covered_workspace.map(|path| (path, false)))
                 .filter(|(path, is_writable)| {
                     *is_writable || ![HOST_TMP, HOST_SHARED_MEMORY].map(Path::new).contains(path)
                 })
                 .collect();
-            for path in &self.fences.protected {
+            for path in &self.protected_paths.protected {
                 let failed = |error| io::Error::other(format!("cannot protect {path:?}: {error}"));
                 if self.reach_protected(path).map_err(failed)? {
                     mounted.push(path.clone());
                 }
             }
-            let private_tmp = covers_tmp.then_some(self.store.tmp.as_path());
-            let hidden = self.fences.hidden_within(&self.grants);
+            let private_tmp = covers_tmp.then_some(self.directories.tmp.as_path());
+            let hidden = self.protected_paths.hidden_within(&self.grants);
             let noexec = if mode.mounts_noexec() { &without_code[..] } else { &[] };
             mounts = Mounts::plan(&trees, private_tmp, &mounted, &hidden, noexec)?;
             let own = [HOST_TMP, HOST_SHARED_MEMORY].map(PathBuf::from);
@@ -148,7 +150,7 @@ impl Sandbox<'_> {
         }
 
         let bounds = Bounds::new(&self.profile.settings.limits, mode)?;
-        let tmp = if covers_tmp { Path::new(HOST_TMP) } else { &self.store.tmp };
+        let tmp = if covers_tmp { Path::new(HOST_TMP) } else { &self.directories.tmp };
         Ok(Plan {
             mode,
             guarantees: mode.guarantees(shares_tmp, bounds.cgroup.is_some()),
@@ -157,8 +159,8 @@ impl Sandbox<'_> {
             extra,
             filter: seccomp::compile(mode, broker_makes_sockets)?,
             owner: self.owner,
-            directory: c_path(&self.site.directory)?,
-            seal,
+            directory: c_path(&self.workspace.directory)?,
+            home_guard,
             without_code,
             temporary,
             mounted,
@@ -200,16 +202,19 @@ impl Sandbox<'_> {
     /// Sharing a directory must not open what it happens to hold: a home, our records, or a
     /// workspace that is meant to be read-only.
     fn can_share(&self, directory: &str) -> bool {
-        let site = self.site;
-        let closed = [&site.home, &site.workspace, &self.store.records].into_iter().chain(&site.own_files);
+        let workspace = self.workspace;
+        let closed = [&workspace.home, &workspace.root, &self.directories.records]
+            .into_iter()
+            .chain(&workspace.own_files);
         !closed.filter(|path| !self.grants.can_write(path)).any(|path| path.starts_with(directory))
     }
 
     /// The broker would move a FIFO into a writable tree that lies inside, where it can be opened.
     fn can_guard_tmp(&self, mode: Mode) -> bool {
-        let mut writable = self.grants.writable.iter().map(|tree| &tree.path).chain([&self.store.scratch]);
+        let mut writable =
+            self.grants.writable.iter().map(|tree| &tree.path).chain([&self.directories.scratch]);
         mode.is_brokered
-            && self.seal.is_none()
+            && self.home_guard.is_none()
             && !Path::new(HOST_TMP).is_symlink()
             && !writable.any(|tree| tree.starts_with(HOST_TMP))
     }
@@ -217,21 +222,27 @@ impl Sandbox<'_> {
     /// Fills the plan's Landlock ruleset, which the new process shares and must not enter before.
     pub(crate) fn grant(&self, plan: &Plan) -> io::Result<()> {
         let (mode, extra) = (plan.mode, &plan.extra);
-        let hidden = if mode.is_full() { Vec::new() } else { self.fences.hidden_within(&self.grants) };
-        let mut carving = Carving::around(&hidden);
+        let hidden =
+            if mode.is_full() { Vec::new() } else { self.protected_paths.hidden_within(&self.grants) };
+        let mut hidden_inodes = HiddenInodes::around(&hidden);
         let writable: Vec<PathBuf> = self.grants.writable.iter().map(|tree| tree.path.clone()).collect();
         let hide = &self.profile.settings.files.hide;
-        let record = self.store.records.join(format!("hidden-{:x}.json", Sha256::digest(hide.join("\0"))));
+        let record =
+            self.directories.records.join(format!("hidden-{:x}.json", Sha256::digest(hide.join("\0"))));
         if !mode.is_full() && (hidden.iter().any(|path| is_within(path, &writable)) || record.exists()) {
-            carving.remember(&record)?;
+            hidden_inodes.remember(&record)?;
         }
         let mut rules = plan.domain.rules()?;
         for tree in self.grants.writable.iter().chain(extra) {
-            let is_sealed = plan.seal.as_ref().is_some_and(|seal| seal.tree == tree.path);
-            carving.allow(&mut rules, tree, if is_sealed { landlock::READ } else { landlock::WRITE })?;
+            let is_sealed = plan.home_guard.as_ref().is_some_and(|home_guard| home_guard.tree == tree.path);
+            hidden_inodes.allow(
+                &mut rules,
+                tree,
+                if is_sealed { landlock::READ } else { landlock::WRITE },
+            )?;
         }
         for tree in self.grants.readable() {
-            carving.allow(&mut rules, tree, landlock::READ)?;
+            hidden_inodes.allow(&mut rules, tree, landlock::READ)?;
         }
         if mode.lists_programs {
             let listed = &self.profile.settings.rules.programs;

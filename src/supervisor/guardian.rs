@@ -166,7 +166,7 @@ impl Guardian<'_> {
     fn watch(&self, shell: i32, children: &SignalFd) -> Ending {
         let mut ending = Ending::default();
         let started = Instant::now();
-        let mut ask_at = self.timeout.map(|timeout| started + timeout);
+        let mut ask_at = self.timeout.and_then(|timeout| started.checked_add(timeout));
         let mut count_at = self.most_processes.map(|_| started + BETWEEN_COUNTS);
         let (mut kill_at, mut has_shell_ended, mut is_wardsh_alive) = (None::<Instant>, false, true);
         loop {

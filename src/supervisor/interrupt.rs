@@ -1,6 +1,6 @@
 //! Passes a signal that would end wardsh on to the command, so that wardsh can still clean up.
 
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
 use nix::errno::Errno;
@@ -27,12 +27,15 @@ pub(crate) fn status_or(status: u8) -> u8 {
 }
 
 /// Forwards until it is dropped. The handlers stay, so a late signal cuts no clean-up short.
-pub(super) struct Forwarding;
+pub(super) struct Forwarding {
+    /// The guardian that got the signals before, and gets them again afterwards.
+    previous_control: RawFd,
+}
 
 impl Forwarding {
     /// An interactive shell on a terminal outlives SIGINT and SIGQUIT, and ends by a hang-up.
     pub(super) fn to(control: &OwnedFd, is_on_terminal: bool) -> nix::Result<Self> {
-        CONTROL.store(control.as_raw_fd(), SeqCst);
+        let forwarding = Self { previous_control: CONTROL.swap(control.as_raw_fd(), SeqCst) };
         let handler = SigHandler::Handler(if is_on_terminal { hang_up } else { pass_on });
         // Without SA_RESTART, so that a write to a stalled reader returns.
         let forward = SigAction::new(handler, SaFlags::empty(), SigSet::empty());
@@ -47,13 +50,16 @@ impl Forwarding {
                 }
             }
         }
-        Ok(Self)
+        Ok(forwarding)
     }
 }
 
 impl Drop for Forwarding {
     fn drop(&mut self) {
-        CONTROL.store(-1, SeqCst);
+        CONTROL.store(self.previous_control, SeqCst);
+        if let Some(signal) = received() {
+            channel::order(self.previous_control, signal as u8);
+        }
     }
 }
 

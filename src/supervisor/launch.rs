@@ -20,9 +20,9 @@ use super::guardian::Guardian;
 use super::interrupt::Forwarding;
 use super::program::Program;
 use super::pty::Pty;
+use crate::admission::Approved;
 use crate::egress::Egress;
 use crate::error::{Doing, Error, Result};
-use crate::policy::Approved;
 use crate::profile::{Guarantee, PROXY_ADDRESS};
 use crate::sandbox::{CLONE_FLAGS, Fault, Mode, Owner, Plan, Sandbox, Step};
 
@@ -31,8 +31,10 @@ const STACK_BYTES: usize = 64 << 10;
 /// How the command is connected to wardsh's own process.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Wiring {
-    /// The command reads wardsh's stdin, and gets the signals that would end wardsh.
-    pub(crate) is_foreground: bool,
+    /// The command reads wardsh's stdin, and not an empty one.
+    pub(crate) shares_stdin: bool,
+    /// The command gets the signals that would end wardsh.
+    pub(crate) forwards_signals: bool,
     /// One pipe for stdout and stderr, which keeps their order.
     pub(crate) merges_output: bool,
     /// The command writes to wardsh's own stdout, and nothing sees or changes those bytes.
@@ -155,15 +157,13 @@ fn attempt(
     terminal: Option<&Rc<Pty>>,
     makes_sockets: bool,
 ) -> io::Result<std::result::Result<Started, Fault>> {
-    let (settings, egress) = (&sandbox.profile.settings, Egress::new(sandbox.profile));
+    let (settings, egress) = (&sandbox.profile.settings, Egress::new(sandbox.profile, sandbox.overrides));
     let (control, far_end) =
         socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
     let is_shell = program.is_some_and(|program| program.is_shell);
     let (shell_socket, input): (_, Option<OwnedFd>) = match is_shell {
         true => UnixStream::pair().map(|(ours, theirs)| (Some(ours), Some(theirs.into())))?,
-        false => {
-            (None, (!wiring.is_foreground).then(|| File::open("/dev/null")).transpose()?.map(Into::into))
-        }
+        false => (None, (!wiring.shares_stdin).then(|| File::open("/dev/null")).transpose()?.map(Into::into)),
     };
     let (stdout, stderr) = match terminal {
         Some(pty) => ((pty.master.try_clone()?.into(), pty.slave.try_clone()?.into()), None),
@@ -189,8 +189,8 @@ fn attempt(
         has_terminal: terminal.is_some(),
         kept: &kept,
         addresses: &addresses,
-        timeout: settings.timeout.0.filter(|_| !is_shell),
-        grace: settings.grace.0.unwrap_or_default(),
+        timeout: program.and_then(|program| program.timeout),
+        grace: settings.grace(),
         most_processes: Some(settings.limits.processes).filter(|most| *most > 0 && is_unbounded_root),
     });
     drop(far_end);

@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod broker;
+mod caller_input;
 mod channel;
 mod guardian;
 pub(crate) mod interrupt;
@@ -13,8 +14,8 @@ mod launch;
 mod program;
 mod pty;
 mod pump;
+mod script_link;
 mod shell;
-mod stand_in;
 mod tree;
 
 use std::ffi::OsString;
@@ -24,12 +25,13 @@ use std::os::fd::{FromRawFd, RawFd};
 use nix::errno::Errno;
 
 pub(crate) use broker::{Change, ChangeKind, Exec};
+pub(crate) use caller_input::{CallerInput, NoInput};
 pub(crate) use channel::Ending;
 pub(crate) use launch::{Probe, Started, Wiring, probe, start, start_shell};
 pub(crate) use program::is_named_as_a_shell;
 pub(crate) use pty::Pty;
 pub(crate) use pump::{Backlog, Flow, Observer, Stream};
-pub(crate) use shell::{Listener, Shell};
+pub(crate) use shell::Shell;
 
 /// A static program must not load the system's name service modules, which belong to another libc.
 pub(crate) fn use_built_in_name_services() {

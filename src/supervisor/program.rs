@@ -7,13 +7,14 @@ use std::io::{self, Seek, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, FdFlag, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
-use super::stand_in::StandIn;
-use crate::policy::Approved;
+use super::script_link::ScriptLink;
+use crate::admission::Approved;
 use crate::sandbox::{Plan, Sandbox};
 
 /// Never from PATH, which may hold a directory that an earlier command wrote.
@@ -24,12 +25,14 @@ const LONGEST_ARGUMENT: usize = 64 << 10;
 
 pub(super) struct Program {
     pub(super) is_shell: bool,
+    /// When the guardian ends it. `None` for a persistent shell, whose commands wardsh times.
+    pub(super) timeout: Option<Duration>,
     path: CString,
     arguments: Strings,
     environment: Strings,
     /// Holds a command that cannot be an argument.
     sealed: Option<File>,
-    stand_in: Option<StandIn>,
+    script_link: Option<ScriptLink>,
     inherited: Vec<RawFd>,
 }
 
@@ -43,18 +46,18 @@ impl Program {
     pub(super) fn command(approved: &Approved, sandbox: &Sandbox, plan: &Plan) -> io::Result<Self> {
         let request = approved.request();
         let (mut command, mut names) = (request.text.clone(), request.arguments.clone());
-        let (mut sealed, mut stand_in) = (None, None);
+        let (mut sealed, mut script_link) = (None, None);
         let locates_itself = request.is_script && memchr::memmem::find(&command, b"BASH_SOURCE").is_some();
         if locates_itself || command.len() > LONGEST_ARGUMENT {
             let file =
                 File::from(memfd_create(c"command", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
-            let (number, directory) = (file.as_raw_fd(), &sandbox.site.directory);
+            let (number, directory) = (file.as_raw_fd(), &sandbox.workspace.directory);
             match names.first_mut().filter(|_| locates_itself) {
                 Some(name) => {
-                    let place = stand_in.insert(StandIn::new(
+                    let place = script_link.insert(ScriptLink::new(
                         Path::new(name),
                         directory,
-                        &sandbox.store.scripts,
+                        &sandbox.directories.scripts,
                         number,
                     )?);
                     *name = place.name.to_string_lossy().into_owned();
@@ -70,11 +73,17 @@ impl Program {
             }
             sealed = Some(seal(file, &request.text)?);
         }
-        let source: &[&[u8]] = if stand_in.is_some() { &[b"--"] } else { &[b"-c", b"--", &command] };
+        let source: &[&[u8]] = if script_link.is_some() { &[b"--"] } else { &[b"-c", b"--", &command] };
         let options = request.shell_options.iter().map(String::as_bytes);
         let arguments = options.chain(source.iter().copied()).chain(names.iter().map(String::as_bytes));
         let inherited = request.descriptors.clone();
-        Ok(Self { sealed, stand_in, inherited, ..Self::bash(arguments, sandbox, plan)? })
+        Ok(Self {
+            timeout: request.timeout_under(sandbox.profile).0,
+            sealed,
+            script_link,
+            inherited,
+            ..Self::bash(arguments, sandbox, plan)?
+        })
     }
 
     pub(super) fn shell(sandbox: &Sandbox, plan: &Plan) -> io::Result<Self> {
@@ -107,13 +116,14 @@ impl Program {
         let start = ["bash", "--noprofile", "--norc"].map(str::as_bytes).into_iter();
         Ok(Self {
             is_shell: false,
+            timeout: None,
             path: CString::new(*bash)?,
             arguments: Strings::new(start.chain(arguments).map(<[u8]>::to_vec))?,
             environment: Strings::new(
                 variables.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat()),
             )?,
             sealed: None,
-            stand_in: None,
+            script_link: None,
             inherited: Vec::new(),
         })
     }
@@ -124,7 +134,7 @@ impl Program {
 
     /// Only makes system calls.
     pub(super) fn execute(&self) -> nix::Result<Infallible> {
-        self.stand_in.iter().try_for_each(|place| nix::unistd::chdir(place.directory.as_c_str()))?;
+        self.script_link.iter().try_for_each(|place| nix::unistd::chdir(place.directory.as_c_str()))?;
         if let Some(file) = &self.sealed {
             fcntl(file, FcntlArg::F_SETFD(FdFlag::empty()))?;
         }
@@ -157,7 +167,7 @@ pub(crate) fn is_named_as_a_shell() -> bool {
 
 /// A folder for the front of PATH, so that a script in the sandbox does not start the shim again.
 fn unshimmed(bash: &str, sandbox: &Sandbox) -> io::Result<PathBuf> {
-    let folder = sandbox.store.scripts.join("bin");
+    let folder = sandbox.directories.scripts.join("bin");
     std::fs::create_dir_all(&folder)?;
     for (name, real) in [("bash", bash), ("sh", "/bin/sh")] {
         match std::os::unix::fs::symlink(real, folder.join(name)) {

@@ -11,9 +11,9 @@ use nix::sys::signal::{Signal, kill};
 use super::channel::{self, Ending, PROCEED, Report};
 use super::interrupt::Forwarding;
 use super::launch::Started;
-use super::{Change, Exec};
+use super::{CallerInput, Change, Exec};
 use crate::denial::Denial;
-use crate::profile::{PROXY_ADDRESS, Settings};
+use crate::profile::PROXY_ADDRESS;
 
 /// How long after its own deadline the guardian is given up on.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -103,19 +103,31 @@ impl Started {
     /// Runs the command. When this returns, none of its processes is left.
     pub(crate) fn run(
         &mut self,
-        settings: &Settings,
+        timeout: Option<Duration>,
+        grace: Duration,
+        input: &mut dyn CallerInput,
         observer: &mut dyn Observer,
     ) -> io::Result<(Ending, Vec<Denial>)> {
-        let allowed =
-            settings.timeout.0.map(|timeout| timeout + settings.grace.0.unwrap_or_default() + PATIENCE);
-        let ending = self.begin().and_then(|()| self.await_end(allowed, observer));
+        let give_up_at =
+            timeout.and_then(|timeout| Instant::now().checked_add(timeout.saturating_add(grace + PATIENCE)));
+        let ending = self.begin().and_then(|()| {
+            while !input.wants_cancel() {
+                match self.serve(give_up_at, input.source().as_slice(), observer)? {
+                    Event::Ended(ending) => return Ok(ending),
+                    Event::Input(_) => input.receive(),
+                    Event::Deadline => return self.await_end(Some(Duration::ZERO), observer),
+                }
+            }
+            self.order(Signal::SIGTERM as u8);
+            self.await_end(Some(grace + PATIENCE), observer)
+        });
         let denials = self.egress.close();
         Ok((ending.inspect_err(|_| self.guardian.end())?, denials))
     }
 
     pub(super) fn begin(&mut self) -> io::Result<()> {
         let forward = || Forwarding::to(&self.guardian.control, self.terminal.is_some());
-        self.forwarding = self.wiring.is_foreground.then(forward).transpose()?;
+        self.forwarding = self.wiring.forwards_signals.then(forward).transpose()?;
         if !self.has_order {
             self.order(PROCEED);
         }

@@ -18,9 +18,9 @@ use super::channel::Ending;
 use super::launch::Started;
 use super::pump::{Event, Flow, Observer, Stream};
 use super::tree::{self, Birth, Process};
-use super::{Change, Exec};
+use super::{CallerInput, Change, Exec, NoInput};
+use crate::admission::Approved;
 use crate::denial::Denial;
-use crate::policy::Approved;
 use crate::syntax::{self, Completeness};
 
 /// A real-time signal that scripts do not use.
@@ -63,26 +63,10 @@ pub(crate) struct Shell {
     pub(crate) has_ended: bool,
 }
 
-/// The one who sends the commands, and may take one back.
-pub(crate) trait Listener {
-    /// `None` once there is nothing more to read.
-    fn source(&self) -> Option<BorrowedFd<'_>>;
-    fn receive(&mut self);
-    /// Once the input has ended: where to notice that nobody waits for the answer either.
-    fn lifeline(&self) -> Option<BorrowedFd<'_>> {
-        None
-    }
-
-    fn takes_back(&mut self) -> bool;
-
-    /// The command may be sent keys on its terminal from now on.
-    fn has_begun(&mut self) {}
-}
-
 /// Drops what bash says as it starts.
-struct Unheard;
+struct IgnoreStartUp;
 
-impl Observer for Unheard {
+impl Observer for IgnoreStartUp {
     fn output(&mut self, _: &[u8], _: Stream) -> Flow {
         Flow::Continue
     }
@@ -118,25 +102,25 @@ impl Shell {
             Some(false) => format!("{SET_UP}{SET_UP_TERMINAL}; set +m"),
         };
         shell.send(set_up.as_bytes())?;
-        match shell.await_prompt(Some(Instant::now() + PATIENCE), None, &mut Unheard)? {
+        match shell.await_prompt(Some(Instant::now() + PATIENCE), &mut NoInput, &mut IgnoreStartUp)? {
             Some(_) if !shell.has_ended => Ok(shell),
             _ => Err(io::Error::other("bash did not start")),
         }
     }
 
-    /// Serves background jobs until the listener has input, or the shell ends.
+    /// Serves background jobs until the caller has input, or the shell ends.
     pub(crate) fn idle(
         &mut self,
-        listener: &mut dyn Listener,
+        input: &mut dyn CallerInput,
         observer: &mut dyn Observer,
     ) -> io::Result<()> {
-        match self.started.serve(None, &Vec::from_iter(listener.source()), observer)? {
+        match self.started.serve(None, &Vec::from_iter(input.source()), observer)? {
             Event::Ended(ending) => {
                 let status = ExitStatus::from_raw(ending.wait_status);
                 self.status = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(0) as u8;
                 self.has_ended = true;
             }
-            Event::Input(_) => listener.receive(),
+            Event::Input(_) => input.receive(),
             Event::Deadline => {}
         }
         Ok(())
@@ -146,13 +130,14 @@ impl Shell {
         &mut self,
         approved: &Approved,
         timeout: Option<Duration>,
-        listener: &mut dyn Listener,
+        input: &mut dyn CallerInput,
         observer: &mut dyn Observer,
     ) -> io::Result<(Ending, Vec<Denial>)> {
-        let (birth, deadline) = (Birth::now(), timeout.map(|timeout| Instant::now() + timeout));
+        let (birth, deadline) =
+            (Birth::now(), timeout.and_then(|timeout| Instant::now().checked_add(timeout)));
         let line = self.line_for(&approved.request().text);
         self.send(&line)?;
-        let ending = match self.await_prompt(deadline, Some(listener), observer)? {
+        let ending = match self.await_prompt(deadline, input, observer)? {
             Some(ending) => ending,
             None => {
                 let timed_out = deadline.is_some_and(|deadline| deadline <= Instant::now());
@@ -234,33 +219,30 @@ impl Shell {
             .iter()
             .for_each(|shell| shell.signal(ABANDON));
         signal_all(Signal::SIGTERM);
-        let mut ending = self.await_prompt(Some(Instant::now() + self.grace), None, observer)?;
+        let mut ending = self.await_prompt(Some(Instant::now() + self.grace), &mut NoInput, observer)?;
         signal_all(Signal::SIGKILL);
         let give_up_at = Instant::now() + self.grace.max(Duration::from_secs(1));
         while ending.is_none() && Instant::now() < give_up_at {
-            ending = self.await_prompt(Some(Instant::now() + BETWEEN_KILLS), None, observer)?;
+            ending = self.await_prompt(Some(Instant::now() + BETWEEN_KILLS), &mut NoInput, observer)?;
             signal_all(Signal::SIGKILL);
         }
         ending.map_or_else(|| self.await_end(Some(Duration::ZERO), observer), Ok)
     }
 
-    /// `None` if the time ran out, or the listener took the command back.
+    /// `None` if the time ran out, or the caller cancelled the command.
     fn await_prompt(
         &mut self,
         until: Option<Instant>,
-        mut listener: Option<&mut dyn Listener>,
+        input: &mut dyn CallerInput,
         observer: &mut dyn Observer,
     ) -> io::Result<Option<Ending>> {
         let (mut report, mut is_open) = (Vec::new(), true);
         loop {
-            if listener.as_mut().is_some_and(|listener| listener.takes_back()) {
+            if input.wants_cancel() {
                 return Ok(None);
             }
-            let sources: Vec<BorrowedFd> = (is_open.then(|| self.socket.as_fd()).into_iter())
-                .chain(
-                    listener.as_ref().and_then(|listener| listener.source().or_else(|| listener.lifeline())),
-                )
-                .collect();
+            let sources: Vec<BorrowedFd> =
+                (is_open.then(|| self.socket.as_fd()).into_iter()).chain(input.source()).collect();
             match self.started.serve(until, &sources, observer)? {
                 Event::Deadline => return Ok(None),
                 Event::Ended(ending) => {
@@ -274,13 +256,10 @@ impl Shell {
                     is_open = length > 0 && report.len() < LONGEST_REPORT;
                     if report.first() == Some(&1) {
                         report.remove(0);
-                        listener.iter_mut().for_each(|listener| listener.has_begun());
+                        input.on_command_start();
                     }
                 }
-                Event::Input(_) if listener.as_ref().is_some_and(|listener| listener.source().is_none()) => {
-                    return Ok(None);
-                }
-                Event::Input(_) => listener.iter_mut().for_each(|listener| listener.receive()),
+                Event::Input(_) => input.receive(),
             }
             if let Some(report) = report.strip_suffix(b"\0") {
                 let report = String::from_utf8_lossy(report);

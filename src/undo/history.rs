@@ -13,8 +13,8 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-use super::FileChange;
 use super::state::{Digest, Found, State};
+use super::{FileChange, FileChangeKind};
 use crate::profile::undo::Undo;
 
 const FORMAT_VERSION: u32 = 1;
@@ -168,13 +168,13 @@ impl History {
 
 impl Record {
     pub(crate) fn changes(&self) -> impl Iterator<Item = FileChange> {
-        self.before.iter().map(|(path, before)| FileChange {
-            path: path.to_string_lossy().into_owned(),
-            kind: match (before, self.after.get(path)) {
-                (State::Absent, _) => "created",
-                (_, Some(State::Absent)) => "deleted",
-                _ => "modified",
-            },
+        self.before.iter().map(|(path, before)| {
+            let kind = match (before, self.after.get(path)) {
+                (State::Absent, _) => FileChangeKind::Created,
+                (_, Some(State::Absent)) => FileChangeKind::Deleted,
+                _ => FileChangeKind::Modified,
+            };
+            FileChange::new(path, kind)
         })
     }
 

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use super::history::{Draft, History, Record};
 use super::state::Found;
-use crate::ignored::Ignored;
+use crate::git::Ignored;
 use crate::paths::is_within;
 use crate::profile::undo::Undo;
 
@@ -17,7 +17,7 @@ const LARGEST_IGNORED: u64 = 256 << 10;
 pub(crate) struct Recorder<'a> {
     history: History,
     limits: &'a Undo,
-    hidden: &'a [PathBuf],
+    hidden: Vec<PathBuf>,
     ignored: Ignored,
     /// Made at the first change that counts.
     draft: Option<Draft>,
@@ -30,7 +30,7 @@ pub(crate) struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub(crate) fn new(history: History, limits: &'a Undo, hidden: &'a [PathBuf]) -> Self {
+    pub(crate) fn new(history: History, limits: &'a Undo, hidden: Vec<PathBuf>) -> Self {
         let ignored = Ignored::new(&history.workspace);
         Self {
             history,
@@ -63,7 +63,7 @@ impl<'a> Recorder<'a> {
 
     /// `source` is where we can look into `from`, if that is a directory.
     pub(crate) fn before_move(&mut self, from: &Path, source: Option<&Path>, to: &Path) {
-        if is_within(from, self.hidden) {
+        if is_within(from, &self.hidden) {
             return self.pass_over(to);
         }
         self.keep_both(from, source, to);
@@ -113,7 +113,7 @@ impl<'a> Recorder<'a> {
     /// Relative to the workspace. Its own git directory is left to git.
     fn inside<'p>(&self, path: &'p Path) -> Option<&'p Path> {
         let inside = path.strip_prefix(&self.history.workspace).ok()?;
-        (inside.parent().is_some() && !inside.starts_with(".git") && !is_within(path, self.hidden))
+        (inside.parent().is_some() && !inside.starts_with(".git") && !is_within(path, &self.hidden))
             .then_some(inside)
     }
 

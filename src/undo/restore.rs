@@ -8,17 +8,19 @@ use std::path::{Path, PathBuf};
 
 use super::history::{History, Record};
 use super::state::{Digest, Found, LARGE_FILE_BYTES, State};
-use crate::error::{Doing, Error, Result};
+use super::{Undo, Undone};
+use crate::error::{Doing, Error, ErrorKind, Result};
 use crate::paths::{give_to_owner_of, open_exact, reclaim_directory, through};
 
-pub(crate) struct Undone {
-    pub(crate) record: Record,
-    /// The record that takes this undo back.
-    pub(crate) redo: Option<Record>,
+/// Takes one record back. With no id, that is the newest, or an undo that was killed is finished.
+pub(crate) fn undo(history: &History, which: &Undo) -> Result<Undone> {
+    let number = |id: &str| id.parse().map_err(|_| Error::new(format!("{id:?} is not the id of a record")));
+    let undone =
+        which.id.as_deref().map(number).transpose().and_then(|id| undo_record(history, id, which.is_forced));
+    undone.map_err(|error| error.of_kind(ErrorKind::Undo))
 }
 
-/// With no `id`, undoes the newest record, or finishes an undo that was killed.
-pub(crate) fn undo(history: &History, id: Option<u64>, is_forced: bool) -> Result<Undone> {
+fn undo_record(history: &History, id: Option<u64>, is_forced: bool) -> Result<Undone> {
     let _turn = history.lock_for_undo().doing("wait for another undo")?;
     let newest = history.ids().into_iter().find_map(|id| history.read(id).ok());
     let newest = newest.ok_or_else(|| {
@@ -46,7 +48,15 @@ pub(crate) fn undo(history: &History, id: Option<u64>, is_forced: bool) -> Resul
         draft.finish(format!("wardsh undo {id}"))
     };
     let redo = undo().doing(format_args!("undo {id}"))?;
-    Ok(Undone { record, redo })
+    let changes: Vec<_> = redo.iter().flat_map(Record::changes).collect();
+    Ok(Undone {
+        id: id.to_string(),
+        restored: changes.iter().map(|change| change.path.clone()).collect(),
+        undo_id: redo.map(|redo| redo.id.to_string()),
+        complete: record.is_complete,
+        changes,
+        command: record.command,
+    })
 }
 
 /// Finds every reason to refuse before anything is changed.

@@ -142,7 +142,7 @@ fn start_container(walker: &mut Walker, options: &Options, command: &[Text]) {
     };
     let exposes_host = mounts.iter().any(|(source, _)| {
         let is_secret = !walker.read(source).taint().secrets.is_empty();
-        let path = paths::resolve(&walker.workspace, source);
+        let path = paths::resolve(&walker.workspace_path, source);
         is_within(&walker.home, &path)
             || matches!(
                 &*path,
@@ -158,7 +158,7 @@ fn start_container(walker: &mut Walker, options: &Options, command: &[Text]) {
                     | "/usr"
             )
             || path.ends_with("docker.sock")
-            || is_secret && !is_within(&path, &walker.workspace)
+            || is_secret && !is_within(&path, &walker.workspace_path)
     });
     if options.is_on("privileged")
         || has("pid userns", &["host"])

@@ -46,7 +46,7 @@ pub(super) const TOOLS: &[Tool] = &[
     tool(&["dotnet"], &[("ef database drop", DestroyData)]),
     tool(&["dbmate", "goose", "migrate"], &[(".. drop|reset", DestroyData), (".. down -all", DestroyData)]),
     tool(&["atlas"], &[("schema clean", DestroyData), ("clusters delete", DestroyData)]),
-    tool(&["wp"], &[("db drop|reset|clean", DestroyData), ("site empty", DestroyData)]),
+    tool(&["wp"], &[("db drop|reset|clean", DestroyData), ("workspace empty", DestroyData)]),
     tool(&["drush"], &[("sql-drop|sql:drop", DestroyData)]),
     tool(&["supabase"], &[("db reset", DestroyData), ("projects|branches delete", DestroyData)]),
     tool(&["turso", "pscale", "neonctl", "influx"], &[(".. destroy|delete", DestroyData)]),

@@ -91,7 +91,7 @@ fn transfer(walker: &mut Walker, call: &ProgramCall) {
 fn is_surely_directory(walker: &Walker, path: &str) -> bool {
     path.ends_with('/')
         || matches!(basename(path), "." | ".." | "bin" | "hooks" | ".ssh" | ".claude" | ".vscode")
-        || [&walker.home, &walker.workspace, "/tmp"].contains(&path)
+        || [&walker.home, &walker.workspace_path, "/tmp"].contains(&path)
 }
 
 fn create(walker: &mut Walker, call: &ProgramCall) {

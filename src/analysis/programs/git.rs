@@ -147,17 +147,17 @@ pub(super) fn subcommand(walker: &mut Walker, name: &str, arguments: &[Text]) {
 
 /// Unknown text that holds the whole workspace, as an archive or a push does.
 fn whole_workspace(walker: &Walker) -> Value {
-    Text::unknown(Taint::secret(Source::Bulk, &walker.workspace).in_form(Form::Derived)).into()
+    Text::unknown(Taint::secret(Source::Bulk, &walker.workspace_path).in_form(Form::Derived)).into()
 }
 
 /// Prints what a git subcommand would, as far as a later command may use it as a path or leak it.
 fn print(walker: &mut Walker, name: &str, options: &Options) {
     match name {
         "rev-parse" if options.has("show-toplevel") => {
-            walker.print(format!("{}\n", walker.workspace).as_str())
+            walker.print(format!("{}\n", walker.workspace_path).as_str())
         }
         "rev-parse" if options.has("git-dir git-common-dir") => {
-            walker.print(format!("{}/.git\n", walker.workspace).as_str())
+            walker.print(format!("{}/.git\n", walker.workspace_path).as_str())
         }
         "ls-files" if options.operands.is_empty() && !options.has("d deleted i ignored m modified") => {
             walker.print(Text::glob("*\n"))
@@ -254,7 +254,7 @@ fn is_whole_tree(walker: &mut Walker, pathspec: &Text) -> bool {
         if is_all { pathspec.with(crate::analysis::paths::dirname(pathspec)) } else { pathspec.clone() };
     // `.` counts in any directory.
     matches!(tree.as_str(), "." | "./")
-        || walker.places(&tree).iter().any(|place| is_within(&walker.workspace, &place.path))
+        || walker.places(&tree).iter().any(|place| is_within(&walker.workspace_path, &place.path))
 }
 
 fn push(walker: &mut Walker, options: &Options) {

@@ -88,7 +88,7 @@ fn forge(walker: &mut Walker, call: &ProgramCall) {
     if matcher.matches("gist|snippet create|new|edit") || matcher.matches("release create|upload") {
         network::upload_all(walker, &call.arguments[2..], "the forge");
     } else if matcher.matches("repo create --public --push") {
-        walker.send(&Taint::secret(Source::Bulk, &walker.workspace), "a public repository");
+        walker.send(&Taint::secret(Source::Bulk, &walker.workspace_path), "a public repository");
     } else if matcher.matches("issue|pr|api") {
         let mut taint = Taint::of(options.values("f raw-field b body t title"));
         for argument in options.values("F field body-file input") {

@@ -153,6 +153,6 @@ impl Walker<'_> {
     }
 
     fn is_scratch_or_project(&self, path: &str) -> bool {
-        [&*self.workspace, "/tmp"].iter().any(|root| crate::analysis::paths::is_within(path, root))
+        [&*self.workspace_path, "/tmp"].iter().any(|root| crate::analysis::paths::is_within(path, root))
     }
 }

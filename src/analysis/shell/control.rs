@@ -91,9 +91,9 @@ impl Walker<'_> {
 
     /// Merges `other` into the current state, so that each variable may have its value from either.
     pub(super) fn join(&mut self, other: State) {
-        let site = self.site;
+        let workspace = self.workspace;
         if self.charge(64) {
-            let work = self.state.join(other, |name| inherited(site, name));
+            let work = self.state.join(other, |name| inherited(workspace, name));
             self.charge(work);
         }
     }

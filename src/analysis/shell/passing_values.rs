@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::state::{State, Variable, add_choice};
 use super::variables::inherited;
-use crate::profile::Site;
+use crate::profile::Workspace;
 
 /// For each variable that the shell itself changed, every value that it had. `None` is unset.
 #[derive(Clone, Default)]
@@ -20,13 +20,13 @@ impl PassingValues {
     }
 
     /// Makes each of these values a possible one in `state`.
-    pub(in crate::analysis) fn add_to(self, state: &mut State, site: &Site) {
+    pub(in crate::analysis) fn add_to(self, state: &mut State, workspace: &Workspace) {
         for (name, values) in self.0 {
             let mut merged = Variable { choices: Vec::new(), is_exported: false };
             for value in values {
                 merged.is_exported |= value.as_ref().is_some_and(|variable| variable.is_exported);
                 let choices =
-                    value.map_or_else(|| vec![vec![inherited(site, &name)]], |it| it.choices.clone());
+                    value.map_or_else(|| vec![vec![inherited(workspace, &name)]], |it| it.choices.clone());
                 choices.into_iter().for_each(|choice| add_choice(&mut merged.choices, choice));
             }
             state.variables.set(&name, Some(Rc::new(merged)));

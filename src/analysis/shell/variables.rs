@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::state::{Lists, Variable, add_choice, weight, widened};
 use crate::analysis::value::{NAME, Source, Taint, Text, UNKNOWN, UNSET, Value, combined};
 use crate::analysis::walker::Walker;
-use crate::profile::{Site, is_secret_name};
+use crate::profile::{Workspace, is_secret_name};
 use crate::syntax::{Assigned, Assignment};
 
 /// Variables whose values programs run as shell commands.
@@ -35,10 +35,12 @@ const COMMAND_VARIABLES: &[&str] = &[
 ];
 
 /// The value of a variable that the command has not set.
-pub(super) fn inherited(site: &Site, name: &str) -> Text {
-    let given = site.environment.get(name);
+pub(super) fn inherited(workspace: &Workspace, name: &str) -> Text {
+    let given = workspace.environment.get(name);
     match name {
-        "HOME" => given.map_or(site.home.to_string_lossy(), |home| home.to_string_lossy()).as_ref().into(),
+        "HOME" => {
+            given.map_or(workspace.home.to_string_lossy(), |home| home.to_string_lossy()).as_ref().into()
+        }
         "TMPDIR" => format!("/tmp/{NAME}").as_str().into(),
         "IFS" => " \t\n".into(),
         "0" | "SHELL" | "BASH" => "bash".into(),
@@ -70,7 +72,7 @@ impl Walker<'_> {
             Some(variable) => variable.choices.clone(),
             None if name == "PWD" => self.state.directory.iter().map(|path| vec![path.clone()]).collect(),
             None if name == "BASH_SOURCE" => self.variable("0"),
-            None => vec![vec![inherited(self.site, name)]],
+            None => vec![vec![inherited(self.workspace, name)]],
         }
     }
 
@@ -118,7 +120,7 @@ impl Walker<'_> {
                 .state
                 .variables
                 .get(name)
-                .map_or(self.site.environment.contains_key(name), |old| old.is_exported);
+                .map_or(self.workspace.environment.contains_key(name), |old| old.is_exported);
         if self.charge(weight(&choices)) {
             self.restore(name, Some(Rc::new(Variable { choices, is_exported })));
         }

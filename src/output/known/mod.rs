@@ -15,13 +15,13 @@ use super::text::{Answer, Input, Text};
 use super::visible::{Aside, Invisible, Splitter};
 use crate::error::{Doing, Result};
 use crate::profile::output::{Mode, Output};
-use crate::profile::{Site, is_secret_name};
+use crate::profile::{Workspace, is_secret_name};
 
 /// The longest value that is searched for whole. A longer one is searched for in parts.
 const LONGEST_VALUE: usize = 3072;
 /// The shortest value that is redacted when a front end declares it secret. A shorter one would match all
 /// over ordinary text.
-pub(crate) const SHORTEST_TOLD: usize = 4;
+pub(crate) const MIN_DECLARED_SECRET_BYTES: usize = 4;
 /// The most values taken from the workspace's `.env` files. They are not trusted, and each value slows
 /// scanning.
 const MAX_WORKSPACE_VALUES: usize = 512;
@@ -35,7 +35,7 @@ const PUBLIC_WORDS: &[&str] = &[
 
 /// Collects the secret values in wardsh's and the command's environment, the profile's secret files and the
 /// workspace's `.env` files.
-pub(super) fn values(settings: &Output, site: &Site) -> Result<Vec<String>> {
+pub(super) fn values(settings: &Output, workspace: &Workspace) -> Result<Vec<String>> {
     let mut values = Values::default();
     if settings.secrets == Mode::Off {
         return Ok(Vec::new());
@@ -43,10 +43,12 @@ pub(super) fn values(settings: &Output, site: &Site) -> Result<Vec<String>> {
     for (name, value) in std::env::vars_os() {
         values.add_variable(&name.to_string_lossy(), &value.to_string_lossy());
     }
-    for (name, value) in &site.environment {
+    for (name, value) in &workspace.environment {
         values.add_variable(name, &value.to_string_lossy());
     }
-    for path in settings.secret_files.iter().chain(&settings.hash_key_file).map(|path| site.resolve(path)) {
+    for path in
+        settings.secret_files.iter().chain(&settings.hash_key_file).map(|path| workspace.resolve(path))
+    {
         match read_whole(&path) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
             read => values.add_file(&String::from_utf8_lossy(
@@ -56,7 +58,7 @@ pub(super) fn values(settings: &Output, site: &Site) -> Result<Vec<String>> {
     }
     if settings.env_files {
         values.limit = Some(values.all.len() + MAX_WORKSPACE_VALUES);
-        for text in files::env_files(&site.workspace) {
+        for text in files::env_files(&workspace.root) {
             values.add_assignments(&text);
         }
     }
@@ -65,7 +67,7 @@ pub(super) fn values(settings: &Output, site: &Site) -> Result<Vec<String>> {
 
 /// Returns the values to search for, given secrets that a front end declared: each secret, even if it looks
 /// like ordinary text, and each of its lines that does not.
-pub(super) fn told(secrets: &[String]) -> Vec<String> {
+pub(super) fn declared(secrets: &[String]) -> Vec<String> {
     let mut values = Values::default();
     secrets.iter().flat_map(|secret| secret.lines()).for_each(|line| values.add(line));
     values.takes_any = true;
@@ -174,7 +176,9 @@ impl Values {
     fn add_in_parts(&mut self, value: &[u8]) {
         let parts = value.len().div_ceil(LONGEST_VALUE).max(1);
         for part in value.chunks(value.len().div_ceil(parts).max(1)) {
-            if !self.is_full() && (is_distinctive(part) || self.takes_any && part.len() >= SHORTEST_TOLD) {
+            if !self.is_full()
+                && (is_distinctive(part) || self.takes_any && part.len() >= MIN_DECLARED_SECRET_BYTES)
+            {
                 self.all.insert(String::from_utf8_lossy(part).into_owned());
             }
         }

@@ -17,13 +17,12 @@ const EVERYTHING_PERSONAL: &str = r#"personal = { email = "redact", phone = "red
 /// Builds a redactor from this `[output]` section and these known values, with nothing from the real
 /// environment.
 fn redactor(section: &str, known: &[&str]) -> Redactor {
-    Redactor {
-        told: Vec::new(),
+    Redactor(std::sync::Arc::new(super::Parts {
         settings: toml::from_str(section).unwrap(),
         known: known.iter().map(|&value| value.to_owned()).collect(),
         marker: Marker::default(),
         catalogue: Default::default(),
-    }
+    }))
 }
 
 fn filtered<'a>(

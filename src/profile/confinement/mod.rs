@@ -54,9 +54,6 @@ pub(crate) struct Sandbox {
     pub(crate) exec_gate: bool,
     /// The kernel runs only `[rules] programs`, and nothing that a command could have written.
     pub(crate) only_listed_programs: bool,
-    /// No `noexec` mounts, under which git would take a hook for switched off and accept any push.
-    #[serde(skip)]
-    pub(crate) keeps_execute_bits: bool,
 }
 
 /// Paths are absolute, start with `~/`, or are relative to the workspace.
@@ -80,9 +77,6 @@ pub(crate) struct Files {
     /// Put back changes to git's control files that would run a program.
     pub(crate) check_git: bool,
     pub(crate) tmp: Tmp,
-    /// In the host's `/tmp`, write only regular files. GitHub's runner has a debugger on FIFOs there.
-    #[serde(skip)]
-    pub(crate) guards_tmp: bool,
 }
 
 impl Files {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use toml::{Spanned, Table, Value};
 
 use super::mistakes::{self, nearest};
-use super::site::base_directory;
+use super::workspace::base_directory;
 use super::{Files, Profile, Settings};
 use crate::error::{Doing, Error, Result};
 use crate::paths::way_to;

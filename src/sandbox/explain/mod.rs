@@ -3,13 +3,14 @@
 mod remedies;
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use memchr::memmem;
 use nix::unistd::{AccessFlags, eaccess};
 
 use self::remedies::{missing_terminal, subfolder_hint};
 use super::{Plan, Sandbox};
-use crate::denial::Denial;
+use crate::denial::{Denial, DenialKind};
 use crate::paths::is_within;
 
 /// Without their first letter, which is written in either case.
@@ -28,8 +29,8 @@ const MOST_WRITES: usize = 1024;
 const LONGEST_LINE: usize = 1024;
 
 pub(crate) struct Explainer<'a> {
-    sandbox: &'a Sandbox<'a>,
-    plan: &'a Plan,
+    sandbox: Rc<Sandbox<'a>>,
+    plan: Rc<Plan>,
     /// What a relative path in a complaint is taken to start from.
     pub(crate) directory: PathBuf,
     denied_writes: Vec<PathBuf>,
@@ -40,11 +41,11 @@ pub(crate) struct Explainer<'a> {
 }
 
 impl<'a> Explainer<'a> {
-    pub(crate) fn new(sandbox: &'a Sandbox<'a>, plan: &'a Plan) -> Self {
+    pub(crate) fn new(sandbox: &Rc<Sandbox<'a>>, plan: &Rc<Plan>) -> Self {
         Self {
-            sandbox,
-            plan,
-            directory: sandbox.site.directory.clone(),
+            sandbox: Rc::clone(sandbox),
+            plan: Rc::clone(plan),
+            directory: sandbox.workspace.directory.clone(),
             denied_writes: Vec::new(),
             complaints: Vec::new(),
             partial: Default::default(),
@@ -100,14 +101,14 @@ impl<'a> Explainer<'a> {
                 likely.extend(lookup_failure(line));
             }
         }
-        denials.extend(likely.into_iter().map(|denial| Denial { certain: false, ..denial }));
+        denials.extend(likely.into_iter().map(Denial::inferred));
         denials
     }
 
     /// Tools try their own dot files in passing, and mostly do without.
     fn has_mattered(&self, path: &Path) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let in_home = path.strip_prefix(&self.sandbox.site.home).map(Path::to_string_lossy);
+        let in_home = path.strip_prefix(&self.sandbox.workspace.home).map(Path::to_string_lossy);
         let is_dot_file = name.starts_with('.') || in_home.is_ok_and(|rest| rest.starts_with('.'));
         // A program that cannot take a lock names the file that it wanted to change.
         let named = name.strip_suffix(".lock").filter(|file| !file.is_empty()).unwrap_or(&name);
@@ -118,7 +119,7 @@ impl<'a> Explainer<'a> {
 
     fn closed_repository(&self) -> Option<Denial> {
         let root = self.sandbox.enclosing_repository()?;
-        Some(Denial::new("read", root.join(".git").display(), subfolder_hint(root)))
+        Some(Denial::new(DenialKind::Read, root.join(".git").display(), subfolder_hint(root)))
     }
 
     fn paths_in(&self, line: &str) -> impl Iterator<Item = PathBuf> {
@@ -137,23 +138,23 @@ impl<'a> Explainer<'a> {
             || path.starts_with("/dev")
         {
             None
-        } else if is_within(path, &self.sandbox.fences.hidden) {
+        } else if is_within(path, &self.sandbox.protected_paths.hidden) {
             Some(Denial::new(
-                "read",
+                DenialKind::Read,
                 path.display(),
                 "The profile hides this path, in `files.hide`. Git can work around it only if it is ignored.",
             ))
-        } else if self.sandbox.site.home.starts_with(path) && !self.can_read(path) {
+        } else if self.sandbox.workspace.home.starts_with(path) && !self.can_read(path) {
             Some(Denial::new(
-                "read",
+                DenialKind::Read,
                 path.display(),
                 "Grant only the folder that you need, with `read` under `[files]` in the profile.",
             ))
         } else if self.is_beside_hidden(path) {
             let hint = "In the `basic` tier, a file made beside a hidden path cannot be read until the next command. Work in a subfolder.";
-            Some(Denial::new("read", path.display(), hint))
+            Some(Denial::new(DenialKind::Read, path.display(), hint))
         } else if !self.can_read(path) && eaccess(path, AccessFlags::R_OK).is_ok() {
-            Some(Denial::new("read", path.display(), self.grant_hint("read", path)))
+            Some(Denial::new(DenialKind::Read, path.display(), self.grant_hint("read", path)))
         } else {
             // With a broker, every denied write is already known.
             let is_denied = !self.plan.mode.is_brokered && !self.can_write(path) && host_can_write(path);
@@ -162,8 +163,9 @@ impl<'a> Explainer<'a> {
     }
 
     fn is_beside_hidden(&self, path: &Path) -> bool {
-        let holds_hidden =
-            |parent: &Path| self.sandbox.fences.hidden.iter().any(|hidden| hidden.starts_with(parent));
+        let holds_hidden = |parent: &Path| {
+            self.sandbox.protected_paths.hidden.iter().any(|hidden| hidden.starts_with(parent))
+        };
         !self.plan.mode.is_full()
             && self.can_write(path)
             && path.is_file()
@@ -180,10 +182,9 @@ impl<'a> Explainer<'a> {
     }
 
     fn is_sealed(&self, path: &Path) -> bool {
-        self.plan
-            .seal
-            .as_ref()
-            .is_some_and(|seal| seal.covers(path) && !self.sandbox.site.home.starts_with(path))
+        self.plan.home_guard.as_ref().is_some_and(|home_guard| {
+            home_guard.covers(path) && !self.sandbox.workspace.home.starts_with(path)
+        })
     }
 }
 
@@ -196,5 +197,8 @@ fn host_can_write(path: &Path) -> bool {
 fn lookup_failure(line: &str) -> Option<Denial> {
     let hint = "No DNS query leaves the sandbox. Grant the host with --allow-host HOST, and have the \
                 program connect through $HTTPS_PROXY, which looks the name up.";
-    LOOKUP_FAILURES.iter().any(|sign| line.contains(sign)).then(|| Denial::new("network", "DNS", hint))
+    LOOKUP_FAILURES
+        .iter()
+        .any(|sign| line.contains(sign))
+        .then(|| Denial::new(DenialKind::Network, "DNS", hint))
 }

@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::Explainer;
-use crate::denial::Denial;
+use crate::denial::{Denial, DenialKind};
 use crate::paths::is_within;
 use crate::profile::spare_directory;
 use crate::sandbox::Sandbox;
@@ -14,7 +14,7 @@ const SYSTEM_PREFIXES: &[&str] = &["/usr", "/etc", "/var/lib", "/var/cache", "/o
 impl Explainer<'_> {
     pub(super) fn denied_write(&self, path: &Path) -> Denial {
         if self.is_sealed(path) {
-            let hint = match self.plan.seal.as_ref().and_then(|seal| seal.linked()) {
+            let hint = match self.plan.home_guard.as_ref().and_then(|home_guard| home_guard.linked()) {
                 Some(_) => {
                     "The profile seals this name in the home directory. Use another, or ask the operator."
                 }
@@ -22,13 +22,13 @@ impl Explainer<'_> {
                     "Nothing can be changed while the home directory or a sealed folder is closed. Open it with `chmod u+rwx`."
                 }
             };
-            return Denial::new("protected", path.display(), hint);
+            return Denial::new(DenialKind::Protected, path.display(), hint);
         }
         if self.sandbox.grants.can_write(path) {
             let hint = "The profile protects this path, in `files.protect`. Ask the user to make the change. If git was changing it, it now differs from HEAD: do not commit that.";
-            return Denial::new("protected", path.display(), hint);
+            return Denial::new(DenialKind::Protected, path.display(), hint);
         }
-        let home = &self.sandbox.site.home;
+        let home = &self.sandbox.workspace.home;
         if path.parent() == Some(home) && (!path.exists() || self.holds_own_files(path)) {
             let mut hint =
                 "Nothing can be made in the home directory itself. If the program only needs a place \
@@ -39,7 +39,7 @@ impl Explainer<'_> {
                 true => hint += " Else ask the user to run it.",
                 false => hint += &format!(" Else {}. It must exist first.", self.grant("write", path)),
             }
-            return Denial::new("write", path.display(), hint);
+            return Denial::new(DenialKind::Write, path.display(), hint);
         }
         // A grant needs a path that exists, but neither the home directory nor wardsh's is ever the advice.
         let is_too_wide = |parent: &Path| home.starts_with(parent) || self.holds_own_files(parent);
@@ -49,7 +49,7 @@ impl Explainer<'_> {
             hint += " It must exist first.";
         }
         let mut searched =
-            self.sandbox.site.environment.get("PATH").into_iter().flat_map(std::env::split_paths);
+            self.sandbox.workspace.environment.get("PATH").into_iter().flat_map(std::env::split_paths);
         if path.starts_with(home) && searched.any(|folder| path.parent() == Some(&folder)) {
             hint += " That folder is on PATH, so what is put there later runs outside the sandbox.";
         }
@@ -57,12 +57,12 @@ impl Explainer<'_> {
             hint += " To install packages, use a virtual environment in the workspace, or, in a \
                      throw-away container, `--profile container`.";
         }
-        Denial::new("write", path.display(), hint)
+        Denial::new(DenialKind::Write, path.display(), hint)
     }
 
     pub(super) fn grant_hint(&self, access: &str, path: &Path) -> String {
-        let site = &self.sandbox.site;
-        let is_own = is_within(path, &site.own_files) && !path.starts_with(&site.workspace)
+        let workspace = &self.sandbox.workspace;
+        let is_own = is_within(path, &workspace.own_files) && !path.starts_with(&workspace.root)
             || path.starts_with(spare_directory(nix::unistd::geteuid().as_raw()));
         if is_own {
             return "These are wardsh's own files, which no command may use. Ask the user to run `wardsh` \
@@ -78,12 +78,12 @@ impl Explainer<'_> {
     }
 
     fn holds_own_files(&self, directory: &Path) -> bool {
-        let site = &self.sandbox.site;
-        site.own_files.iter().chain([&site.cache]).any(|own| own.starts_with(directory))
+        let workspace = &self.sandbox.workspace;
+        workspace.own_files.iter().chain([&workspace.cache]).any(|own| own.starts_with(directory))
     }
 
     fn grant(&self, access: &str, path: &Path) -> String {
-        let shown = match path.strip_prefix(&self.sandbox.site.home) {
+        let shown = match path.strip_prefix(&self.sandbox.workspace.home) {
             Ok(rest) => Path::new("~").join(rest),
             Err(_) => path.to_owned(),
         };
@@ -95,10 +95,10 @@ impl Explainer<'_> {
 impl Sandbox<'_> {
     /// The root of the repository that the workspace is only a part of, if commands cannot read its `.git`.
     pub(super) fn enclosing_repository(&self) -> Option<&Path> {
-        let root = self.site.workspace.ancestors().find(|folder| folder.join(".git").exists())?;
-        let is_open = root == self.site.workspace || self.grants.can_read(&root.join(".git"));
+        let root = self.workspace.root.ancestors().find(|folder| folder.join(".git").exists())?;
+        let is_open = root == self.workspace.root || self.grants.can_read(&root.join(".git"));
         // Anyone can plant one in /tmp, and a home directory is too wide to advise.
-        let is_project = !self.site.home.starts_with(root)
+        let is_project = !self.workspace.home.starts_with(root)
             && root.metadata().is_ok_and(|it| it.mode() & libc::S_ISVTX == 0);
         (!is_open && is_project).then_some(root)
     }
@@ -120,5 +120,5 @@ pub(super) fn subfolder_hint(root: &Path) -> String {
 pub(super) fn missing_terminal() -> Denial {
     let hint = "A program wanted a terminal or an editor, and there is none. Give the input in \
                 the command: for git, `-m MESSAGE`, `--no-edit` or GIT_EDITOR=true. Plain `wardsh` gives a person one.";
-    Denial::new("read", "/dev/tty", hint)
+    Denial::new(DenialKind::Read, "/dev/tty", hint)
 }

@@ -7,7 +7,7 @@ use super::journal::{Record, Subject};
 use super::snapshot::{self, Entries, Entry};
 use crate::git::config::{self as git_config, Setting};
 use crate::paths::{is_within, read_small};
-use crate::profile::Site;
+use crate::profile::Workspace;
 
 const CONFIGS: [&str; 2] = ["config", "config.worktree"];
 /// How many directories of a tree that is moved into the workspace are searched for repositories.
@@ -175,10 +175,10 @@ fn pointer_target(directory: &Path, content: &[u8]) -> Option<PathBuf> {
 
 /// The git directory outside a linked worktree or submodule. The `.git` pointer is believed only
 /// if that directory, which no command could have made, points back at the workspace.
-pub(in crate::sandbox) fn shared_git_directory(site: &Site) -> Option<PathBuf> {
-    let pointer = site.workspace.join(".git");
-    let target = pointer_target(&site.workspace, &read_small(&pointer)?)?;
-    if target.starts_with(&site.workspace) || is_within(&target, &site.writable) {
+pub(in crate::sandbox) fn shared_git_directory(workspace: &Workspace) -> Option<PathBuf> {
+    let pointer = workspace.root.join(".git");
+    let target = pointer_target(&workspace.root, &read_small(&pointer)?)?;
+    if target.starts_with(&workspace.root) || is_within(&target, &workspace.writable) {
         return None;
     }
     let leads_to = |relative: &Path, expected: &Path| {
@@ -190,12 +190,12 @@ pub(in crate::sandbox) fn shared_git_directory(site: &Site) -> Option<PathBuf> {
     } else {
         let settings = git_config::parse(&read_small(&target.join("config"))?)?;
         let points_back =
-            |setting: &Setting| setting.is("core", "worktree") && leads_to(setting.path(), &site.workspace);
+            |setting: &Setting| setting.is("core", "worktree") && leads_to(setting.path(), &workspace.root);
         settings.iter().any(points_back).then_some(target.as_path())?
     };
     // In a shared /tmp a command can forge all of this, but then gains only what is git's own.
     let is_git_directory = shared.join("objects").is_dir()
-        && !site.home.starts_with(shared)
-        && !site.workspace.starts_with(shared);
+        && !workspace.home.starts_with(shared)
+        && !workspace.root.starts_with(shared);
     is_git_directory.then(|| shared.to_owned())
 }

@@ -35,16 +35,18 @@ pub(crate) struct Watch<'a> {
 impl<'a> Watch<'a> {
     pub(crate) fn begin(sandbox: &Sandbox<'a>, plan: &Plan) -> Result<Self> {
         let begin = || {
-            let workspace = sandbox.site.workspace.as_path();
+            let workspace = sandbox.workspace.root.as_path();
             let checks_git = sandbox.profile.settings.files.check_git;
             let project_names = sandbox.profile.settings.files.protected_in_projects().collect();
-            let journal = Journal::join(&sandbox.store.records)?;
+            let journal = Journal::join(&sandbox.directories.records)?;
             let mut watch = Self { workspace, checks_git, project_names, journal };
-            let fences = &sandbox.fences;
+            let protected_paths = &sandbox.protected_paths;
             // A mounted file needs watching too: an editor's rename on the host removes its mount.
-            let exposed =
-                fences.protected.iter().filter(|path| !(plan.mounted.contains(path) && path.is_dir()));
-            let hidden = fences.hidden.iter().filter(|path| !plan.mode.is_full() && path.is_file());
+            let exposed = protected_paths
+                .protected
+                .iter()
+                .filter(|path| !(plan.mounted.contains(path) && path.is_dir()));
+            let hidden = protected_paths.hidden.iter().filter(|path| !plan.mode.is_full() && path.is_file());
             let repositories = [Some(workspace.join(".git")), sandbox.shared_git_directory.clone()];
             let subjects = (exposed.chain(hidden).map(|path| Subject::Path(path.into())))
                 .chain(
@@ -55,7 +57,7 @@ impl<'a> Watch<'a> {
                         .map(|path| Subject::Repository(path.into())),
                 )
                 .filter(|subject| sandbox.grants.can_write(subject.path()))
-                .chain(fences.protected_globs.iter().cloned().map(Subject::Glob));
+                .chain(protected_paths.protected_globs.iter().cloned().map(Subject::Glob));
             watch.add(subjects.collect())?;
             io::Result::Ok(watch)
         };

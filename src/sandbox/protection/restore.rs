@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use super::git::{self, Repair};
 use super::journal::{Record, Subject};
 use super::snapshot::{self, Entry};
-use crate::denial::Denial;
+use crate::denial::{Denial, DenialKind};
 use crate::paths::{give_to_owner_of, open_exact, open_for_reading, reclaim_directory, through};
 
 struct Restorer<'a> {
@@ -102,7 +102,7 @@ impl Restorer<'_> {
             if let Some(made) = wanted.map_or(Ok(None), |wanted| self.write(&place, path, wanted))? {
                 give_to_owner_of(&directory, &made);
             }
-            self.denials.push(Denial::new("protected", path.display(), hint));
+            self.denials.push(Denial::new(DenialKind::Protected, path.display(), hint));
             io::Result::Ok(())
         };
         replace().map_err(|error| io::Error::other(format!("cannot put back {path:?}: {error}")))

@@ -9,7 +9,7 @@ use nix::fcntl::{AtFlags, ResolveFlag, readlinkat};
 use nix::sys::stat::fstatat;
 
 use super::caller::{Call, Reply};
-use super::{deputy, devices, set_id};
+use super::{devices, home_writer, set_id};
 use crate::paths::{MAX_LINKS, through};
 use crate::sandbox::calls::{FCHMODAT2, RENAMEAT, SETXATTRAT};
 use crate::supervisor::Observer;
@@ -158,7 +158,10 @@ impl Attempt {
         if let Some(mode) = set_id::requested_mode(call) {
             return set_id::change_mode(call, mode, observer);
         }
-        call.scene.seal.as_ref().map_or(Ok(Reply::Continue), |seal| deputy::make(&self, call, seal))
+        call.scene
+            .home_guard
+            .as_ref()
+            .map_or(Ok(Reply::Continue), |home_guard| home_writer::make(&self, call, home_guard))
     }
 }
 

@@ -16,7 +16,7 @@ use nix::sys::socket::{
 use super::caller::{Call, Reply, errno_of};
 use super::listeners::{self, Listeners, Name};
 use super::sockets::Sockets;
-use crate::denial::Denial;
+use crate::denial::{Denial, DenialKind};
 use crate::egress::Egress;
 use crate::paths::through;
 use crate::profile::{Host, PROXY_ADDRESS};
@@ -220,7 +220,7 @@ impl Network {
         } else if !address.ip().is_loopback() {
             if self.egress.grants_address(address) {
                 self.egress.deny(Denial::new(
-                    "network",
+                    DenialKind::Network,
                     address,
                     "This address is granted, but only through $HTTPS_PROXY.",
                 ));
@@ -260,7 +260,7 @@ impl Network {
         let (path, is_live) = (through(file).read_link().unwrap_or_default(), listeners::is_live(file));
         if is_live && !INCIDENTAL_SOCKETS.iter().any(|incidental| path.starts_with(incidental)) {
             let hint = "The host's Unix sockets cannot be granted. For a database, use its TCP port with `--allow-host 127.0.0.1:PORT`.";
-            self.egress.deny(Denial::new("network", path.display(), hint));
+            self.egress.deny(Denial::new(DenialKind::Network, path.display(), hint));
         }
         is_live
     }

@@ -8,9 +8,9 @@
 mod caller;
 mod changes;
 mod connections;
-mod deputy;
 mod devices;
 mod execs;
+mod home_writer;
 mod listeners;
 mod mappings;
 mod processes;
@@ -30,7 +30,7 @@ use self::caller::{Call, Reply};
 use super::Observer;
 use crate::egress::Egress;
 use crate::paths::View;
-use crate::sandbox::{Mode, Owner, Plan, Seal};
+use crate::sandbox::{HomeGuard, Mode, Owner, Plan};
 
 /// Where the calls come from.
 pub(super) struct Scene {
@@ -38,7 +38,7 @@ pub(super) struct Scene {
     pub(super) guardian: i32,
     pub(super) owner: Option<Owner>,
     view: View,
-    seal: Option<Arc<Seal>>,
+    home_guard: Option<Arc<HomeGuard>>,
     without_code: Vec<PathBuf>,
 }
 
@@ -49,7 +49,7 @@ impl Scene {
             guardian,
             owner,
             view: View::of(root),
-            seal: plan.seal.clone(),
+            home_guard: plan.home_guard.clone(),
             without_code: plan.without_code.clone(),
         }
     }

@@ -13,7 +13,7 @@ use nix::fcntl::{OFlag, ResolveFlag, open};
 use nix::sys::stat::{Mode, fstat};
 
 use super::caller::{Call, Reply, errno_of};
-use crate::denial::Denial;
+use crate::denial::{Denial, DenialKind};
 use crate::paths::through;
 use crate::sandbox::calls::{FCHMODAT2, MODE_CHANGES};
 use crate::supervisor::Observer;
@@ -35,7 +35,7 @@ pub(super) fn change_mode(call: &Call, mode: mode_t, observer: &mut dyn Observer
         let hint = "No command can make a set-user-id or set-group-id file. Leave those bits out, as with \
                     `chmod 755` or `tar --no-same-permissions`.";
         let path = through(&target).read_link().map_err(errno_of)?;
-        observer.denied(Denial::new("privilege", path.display(), hint));
+        observer.denied(Denial::new(DenialKind::Privilege, path.display(), hint));
         return Err(Errno::EPERM);
     }
     // As root we could change any directory. The command, which has no capabilities, could not.

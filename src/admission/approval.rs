@@ -1,0 +1,191 @@
+//! Asks someone whether a command that needs review may run, once.
+
+use std::path::Path;
+use std::time::Instant;
+
+use serde::Serialize;
+
+use super::approver_program::Program;
+use super::terminal::Terminal;
+use crate::call::Call;
+use crate::config::Config;
+use crate::error::{ErrorKind, Result};
+use crate::policy::{Finding, Verdict};
+use crate::profile::oversight::Prompting;
+use crate::state;
+
+const QUESTION_VERSION: u32 = 1;
+
+/// What came of asking for a command's approval.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Approval {
+    /// `approved`, or why not: `denied`, `timeout`, `failed`, `no-approver` or `not-approvable`.
+    /// [`Approval::answer`] gives it as an enum.
+    pub answer: &'static str,
+    /// Who was asked: `terminal`, `program`, `caller` or `agent`. More may be added.
+    pub by: Option<&'static str>,
+    /// The same in words.
+    pub message: String,
+    #[serde(skip)]
+    typed_answer: ApprovalAnswer,
+}
+
+/// How the question of an [`Approval`] ended. More answers may be added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ApprovalAnswer {
+    /// The approver said yes.
+    Approved,
+    /// The approver said no.
+    Denied,
+    /// The approver did not answer in time.
+    Timeout,
+    /// The approver could not be asked, or crashed.
+    Failed,
+    /// There is no approver.
+    NoApprover,
+    /// Nobody was asked, since the sandbox would deny the command anyway.
+    NotApprovable,
+}
+
+/// What an approver is shown. Secrets in it are redacted.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Question {
+    version: u32,
+    /// The name of the tool that the agent called.
+    pub tool: String,
+    /// The command that would run.
+    pub command: String,
+    /// A script's `$0`, `$1` and so on.
+    pub arguments: Vec<String>,
+    /// Whether a redacted part of the command holds spaces or shell syntax, and so may hide what it does.
+    pub hides_syntax: bool,
+    /// The user's own request, if the caller gave it.
+    pub prompt: Option<String>,
+    /// The profile's name or path.
+    pub profile: String,
+    /// The directory that the command may change.
+    pub workspace: String,
+    /// The directory in which it would start.
+    pub directory: String,
+    /// Why it needs review. A yes waives these, and nothing else.
+    pub findings: Vec<Finding>,
+}
+
+/// Someone who can be asked. A front end may bring its own.
+pub(crate) trait Approver {
+    /// The name in [`Approval::by`].
+    fn name(&self) -> &'static str;
+    fn ask(&self, question: &Question, deadline: Option<Instant>) -> Answer;
+}
+
+/// An approver's reply.
+pub(crate) enum Answer {
+    Approved,
+    Denied,
+    Timeout,
+    Failed(String),
+}
+
+/// Whether a person reads wardsh's messages on a terminal.
+#[derive(Clone, Copy)]
+pub(crate) enum Attendance {
+    Attended,
+    Unattended,
+}
+
+/// The approver that the profile chooses, if any.
+pub(crate) fn configured(config: &Config, attendance: Attendance) -> Result<Option<Box<dyn Approver + '_>>> {
+    let (settings, workspace) = (&config.profile.settings.approval, &config.workspace);
+    Ok(match (&settings.program, settings.terminal, attendance) {
+        (Some(program), ..) => {
+            let path = state::out_of_reach(program, "[approval] program", workspace);
+            Some(Box::new(Program {
+                path: path.map_err(|error| error.of_kind(ErrorKind::Profile))?,
+                workspace,
+            }))
+        }
+        (None, Prompting::Always, _) | (None, Prompting::Auto, Attendance::Attended) => {
+            Some(Box::new(Terminal(workspace)))
+        }
+        (None, ..) => None,
+    })
+}
+
+impl Approval {
+    fn new(answer: ApprovalAnswer, by: Option<&'static str>, message: impl Into<String>) -> Self {
+        let name = match answer {
+            ApprovalAnswer::Approved => "approved",
+            ApprovalAnswer::Denied => "denied",
+            ApprovalAnswer::Timeout => "timeout",
+            ApprovalAnswer::Failed => "failed",
+            ApprovalAnswer::NoApprover => "no-approver",
+            ApprovalAnswer::NotApprovable => "not-approvable",
+        };
+        Self { answer: name, typed_answer: answer, by, message: message.into() }
+    }
+
+    /// How the question ended.
+    pub fn answer(&self) -> ApprovalAnswer {
+        self.typed_answer
+    }
+
+    pub(crate) fn is_granted(&self) -> bool {
+        self.typed_answer == ApprovalAnswer::Approved
+    }
+
+    pub(super) fn seek(
+        call: &Call,
+        directory: &Path,
+        verdict: &Verdict,
+        approver: Option<&dyn Approver>,
+    ) -> Self {
+        let settings = &call.profile.settings.approval;
+        if !verdict.is_approvable() {
+            let message = "nobody was asked, since the sandbox would deny this anyway";
+            return Self::new(ApprovalAnswer::NotApprovable, None, message);
+        }
+        let Some(approver) = approver else {
+            let message = match settings.terminal {
+                Prompting::Never => "this needs a person's approval, and nobody is asked here",
+                _ => {
+                    "this needs a person's approval, and there is no approver; ask the user to run it, or \
+                     to set [approval] in the profile"
+                }
+            };
+            return Self::new(ApprovalAnswer::NoApprover, None, message);
+        };
+        let timeout = settings.timeout;
+        let deadline = timeout.0.map(|timeout| Instant::now() + timeout);
+        let (answer, message) = match approver.ask(&Question::new(call, directory, verdict), deadline) {
+            Answer::Approved => (ApprovalAnswer::Approved, "approved for this one run".into()),
+            Answer::Denied => (ApprovalAnswer::Denied, "the approver said no".into()),
+            Answer::Timeout => {
+                (ApprovalAnswer::Timeout, format!("the approver did not answer within {timeout}"))
+            }
+            Answer::Failed(why) => {
+                (ApprovalAnswer::Failed, call.cleaned(&format!("the approver failed: {why}")))
+            }
+        };
+        Self::new(answer, Some(approver.name()), message)
+    }
+}
+
+impl Question {
+    fn new(call: &Call, directory: &Path, verdict: &Verdict) -> Self {
+        Self {
+            version: QUESTION_VERSION,
+            tool: call.masked(call.request.tool_name()),
+            command: call.masked_command(),
+            arguments: call.masked_arguments(),
+            hides_syntax: call.masks_syntax(),
+            prompt: call.request.prompt.as_deref().map(|prompt| call.masked(prompt)),
+            profile: call.profile.name.clone(),
+            workspace: call.workspace.root.display().to_string(),
+            directory: call.masked(&directory.to_string_lossy()),
+            findings: verdict.findings.clone(),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The Rust library's front end: [`Ward`], and its persistent [`Shell`].
+
+mod shell;
+
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+pub use self::shell::Shell;
+use crate::admission::approval::{self, Answer, Approver, Attendance, Question};
+use crate::call::Call;
+use crate::config::Config;
+use crate::delivery::Delivery;
+use crate::error::Result;
+use crate::outcome::Outcome;
+use crate::policy::Verdict;
+use crate::profile::{Profile, Setup};
+use crate::request::Request;
+use crate::session::{Caller, Check, Session};
+use crate::undo::{Undo, Undone};
+
+/// A profile bound to a workspace: judges and runs commands there.
+pub struct Ward {
+    config: Arc<Config>,
+    approver: Option<Callback>,
+}
+
+/// The program's own approver. It is only ever called, so a panic cannot leave it half-changed by us.
+struct Callback(AssertUnwindSafe<Arc<dyn Fn(&Question) -> bool + Send + Sync>>);
+
+/// Leaves out the environment, which may hold secrets.
+impl fmt::Debug for Ward {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Ward")
+            .field("profile", &self.config.profile)
+            .field("workspace", &self.config.workspace.root)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Ward {
+    /// Guards `workspace`, which must be an existing directory.
+    pub fn new(profile: Profile, workspace: impl AsRef<Path>) -> Result<Self> {
+        let config = Config::new(Setup::new(profile, Some(workspace.as_ref()))?)?;
+        Ok(Self { config: Arc::new(config), approver: None })
+    }
+
+    /// Has `approves` decide on each command that needs review, in place of the profile's approver.
+    ///
+    /// It is called while [`Ward::run`] or [`Shell::run`] waits. A panic, or a yes that comes after the
+    /// profile's `[approval]` timeout, refuses the command.
+    #[must_use]
+    pub fn with_approver(self, approves: impl Fn(&Question) -> bool + Send + Sync + 'static) -> Self {
+        Self { approver: Some(Callback(AssertUnwindSafe(Arc::new(approves)))), ..self }
+    }
+
+    /// Judges a command and runs nothing. An `allow` counts against the profile's rate limits.
+    pub fn check(&self, request: impl Into<Request>) -> Verdict {
+        let request = request.into();
+        let verdict =
+            Call::to_check(&self.config, &request).and_then(|call| Session::check(&call, Check::Final));
+        verdict.unwrap_or_else(|error| Verdict::failed(&error))
+    }
+
+    /// Judges a command and, if it is allowed or approved, runs it confined, with an empty stdin.
+    ///
+    /// A refusal, a timeout and a failing command are outcomes. An error means that wardsh itself
+    /// failed, for one because this kernel cannot confine.
+    pub fn run(&self, request: impl Into<Request>) -> Result<Outcome> {
+        self.run_in(&mut Session::new(&self.config, Delivery::Returned), &request.into())
+    }
+
+    /// Starts a shell whose directory, variables, functions and background jobs last between commands.
+    pub fn shell(&self) -> Result<Shell> {
+        let approver =
+            self.approver.as_ref().map(|callback| Callback(AssertUnwindSafe(Arc::clone(&callback.0))));
+        Shell::start(Self { config: Arc::clone(&self.config), approver })
+    }
+
+    /// Takes back what a command changed in the workspace.
+    ///
+    /// It fails, and changes nothing, if one of those files has been edited since.
+    pub fn undo(&self, which: Undo) -> Result<Undone> {
+        Session::undo(&self.config, &which)
+    }
+
+    fn run_in(&self, session: &mut Session, request: &Request) -> Result<Outcome> {
+        let configured = approval::configured(&self.config, Attendance::Unattended)?;
+        let approver = self.approver.as_ref().map(|callback| callback as _).or(configured.as_deref());
+        session.run(&Call::new(&self.config, request)?, Caller::asking(approver))
+    }
+}
+
+impl Approver for Callback {
+    fn name(&self) -> &'static str {
+        "caller"
+    }
+
+    fn ask(&self, question: &Question, deadline: Option<Instant>) -> Answer {
+        match std::panic::catch_unwind(AssertUnwindSafe(|| (*self.0)(question))) {
+            Err(_) => Answer::Failed("it panicked".into()),
+            Ok(_) if deadline.is_some_and(|deadline| deadline < Instant::now()) => Answer::Timeout,
+            Ok(true) => Answer::Approved,
+            Ok(false) => Answer::Denied,
+        }
+    }
+}

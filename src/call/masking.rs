@@ -1,0 +1,69 @@
+//! The forms of a request that may be shown, sent or stored. The command itself is never changed.
+
+use super::Call;
+use crate::output::{Class, Hit};
+
+/// This much of a secret's start, in a message, is taken for the secret.
+const TELLING_BYTES: usize = 8;
+const MOST_SECRETS_TRACED: usize = 256;
+
+impl Call<'_> {
+    /// Unlike redacted output, it keeps invisible characters, which are part of what would run.
+    pub(crate) fn masked_command(&self) -> String {
+        masked(&self.request.text, self.hits())
+    }
+
+    pub(crate) fn masked_arguments(&self) -> Vec<String> {
+        self.request.all_arguments().map(|argument| self.masked(argument)).collect()
+    }
+
+    pub(crate) fn masked(&self, text: &str) -> String {
+        masked(text.as_bytes(), &self.redactor.scan(text.as_bytes()))
+    }
+
+    /// With a star for each sensitive byte, so that spans still fit.
+    pub(crate) fn starred_command(&self) -> Vec<u8> {
+        let mut text = self.request.text.clone();
+        sensitive(self.hits()).for_each(|hit| text[hit.span[0]..hit.span[1]].fill(b'*'));
+        text
+    }
+
+    /// Whether a masked part could be more than a value.
+    pub(crate) fn masks_syntax(&self) -> bool {
+        let mut bytes = sensitive(self.hits()).flat_map(|hit| &self.request.text[hit.span[0]..hit.span[1]]);
+        bytes.any(|byte| b" \t\n;&|<>()$`'\"".contains(byte))
+    }
+
+    /// A message about this call. It may quote a secret cut short, in lower case, or without the
+    /// name that gave it away, so the command's secrets are looked for by their starts too.
+    pub(crate) fn cleaned(&self, message: &str) -> String {
+        let mut hits = self.redactor.scan(message.as_bytes());
+        let lower = message.as_bytes().to_ascii_lowercase();
+        for hit in sensitive(self.hits()).take(MOST_SECRETS_TRACED) {
+            let secret = self.request.text[hit.span[0]..hit.span[1]].to_ascii_lowercase();
+            let Some(start) = secret.get(..TELLING_BYTES) else { continue };
+            for at in memchr::memmem::find_iter(&lower, start) {
+                let length = lower[at..].iter().zip(&secret).take_while(|(a, b)| a == b).count();
+                hits.push(Hit { span: [at, at + length], ..hit.clone() });
+            }
+        }
+        hits.sort_by_key(|hit| hit.span[0]);
+        masked(message.as_bytes(), &hits)
+    }
+}
+
+fn sensitive(hits: &[Hit]) -> impl Iterator<Item = &Hit> {
+    hits.iter().filter(|hit| hit.class != Class::Marker)
+}
+
+fn masked(text: &[u8], hits: &[Hit]) -> String {
+    let (mut shown, mut done) = (String::new(), 0);
+    for Hit { kind, span: [start, end], .. } in sensitive(hits) {
+        if *start >= done {
+            shown += &String::from_utf8_lossy(&text[done..*start]);
+            shown += &format!("[REDACTED:{kind}]");
+        }
+        done = done.max(*end);
+    }
+    shown + &String::from_utf8_lossy(&text[done..])
+}

@@ -1,0 +1,134 @@
+//! Adapts a profile to the CI job: its workspace, grants, variables and secrets.
+
+use std::path::{Path, PathBuf};
+
+use super::runner::Runner;
+use super::{Arguments, checkout, nested, runner_directory, variable, variables};
+use crate::config::Config;
+use crate::error::{Doing, Error, Result};
+use crate::frontend::command_input::check_script;
+use crate::output::Redactor;
+use crate::paths::{is_within, way_to};
+use crate::profile::Setup;
+use crate::request::Request;
+use crate::sandbox::Variables;
+use crate::state::is_in_reach;
+
+/// The configuration of one step, while it is being put together.
+pub(super) struct Job {
+    pub(super) setup: Setup,
+    /// The job's checkout. Earlier steps could write to it, whatever this step's workspace is.
+    checkout: Option<PathBuf>,
+    /// The names of the variables that were kept from the step as secrets.
+    pub(super) withheld: Vec<String>,
+}
+
+impl Job {
+    pub(super) fn new(arguments: &Arguments, request: &Request) -> Result<Self> {
+        let mut profile = arguments.options.profile()?;
+        let (ci, files) = (&mut profile.settings.ci, &mut profile.settings.files);
+        ci.secrets.extend_from_slice(&arguments.secret);
+        ci.export.extend_from_slice(&arguments.export);
+        ci.git_credentials |= arguments.git_credentials;
+        ci.check(&files.read).map_err(Error::new)?;
+
+        let checkout = ["GITHUB_WORKSPACE", "CI_PROJECT_DIR"].into_iter().find_map(variable);
+        let mut setup =
+            Setup::new(profile, arguments.options.workspace().or(checkout.as_deref().map(Path::new)))?;
+        setup.overrides.is_auditing = arguments.audit;
+        setup.secrets = checkout::tokens(&setup.workspace.root);
+        let checkout = checkout.and_then(|path| Path::new(&path).canonicalize().ok());
+        let mut job = Self { checkout, setup, withheld: Vec::new() };
+        arguments.options.workspace().map_or(Ok(()), |named| job.check_workspace(named))?;
+        check_script(request, &job.setup, |path| job.is_in_reach(path))?;
+        // Grants the script, which may read itself, and wardsh, which `$(MAKE)` starts again as its SHELL.
+        let script = request.arguments.first().filter(|_| request.is_script);
+        let own = script.and_then(|path| std::path::absolute(path).ok()).filter(|path| path.is_file());
+        own.into_iter().chain(std::env::current_exe()).for_each(|path| job.grant_reading(&path));
+        job.setup.workspace.environment.insert(nested::MARK.into(), nested::mark(arguments));
+        Ok(job)
+    }
+
+    /// Whether a step of this job could have changed `path`, or a link on the way to it.
+    pub(super) fn is_in_reach(&self, path: &Path) -> bool {
+        let in_checkout = |checkout: &PathBuf| way_to(path).any(|step| step.path.starts_with(checkout));
+        self.checkout.iter().any(in_checkout) || is_in_reach(path, &self.setup.workspace)
+    }
+
+    /// Refuses a `--workspace` that leaves the checkout through a link. An earlier step may have put a link
+    /// in its place, or in that of the current directory.
+    fn check_workspace(&self, named: &Path) -> Result<()> {
+        let workspace = &self.setup.workspace.root;
+        let Some(checkout) = self.checkout.as_ref().filter(|checkout| !workspace.starts_with(checkout))
+        else {
+            return Ok(());
+        };
+        if named.is_absolute()
+            && !way_to(named).any(|step| step.path.starts_with(checkout) && step.path != *checkout)
+        {
+            return Ok(());
+        }
+        Err(Error::new(format!(
+            "the workspace {named:?} is {workspace:?}, outside the checkout, where a link that an earlier step \
+             left may have led it; if that is meant, give its full and real path"
+        )))
+    }
+
+    pub(super) fn grant_reading(&mut self, path: &Path) {
+        self.setup.profile.settings.files.read.extend(path.to_str().map(String::from));
+    }
+
+    /// Decides the step's directory, variables and secrets.
+    pub(super) fn prepare_environment(&mut self, runner: Option<&dyn Runner>) -> Result<()> {
+        self.enter_current_directory()?;
+        let inherited = variables::inherited();
+        let state = runner.map(|runner| runner.state().variables(&inherited)).unwrap_or_default();
+        let named = &self.setup.profile.settings.ci.secrets;
+        let values =
+            [&inherited, &state].into_iter().flat_map(|all| named.iter().filter_map(|name| all.get(name)));
+        self.setup.secrets.extend(values.map(|value| value.to_string_lossy().into_owned()));
+        let redactor = Config::new(self.setup.clone())?.command_redactor()?;
+
+        self.pass_variables(inherited, &redactor);
+        // Grants are resolved first, so that an earlier step's variables cannot choose what this one reads.
+        self.resolve_read_grants();
+        if let Some(runner) = runner {
+            runner_directory::exclude_from_grants(self, runner.temporary());
+        }
+        self.pass_variables(state, &redactor);
+        if let Some(runner) = runner {
+            runner.redirect(&mut self.setup.workspace.environment);
+        }
+        variables::keep_own_caches(&mut self.setup);
+        Ok(())
+    }
+
+    fn pass_variables(&mut self, offered: Variables, redactor: &Redactor) {
+        self.withheld.extend(variables::pass_variables(&mut self.setup, offered, redactor));
+    }
+
+    /// Replaces each `$NAME` in `[files] read` by the paths that it stands for now.
+    fn resolve_read_grants(&mut self) {
+        let read = &mut self.setup.profile.settings.files.read;
+        let named: Vec<String> = read.extract_if(.., |entry| entry.starts_with('$')).collect();
+        let paths: Vec<PathBuf> =
+            named.iter().flat_map(|entry| self.setup.workspace.resolve_all(entry)).collect();
+        paths.iter().for_each(|path| self.grant_reading(path));
+    }
+
+    /// Has the step start in the current directory, and fails if it may not write there. A step that silently
+    /// ran in another directory could do anything.
+    fn enter_current_directory(&mut self) -> Result<()> {
+        let (workspace, current) =
+            (&mut self.setup.workspace, std::env::current_dir().doing("find the current directory")?);
+        if !current.starts_with(&workspace.root) && !is_within(&current, &workspace.writable) {
+            return Err(Error::new(format!(
+                "the current directory, {current:?}, is outside the workspace, {:?}; \
+                 give its full path as `--workspace`, or grant it with `write` under `[files]`",
+                workspace.root
+            )));
+        }
+        workspace.directory = current;
+        Ok(())
+    }
+}

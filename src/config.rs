@@ -1,0 +1,91 @@
+//! The fixed configuration that a session works with.
+
+use std::ops::Deref;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::error::{ErrorKind, Result};
+use crate::output::Redactor;
+use crate::policy::{Gating, RuleSet};
+use crate::profile::calls::Action;
+use crate::profile::output::{Mode, Output, Personal};
+use crate::profile::{Settings, Setup};
+
+/// How long checks may share one reading of the secrets, which takes longer than a check.
+const SHARING_TIME: Duration = Duration::from_millis(100);
+
+/// A finished `Setup`, with its rules checked. It can be read, and no longer changed.
+pub(crate) struct Config {
+    setup: Setup,
+    rules: RuleSet,
+    /// What to search a command's text for, where that is more than what is removed from output.
+    search_in_commands: Option<Output>,
+    recent_redactor: Mutex<Option<(Instant, Redactor)>>,
+}
+
+impl Deref for Config {
+    type Target = Setup;
+
+    fn deref(&self) -> &Setup {
+        &self.setup
+    }
+}
+
+impl Config {
+    pub(crate) fn new(setup: Setup) -> Result<Self> {
+        let rules = RuleSet::new(&setup.profile, &setup.workspace)
+            .map_err(|error| error.of_kind(ErrorKind::Profile))?;
+        let search_in_commands = search_in_commands(&setup.profile.settings);
+        Ok(Self { setup, rules, search_in_commands, recent_redactor: Mutex::default() })
+    }
+
+    pub(crate) fn rules(&self) -> &RuleSet {
+        &self.rules
+    }
+
+    /// Whether the profile asks for the exec gate.
+    pub(crate) fn gating(&self) -> Gating {
+        if self.profile.settings.sandbox.exec_gate { Gating::Gated } else { Gating::Ungated }
+    }
+
+    /// Builds the redactor for output from the current secrets. Not cached, since they can change.
+    pub(crate) fn output_redactor(&self) -> Result<Redactor> {
+        Redactor::new(&self.profile.settings.output, &self.workspace, &self.secrets)
+    }
+
+    /// Builds the redactor that finds what is sensitive in a command's text.
+    pub(crate) fn command_redactor(&self) -> Result<Redactor> {
+        let settings = self.search_in_commands.as_ref().unwrap_or(&self.profile.settings.output);
+        Redactor::new(settings, &self.workspace, &self.secrets)
+    }
+
+    /// Whether those two redactors are the same, so that one reading of the secrets serves both.
+    pub(crate) fn has_one_redactor(&self) -> bool {
+        self.search_in_commands.is_none()
+    }
+
+    /// Like `command_redactor`, but shared by checks that come in quick succession.
+    pub(crate) fn recent_command_redactor(&self) -> Result<Redactor> {
+        let mut recent = self.recent_redactor.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*recent {
+            Some((time, redactor)) if time.elapsed() < SHARING_TIME => Ok(redactor.clone()),
+            _ => Ok(recent.insert((Instant::now(), self.command_redactor()?)).1.clone()),
+        }
+    }
+}
+
+/// The `[output]` settings with those searches switched on that `[calls]` needs. `None` if all are on.
+fn search_in_commands(Settings { output, calls, .. }: &Settings) -> Option<Output> {
+    let Personal { email, phone, card, ssn, iban, ip, wallet } = output.personal;
+    let lacks_personal =
+        calls.personal != Action::Off && [email, phone, card, ssn, iban, ip, wallet] == [Mode::Off; 7];
+    if !lacks_personal && !matches!(output.secrets, Mode::Off | Mode::Mask) {
+        return None;
+    }
+    let (mut wider, on) = (output.clone(), Mode::Redact);
+    wider.secrets = on;
+    if lacks_personal {
+        wider.personal = Personal { email: on, phone: on, card: on, ssn: on, iban: on, ip, wallet: on };
+    }
+    Some(wider)
+}

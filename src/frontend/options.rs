@@ -1,0 +1,117 @@
+//! The options that choose a profile and a workspace.
+
+use std::path::{Path, PathBuf};
+
+use crate::config::Config;
+use crate::error::{Doing, Error, Result};
+use crate::profile::{HostGrant, Profile, Setup, TierChoice, Time};
+use crate::request::Request;
+
+#[derive(clap::Args, Default)]
+pub(crate) struct Options {
+    /// A built-in profile (agent, read-only, container, ci, login, git-only, transfer-only) or a TOML file
+    #[arg(long, value_name = "NAME|FILE")]
+    profile: Option<String>,
+    /// The directory that commands may change [default: the current one]
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// End the command after this long, such as 30s or 5m
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<Time>,
+    /// Let the command reach this host; may be repeated
+    #[arg(long, value_name = "HOST[:PORT]")]
+    allow_host: Vec<HostGrant>,
+    /// How to confine the command [default: the profile's choice]
+    #[arg(long)]
+    tier: Option<TierChoice>,
+}
+
+// What the host knows about a call, beside its command.
+#[derive(clap::Args, Clone, Default)]
+pub(crate) struct Origin {
+    /// The name of the tool that the agent called [default: run_shell]
+    #[arg(long, value_name = "NAME")]
+    tool: Option<String>,
+    /// The user's own request, for the judge and the approver
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    prompt: Option<String>,
+}
+
+impl Origin {
+    pub(crate) fn of_tool(name: &str) -> Self {
+        Self { tool: Some(name.into()), prompt: None }
+    }
+
+    /// Fills in what the request does not say itself.
+    pub(crate) fn of(&self, request: Request) -> Request {
+        let Self { tool, prompt } = self.clone();
+        Request { tool: request.tool.or(tool), prompt: request.prompt.or(prompt), ..request }
+    }
+}
+
+impl Options {
+    /// The chosen profile, with the flags applied.
+    pub(crate) fn profile(&self) -> Result<Profile> {
+        let mut profile = self.profile.as_deref().map_or_else(Profile::for_user, Profile::load)?;
+        let settings = &mut profile.settings;
+        settings.timeout = self.timeout.unwrap_or(settings.timeout);
+        settings.sandbox.tier = self.tier.unwrap_or(settings.sandbox.tier);
+        settings.network.allow_hosts.extend_from_slice(&self.allow_host);
+        Ok(profile)
+    }
+
+    /// The flags that give another wardsh process these options, whatever its current directory.
+    pub(crate) fn words(&self) -> Result<Vec<String>> {
+        let absolute = |path: &Path| text(&std::path::absolute(path).doing(format_args!("find {path:?}"))?);
+        let profile = match self.profile_file() {
+            Some(file) => Some(absolute(file)?),
+            None => self.profile.clone(),
+        };
+        let tier = self.tier.and_then(|tier| clap::ValueEnum::to_possible_value(&tier));
+        let single = [
+            ("--profile", profile),
+            ("--workspace", self.workspace.as_deref().map(absolute).transpose()?),
+            ("--timeout", self.timeout.map(|timeout| timeout.to_string())),
+            ("--tier", tier.map(|tier| tier.get_name().to_owned())),
+        ];
+        let hosts = self.allow_host.iter().map(|host| ("--allow-host", Some(String::from(host.clone()))));
+        let given = single.into_iter().chain(hosts).filter_map(|(flag, value)| Some([flag.into(), value?]));
+        Ok(given.flatten().collect())
+    }
+
+    pub(crate) fn relative_path(&self) -> Option<&Path> {
+        self.profile_file().into_iter().chain(self.workspace.as_deref()).find(|path| path.is_relative())
+    }
+
+    fn profile_file(&self) -> Option<&Path> {
+        self.profile.as_deref().filter(|name| Profile::is_file_name(name)).map(Path::new)
+    }
+
+    pub(crate) fn workspace(&self) -> Option<&Path> {
+        self.workspace.as_deref()
+    }
+
+    pub(crate) fn names_workspace(&self) -> bool {
+        self.workspace.is_some()
+    }
+
+    pub(crate) fn setup(&self) -> Result<Setup> {
+        Setup::new(self.profile()?, self.workspace())
+    }
+
+    pub(crate) fn config(&self) -> Result<Config> {
+        Config::new(self.setup()?)
+    }
+}
+
+/// A path that is to become part of a command.
+pub(crate) fn text(path: &Path) -> Result<String> {
+    path.to_str()
+        .map(str::to_owned)
+        .ok_or_else(|| Error::new(format!("the path {path:?} is not valid UTF-8")))
+}
+
+/// Turns clap's complaint about a command line into our error.
+pub(crate) fn usage_error(usage: &clap::Error) -> Error {
+    Error::new(usage.to_string().trim_start_matches("error: ").trim_end())
+}

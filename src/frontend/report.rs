@@ -1,0 +1,135 @@
+//! Shows verdicts, outcomes and errors to a person or an agent.
+
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::Serialize;
+
+use crate::call::Call;
+use crate::error::Error;
+use crate::outcome::Outcome;
+use crate::policy::{Decision, Finding, Verdict};
+use crate::printable::printable;
+use crate::stdio;
+
+/// Prints wardsh's own failure on stderr.
+pub(crate) fn error(error: &Error) {
+    let shown: Vec<String> = error.to_string().lines().map(printable).collect();
+    let _ = writeln!(stdio::stderr(), "wardsh: {}", shown.join("\n"));
+}
+
+/// Prints a value on stdout as one line of JSON.
+pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(value)?;
+    line.push(b'\n');
+    stdio::stdout().write_all(&line)
+}
+
+/// Prints on stderr why a command did not run, or what the sandbox denied it. A failure to print is
+/// ignored, since the exit status matters more than a note that nobody reads.
+pub(crate) fn outcome(call: &Call, outcome: &Outcome) {
+    if !outcome.ran() {
+        let _ = verdict(&mut stdio::stderr(), call, &outcome.verdict);
+    }
+    let mut lines = Vec::new();
+    if let Some(approval) = outcome.approval.as_ref().filter(|approval| !approval.is_granted()) {
+        lines.push(format!("not run: {}", printable(&approval.message)));
+    }
+    lines.extend(outcome.audit_error.as_deref().map(printable));
+    for denial in &outcome.denials {
+        let certainty = if denial.certain { "denied" } else { "likely denied" };
+        let (target, hint) = (printable(&denial.target), printable(&denial.hint));
+        lines.push(format!("{certainty} [{}]: {target}\n  hint: {hint}", denial.kind));
+    }
+    lines.extend(
+        remarks(call, outcome).into_iter().map(|(message, hint)| format!("{message}\n  hint: {hint}")),
+    );
+    let _ = lines.iter().try_for_each(|line| writeln!(stdio::stderr(), "wardsh: {line}"));
+}
+
+/// What else there is to say about a command that ran, each with its hint.
+pub(crate) fn remarks(call: &Call, outcome: &Outcome) -> Vec<(String, &'static str)> {
+    let mut remarks = Vec::new();
+    if outcome.undo_id.is_some() && !outcome.fully_recorded {
+        let hint = "It keeps no nested `.git`, and no more than `max_size` under `[undo]`.";
+        remarks.push(("not every change was kept for undo".into(), hint));
+    }
+    if outcome.ended_background_jobs {
+        let hint = "Start a server and use it in the same command, or end with `wait`.";
+        remarks.push(("background jobs were ended with the command".into(), hint));
+    }
+    if outcome.timed_out {
+        let hint = "Do less in one command, or raise --timeout.";
+        remarks.push((format!("timed out after {}", call.request.timeout_under(call.profile)), hint));
+    }
+    remarks
+}
+
+/// Prints a verdict's findings. On a terminal, each underlines its part of the command.
+pub(crate) fn verdict(
+    out: &mut crate::stdio::Blocking<impl AsFd>,
+    call: &Call,
+    verdict: &Verdict,
+) -> std::io::Result<()> {
+    if verdict.decision == Decision::Allow {
+        writeln!(out, "{}", verdict.decision)?;
+    }
+    let is_quoted = !verdict.findings.is_empty() && out.is_terminal();
+    let command = is_quoted.then(|| String::from_utf8(call.starred_command()).ok()).flatten();
+    let command = command.as_deref();
+    for (index, finding) in verdict.findings.iter().enumerate() {
+        let [start, end] = finding.span;
+        let reads_the_same = |earlier: &Finding| {
+            (&earlier.rule, &earlier.message, &earlier.hint)
+                == (&finding.rule, &finding.message, &finding.hint)
+        };
+        match command.filter(|text| text.get(start..end).is_some_and(|part| !part.is_empty())) {
+            Some(command) => writeln!(out, "{}", underlined(command, finding))?,
+            None if verdict.findings[..index].iter().any(reads_the_same) => {}
+            None => writeln!(
+                out,
+                "wardsh: {} [{}]: {}\n  hint: {}",
+                finding.decision,
+                finding.rule,
+                printable(&finding.message),
+                printable(&finding.hint)
+            )?,
+        }
+    }
+    Ok(())
+}
+
+/// The line and column of a finding, from 1. `None` for one about the text as a whole.
+pub(crate) fn position(text: &[u8], finding: &Finding) -> Option<(usize, usize)> {
+    let before = text.get(..finding.span[0]).filter(|_| finding.span != [0, 0])?;
+    let start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);
+    let column = String::from_utf8_lossy(&before[start..]).chars().count() + 1;
+    Some((memchr::memchr_iter(b'\n', before).count() + 1, column))
+}
+
+/// As compilers print it, so that editors and CI logs link to the line.
+pub(crate) fn in_file(name: &str, line: Option<usize>, title: &str, message: &str, hint: &str) -> String {
+    let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+    let hint = if hint.is_empty() { String::new() } else { format!("\n  hint: {}", printable(hint)) };
+    format!("{}{line}: {}: {}{hint}", printable(name), printable(title), printable(message))
+}
+
+fn underlined(command: &str, finding: &Finding) -> String {
+    let level = match finding.decision {
+        Decision::Block => Level::ERROR,
+        Decision::Review | Decision::Allow => Level::WARNING,
+    };
+    let [start, end] = finding.span;
+    let report = level
+        .with_name(finding.decision.to_string())
+        .primary_title(printable(&finding.message))
+        .id(&finding.rule)
+        .element(Snippet::source(command).annotation(AnnotationKind::Primary.span(start..end)))
+        .element(Level::HELP.with_name("hint").message(printable(&finding.hint)));
+    let renderer = match std::env::var_os("NO_COLOR") {
+        Some(_) => Renderer::plain(),
+        None => Renderer::styled(),
+    };
+    renderer.render(&[report])
+}

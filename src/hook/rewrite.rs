@@ -1,0 +1,77 @@
+//! Builds the command line that the agent runs in place of the model's.
+
+use std::path::{Path, PathBuf};
+
+use super::agent::Agent;
+use crate::error::{Doing, Result};
+use crate::frontend::options::{Options, text};
+
+/// What `confined` put into a line.
+pub(super) struct Wrapped {
+    pub(super) command: String,
+    pub(super) has_ticket: bool,
+}
+
+/// Takes apart a line that is known to come from `confined`.
+pub(super) fn unwrapped(line: &str) -> Option<Wrapped> {
+    let words = shell_words::split(line).ok()?;
+    let separator = words.iter().position(|word| word == "--")?;
+    let has_ticket = words[..separator].iter().any(|word| word == "--ticket");
+    Some(Wrapped { command: words.into_iter().nth(separator + 1)?, has_ticket })
+}
+
+/// Wraps `command` in `wardsh run`, even if it looks wrapped already: the model may have written that.
+pub(super) fn confined(
+    agent: Agent,
+    command: &str,
+    options: &Options,
+    workspace: &Path,
+    added_directories: &[PathBuf],
+    ticket: Option<String>,
+) -> Result<String> {
+    let mut words = vec![program()?, "run".into(), "--from-hook".into()];
+    words.extend(options.words()?);
+    if !options.names_workspace() {
+        words.extend(["--workspace".into(), text(workspace)?]);
+    }
+    for directory in added_directories {
+        words.extend(["--add-dir".into(), text(directory)?]);
+    }
+    words.extend(ticket.into_iter().flat_map(|ticket| ["--ticket".into(), ticket]));
+    let (run, command) = (line(&words), single_quoted(command));
+    if !(agent.keeps_directory() && may_change_directory(&command)) {
+        return Ok(format!("{run} -- {command}"));
+    }
+    // The substitution captures only the directory, from descriptor 3. Stdout bypasses it through 4.
+    Ok(format!(
+        "{{ wardsh_directory=$({run} --directory-fd 3 -- {command} 3>&1 >&4); wardsh_status=$?; }} 4>&1; \
+         builtin cd -- \"${{wardsh_directory:-.}}\"; (exit $wardsh_status)"
+    ))
+}
+
+/// Returns wardsh's absolute path. PATH is not used, since commands may be able to write a part of it.
+pub(super) fn program() -> Result<String> {
+    text(&std::env::current_exe().doing("find wardsh's own path")?)
+}
+
+/// Joins words into a command line, quoted so that bash, zsh and sh read it alike.
+pub(super) fn line(words: &[String]) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/._-:".contains(&byte);
+    let quoted = words.iter().map(|word| match !word.is_empty() && word.bytes().all(is_plain) {
+        true => word.clone(),
+        false => single_quoted(word),
+    });
+    quoted.collect::<Vec<_>>().join(" ")
+}
+
+fn single_quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// Whether the command mentions `cd`, `pushd` or `popd`. Others get the shorter rewrite, which is
+/// easier to read in a prompt.
+fn may_change_directory(command: &str) -> bool {
+    command
+        .split(|letter: char| !letter.is_alphanumeric())
+        .any(|word| matches!(word, "cd" | "pushd" | "popd"))
+}

@@ -1,0 +1,170 @@
+//! Serves an SSH login, as `wardsh login` or as the account's shell, `wardsh-login`.
+//!
+//! The person logging in is not trusted. They choose the command, part of the environment and all that is in
+//! their home directory, and none of that may choose the profile.
+
+mod account;
+mod authorized_keys;
+mod config;
+mod service;
+pub(crate) mod sshd;
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, Write};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use account::Account;
+use config::AccountEntry;
+use service::Transfer;
+
+use crate::audit::AuditLog;
+use crate::call::Call;
+use crate::config::Config;
+use crate::delivery::Delivery;
+use crate::error::{Error, Result};
+use crate::frontend::options::Origin;
+use crate::frontend::{piped, report};
+use crate::outcome::Outcome;
+use crate::policy::Verdict;
+use crate::profile::oversight::Prompting;
+use crate::profile::{Profile, Setup, spare_directory};
+use crate::prompt;
+use crate::request::Request;
+use crate::session::{Caller, Session};
+use crate::supervisor::{self, interrupt};
+
+const SHELL_NAME: &str = "wardsh-login";
+
+#[derive(clap::Args, Default)]
+pub(crate) struct Arguments {
+    /// A built-in profile (login, git-only, transfer-only) or a file that only root can change
+    /// [default: what the configuration says]
+    #[arg(long, value_name = "NAME|FILE", conflicts_with = "config")]
+    profile: Option<String>,
+    /// The directory that the account works in [default: its home]
+    #[arg(long, value_name = "DIR", requires = "profile")]
+    workspace: Option<PathBuf>,
+    /// Let the account change nothing
+    #[arg(long)]
+    read_only: bool,
+    /// The file that gives each account its profile [default: /etc/wardsh/login.toml]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl Arguments {
+    /// Reads the options of a `wardsh login` that the account's shell was asked to run. The shell cannot
+    /// tell a forced command from the client's own text, so it takes only what narrows the login.
+    fn for_shell(options: &[String]) -> Result<Self> {
+        if options.iter().all(|option| option == "--read-only") {
+            return Ok(Self { read_only: !options.is_empty(), ..Self::default() });
+        }
+        Err(Error::new(format!(
+            "this account's shell is {SHELL_NAME}, so a forced `wardsh login` takes no options but \
+             --read-only; put them into {}",
+            config::DEFAULT_PATH
+        )))
+    }
+}
+
+pub(crate) fn main(arguments: Arguments) -> Result<u8> {
+    serve(arguments, std::env::var_os("SSH_ORIGINAL_COMMAND"))
+}
+
+/// Whether this program was started as `wardsh-login`. A login shell's name has a dash in front.
+pub(crate) fn is_named(words: &[OsString]) -> bool {
+    let name = words.first().and_then(|word| Path::new(word).file_name()?.to_str());
+    name.is_some_and(|name| name.trim_start_matches('-') == SHELL_NAME)
+}
+
+/// Serves a login for which wardsh is the account's shell. `words` are the shell's arguments.
+pub(crate) fn as_shell(words: &[OsString]) -> Result<u8> {
+    match words {
+        [] => serve(Arguments::default(), None),
+        // A key with `command=""` is meant to run nothing, and must not get a session.
+        [flag, text] if flag == "-c" && text.as_encoded_bytes().trim_ascii().is_empty() => Ok(0),
+        [flag, text] if flag == "-c" => match text.to_str().and_then(sshd::forced_options) {
+            None => serve(Arguments::default(), Some(text.clone())),
+            Some(options) => main(Arguments::for_shell(&options)?),
+        },
+        _ => Err(Error::new(format!("{SHELL_NAME} is an account's shell, and takes only `-c COMMAND`"))),
+    }
+}
+
+/// Serves the client's request: a file transfer, a command, or with no command a session.
+fn serve(arguments: Arguments, command: Option<OsString>) -> Result<u8> {
+    let account = Account::current()?;
+    supervisor::replace_environment(account.environment(std::env::vars_os()));
+    let entry = AccountEntry::choose(arguments, &account)?;
+    let profile = with_login_restrictions(entry.profile()?);
+    let mut setup = outside_home(profile, &entry.enter_workspace(&account)?)?;
+    let origin = Origin::of_tool("login");
+
+    let command = command.map(OsString::into_vec).filter(|text| !text.trim_ascii().is_empty());
+    let transfer = command.as_deref().and_then(Transfer::of);
+    let offered = &setup.profile.settings.login;
+    if let Some(transfer) = transfer.as_ref().filter(|transfer| offered.services.contains(&transfer.service))
+    {
+        let request = Request::new(transfer.command()?).tool(transfer.service.to_string());
+        transfer.adjust(&mut setup);
+        return run(&Config::new(setup)?, &request, Delivery::Verbatim);
+    }
+    let config = Config::new(setup)?;
+    let (has_terminal, has_command) = (io::stdin().is_terminal(), command.is_some());
+    let request = origin.of(Request::new(command.unwrap_or_default()));
+    match (has_command, has_terminal) {
+        _ if transfer.is_some() || !config.profile.settings.login.commands => refuse(&config, &request),
+        (true, true) => prompt::once(&config, request),
+        (true, false) => run(&config, &request, Delivery::Streamed),
+        (false, true) => prompt::main(&config, &origin, None),
+        (false, false) => piped::run(&config, &origin, None, &[]),
+    }
+}
+
+/// Adds what holds for a login under any profile: no approver, and no change to dot files.
+fn with_login_restrictions(mut profile: Profile) -> Profile {
+    let settings = &mut profile.settings;
+    (settings.approval.program, settings.approval.terminal) = (None, Prompting::Never);
+    // sshd, PAM, systemd and the account's shell all obey dot files, outside the sandbox.
+    settings.files.seal.push(".*".into());
+    profile
+}
+
+/// Binds the profile to the workspace. wardsh's state and cache are kept out of the home directory, also
+/// where that is not the workspace.
+fn outside_home(profile: Profile, workspace: &Path) -> Result<Setup> {
+    let mut setup = Setup::new(profile, Some(workspace))?;
+    let spare = spare_directory(nix::unistd::geteuid().as_raw());
+    setup.workspace.own_files.push(spare.clone());
+    (setup.workspace.state, setup.workspace.cache) = (spare.clone(), spare);
+    Ok(setup)
+}
+
+fn run(config: &Config, request: &Request, delivery: Delivery) -> Result<u8> {
+    let call = Call::new(config, request)?;
+    let outcome = Session::new(config, delivery).run(&call, Caller::default())?;
+    report::outcome(&call, &outcome);
+    if delivery == Delivery::Streamed && !outcome.redactions.is_empty() {
+        let _ = writeln!(
+            crate::stdio::stderr(),
+            "wardsh: secrets were redacted from the output\n  hint: For a file's exact bytes, use sftp, scp or rsync."
+        );
+    }
+    Ok(interrupt::status_or(outcome.exit_status()))
+}
+
+/// Refuses and logs a request of a kind that the profile does not offer.
+fn refuse(config: &Config, request: &Request) -> Result<u8> {
+    let offered = &config.profile.settings.login;
+    let services = offered.services.iter().map(ToString::to_string);
+    let names: Vec<String> = services.chain(offered.commands.then(|| "commands".into())).collect();
+    let hint =
+        if names.is_empty() { "It is closed.".into() } else { format!("It is for: {}.", names.join(", ")) };
+    let call = Call::new(config, request)?;
+    let mut verdict = Verdict::unjudged("login-not-offered", "this account does not offer that", &hint);
+    AuditLog::new(&call)?.record_check(&mut verdict);
+    let outcome = Outcome::not_run(verdict);
+    report::outcome(&call, &outcome);
+    Ok(outcome.exit_status())
+}

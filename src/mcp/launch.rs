@@ -1,0 +1,52 @@
+//! Starts workers: `wardsh shell` with the operator's options, and nothing that the model chose.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::process::Command;
+
+use crate::error::{Error, Result};
+use crate::frontend::options::Options;
+
+pub(super) struct Launcher {
+    options: Options,
+    flags: Vec<String>,
+    pub(super) workspace: PathBuf,
+}
+
+/// What the profile says at this moment. Each worker reads it anew.
+pub(super) struct Terms {
+    timeout: Option<Duration>,
+    pub(super) has_own_approver: bool,
+}
+
+impl Terms {
+    /// The time limit for a command. The model can shorten the operator's, and never extend it.
+    pub(super) fn timeout_ms(&self, asked: Option<Duration>) -> Option<u32> {
+        let timeout = self.timeout.into_iter().chain(asked).min();
+        timeout.map(|timeout| timeout.as_millis().clamp(1, u32::MAX.into()) as u32)
+    }
+}
+
+impl Launcher {
+    pub(super) fn new(options: Options) -> Result<Self> {
+        Ok(Self { workspace: options.config()?.workspace.root.clone(), flags: options.words()?, options })
+    }
+
+    pub(super) fn terms(&self) -> Result<Terms> {
+        let config = self.options.config()?;
+        // A command may have put a link in the way.
+        if config.workspace.root != self.workspace {
+            return Err(Error::new("the workspace has moved since the server started; restart the server"));
+        }
+        let settings = &config.profile.settings;
+        Ok(Terms { timeout: settings.timeout.0, has_own_approver: settings.approval.names_approver() })
+    }
+
+    pub(super) fn command(&self) -> Command {
+        // Not by its path, where a command may have put another program.
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("wardsh").arg("shell").args(&self.flags);
+        command
+    }
+}

@@ -1,0 +1,266 @@
+//! Watches a running command. It hands the output to redaction, each change to protection and undo,
+//! and each program to the exec gate, and then gathers what they found into the outcome.
+
+mod changes;
+mod exec_gate;
+mod surroundings;
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::rc::Rc;
+
+use changes::Changes;
+use exec_gate::ExecGate;
+use nix::errno::Errno;
+
+use crate::config::Config;
+use crate::delivery::{Delivery, Outlets};
+use crate::denial::{Denial, DenialKind, Denials};
+use crate::error::{Doing, Error, Result};
+use crate::outcome::Outcome;
+use crate::output::Redactor;
+use crate::paths::is_within;
+use crate::policy::{Decision, Finding, Verdict, Waivers, gate};
+use crate::printable::printable;
+use crate::profile::Limits;
+use crate::sandbox::{Explainer, Plan, Sandbox};
+use crate::supervisor::{Backlog, Change, ChangeKind, Ending, Exec, Flow, Observer, Stream};
+
+/// Watches one command. In a persistent shell it starts earlier, and so also sees what background jobs
+/// do before that command.
+pub(crate) struct Monitor<'a> {
+    config: &'a Config,
+    sandbox: Rc<Sandbox<'a>>,
+    plan: Rc<Plan>,
+    redactor: Redactor,
+    /// False until the secrets have been read for this monitor. An idle shell need not read them.
+    has_current_secrets: bool,
+    pub(crate) outlets: Outlets<'a>,
+    changes: Changes<'a>,
+    gate: ExecGate<'a>,
+    explainer: Explainer<'a>,
+    printed_bytes: u64,
+    /// The calls that the broker refused.
+    denials: Denials,
+    /// Why a change could not be recorded, and so was refused.
+    failure: Option<Error>,
+}
+
+impl<'a> Monitor<'a> {
+    /// `redactor` may be an old one. It is replaced before it is used.
+    pub(crate) fn new(
+        config: &'a Config,
+        sandbox: &Rc<Sandbox<'a>>,
+        plan: &Rc<Plan>,
+        redactor: &Redactor,
+        delivery: Delivery,
+    ) -> Result<Self> {
+        Ok(Self {
+            config,
+            sandbox: Rc::clone(sandbox),
+            plan: Rc::clone(plan),
+            redactor: redactor.clone(),
+            has_current_secrets: false,
+            outlets: Outlets::new(delivery, redactor, &config.profile.settings),
+            changes: Changes::new(sandbox, plan)?,
+            gate: ExecGate::new(config),
+            explainer: Explainer::new(sandbox, plan),
+            printed_bytes: 0,
+            denials: Denials::default(),
+            failure: None,
+        })
+    }
+
+    /// Prepares for a command that starts in `directory`.
+    pub(crate) fn begin_command(&mut self, redactor: Redactor, waivers: Waivers, directory: &Path) {
+        self.use_redactor(redactor);
+        self.gate.waivers = waivers;
+        directory.clone_into(&mut self.explainer.directory);
+    }
+
+    fn use_redactor(&mut self, redactor: Redactor) {
+        self.outlets.renew(&redactor);
+        (self.redactor, self.has_current_secrets) = (redactor, true);
+    }
+
+    /// Reads the secrets when a background job first acts. While they cannot be read, nothing is let
+    /// through, and the next command says why.
+    fn ensure_current_secrets(&mut self) -> nix::Result<()> {
+        if !self.has_current_secrets {
+            self.use_redactor(self.config.output_redactor().or(Err(Errno::EIO))?);
+        }
+        Ok(())
+    }
+
+    /// Fills in the outcome. Call it once the command has ended, however that came about.
+    pub(crate) fn finish(
+        self,
+        ended: io::Result<(Ending, Vec<Denial>)>,
+        command: impl FnOnce() -> String,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        let limits = &self.config.profile.settings.limits;
+        // Before the wait for a slow reader, during which a planted file must not stay in place.
+        let restored = self.changes.finish(command, outcome);
+        let ([stdout, stderr], written) = self.outlets.finish();
+        let restored = restored?;
+        self.failure.map_or(Ok(()), Err)?;
+        let (ending, refused_connections) = ended.doing("supervise the command")?;
+        written.doing("write the command's output")?;
+
+        let status = ExitStatus::from_raw(ending.wait_status);
+        (outcome.exit_code, outcome.signal) = (status.code(), status.signal());
+        (outcome.timed_out, outcome.ended_background_jobs) = (ending.timed_out, ending.ended_background_jobs);
+        let mut denials = Denials(std::mem::take(&mut outcome.denials));
+        denials.extend(
+            restored.into_iter().chain(refused_connections).chain(self.explainer.denials(!status.success())),
+        );
+        denials.extend(self.denials.0);
+        denials.extend(self.gate.escalation.filter(|_| !status.success()));
+        denials.extend(passed_limit(limits, self.printed_bytes, ending, outcome.exit_status()));
+        outcome.denials = denials.0;
+
+        for change in &mut outcome.changes {
+            change.path = self.redactor.redact(&change.path);
+        }
+        let summary = stdout.summary.merge(stderr.summary);
+        outcome.redactions = summary.redactions;
+        match summary.blocked_by {
+            Some(kind) => withhold_output(&mut outcome.verdict, &kind),
+            None => {
+                outcome.truncated = stdout.is_truncated
+                    || stderr.is_truncated
+                    || limits.output.0.is_some_and(|most| self.printed_bytes > most);
+                (outcome.stdout, outcome.stderr) = (stdout.text, stderr.text);
+            }
+        }
+        // The decision stays that on the command itself, which did run.
+        let cleaned =
+            |finding: Finding| Finding { message: self.redactor.redact(&finding.message), ..finding };
+        outcome.verdict.findings.extend(self.gate.refusals.into_iter().map(cleaned));
+        Ok(())
+    }
+}
+
+impl Observer for Monitor<'_> {
+    fn output(&mut self, bytes: &[u8], stream: Stream) -> Flow {
+        if self.ensure_current_secrets().is_err() {
+            return Flow::Continue;
+        }
+        let room = self
+            .config
+            .profile
+            .settings
+            .limits
+            .output
+            .0
+            .map_or(u64::MAX, |most| most.saturating_sub(self.printed_bytes));
+        self.printed_bytes += bytes.len() as u64;
+        let allowed = &bytes[..(bytes.len() as u64).min(room) as usize];
+        self.explainer.note_output(allowed, stream == Stream::Stderr);
+        self.outlets.push(stream, allowed);
+        if allowed.len() < bytes.len() { Flow::EndCommand } else { Flow::Continue }
+    }
+
+    fn backlog(&self) -> Option<Backlog<'_>> {
+        self.outlets.backlog()
+    }
+
+    fn has_lost_reader(&mut self, stream: Stream) -> bool {
+        self.outlets.is_broken(stream)
+    }
+
+    fn denied(&mut self, denial: Denial) {
+        self.denials.add(denial);
+    }
+
+    fn pause(&mut self, forgets: bool) {
+        self.outlets.pause(forgets);
+    }
+
+    fn before_changes(&mut self, changes: &[Change]) -> nix::Result<()> {
+        self.ensure_current_secrets()?;
+        for Change { path, kind } in changes {
+            // Without mounts, Landlock keeps a hidden directory from being read, but not from being changed.
+            let source = if let ChangeKind::Move { from, .. } = kind { from } else { path };
+            let is_inside = |path: &&PathBuf| {
+                path.parent().is_some_and(|parent| is_within(parent, self.sandbox.hidden()))
+            };
+            if let Some(hidden) = [source, path].into_iter().find(is_inside) {
+                let hint = "This path is in a directory that `hide` under `[files]` names.";
+                self.denials.add(Denial::new(DenialKind::Protected, hidden.display(), hint));
+                return Err(Errno::EACCES);
+            }
+            match kind {
+                ChangeKind::Link | ChangeKind::Mode => {}
+                ChangeKind::Move { from, .. } => {
+                    [from, path].into_iter().for_each(|path| self.explainer.note_change(path))
+                }
+                ChangeKind::Write | ChangeKind::Create | ChangeKind::Remove => {
+                    self.explainer.note_change(path)
+                }
+            }
+        }
+        self.changes.note(changes).map_err(|failure| {
+            self.failure = Some(failure);
+            Errno::EIO
+        })
+    }
+
+    fn judges(&self, program: &str) -> bool {
+        gate::needs_arguments(self.config.rules(), program)
+    }
+
+    fn before_exec(&mut self, exec: &Exec) -> nix::Result<()> {
+        self.ensure_current_secrets()?;
+        let known = self.gate.refusals.len();
+        let Some(Finding { decision, rule, message, hint, .. }) = self.gate.refusal(exec, &self.plan) else {
+            return Ok(());
+        };
+        if self.gate.refusals.len() > known {
+            self.output(
+                format!(
+                    "wardsh: {decision} [{rule}]: {}\n  hint: {}\n",
+                    printable(&message),
+                    printable(&hint)
+                )
+                .as_bytes(),
+                Stream::Stderr,
+            );
+        }
+        Err(Errno::EPERM)
+    }
+}
+
+fn passed_limit(limits: &Limits, printed: u64, ending: Ending, exit_status: u8) -> Option<Denial> {
+    let died_of = |signal: i32| i32::from(exit_status) == 128 + signal;
+    let (key, value) = if limits.output.0.is_some_and(|most| printed > most) {
+        ("output", limits.output.to_string())
+    } else if ending.had_too_many_processes {
+        ("processes", limits.processes.to_string())
+    } else if limits.cpu_time.0.is_some() && died_of(libc::SIGXCPU) {
+        ("cpu_time", limits.cpu_time.to_string())
+    } else if limits.file_size.0.is_some() && died_of(libc::SIGXFSZ) {
+        ("file_size", limits.file_size.to_string())
+    } else {
+        return None;
+    };
+    let hint = format!(
+        "The command was ended at the limit of {value}. To raise it, set `{key}` under `[limits]` in the profile."
+    );
+    Some(Denial::new(DenialKind::Limit, key, hint))
+}
+
+fn withhold_output(verdict: &mut Verdict, kind: &str) {
+    let message = format!("the command ran, but its output is withheld because it holds {kind}");
+    let finding = Finding::new(
+        "output-blocked",
+        Decision::Block,
+        message,
+        "Print only the part that you need.",
+        [0, 0],
+    );
+    *verdict = Verdict::of(verdict.findings.drain(..).chain([finding]).collect());
+}

@@ -1,0 +1,64 @@
+//! Judges a command's text: parses it, works out its effects, and applies the rules.
+
+use std::borrow::Cow;
+
+use super::{Decision, Finding, RuleSet, Verdict, failing_closed, gate};
+use crate::analysis::{self, Effect, Memory};
+use crate::profile::Workspace;
+use crate::request::Request;
+use crate::syntax;
+
+/// Whether the exec gate will judge each program as it starts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Gating {
+    /// Computed code can then be allowed, since what it starts will be judged.
+    Gated,
+    Ungated,
+}
+
+/// The rules' verdict on a command, and what running it needs to know.
+pub(crate) struct Judgement {
+    pub(crate) verdict: Verdict,
+    pub(crate) effects: Vec<Effect>,
+    /// What would refuse the command if there turned out to be no exec gate.
+    pub(crate) left_to_gate: Vec<Finding>,
+    /// What a persistent shell will remember if the command runs.
+    pub(crate) memory: Memory,
+}
+
+/// Judges `request` in a shell that remembers `before`. A panic becomes a `block`.
+pub(crate) fn judge(
+    request: &Request,
+    rules: &RuleSet,
+    workspace: &Workspace,
+    before: &Memory,
+    gating: Gating,
+) -> Judgement {
+    let (mut effects, mut left_to_gate, mut memory) = Default::default();
+    let verdict = failing_closed(|| {
+        if request.text.is_empty() && request.tool_arguments.is_some() {
+            return Verdict::of(Vec::new());
+        }
+        let workspace = &*starting_in(request.directory.as_deref(), workspace);
+        let script = syntax::parse(&request.text);
+        (effects, memory) = analysis::effects_after(before.clone(), &script, workspace, &request.arguments);
+        let is_left_to_gate = |effect: &mut Effect| gating == Gating::Gated && gate::is_left_to_gate(effect);
+        let computed = Vec::from_iter(Vec::extract_if(&mut effects, .., is_left_to_gate));
+        left_to_gate = rules.judge(&computed, workspace).findings;
+        let mut verdict = rules.judge(&effects, workspace);
+        // An operator who blocks computed code wants it blocked under the gate too.
+        verdict.add(Vec::extract_if(&mut left_to_gate, .., |finding: &mut Finding| {
+            finding.decision == Decision::Block
+        }));
+        verdict
+    });
+    Judgement { verdict, effects, left_to_gate, memory }
+}
+
+fn starting_in<'a>(directory: Option<&str>, workspace: &'a Workspace) -> Cow<'a, Workspace> {
+    let Some(directory) = directory else { return Cow::Borrowed(workspace) };
+    Cow::Owned(Workspace {
+        directory: workspace.resolve_from(&workspace.directory, directory),
+        ..workspace.clone()
+    })
+}

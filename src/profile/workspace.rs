@@ -1,0 +1,131 @@
+//! A profile resolved against one workspace and one environment.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::Profile;
+use crate::error::{Doing, Error, Result};
+use crate::paths::folded;
+
+/// Where commands run, and what they are given there. Paths are absolute.
+#[derive(Clone, Debug)]
+pub(crate) struct Workspace {
+    /// The directory that commands may change, with links resolved.
+    pub(crate) root: PathBuf,
+    /// Where a command starts: the workspace, or a directory inside it.
+    pub(crate) directory: PathBuf,
+    pub(crate) home: PathBuf,
+    /// The variables that a command inherits.
+    pub(crate) environment: BTreeMap<String, OsString>,
+    /// The profile's writable trees, apart from temporary folders and caches.
+    pub(crate) writable: Vec<PathBuf>,
+    /// Logs and other records that commands must not reach.
+    pub(crate) state: PathBuf,
+    /// Holds each workspace's temporary files and caches.
+    pub(crate) cache: PathBuf,
+    /// wardsh's own settings, state and profile files.
+    pub(crate) own_files: Vec<PathBuf>,
+}
+
+impl Workspace {
+    /// With no `workspace`, the current directory is used unless it is too wide to be meant.
+    pub(crate) fn new(profile: &Profile, workspace: Option<&Path>) -> Result<Self> {
+        let home = home().ok_or_else(|| Error::new("cannot tell the home directory; set HOME"))?;
+        let current = std::env::current_dir();
+        let workspace = match workspace {
+            Some(named) => existing_directory(named)?,
+            None => default_workspace(current.as_ref().doing("find the current directory")?, &home)?,
+        };
+        let directory = current.ok().filter(|current| current.starts_with(&workspace));
+        let outside = |base: Option<PathBuf>| {
+            base.filter(|base| !base.starts_with(&workspace))
+                .unwrap_or_else(|| spare_directory(nix::unistd::geteuid().as_raw()))
+        };
+        let state = outside(base_directory("XDG_STATE_HOME", ".local/state"));
+        let cache = outside(base_directory("XDG_CACHE_HOME", ".cache"));
+        let mut own_files = [&profile.sources[..], &profile.links].concat();
+        own_files.extend(base_directory("XDG_CONFIG_HOME", ".config"));
+        own_files.push(state.clone());
+        let mut workspace = Self {
+            directory: directory.unwrap_or_else(|| workspace.clone()),
+            root: workspace,
+            home,
+            environment: profile.settings.environment.passed(std::env::vars_os()),
+            writable: Vec::new(),
+            state,
+            cache,
+            own_files,
+        };
+        workspace.writable = profile.settings.files.write.iter().map(|p| workspace.resolve(p)).collect();
+        Ok(workspace)
+    }
+
+    /// The absolute form of a path as a profile writes it.
+    pub(crate) fn resolve(&self, path: &str) -> PathBuf {
+        self.resolve_from(&self.root, path)
+    }
+
+    /// The absolute form of a path that starts with `/` or `~`, or is relative to `base`.
+    pub(crate) fn resolve_from(&self, base: &Path, path: &str) -> PathBuf {
+        folded(&match Path::new(path).strip_prefix("~") {
+            Ok(rest) => self.home.join(rest),
+            Err(_) => base.join(path),
+        })
+    }
+
+    /// Like `resolve`, but `$NAME/rest` stands for `rest` below each directory in that variable.
+    pub(crate) fn resolve_all(&self, entry: &str) -> Vec<PathBuf> {
+        let Some(named) = entry.strip_prefix('$') else { return vec![self.resolve(entry)] };
+        let (name, rest) = named.split_once('/').unwrap_or((named, ""));
+        let directories = self.environment.get(name).into_iter().flat_map(std::env::split_paths);
+        let paths = directories.map(|directory| directory.join(rest).components().collect::<PathBuf>());
+        // `PATH=$HOME:...` must not open the whole home directory.
+        paths
+            .filter(|path| {
+                path.is_absolute() && !self.home.starts_with(path) && !path.iter().any(|part| part == "..")
+            })
+            .collect()
+    }
+}
+
+/// Stands in for wardsh's folders in the home directory where those cannot be used.
+pub(crate) fn spare_directory(uid: u32) -> PathBuf {
+    format!("/var/tmp/wardsh-{uid}").into()
+}
+
+fn home() -> Option<PathBuf> {
+    std::env::home_dir().filter(|home| home.is_absolute())
+}
+
+/// wardsh's folder in one of the XDG base directories.
+pub(super) fn base_directory(variable: &str, below_home: &str) -> Option<PathBuf> {
+    let chosen = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(chosen.or_else(|| Some(home()?.join(below_home)))?.join("wardsh"))
+}
+
+fn existing_directory(path: &Path) -> Result<PathBuf> {
+    // A command that shares /tmp can move its workspace away, and leave a link to anywhere.
+    if std::path::absolute(path).is_ok_and(|path| {
+        path.ancestors().any(|part| part.starts_with("/tmp") && part != "/tmp" && part.is_symlink())
+    }) {
+        return Err(Error::new(format!(
+            "the workspace {path:?} is behind a link in /tmp; name its real path"
+        )));
+    }
+    // The trailing `.` makes the kernel reject anything but a directory.
+    (path.metadata().and_then(|_| path.join(".").metadata()))
+        .and_then(|_| path.canonicalize())
+        .doing(format_args!("use {path:?} as the workspace"))
+}
+
+fn default_workspace(current: &Path, home: &Path) -> Result<PathBuf> {
+    let home = home.canonicalize().unwrap_or_else(|_| home.to_owned());
+    if home.starts_with(current) {
+        return Err(Error::new(format!(
+            "the current directory, {current:?}, holds your whole home directory, which is too \
+             wide for a default workspace; change to a project, or name one with --workspace DIR"
+        )));
+    }
+    Ok(current.to_owned())
+}

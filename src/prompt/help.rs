@@ -1,0 +1,52 @@
+//! What `help` says.
+
+use crate::config::Config;
+use crate::printable::printable;
+use crate::profile::Tier;
+use crate::profile::rules::Mode;
+
+const WIDTH: usize = 78;
+const LABEL: usize = 11;
+
+pub(super) fn text(config: &Config, tier: Tier, asks_user: bool) -> String {
+    let settings = &config.profile.settings;
+    let words = |text: &str| text.split(' ').map(String::from).collect::<Vec<_>>();
+    let or_none = |list: Vec<String>| if list.is_empty() { words("none") } else { list };
+    let programs = match settings.rules.mode {
+        Mode::AllowList => or_none(settings.rules.programs.clone()),
+        Mode::Open => words("any, unless a rule finds harm in the command"),
+    };
+    let review = if asks_user { "needs approval" } else { "is refused" };
+    let rows = [
+        ("Programs", programs),
+        ("Workspace", vec![config.workspace.root.display().to_string()]),
+        (
+            "Writable",
+            or_none(config.workspace.writable.iter().map(|path| path.display().to_string()).collect()),
+        ),
+        ("Hosts", or_none(settings.network.allow_hosts.iter().cloned().map(String::from).collect())),
+        ("Profile", words(&format!("{}, in the {tier} tier; a risky command {review}", config.profile.name))),
+        (
+            "Timeouts",
+            words(&format!(
+                "idle {}, command {}",
+                settings.prompt.idle_timeout, settings.prompt.command_timeout
+            )),
+        ),
+        ("Keys", words("Tab completes, Ctrl-R searches `history`, Ctrl-D or `exit` leaves")),
+    ];
+    rows.iter().map(|(label, words)| row(label, words)).collect()
+}
+
+fn row(label: &str, words: &[String]) -> String {
+    let mut lines = vec![format!("{label:LABEL$}")];
+    for word in words.iter().map(|word| printable(word)) {
+        match lines.last_mut() {
+            Some(line) if line.len() == LABEL || line.len() + word.len() < WIDTH => {
+                *line += &format!(" {word}")
+            }
+            _ => lines.push(format!("{:LABEL$} {word}", "")),
+        }
+    }
+    lines.join("\n") + "\n"
+}

@@ -1,0 +1,75 @@
+//! The user's terminal, whose modes are put back when this is dropped.
+
+use std::io::{self, IsTerminal};
+use std::os::fd::{AsFd, OwnedFd};
+use std::rc::Rc;
+use std::time::Instant;
+
+use nix::sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
+
+use crate::admission::approval::{Answer, Approver, Question};
+use crate::error::{Doing, Error, Result};
+
+pub(super) struct Terminal {
+    pub(super) device: OwnedFd,
+    pub(super) original: Termios,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Mode {
+    Original,
+    /// Keys come as they are typed, and a newline still starts a line.
+    Editing,
+    /// The command's pty does all the translating.
+    Raw,
+}
+
+impl Terminal {
+    pub(super) fn open() -> Result<Self> {
+        if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+            return Err(Error::new(
+                "the prompt needs a terminal on both stdin and stdout; use `wardsh -c COMMAND`, or pipe commands in",
+            ));
+        }
+        let device = io::stdin().as_fd().try_clone_to_owned().doing("use the terminal")?;
+        Ok(Self { original: tcgetattr(&device).doing("use the terminal")?, device })
+    }
+
+    pub(super) fn modes(&self, mode: Mode) -> Termios {
+        let mut modes = self.original.clone();
+        if !matches!(mode, Mode::Original) {
+            cfmakeraw(&mut modes);
+        }
+        if matches!(mode, Mode::Editing) {
+            modes.output_flags = self.original.output_flags;
+        }
+        modes
+    }
+
+    /// Fails only after a hang-up, which the next read reports.
+    pub(super) fn switch_to(&self, mode: Mode) {
+        let _ = tcsetattr(&self.device, SetArg::TCSANOW, &self.modes(mode));
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        self.switch_to(Mode::Original);
+    }
+}
+
+/// Wraps an approver, so that it finds the terminal in the modes that the user had.
+pub(super) struct WithOriginalModes<'a>(pub(super) Rc<Terminal>, pub(super) Box<dyn Approver + 'a>);
+
+impl Approver for WithOriginalModes<'_> {
+    fn name(&self) -> &'static str {
+        self.1.name()
+    }
+
+    fn ask(&self, question: &Question, deadline: Option<Instant>) -> Answer {
+        self.0.switch_to(Mode::Original);
+        let answer = self.1.ask(question, deadline);
+        self.0.switch_to(Mode::Raw);
+        answer
+    }
+}

@@ -1,0 +1,139 @@
+//! The lines that a client sends. docs/protocol.md describes each.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::{self, Deserializer};
+
+use crate::request::Request;
+use crate::undo::Undo;
+
+/// The protocol's version. Within one, requests and fields are only ever added.
+pub(crate) const VERSION: u32 = 1;
+
+pub(super) enum Message {
+    /// Runs in the persistent shell.
+    Command(RunRequest),
+    /// Runs in a fresh bash.
+    Run(RunRequest),
+    Check(Request),
+    Redact(Vec<u8>),
+    Undo(Undo),
+    Describe,
+    Restart,
+    Cancel,
+    /// The reply to the question with this id.
+    Reply {
+        id: u64,
+        approve: bool,
+    },
+    /// A line that is none of these, with the reason.
+    Invalid(String),
+}
+
+pub(super) struct RunRequest {
+    pub(super) request: Request,
+    /// A review is put to the client, and not to the profile's approver.
+    pub(super) asks_client: bool,
+}
+
+/// Every field that a line can have. Exactly one of those up to `approve` must be there.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Line {
+    command: Option<Text>,
+    run: Option<Text>,
+    check: Option<Text>,
+    redact: Option<Text>,
+    undo: Option<String>,
+    describe: bool,
+    restart: bool,
+    cancel: bool,
+    approve: Option<bool>,
+
+    version: Option<u32>,
+    timeout_ms: Option<u64>,
+    tool: Option<String>,
+    prompt: Option<String>,
+    ask: bool,
+    arguments: Option<serde_json::Value>,
+    directory: Option<String>,
+    force: bool,
+    id: Option<u64>,
+}
+
+impl Message {
+    pub(super) fn parse(line: &[u8]) -> Self {
+        let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        let line = serde_json::from_slice::<Line>(json).map_err(|error| error.to_string());
+        line.and_then(Line::into_message).unwrap_or_else(Self::Invalid)
+    }
+}
+
+impl Line {
+    fn into_message(self) -> Result<Message, String> {
+        if let Some(version) = self.version.filter(|version| *version != VERSION) {
+            return Err(format!(
+                "it is for version {version} of the protocol, and this wardsh has version {VERSION}"
+            ));
+        }
+        if self.check.is_none() && (self.arguments.is_some() || self.directory.is_some()) {
+            return Err("only `check` takes `arguments` and `directory`".into());
+        }
+        let request = |Text(text)| Request {
+            tool: self.tool.clone(),
+            prompt: self.prompt.clone(),
+            tool_arguments: self.arguments.as_ref().map(ToString::to_string),
+            directory: self.directory.clone(),
+            ..Request::new(text)
+        };
+        let to_run = |text| {
+            let request = match self.timeout_ms {
+                Some(milliseconds) => request(text).timeout(Duration::from_millis(milliseconds)),
+                None => request(text),
+            };
+            RunRequest { request, asks_client: self.ask }
+        };
+        let undo = |id: String| {
+            let undo = if id == "last" { Undo::last() } else { Undo::of(id) };
+            Message::Undo(if self.force { undo.force() } else { undo })
+        };
+        let asked = [
+            self.command.map(to_run).map(Message::Command),
+            self.run.map(to_run).map(Message::Run),
+            self.check.map(request).map(Message::Check),
+            self.redact.map(|Text(text)| Message::Redact(text)),
+            self.undo.map(undo),
+            self.describe.then_some(Message::Describe),
+            self.restart.then_some(Message::Restart),
+            self.cancel.then_some(Message::Cancel),
+            self.id.zip(self.approve).map(|(id, approve)| Message::Reply { id, approve }),
+        ];
+        let mut asked = asked.into_iter().flatten();
+        asked.next().filter(|_| asked.next().is_none()).ok_or_else(|| {
+            "it must have one of `command`, `run`, `check`, `redact`, `undo`, `describe`, `restart` and `cancel`".into()
+        })
+    }
+}
+
+/// A JSON string as bytes. One that is not valid Unicode is then judged like any invalid command.
+struct Text(Vec<u8>);
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Bytes;
+        impl de::Visitor<'_> for Bytes {
+            type Value = Text;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a string")
+            }
+
+            fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Text, E> {
+                Ok(Text(bytes.to_vec()))
+            }
+        }
+        deserializer.deserialize_bytes(Bytes)
+    }
+}

@@ -1,0 +1,170 @@
+//! `wardsh shell`: serves the JSON Lines protocol on stdin and stdout. MCP and Python are its clients.
+//!
+//! Each request gets one line in answer, in order. docs/protocol.md is the reference.
+
+mod connection;
+mod message;
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use self::connection::Connection;
+pub(crate) use self::message::VERSION;
+use self::message::{Message, RunRequest};
+use crate::admission::approval::{self, Approver, Attendance};
+use crate::call::Call;
+use crate::config::Config;
+use crate::delivery::Delivery;
+use crate::error::{Doing, Result};
+use crate::frontend::options::{Options, Origin};
+use crate::frontend::report;
+use crate::outcome::Outcome;
+use crate::output::Redacted;
+use crate::policy::Verdict;
+use crate::profile::{Setup, Time};
+use crate::request::Request;
+use crate::session::{Caller, Check, Session};
+use crate::supervisor::{CallerInput, interrupt};
+
+/// The answer to `describe`: what a client needs to know of the profile.
+#[derive(Serialize)]
+pub(crate) struct Description {
+    /// The protocol's version.
+    version: u32,
+    workspace: String,
+    /// A command's time limit. Null for none, as in the next two.
+    timeout_ms: Option<u64>,
+    /// How long wardsh may wait for an approver.
+    approval_timeout_ms: Option<u64>,
+    /// How long it may wait for the model judge. 0 if there is none.
+    judge_timeout_ms: Option<u64>,
+    /// Whether the profile names an approver of its own.
+    has_approver: bool,
+}
+
+struct Server<'a> {
+    options: &'a Options,
+    origin: &'a Origin,
+    /// The approver of `--approver-fd`.
+    socket: Option<&'a dyn Approver>,
+    connection: Connection,
+}
+
+/// Answers requests until the input ends. The profile is read anew for each, apart from the commands of
+/// a shell that is already running.
+pub(crate) fn serve(options: &Options, origin: &Origin, socket: Option<&dyn Approver>) -> Result<u8> {
+    let server = Server { options, origin, socket, connection: Connection::new() };
+    while interrupt::received().is_none() {
+        match server.connection.take_message() {
+            Some(Message::Command(first)) => server.serve_shell(first)?,
+            Some(message) => server.answer(message)?,
+            None if server.connection.has_input_ended() => break,
+            None => (&server.connection).receive(),
+        }
+    }
+    Ok(interrupt::status_or(0))
+}
+
+impl Server<'_> {
+    /// Starts a persistent shell for `first`, and answers requests for as long as that shell lasts.
+    fn serve_shell(&self, first: RunRequest) -> Result<()> {
+        let config = match self.options.config() {
+            Ok(config) => config,
+            Err(error) => return send(Err::<(), _>(error)),
+        };
+        let mut session = match Session::persistent(&config, Delivery::Served, None) {
+            Ok(session) => session,
+            Err(error) => return send(Err::<(), _>(error)),
+        };
+        let (mut next, grace) = (Some(Message::Command(first)), Some(config.profile.settings.grace()));
+        while session.is_open() {
+            match next.take().or_else(|| self.connection.take_message()) {
+                Some(Message::Command(command)) => {
+                    let failed = |error| Outcome::failed(&error);
+                    let mut outcome = self.run(&config, &mut session, command).unwrap_or_else(failed);
+                    outcome.shell_ended = session.shell().is_some_and(|shell| shell.has_ended);
+                    send(Ok(outcome))?;
+                }
+                Some(Message::Restart) => return send(session.close(grace).map(restarted)),
+                Some(message) => self.answer(message)?,
+                None if self.connection.has_input_ended() => break,
+                None => session.wait_for(&mut &self.connection)?,
+            }
+        }
+        // No request waits for this outcome.
+        session.close(grace).map(drop).or_else(|error| Ok(report::error(&error)))
+    }
+
+    /// Answers a message that needs no persistent shell.
+    fn answer(&self, message: Message) -> Result<()> {
+        match message {
+            Message::Command(command) | Message::Run(command) => {
+                send(self.options.config().and_then(|config| {
+                    self.run(&config, &mut Session::new(&config, Delivery::Served), command)
+                }))
+            }
+            Message::Check(request) => {
+                send(Ok(self.check(request).unwrap_or_else(|error| Verdict::failed(&error))))
+            }
+            Message::Redact(text) => send(self.redact(&text)),
+            Message::Undo(which) => {
+                send(self.options.config().and_then(|config| Session::undo(&config, &which)))
+            }
+            Message::Describe => send(self.options.config().map(|config| describe(&config))),
+            Message::Restart => send(Ok(restarted(Outcome::not_run(Verdict::of(Vec::new()))))),
+            // These came after their command or question had ended.
+            Message::Cancel | Message::Reply { .. } => Ok(()),
+            Message::Invalid(why) => send(Ok(Outcome::not_run(Verdict::bad_request(&why)))),
+        }
+    }
+
+    fn run(
+        &self,
+        config: &Config,
+        session: &mut Session,
+        RunRequest { request, asks_client }: RunRequest,
+    ) -> Result<Outcome> {
+        let configured = approval::configured(config, Attendance::Unattended)?;
+        let approver =
+            if asks_client { Some(&self.connection as _) } else { self.socket.or(configured.as_deref()) };
+        let request = self.origin.of(request);
+        session.run(&Call::new(config, &request)?, Caller { approver, input: Some(&mut &self.connection) })
+    }
+
+    fn check(&self, request: Request) -> Result<Verdict> {
+        Session::check(&Call::new(&self.options.config()?, &self.origin.of(request))?, Check::Final)
+    }
+
+    fn redact(&self, text: &[u8]) -> Result<Redacted> {
+        // Nothing runs, so no directory is too wide to be the workspace.
+        let setup = Setup::new(self.options.profile()?, self.options.workspace().or(Some(Path::new("."))))?;
+        Config::new(setup)?.output_redactor()?.capture(text).doing("redact the text")
+    }
+}
+
+fn restarted(last: Outcome) -> Outcome {
+    Outcome { exit_code: Some(0), signal: None, shell_ended: true, ..last }
+}
+
+fn describe(config: &Config) -> Description {
+    let settings = &config.profile.settings;
+    let milliseconds = |time: Time| time.0.map(|time| time.as_millis().try_into().unwrap_or(u64::MAX));
+    Description {
+        version: VERSION,
+        workspace: config.workspace.root.to_string_lossy().into_owned(),
+        timeout_ms: milliseconds(settings.timeout),
+        approval_timeout_ms: milliseconds(settings.approval.timeout),
+        judge_timeout_ms: settings.judge.as_ref().map_or(Some(0), |judge| milliseconds(judge.timeout)),
+        has_approver: settings.approval.names_approver(),
+    }
+}
+
+/// Sends an answer. wardsh's own failure is sent as a refusal, so that no client takes it for consent.
+fn send(answer: Result<impl Serialize>) -> Result<()> {
+    match answer {
+        Ok(answer) => report::json(&answer),
+        Err(error) => report::json(&Outcome::failed(&error)),
+    }
+    .doing("print the result")
+}

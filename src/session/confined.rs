@@ -1,0 +1,168 @@
+//! A sandbox with bash in it, and the running of one command there.
+
+use std::rc::Rc;
+
+use super::persistent::Terminal;
+use crate::admission::Approved;
+use crate::call::Call;
+use crate::config::Config;
+use crate::delivery::{Delivery, Filters};
+use crate::denial::Denials;
+use crate::error::{Doing, ErrorKind, Result};
+use crate::monitor::Monitor;
+use crate::outcome::Outcome;
+use crate::output::Redactor;
+use crate::policy::{Finding, Judgement, Waivers};
+use crate::sandbox::{Plan, Sandbox};
+use crate::supervisor::{self, CallerInput, NoInput, Shell, Started};
+
+/// A sandbox that is set up. Dropping it ends every process in it.
+pub(super) struct Confined<'a> {
+    pub(super) bash: Bash,
+    /// In a persistent shell, watches the background jobs until the next command takes it over.
+    pub(super) monitor: Option<Monitor<'a>>,
+    config: &'a Config,
+    pub(super) sandbox: Rc<Sandbox<'a>>,
+    pub(super) plan: Rc<Plan>,
+    delivery: Delivery,
+    terminal: Option<Terminal>,
+    /// The newest redactor for output.
+    redactor: Redactor,
+    /// What was put back after an earlier run was killed. The first command reports it.
+    restored: Denials,
+}
+
+pub(super) enum Bash {
+    /// Was started with its one command, and ends with it.
+    Single(Started),
+    Persistent(Shell),
+}
+
+impl<'a> Confined<'a> {
+    pub(super) fn for_command(
+        config: &'a Config,
+        call: &Call,
+        approved: &Approved,
+        delivery: Delivery,
+    ) -> Result<Self> {
+        Self::start(config, call.output_redactor()?, delivery, None, |sandbox| {
+            let (started, plan) = supervisor::start(sandbox, approved, delivery.wiring())?;
+            Ok((Bash::Single(started), plan))
+        })
+    }
+
+    pub(super) fn for_shell(
+        config: &'a Config,
+        delivery: Delivery,
+        terminal: Option<Terminal>,
+    ) -> Result<Self> {
+        let pty = terminal.as_ref().map(|terminal| Rc::clone(&terminal.pty));
+        let mut confined = Self::start(config, config.output_redactor()?, delivery, terminal, |sandbox| {
+            let (started, plan) = supervisor::start_shell(sandbox, delivery.wiring(), pty.as_ref())?;
+            Ok((
+                Bash::Persistent(
+                    Shell::new(started, config.profile.settings.grace()).doing("start the shell")?,
+                ),
+                plan,
+            ))
+        })?;
+        confined.monitor = Some(confined.take_monitor()?);
+        Ok(confined)
+    }
+
+    fn start(
+        config: &'a Config,
+        redactor: Redactor,
+        delivery: Delivery,
+        terminal: Option<Terminal>,
+        start_bash: impl FnOnce(&Sandbox) -> Result<(Bash, Plan)>,
+    ) -> Result<Self> {
+        let mut restored = Denials::default();
+        let started =
+            Sandbox::prepare(config, &mut restored).and_then(|sandbox| Ok((start_bash(&sandbox)?, sandbox)));
+        let ((bash, plan), sandbox) = started.map_err(|error| error.of_kind(ErrorKind::Sandbox))?;
+        let (sandbox, plan) = (Rc::new(sandbox), Rc::new(plan));
+        Ok(Self { bash, monitor: None, config, sandbox, plan, delivery, terminal, redactor, restored })
+    }
+
+    /// The monitor that is already watching, or else a new one.
+    pub(super) fn take_monitor(&mut self) -> Result<Monitor<'a>> {
+        if let Some(monitor) = self.monitor.take() {
+            return Ok(monitor);
+        }
+        let mut monitor =
+            Monitor::new(self.config, &self.sandbox, &self.plan, &self.redactor, self.delivery)?;
+        if let Some(terminal) = &self.terminal {
+            monitor.outlets.lay_out(terminal.layouts.clone());
+        }
+        Ok(monitor)
+    }
+
+    /// Runs one approved command to its end, and fills in `outcome`.
+    pub(super) fn run(
+        &mut self,
+        call: &Call,
+        approved: &Approved,
+        judgement: &Judgement,
+        filters: Filters<'a>,
+        input: Option<&mut dyn CallerInput>,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        outcome.denials = std::mem::take(&mut self.restored.0);
+        if !self.plan.mode.has_gate() && !judgement.left_to_gate.is_empty() {
+            outcome.verdict.add(judgement.left_to_gate.iter().map(without_gate));
+            return Ok(());
+        }
+        let waivers = match outcome.approval {
+            Some(_) => {
+                Waivers::new(&outcome.verdict, &judgement.effects, call.config.rules(), call.workspace)
+            }
+            None => Waivers::default(),
+        };
+        if let Bash::Persistent(_) = self.bash {
+            self.redactor = call.output_redactor()?;
+        }
+        let mut monitor = self.take_monitor()?;
+        monitor.outlets.filter(filters);
+        monitor.begin_command(self.redactor.clone(), waivers, self.directory());
+        (outcome.tier, outcome.guarantees) = (Some(self.plan.mode.tier), self.plan.guarantees.clone());
+
+        let timeout = call.request.timeout_under(call.profile).0;
+        let input = match input {
+            Some(input) => input,
+            None => &mut NoInput,
+        };
+        let ended = match &mut self.bash {
+            Bash::Single(started) => started.run(timeout, call.profile.settings.grace(), input, &mut monitor),
+            Bash::Persistent(shell) => shell.run(approved, timeout, input, &mut monitor),
+        };
+        let finished = monitor.finish(ended, || call.masked_command(), outcome);
+        self.prepare_for_next_command(finished, outcome)
+    }
+
+    /// Where the next command starts.
+    pub(super) fn directory(&self) -> &std::path::Path {
+        match &self.bash {
+            Bash::Persistent(Shell { directory: Some(directory), .. }) => directory,
+            _ => &self.config.workspace.directory,
+        }
+    }
+
+    /// Goes on watching a persistent shell. After a failure it ends, since a protected path may be
+    /// left as the command made it.
+    fn prepare_for_next_command(&mut self, finished: Result<()>, outcome: &mut Outcome) -> Result<()> {
+        let Bash::Persistent(Shell { has_ended, .. }) = self.bash else { return finished };
+        let next = finished.and_then(|()| (!has_ended).then(|| self.take_monitor()).transpose());
+        outcome.shell_ended = !matches!(next, Ok(Some(_)));
+        if let Bash::Persistent(shell) = &mut self.bash {
+            shell.has_ended = outcome.shell_ended;
+        }
+        next.map(|monitor| self.monitor = monitor)
+    }
+}
+
+/// A finding that the exec gate would have made harmless.
+fn without_gate(finding: &Finding) -> Finding {
+    let hint = format!("{} It would run under the exec gate, which this machine cannot give.", finding.hint);
+    Finding { hint, ..finding.clone() }
+}

@@ -1,0 +1,163 @@
+//! The path that every command takes. Start reading here.
+//!
+//! A front end makes a `Config`, opens a `Session` on it, and has two ways in: `check` judges a
+//! command, and `run` judges it and then runs it. A single run is a session of one command.
+
+mod confined;
+mod persistent;
+
+use std::time::Instant;
+
+use self::confined::Confined;
+pub(crate) use self::persistent::Terminal;
+use crate::admission::approval::Approver;
+use crate::admission::{self, Approved};
+use crate::analysis::Memory;
+use crate::audit::AuditLog;
+use crate::call::Call;
+use crate::config::Config;
+use crate::delivery::{Delivery, Filters};
+use crate::error::Result;
+use crate::outcome::{EXIT_REFUSED, Outcome};
+use crate::policy::{self, Decision, Gating, Judgement, Verdict};
+use crate::profile::oversight::Recorded;
+use crate::sandbox::records_directory;
+use crate::supervisor::CallerInput;
+use crate::undo::{self, History, Undo, Undone};
+
+/// Judges and runs commands under one configuration.
+pub(crate) struct Session<'a> {
+    config: &'a Config,
+    /// Where the commands' output goes.
+    delivery: Delivery,
+    filters: Filters<'a>,
+    /// The sandbox of a persistent shell. Without one, each command gets a sandbox of its own.
+    shell: Option<Confined<'a>>,
+    /// What the shell's earlier commands left behind, as far as analysis knows it.
+    memory: Memory,
+}
+
+/// What a check is for.
+#[derive(Clone, Copy)]
+pub(crate) enum Check {
+    /// The verdict is final, as the command runs elsewhere or not at all. It goes by the text alone,
+    /// and an `allow` counts against the rate limits.
+    Final,
+    /// `run` will follow, as after an agent's hook. The verdict is the one that `run` will start from.
+    BeforeRun,
+}
+
+/// Whoever sent a command.
+#[derive(Default)]
+pub(crate) struct Caller<'a> {
+    /// Is asked if the command needs review. With nobody, such a command is refused.
+    pub(crate) approver: Option<&'a dyn Approver>,
+    /// Is read while the command runs, and can cancel it.
+    pub(crate) input: Option<&'a mut dyn CallerInput>,
+}
+
+impl<'a> Caller<'a> {
+    pub(crate) fn asking(approver: Option<&'a dyn Approver>) -> Self {
+        Self { approver, input: None }
+    }
+}
+
+impl<'a> Session<'a> {
+    /// A session in which each command gets a fresh bash. See also `Session::persistent`.
+    pub(crate) fn new(config: &'a Config, delivery: Delivery) -> Self {
+        Self { config, delivery, filters: Filters::default(), shell: None, memory: Memory::default() }
+    }
+
+    /// Passes the next command's output through these filters.
+    pub(crate) fn with_filters(self, filters: Filters<'a>) -> Self {
+        Self { filters, ..self }
+    }
+
+    /// Judges a command as in a fresh shell, and runs nothing.
+    pub(crate) fn check(call: &Call, check: Check) -> Result<Verdict> {
+        let gating = match check {
+            Check::Final => Gating::Ungated,
+            Check::BeforeRun => call.config.gating(),
+        };
+        let mut verdict = judge(call, &Memory::default(), gating).verdict;
+        let (is_allowed, recorded) =
+            (verdict.decision == Decision::Allow, call.profile.settings.audit.record);
+        let is_recorded = match check {
+            Check::Final => recorded == Recorded::All,
+            // `run` records an allowed command. A refused one never gets there.
+            Check::BeforeRun => recorded != Recorded::None && !is_allowed,
+        };
+        let log = is_recorded.then(|| AuditLog::new(call)).transpose()?;
+        if is_allowed && matches!(check, Check::Final) {
+            verdict.add(admission::count(call));
+        }
+        if let Some(log) = log {
+            log.record_check(&mut verdict);
+        }
+        Ok(verdict)
+    }
+
+    /// Judges a command and, if it is allowed or approved, runs it confined.
+    ///
+    /// A refusal, a timeout and a failing command are outcomes. An error means that wardsh itself failed.
+    pub(crate) fn run(&mut self, call: &Call, caller: Caller) -> Result<Outcome> {
+        let (clock, log) = (Instant::now(), AuditLog::new(call)?);
+
+        // 1. Judge the text: syntax, analysis and policy, and then the checks on the call as a whole.
+        let judgement = judge(call, &self.memory, self.config.gating());
+        let mut outcome = Outcome::not_run(judgement.verdict.clone());
+
+        // 2. Ask for approval if that is needed. Nothing starts without the `Approved` that this gives.
+        let directory = self.directory().to_owned();
+        let approved =
+            Approved::seek(call, &directory, caller.approver, &mut outcome.verdict, &mut outcome.approval);
+        let approved = approved.filter(|_| log.record_start(&mut outcome));
+
+        // 3. Run it in the shell's sandbox, or in a new one. The new one is dropped last, so that the kernel
+        //    tears it down while the log is written.
+        let mut own_sandbox = None;
+        let result = approved.map_or(Ok(()), |approved| {
+            let sandbox = match &mut self.shell {
+                Some(shell) => shell,
+                None => {
+                    own_sandbox.insert(Confined::for_command(self.config, call, &approved, self.delivery)?)
+                }
+            };
+            let filters = std::mem::take(&mut self.filters);
+            sandbox.run(call, &approved, &judgement, filters, caller.input, &mut outcome)
+        });
+
+        // 4. Redact what the sandbox reported, and let the model judge read the output.
+        clean(call, &mut outcome);
+
+        // 5. Write the audit record, and remember what the next command needs to know.
+        outcome.duration_ms = clock.elapsed().as_millis() as u64;
+        log.record_end(&mut outcome, result.as_ref().err());
+        let status = if result.is_ok() { outcome.exit_status() } else { EXIT_REFUSED };
+        self.remember(outcome.ran().then_some(judgement.memory), status);
+        result.map(|()| outcome).map_err(|error| error.map_message(|message| call.cleaned(message)))
+    }
+
+    /// Takes back what a command changed in the workspace.
+    pub(crate) fn undo(config: &Config, which: &Undo) -> Result<Undone> {
+        undo::undo(&History::new(&config.workspace.root, &records_directory(&config.workspace)?), which)
+    }
+}
+
+fn judge(call: &Call, memory: &Memory, gating: Gating) -> Judgement {
+    let judgement = policy::judge(call.request, call.config.rules(), call.workspace, memory, gating);
+    Judgement { verdict: policy::failing_closed(|| admission::examine(call, judgement.verdict)), ..judgement }
+}
+
+/// Redacts the denials, and withholds captured output that the model judge objects to.
+fn clean(call: &Call, outcome: &mut Outcome) {
+    // The command chose these hosts and paths, and may have put a secret into one.
+    for denial in &mut outcome.denials {
+        (denial.target, denial.hint) = (call.cleaned(&denial.target), call.cleaned(&denial.hint));
+    }
+    let objections = admission::examine_output(call, &outcome.stdout, &outcome.stderr);
+    if !objections.is_empty() {
+        (outcome.stdout, outcome.stderr, outcome.truncated) = Default::default();
+        outcome.verdict.add(objections);
+    }
+}

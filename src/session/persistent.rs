@@ -1,0 +1,104 @@
+//! What a session with a persistent shell does between its commands.
+
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::Session;
+use super::confined::{Bash, Confined};
+use crate::analysis::Memory;
+use crate::config::Config;
+use crate::delivery::{Delivery, Layout};
+use crate::error::{Doing, Result};
+use crate::outcome::Outcome;
+use crate::policy::Verdict;
+use crate::sandbox::{Plan, Sandbox};
+use crate::supervisor::{CallerInput, Pty, Shell, interrupt};
+
+/// The terminal of a shell that a person works in.
+pub(crate) struct Terminal {
+    /// What the commands read and write.
+    pub(crate) pty: Rc<Pty>,
+    /// Lays out the redacted stdout and stderr for the person's own terminal.
+    pub(crate) layouts: [Layout; 2],
+}
+
+impl<'a> Session<'a> {
+    /// Starts a session whose commands share one bash, with its directory, variables and background jobs.
+    pub(crate) fn persistent(
+        config: &'a Config,
+        delivery: Delivery,
+        terminal: Option<Terminal>,
+    ) -> Result<Self> {
+        Ok(Self {
+            shell: Some(Confined::for_shell(config, delivery, terminal)?),
+            ..Self::new(config, delivery)
+        })
+    }
+
+    /// The persistent shell, with what it reported after its last command.
+    pub(crate) fn shell(&self) -> Option<&Shell> {
+        match &self.shell.as_ref()?.bash {
+            Bash::Persistent(shell) => Some(shell),
+            Bash::Single(_) => None,
+        }
+    }
+
+    /// The persistent shell's sandbox.
+    pub(crate) fn sandbox(&self) -> Option<(&Sandbox<'a>, &Plan)> {
+        self.shell.as_ref().map(|confined| (&*confined.sandbox, &*confined.plan))
+    }
+
+    /// Whether the persistent shell still runs, and wardsh has not been asked to end.
+    pub(crate) fn is_open(&self) -> bool {
+        self.shell().is_some_and(|shell| !shell.has_ended) && interrupt::received().is_none()
+    }
+
+    /// Where the next command starts.
+    pub(crate) fn directory(&self) -> &Path {
+        self.shell.as_ref().map_or(&self.config.workspace.directory, Confined::directory)
+    }
+
+    /// Serves the background jobs until `input` has received something, or the shell ends.
+    ///
+    /// What the jobs print and change meanwhile goes into the next command's outcome.
+    pub(crate) fn wait_for(&mut self, input: &mut dyn CallerInput) -> Result<()> {
+        match &mut self.shell {
+            Some(Confined { bash: Bash::Persistent(shell), monitor: Some(monitor), .. }) => {
+                shell.idle(input, monitor).doing("supervise the shell")
+            }
+            _ => {
+                input.receive();
+                Ok(())
+            }
+        }
+    }
+
+    /// Ends the shell and its jobs, after giving its exit trap up to `patience`.
+    ///
+    /// The outcome has the shell's exit status, and what its jobs did since the last command.
+    pub(crate) fn close(mut self, patience: Option<Duration>) -> Result<Outcome> {
+        let mut outcome = Outcome { shell_ended: true, ..Outcome::not_run(Verdict::of(Vec::new())) };
+        if let Some(Confined { bash: Bash::Persistent(shell), monitor, .. }) = &mut self.shell {
+            outcome.exit_code = Some(shell.status.into());
+            if let Some(mut monitor) = monitor.take() {
+                let ended = shell.close(patience, &mut monitor);
+                monitor.finish(ended, || "(background jobs)".into(), &mut outcome)?;
+            }
+        }
+        Ok(outcome)
+    }
+
+    /// Notes a command's end. `memory` is what analysis expects it to have left, if it ran.
+    pub(super) fn remember(&mut self, memory: Option<Memory>, status: u8) {
+        let Some(Confined { bash: Bash::Persistent(shell), .. }) = &mut self.shell else { return };
+        shell.status = status;
+        if let Some(mut memory) = memory {
+            if shell.was_cut_short {
+                memory.note_cut_short(&self.config.workspace);
+            }
+            memory.move_to(shell.directory.as_deref());
+            self.memory = memory;
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! The input on which the sender of commands says more while one runs.
+
+use std::os::fd::BorrowedFd;
+
+/// Where keys, further requests or a cancellation arrive.
+pub(crate) trait CallerInput {
+    /// A descriptor that is readable when `receive` has work. `None` once nothing more can come.
+    fn source(&self) -> Option<BorrowedFd<'_>>;
+
+    /// Reads what is waiting, once.
+    fn receive(&mut self);
+
+    /// Whether the running command is to be ended.
+    fn wants_cancel(&mut self) -> bool {
+        false
+    }
+
+    /// Called once the command may be sent keys on its terminal.
+    fn on_command_start(&mut self) {}
+}
+
+/// The input of a caller who says nothing more.
+pub(crate) struct NoInput;
+
+impl CallerInput for NoInput {
+    fn source(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    fn receive(&mut self) {}
+}
