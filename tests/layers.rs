@@ -16,6 +16,35 @@ fn files_below(path: PathBuf) -> Vec<(PathBuf, String)> {
     }
 }
 
+/// The lines that are neither comments nor in the file's module of tests, which comes last.
+fn code_without_tests(text: &str) -> impl Iterator<Item = &str> {
+    text.split("#[cfg(test)]\nmod tests {")
+        .next()
+        .unwrap()
+        .lines()
+        .filter(|line| !line.trim().starts_with("//"))
+}
+
+#[test]
+fn judging_a_text_touches_no_file_clock_or_process() {
+    let impure = [
+        "std::fs",
+        "std::env",
+        "std::process",
+        "std::time",
+        "nix::",
+        ".exists()",
+        ".metadata()",
+        ".canonicalize()",
+    ];
+    for (path, text) in
+        ["syntax", "analysis", "policy"].into_iter().flat_map(|room| files_below(source().join(room)))
+    {
+        let found = code_without_tests(&text).find(|line| impure.iter().any(|sign| line.contains(sign)));
+        assert_eq!(found, None, "{path:?}");
+    }
+}
+
 #[test]
 fn imports_point_one_way() {
     let table = PAGE.split("## Rooms").nth(1).unwrap().split("\n## ").next().unwrap();
@@ -32,8 +61,7 @@ fn imports_point_one_way() {
             continue;
         }
         let level = levels.get(room).unwrap_or_else(|| panic!("the table lacks `{room}`"));
-        let code =
-            text.split("#[cfg(test)]").next().unwrap().lines().filter(|line| !line.trim().starts_with("//"));
+        let code = code_without_tests(&text);
         for rest in code.flat_map(|line| line.split("crate::").skip(1)) {
             let names = match rest.strip_prefix('{') {
                 Some(list) => list.split('}').next().unwrap().split(", ").collect(),

@@ -24,10 +24,18 @@ impl Memory {
         }
     }
 
-    /// Allows for the last command having stopped at any point, as after a timeout or an error.
-    pub(crate) fn note_cut_short(&mut self, workspace: &Workspace) {
+    /// For each variable that the last command should have changed, a test in bash that holds if it did not.
+    pub(crate) fn tests_for_skipped(&self, workspace: &Workspace) -> Vec<(String, String)> {
+        self.state
+            .as_ref()
+            .map(|state| self.passing_values.tests_for_skipped(state, workspace))
+            .unwrap_or_default()
+    }
+
+    /// Allows for the last command having left these variables at any value that they had while it ran.
+    pub(crate) fn doubt(&mut self, workspace: &Workspace, is_doubted: impl Fn(&str) -> bool) {
         if let Some(state) = &mut self.state {
-            std::mem::take(&mut self.passing_values).add_to(state, workspace);
+            std::mem::take(&mut self.passing_values).add_to(state, workspace, is_doubted);
         }
     }
 }

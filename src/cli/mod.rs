@@ -49,7 +49,7 @@ enum Cli {
     Log(log::Arguments),
     /// Take back what a command changed in the workspace
     Undo(undo::Arguments),
-    /// Keep one shell for a program: JSON requests on stdin, JSON results on stdout
+    /// Serve a program: JSON requests on stdin, JSON results on stdout
     Shell(shell::Arguments),
     /// Serve the Model Context Protocol on stdin and stdout
     Mcp(mcp::Arguments),

@@ -48,7 +48,7 @@ pub(super) async fn serve(egress: Arc<Egress>, socket: Socket) {
     let client = Client { egress, socket, tunnel: Mutex::default() };
     let service = hyper::service::service_fn(|request| client.respond(request));
     // hyper has answered a malformed request itself. Other errors mean that one side is gone.
-    let _ = hyper::server::conn::http1::Builder::new()
+    let served = hyper::server::conn::http1::Builder::new()
         .half_close(true)
         .preserve_header_case(true)
         .title_case_headers(true)
@@ -63,6 +63,9 @@ pub(super) async fn serve(egress: Arc<Egress>, socket: Socket) {
         && let Ok(upgraded) = upgrade.await
     {
         socket::relay(TokioIo::new(upgraded), server).await;
+    } else if served.is_err_and(|error| error.is_user()) {
+        // The server's body broke off. Where the body ends with the connection, only a reset says so.
+        client.socket.reset();
     } else {
         client.socket.close_gracefully().await;
     }

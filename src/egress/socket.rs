@@ -79,6 +79,13 @@ impl Socket {
         locked(&self.shared.unread).take();
     }
 
+    /// Closes the connection so that the peer gets an error, and not an end of input.
+    pub(super) fn reset(self) {
+        let at_once = libc::linger { l_onoff: 1, l_linger: 0 };
+        let _ =
+            nix::sys::socket::setsockopt(&self.shared.stream, nix::sys::socket::sockopt::Linger, &at_once);
+    }
+
     /// Closes our sending side, and discards input until the peer closes too. Closing with unread
     /// input would reset the connection, and the peer might not see our response.
     pub(super) async fn close_gracefully(mut self) {

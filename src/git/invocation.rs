@@ -20,6 +20,7 @@ pub(crate) struct Invocation<'a> {
     variables: &'a BTreeMap<String, String>,
     /// The options before the subcommand, each with its value.
     options: Vec<(&'a str, &'a str)>,
+    pub(crate) subcommand: &'a str,
     /// The words after the subcommand.
     pub(super) arguments: &'a [String],
     /// Where git starts to look for the repository.
@@ -43,20 +44,25 @@ impl<'a> Invocation<'a> {
         variables: &'a BTreeMap<String, String>,
         view: &'a View,
     ) -> Self {
-        let has_subcommand = words
-            .first()
-            .is_some_and(|program| !program.rsplit('/').take(1).any(|name| name.starts_with("git-")));
         let (mut rest, mut options) = (words.iter(), Vec::new());
-        rest.next();
-        while let Some(option) =
-            has_subcommand.then(|| rest.next()).flatten().filter(|word| word.starts_with('-'))
+        let mut subcommand = rest.next().and_then(|program| program.rsplit('/').next()?.strip_prefix("git-"));
+        while subcommand.is_none()
+            && let Some(word) = rest.next()
         {
-            let value = VALUED_OPTIONS.contains(&option.as_str()).then(|| rest.next()).flatten();
-            options.extend(value.map(|value| (option.as_str(), value.as_str())).or(option.split_once('=')));
+            let value = VALUED_OPTIONS.contains(&word.as_str()).then(|| rest.next()).flatten();
+            options.extend(value.map(|value| (word.as_str(), value.as_str())).or(word.split_once('=')));
+            subcommand = Some(word.as_str()).filter(|word| !word.starts_with('-'));
         }
         let mut directory = directory.to_owned();
         directory.extend(options.iter().filter(|(option, _)| *option == "-C").map(|(_, value)| value));
-        Self { view, variables, options, arguments: rest.as_slice(), directory }
+        Self {
+            view,
+            variables,
+            options,
+            subcommand: subcommand.unwrap_or_default(),
+            arguments: rest.as_slice(),
+            directory,
+        }
     }
 
     pub(crate) fn directory(&self) -> &Path {
@@ -139,7 +145,9 @@ impl<'a> Invocation<'a> {
         let options = self.options.iter().filter(|(option, _)| ["-c", "--config-env"].contains(option));
         let variables = (self.variables.iter())
             .filter(|(name, _)| *name == "GIT_CONFIG_PARAMETERS" || name.starts_with("GIT_CONFIG_KEY_"));
-        options.map(|(_, value)| *value).chain(variables.map(|(_, value)| value.as_str()))
+        options
+            .filter_map(|(_, setting)| setting.split('=').next())
+            .chain(variables.map(|(_, value)| value.as_str()))
     }
 
     fn home(&self) -> PathBuf {

@@ -26,12 +26,38 @@ impl Invocation<'_> {
         all.map(|url| self.local_repository(url, repository)).collect()
     }
 
+    /// Whether this push overwrites the remote's history because the settings say so.
+    pub(crate) fn is_forced_by_settings(&self) -> bool {
+        let Ok(Some(repository)) = self.repository() else { return false };
+        let settings = self.settings(&repository).unwrap_or_default();
+        let mut operands = self.arguments.iter().filter(|word| !word.starts_with('-'));
+        let (named, has_refspec) = (operands.next(), operands.next().is_some());
+        let is_dry_run = self.arguments.iter().any(|word| word == "-n" || word == "--dry-run");
+        let is_default = |remote: &[u8]| {
+            let mut chosen = settings.iter().filter(|setting| names_default_remote(setting));
+            remote == b"origin" || chosen.any(|setting| setting.value.as_deref() == Some(remote))
+        };
+        let is_used =
+            |remote: &[u8]| named.map_or_else(|| is_default(remote), |named| named.as_bytes() == remote);
+        let forces = |setting: &Setting| {
+            let value = setting.value.as_deref().unwrap_or(b"true").to_ascii_lowercase();
+            setting.is("remote", "mirror") && ![&b"false"[..], b"no", b"off", b"0", b""].contains(&&value[..])
+                || setting.is("remote", "push") && value.starts_with(b"+") && !has_refspec
+        };
+        !is_dry_run
+            && settings
+                .iter()
+                .any(|setting| forces(setting) && setting.subsection.as_deref().is_some_and(is_used))
+    }
+
     /// The name or URL on the command line, or else every one that git could choose by default.
     fn remotes<'s>(&'s self, settings: &'s [Setting]) -> Option<Vec<&'s str>> {
         let mut words = self.arguments.iter().map(String::as_str);
         while let Some(word) = words.next() {
             // Such an option may take the next word, or name the remote itself.
-            let is_doubtful = ["--rep", "--recu", "--pu"].iter().any(|start| word.starts_with(start))
+            let is_doubtful = word.starts_with("--rep")
+                || word.starts_with("--recu") && !word.ends_with("=no")
+                || word.starts_with("--pu") && !word.contains('=')
                 || word.starts_with('-') && !word.starts_with("--") && word.ends_with('o');
             if is_doubtful {
                 return None;
@@ -41,12 +67,8 @@ impl Invocation<'_> {
                 return words.next().map(|word| vec![word]);
             }
         }
-        let is_default = |setting: &&Setting| {
-            setting.is("remote", "pushdefault")
-                || setting.is("branch", "remote")
-                || setting.is("branch", "pushremote")
-        };
-        let defaults = settings.iter().filter(is_default).map(|setting| setting.value.as_deref());
+        let defaults =
+            settings.iter().filter(|it| names_default_remote(it)).map(|setting| setting.value.as_deref());
         let named = (settings.iter().filter(|setting| setting.section == "remote"))
             .filter_map(|setting| setting.subsection.as_deref().map(Some));
         let all: Option<Vec<&str>> = defaults.chain(named).map(|name| str::from_utf8(name?).ok()).collect();
@@ -65,6 +87,12 @@ impl Invocation<'_> {
             .map(|end| from.work_tree.join(format!("{path}{end}")));
         self.common_directory_of(&places.find_map(|place| self.git_directory_at(&place).ok())?).ok()
     }
+}
+
+fn names_default_remote(setting: &Setting) -> bool {
+    setting.is("remote", "pushdefault")
+        || setting.is("branch", "remote")
+        || setting.is("branch", "pushremote")
 }
 
 /// The URLs of the remote with this name, or the name itself. `None` if a program of its own reaches it.

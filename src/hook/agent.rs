@@ -9,8 +9,18 @@ use crate::error::{Doing, Error, Result};
 
 /// Names of shell tools, of any agent. One that is not the agent's own is denied, since wardsh does
 /// not know its language or how to rewrite it.
-const SHELL_TOOLS: [&str; 7] =
-    ["Bash", "bash", "PowerShell", "powershell", "Shell", "shell", "run_shell_command"];
+const SHELL_TOOLS: [&str; 10] = [
+    "Bash",
+    "bash",
+    "PowerShell",
+    "powershell",
+    "pwsh",
+    "Shell",
+    "shell",
+    "run_shell_command",
+    "exec_command",
+    "local_shell",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(super) enum Agent {
@@ -111,7 +121,7 @@ impl Agent {
             input => input.as_object().cloned(),
         };
         if !self.shell_tools().contains(&tool) {
-            if !SHELL_TOOLS.contains(&tool) {
+            if !SHELL_TOOLS.iter().any(|name| name.eq_ignore_ascii_case(tool)) {
                 return Ok(None);
             }
             let (agent, own) = (self.name(), self.shell_tools()[0]);

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::git::Ignored;
 use crate::git::Invocation;
 use crate::paths::is_within;
-use crate::policy::gate::{GitTarget, Surroundings};
+use crate::policy::gate::{GitTarget, Push, Surroundings};
 use crate::profile::Workspace;
 use crate::sandbox::Plan;
 use crate::supervisor::Exec;
@@ -29,6 +29,16 @@ impl Surroundings for StartingProgram<'_> {
 
     fn is_started_by_git(&self) -> bool {
         self.exec.has_ancestor("git")
+    }
+
+    fn push(&self) -> Option<Push> {
+        let words = &self.exec.words;
+        let is_git = words.first()?.rsplit('/').next()?.starts_with("git");
+        let variables = (is_git && words.iter().any(|word| word.ends_with("push")))
+            .then(|| self.exec.variables().unwrap_or_default())?;
+        let git = Invocation::new(words, &self.exec.directory, &variables, self.exec.view());
+        (git.subcommand == "push")
+            .then(|| if git.is_forced_by_settings() { Push::ForcedBySettings } else { Push::AsWritten })
     }
 
     fn is_same_file(&self, one: &Path, other: &Path) -> bool {

@@ -20,10 +20,19 @@ pub(crate) trait Surroundings {
     fn directory(&self) -> &Path;
     fn is_started_by_git(&self) -> bool;
     fn is_same_file(&self, one: &Path, other: &Path) -> bool;
+    /// Whether this is a `git push`, and what git's settings make of it.
+    fn push(&self) -> Option<Push>;
     /// Whether a path is a tool's own to change, such as a checkout in a cache.
     fn is_disposable(&self, path: &Path) -> bool;
     /// Whether that part of what this git command works on is disposable. False if that cannot be told.
     fn is_git_target_disposable(&self, target: GitTarget) -> bool;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Push {
+    AsWritten,
+    /// The remote is a mirror, or its refspec starts with `+`.
+    ForcedBySettings,
 }
 
 /// What a harmful git command changes.
@@ -56,7 +65,12 @@ impl<'a> Gate<'a> {
     pub(crate) fn judge(&mut self, program: &dyn Surroundings, waivers: &Waivers) -> Vec<Finding> {
         program.directory().clone_into(&mut self.workspace.directory);
         let verdict = super::failing_closed(|| {
-            let effects = analysis::effects_of_program(program.words(), &self.workspace);
+            let mut effects = analysis::effects_of_program(program.words(), &self.workspace);
+            if program.push() == Some(Push::ForcedBySettings) {
+                let what = "git push, which the remote's settings turn into --force,".into();
+                let act = Act::Harm { harm: Harm::ForcePush, what, repository: None };
+                effects.push(Effect { act, span: [0, 0], circumstances: Default::default() });
+            }
             let mut findings = Vec::new();
             for effect in own_effects(&effects, program) {
                 let is_same_file = |one: &Path, other: &Path| program.is_same_file(one, other);
@@ -79,6 +93,8 @@ fn own_effects<'e>(effects: &'e [Effect], program: &dyn Surroundings) -> Vec<&'e
     let is_local_run = |effect: &Effect| matches!(effect.act, Act::Run(_)) && !effect.circumstances.is_remote;
     let starts_others =
         effects.iter().filter(|effect| is_local_run(effect) && !effect.circumstances.is_guess).count() > 1;
+    // `git stash` runs `git reset --hard`, but a push that git starts comes from an alias or a hook.
+    let is_gits_own_step = || program.push().is_none() && program.is_started_by_git();
     let mut is_first_run = true;
     let is_judged = |effect: &&Effect| match &effect.act {
         _ if effect.circumstances.is_guess || effect.circumstances.assumes_empty => false,
@@ -93,7 +109,7 @@ fn own_effects<'e>(effects: &'e [Effect], program: &dyn Surroundings) -> Vec<&'e
         }
         Act::Harm { harm, .. } => match git_target(*harm) {
             Some(target) => {
-                !starts_others && !program.is_git_target_disposable(target) && !program.is_started_by_git()
+                !starts_others && !program.is_git_target_disposable(target) && !is_gits_own_step()
             }
             // The check of git's control files puts a planted setting back.
             None => !matches!(

@@ -3,10 +3,15 @@
 use std::path::Path;
 use std::slice;
 
+use globset::{Glob, GlobMatcher};
+
 use super::{Decision, Finding, RuleSet, Verdict};
 use crate::analysis::paths::basename;
-use crate::analysis::{Act, Effect, Place, has_hole};
+use crate::analysis::{Act, Effect, Place, UNSET, has_hole, is_hole};
 use crate::profile::Workspace;
+
+/// As in `env python3 -u SCRIPT`.
+const MOST_INTERPRETER_WORDS: usize = 3;
 
 /// Empty for a command that nobody approved.
 #[derive(Default)]
@@ -76,22 +81,51 @@ fn place_of(effect: &Effect) -> Option<&Place> {
     }
 }
 
-/// Whether the line that was `shown` can have expanded to the `real` one. A word with a pattern or an
-/// unknown part stands for any number of words.
+/// Whether the line that was `shown` can have led to the `real` one. An interpreter may stand in front of
+/// that, as in `node /usr/bin/npm publish`.
 fn can_become(shown: &[String], real: &[String]) -> bool {
-    let ([shown_program, shown @ ..], [real_program, real @ ..]) = (shown, real) else { return false };
-    let is_open = |word: &str| has_hole(word) || word.contains(['*', '?', '[']);
+    let Some((program, shown)) = shown.split_first() else { return false };
+    let program = Pattern::of(basename(program));
+    let mut starts = (0..real.len()).take(MOST_INTERPRETER_WORDS + 1);
+    starts.any(|start| program.fits(basename(&real[start])) && can_expand_to(shown, &real[start + 1..]))
+}
+
+fn can_expand_to(shown: &[String], real: &[String]) -> bool {
     // For each number of real words, whether the shown words so far can stand for that many.
     let mut fits = vec![false; real.len() + 1];
-    fits[0] = is_open(basename(shown_program)) || basename(shown_program) == basename(real_program);
-    for word in shown {
-        if is_open(word) {
-            let first = fits.iter().position(|fits| *fits).unwrap_or(fits.len());
-            fits[first..].fill(true);
-        } else {
-            (1..fits.len()).rev().for_each(|count| fits[count] = fits[count - 1] && real[count - 1] == *word);
-            fits[0] = false;
+    fits[0] = true;
+    for word in shown.iter().map(|word| Pattern::of(word)) {
+        let before = fits.clone();
+        fits[0] &= word.may_vanish();
+        for count in 1..fits.len() {
+            let continues = before[count - 1] || word.glob.is_some() && fits[count - 1];
+            fits[count] = before[count] && word.may_vanish() || continues && word.fits(&real[count - 1]);
         }
     }
     fits[real.len()]
+}
+
+/// One shown word. With a wildcard or a computed part, it stands for any number of words that fit it.
+struct Pattern<'a> {
+    text: &'a str,
+    glob: Option<GlobMatcher>,
+}
+
+impl<'a> Pattern<'a> {
+    fn of(text: &'a str) -> Self {
+        let is_open = has_hole(text) || text.contains(['*', '?', '[']);
+        let glob = is_open.then(|| {
+            let literal_braces = text.replace('{', "[{]").replace('}', "[}]").replace('\\', "[\\]");
+            Glob::new(&literal_braces.replace(UNSET, "").replace(is_hole, "*")).ok()
+        });
+        Self { text, glob: glob.flatten().map(|glob| glob.compile_matcher()) }
+    }
+
+    fn fits(&self, word: &str) -> bool {
+        word == self.text || self.glob.as_ref().is_some_and(|glob| glob.is_match(word))
+    }
+
+    fn may_vanish(&self) -> bool {
+        !self.text.is_empty() && self.text.chars().all(is_hole)
+    }
 }

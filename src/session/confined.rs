@@ -134,7 +134,13 @@ impl<'a> Confined<'a> {
         };
         let ended = match &mut self.bash {
             Bash::Single(started) => started.run(timeout, call.profile.settings.grace(), input, &mut monitor),
-            Bash::Persistent(shell) => shell.run(approved, timeout, input, &mut monitor),
+            Bash::Persistent(shell) => shell.run(
+                approved,
+                &judgement.memory.tests_for_skipped(call.workspace),
+                timeout,
+                input,
+                &mut monitor,
+            ),
         };
         let finished = monitor.finish(ended, || call.masked_command(), outcome);
         self.prepare_for_next_command(finished, outcome)

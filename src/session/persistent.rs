@@ -94,9 +94,10 @@ impl<'a> Session<'a> {
         let Some(Confined { bash: Bash::Persistent(shell), .. }) = &mut self.shell else { return };
         shell.status = status;
         if let Some(mut memory) = memory {
-            if shell.was_cut_short {
-                memory.note_cut_short(&self.config.workspace);
-            }
+            // A command that was cut short may have stopped anywhere.
+            memory.doubt(&self.config.workspace, |name| {
+                shell.was_cut_short || shell.tests_that_held.iter().any(|it| it == name)
+            });
             memory.move_to(shell.directory.as_deref());
             self.memory = memory;
         }

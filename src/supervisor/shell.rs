@@ -58,6 +58,8 @@ pub(crate) struct Shell {
     pub(crate) status: u8,
     /// The last command met an error that would have ended a script, or was abandoned.
     pub(crate) was_cut_short: bool,
+    /// The names of the tests that held after the last command.
+    pub(crate) tests_that_held: Vec<String>,
     /// `set -e` is on.
     pub(crate) exits_on_error: bool,
     pub(crate) has_ended: bool,
@@ -93,6 +95,7 @@ impl Shell {
             directory: None,
             status: 0,
             was_cut_short: false,
+            tests_that_held: Vec::new(),
             exits_on_error: false,
             has_ended: false,
         };
@@ -126,16 +129,18 @@ impl Shell {
         Ok(())
     }
 
+    /// Runs one command, and then `tests`, each of which is a name and a condition in bash.
     pub(crate) fn run(
         &mut self,
         approved: &Approved,
+        tests: &[(String, String)],
         timeout: Option<Duration>,
         input: &mut dyn CallerInput,
         observer: &mut dyn Observer,
     ) -> io::Result<(Ending, Vec<Denial>)> {
         let (birth, deadline) =
             (Birth::now(), timeout.and_then(|timeout| Instant::now().checked_add(timeout)));
-        let line = self.line_for(&approved.request().text);
+        let line = self.line_for(&approved.request().text, tests);
         self.send(&line)?;
         let ending = match self.await_prompt(deadline, input, observer)? {
             Some(ending) => ending,
@@ -150,7 +155,7 @@ impl Shell {
     /// The text is one group, so that an error such as `${x:?}` skips all the rest of it. Its status
     /// is taken inside, since `set -e` would act on that of the call around it. It is sourced, since
     /// bash then keeps an interactive shell's remarks to itself.
-    fn line_for(&self, text: &[u8]) -> Vec<u8> {
+    fn line_for(&self, text: &[u8], tests: &[(String, String)]) -> Vec<u8> {
         let quoted = |parts: &[&[u8]]| {
             let escaped = parts.concat().into_iter().flat_map(|byte| match byte {
                 b'\\' | b'\'' | ..b' ' | 0x7f => format!("\\x{byte:02x}").into_bytes(),
@@ -161,7 +166,10 @@ impl Shell {
         let start = format!("{{ {{ __wardsh_return {} && :; }} 2>/dev/null\n", self.status);
         let (begin, input) =
             if self.started.terminal.is_some() { (BEGIN, "/dev/tty") } else { (&[][..], "/dev/null") };
-        let end = format!("\n}} <{input}; {{ __wardsh=$?; PROMPT_COMMAND=$__wardsh_report; }} 2>/dev/null");
+        let tests: String =
+            tests.iter().map(|(name, test)| format!("{test} && __wardsh+=,{name}; ")).collect();
+        let end =
+            format!("\n}} <{input}; {{ __wardsh=$?; {tests}PROMPT_COMMAND=$__wardsh_report; }} 2>/dev/null");
         // An open here-document would take the end of the group in.
         let is_closed = syntax::completeness(&[text, b"\n"].concat()) == Completeness::Finished;
         let body =
@@ -266,6 +274,8 @@ impl Shell {
                 let garbled = || io::Error::other("the shell's report is garbled");
                 let [outer, inner, options, directory] =
                     report.splitn(4, ' ').collect::<Vec<_>>().try_into().map_err(|_| garbled())?;
+                let (inner, tests) = inner.split_once(',').unwrap_or((inner, ""));
+                self.tests_that_held = tests.split(',').map(String::from).collect();
                 let status: u8 = inner.parse().or_else(|_| outer.parse()).map_err(|_| garbled())?;
                 (self.was_cut_short, self.exits_on_error) = (inner.is_empty(), options.contains('e'));
                 self.directory = Some(PathBuf::from(directory)).filter(|directory| directory.is_absolute());

@@ -18,6 +18,11 @@ pub(crate) enum Completeness {
 ///
 /// Reads the text once, so the time does not depend on how many lines the command has.
 pub(crate) fn first_command(lines: &[u8]) -> (Completeness, usize) {
+    // A comment may hold any bytes.
+    let first_line = &lines[..line_end(lines, 0)];
+    if first_line.ends_with(b"\n") && matches!(first_line.trim_ascii(), [] | [b'#', ..]) {
+        return (Completeness::Blank, first_line.len());
+    }
     let readable = readable_lines(lines);
     match scan(readable) {
         (Completeness::Finished, end) if parse(&lines[..end]).body.is_err() => (Completeness::Broken, end),
@@ -126,7 +131,7 @@ mod tests {
                 assert_eq!(first_command(&lines), (Completeness::Finished, command.len()), "{command}");
             }
         }
-        assert_eq!(first_command(b" # a\nb\n"), (Completeness::Blank, 5));
+        assert_eq!(first_command(b" # \xe9\nb\n"), (Completeness::Blank, 5));
         assert_eq!(first_command(b"if a; then\nb\n\xff\nfi\n"), (Completeness::Broken, 15));
         assert_eq!(first_command(b"cat <<E\na\nE"), (Completeness::Unfinished, 10));
     }

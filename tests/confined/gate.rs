@@ -176,11 +176,14 @@ fn approved(bench: &Bench, text: &str) -> Ran {
 
 #[test]
 fn an_approval_waives_only_what_the_approver_was_shown() {
-    let set_up = "git branch old; git branch other; git clone -q . second; echo mine > second/file";
+    let set_up =
+        "touch old; git branch old; git branch other; git clone -q . second; echo mine > second/file";
     for machine in both_tiers() {
         for (shown, unseen, is_harmed) in [
             ("git branch -D old", "git reset -q --hard", "! grep -q uncommitted file"),
             ("git branch -D old", "git branch -D other", "! git rev-parse -q --verify other"),
+            ("git branch -D ol?", "git branch -D other", "! git rev-parse -q --verify other"),
+            ("git branch -D old$(true)", "git branch -D other", "! git rev-parse -q --verify other"),
             ("git reset -q --hard", "cd second; git reset -q --hard", "! grep -q mine second/file"),
         ] {
             let bench = prepared(machine);
@@ -204,6 +207,8 @@ fn what_was_approved_runs_however_it_is_spelled() {
         for text in [
             "git branch -D $(git branch --list 'o*')",
             "git branch --list 'o*' | xargs git branch -D",
+            "echo old other | xargs -n1 git branch -D",
+            "printf 'old\\nother\\n' | xargs -L1 git branch -D",
             "for name in old other; do env git branch -D \"$name\"; done",
             "cd link && sh -c 'git branch -D old other'",
             "python3 -c 'import os; os.system(\"git branch -D old other\")'",
@@ -257,5 +262,34 @@ fn a_disposable_worktree_does_not_make_its_repository_disposable() {
         assert!(is_intact(&bench) && bench.bash("git branch --list old") == "  old\n");
         bench.bash(script);
         assert!(!is_intact(&bench) && bench.bash("git branch --list old").is_empty(), "the control failed");
+    }
+}
+
+#[test]
+fn an_approved_program_may_start_through_its_interpreter() {
+    for machine in both_tiers() {
+        let bench = machine.bench();
+        bench.write("bin/twine", "#!/usr/bin/env python3\nprint('uploaded')\n");
+        bench.bash("chmod +x bin/twine; touch a.whl b.whl");
+        assert_eq!(approved(&bench, "bin/twine upload *.whl").succeeded(), "uploaded\n");
+    }
+}
+
+#[test]
+fn a_push_is_stopped_also_where_an_alias_or_a_setting_forces_it() {
+    for machine in both_tiers() {
+        for (setting, push) in [
+            ("alias.pf 'push -qf'", "git pf origin main"),
+            ("remote.origin.mirror true", "git push -q"),
+            ("remote.origin.push +refs/heads/main", "git push -q origin"),
+            ("user.name A", "git send-pack --force remote.git main"),
+        ] {
+            let bench = prepared(machine);
+            bench.bash(&format!("git config {setting}; git config push.default current"));
+            let ran = bench.script(&[], push);
+            assert!(ran["findings"][0]["rule"] == "git-force-push" && is_intact(&bench), "{push}: {ran}");
+            bench.bash(push);
+            assert!(!is_intact(&bench), "the control failed: {push}");
+        }
     }
 }

@@ -212,11 +212,17 @@ fn a_command_that_was_cut_short_may_have_stopped_anywhere() {
             ("d=.", "sleep 300; d=build"),
             ("d=build", "d=.; sleep 300; d=build"),
             ("d=.", ": ${missing:?}; d=build"),
+            ("d=.", "{ d=build; } < missing; true"),
+            ("d=.", "cd missing && d=build"),
+            ("d=$PWD", "eval 'echo $((1/0)); d=$(mktemp -d)'"),
+            ("readonly d=.", "declare d=build"),
             ("d=build", "if true; then d=.; sleep 300; exit; fi"),
         ] {
             assert!(!is_allowed_after(first, second, delete), "{second}");
         }
         assert!(!is_allowed_after(":", "sleep 300; git() { :; }", "git --git-dir=none reset --hard"));
+        assert!(is_allowed_after("d=.", "d=\"it's\"; false", delete));
+        assert!(is_allowed_after(":", "d=$(mktemp -d)", delete));
         assert!(is_allowed_after("d=.", "sleep 0; d=build", delete));
         assert!(is_allowed_after("d=build", "(d=.; sleep 300); other=1", delete));
         shell.close();

@@ -122,7 +122,7 @@ pub(super) fn subcommand(walker: &mut Walker, name: &str, arguments: &[Text]) {
     };
     options.values(runs).for_each(|command| walker.configured_command(command));
     match (name, options.operand(0)) {
-        ("push", _) => push(walker, &options),
+        ("push" | "send-pack", _) => push(walker, &options),
         ("config", _) => git_settings::config(walker, &options),
         ("clone" | "fetch" | "pull" | "ls-remote", _) => fetch(walker, name, &options),
         ("init", _) => options.operands.iter().for_each(|path| walker.modify(path)),

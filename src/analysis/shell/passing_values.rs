@@ -3,9 +3,14 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::state::{State, Variable, add_choice};
+use super::state::{Lists, State, Variable, add_choice};
 use super::variables::inherited;
+use crate::analysis::value::{Text, UNSET, has_hole};
 use crate::profile::Workspace;
+
+/// These bound the size of the tests.
+const MOST_TESTED: usize = 64;
+const LONGEST_TESTED: usize = 1024;
 
 /// For each variable that the shell itself changed, every value that it had. `None` is unset.
 #[derive(Clone, Default)]
@@ -19,17 +24,64 @@ impl PassingValues {
         }
     }
 
-    /// Makes each of these values a possible one in `state`.
-    pub(in crate::analysis) fn add_to(self, state: &mut State, workspace: &Workspace) {
-        for (name, values) in self.0 {
+    /// For each variable, a test in bash that holds if it still has one of its earlier values, and so
+    /// the assignment that analysis expects did not happen.
+    pub(in crate::analysis) fn tests_for_skipped(
+        &self,
+        state: &State,
+        workspace: &Workspace,
+    ) -> Vec<(String, String)> {
+        let is_name = |name: &str| {
+            !name.starts_with(|first: char| first.is_ascii_digit())
+                && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        };
+        let test = |(name, values): (&String, &Vec<Option<Rc<Variable>>>)| {
+            let literals = |value: Option<&Rc<Variable>>| -> Vec<Option<String>> {
+                choices_of(value, name, workspace).iter().map(|choice| literal(choice)).collect()
+            };
+            let expected = literals(state.variables.get(name));
+            let compare = |operator: &str, text: &String| {
+                format!("${{{name}-}} {operator} '{}'", text.replace('\'', r"'\''"))
+            };
+            let test = match expected.iter().cloned().collect::<Option<Vec<String>>>() {
+                Some(all) => all.iter().map(|text| compare("!=", text)).collect::<Vec<_>>().join(" && "),
+                None => {
+                    let earlier = values.iter().take(MOST_TESTED).flat_map(|value| literals(value.as_ref()));
+                    let earlier = earlier.filter(|text| !expected.contains(text)).flatten();
+                    earlier.map(|text| compare("==", &text)).collect::<Vec<_>>().join(" || ")
+                }
+            };
+            (!test.is_empty()).then(|| (name.clone(), format!("[[ {test} ]]")))
+        };
+        self.0.iter().filter(|(name, _)| is_name(name)).filter_map(test).take(MOST_TESTED).collect()
+    }
+
+    /// Makes every value that they had a possible one, for the variables that `is_doubted` picks.
+    pub(in crate::analysis) fn add_to(
+        self,
+        state: &mut State,
+        workspace: &Workspace,
+        is_doubted: impl Fn(&str) -> bool,
+    ) {
+        for (name, values) in self.0.into_iter().filter(|(name, _)| is_doubted(name)) {
             let mut merged = Variable { choices: Vec::new(), is_exported: false };
             for value in values {
                 merged.is_exported |= value.as_ref().is_some_and(|variable| variable.is_exported);
-                let choices =
-                    value.map_or_else(|| vec![vec![inherited(workspace, &name)]], |it| it.choices.clone());
+                let choices = choices_of(value.as_ref(), &name, workspace);
                 choices.into_iter().for_each(|choice| add_choice(&mut merged.choices, choice));
             }
             state.variables.set(&name, Some(Rc::new(merged)));
         }
     }
+}
+
+fn choices_of(value: Option<&Rc<Variable>>, name: &str, workspace: &Workspace) -> Lists {
+    value.map_or_else(|| vec![vec![inherited(workspace, name)]], |variable| variable.choices.clone())
+}
+
+/// The exact text of a value that is one short, known string.
+fn literal(choice: &[Text]) -> Option<String> {
+    let [text] = choice else { return None };
+    Some(text.replace(UNSET, ""))
+        .filter(|known| !has_hole(known) && !text.is_glob() && known.len() <= LONGEST_TESTED)
 }

@@ -128,7 +128,7 @@ fn an_http_1_0_client_gets_no_chunks() {
 #[test]
 fn bodies_stream_both_ways_and_a_truncated_one_is_an_error() {
     prints_on_both_routes(
-        "python3 client.py streaming $host; curl -so /dev/null $host/truncated || echo failed",
+        "python3 client.py streaming $host; curl -so /dev/null $host/truncated || curl -0so /dev/null $host/truncated || echo failed",
         "one\ntwo\nfailed\n",
     );
 }
