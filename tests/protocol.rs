@@ -74,7 +74,7 @@ fn a_check_takes_a_tools_other_arguments_and_directory() {
     let scratch = Scratch::new();
     scratch.write(".env", format!("API_KEY={SECRET}"));
     let mut client = Client::start(&scratch, &[]);
-    let mut rule = |request: Value| client.ask(request)["findings"][0]["rule"].take();
+    let mut rule = |request: Value| client.ask(request)["findings"][0]["rule"].clone();
     assert_eq!(rule(json!({"check": "", "arguments": {"text": "git reset --hard"}})), Value::Null);
     assert_eq!(rule(json!({"check": "", "arguments": {"text": SECRET}})), "secret-in-command");
     assert_eq!(rule(json!({"check": "rm -rf *", "directory": "build"})), Value::Null);
