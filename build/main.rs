@@ -1,8 +1,6 @@
 //! Does at build time what would slow every start of wardsh.
 
-mod hot_code;
 mod profiles;
-mod static_link;
 
 use std::env;
 use std::path::PathBuf;
@@ -20,8 +18,8 @@ fn main() {
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     profiles::translate(&out);
-    static_link::request(&out);
-    hot_code::gather(&out);
+    // `.cargo/link-statically` reads this variable, which Cargo would not otherwise watch.
+    println!("cargo::rerun-if-env-changed=WARDSH_DYNAMIC");
 }
 
 fn is(variable: &str, test: fn(&str) -> bool) -> bool {

@@ -33,7 +33,7 @@ pub(crate) use shell::{Listener, Shell};
 
 /// A static program must not load the system's name service modules, which belong to another libc.
 pub(crate) fn use_built_in_name_services() {
-    #[cfg(static_glibc)]
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     {
         unsafe extern "C" {
             fn __nss_configure_lookup(
