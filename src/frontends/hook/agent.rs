@@ -4,7 +4,13 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
 
+use super::host_process;
 use crate::error::{Doing, Error, Result};
+
+/// Names of shell tools, of any agent. One that is not the agent's own is denied, since wardsh does
+/// not know its language or how to rewrite it.
+const SHELL_TOOLS: [&str; 7] =
+    ["Bash", "bash", "PowerShell", "powershell", "Shell", "shell", "run_shell_command"];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(super) enum Agent {
@@ -19,14 +25,16 @@ pub(super) struct Event {
     pub(super) command: String,
     /// All of the tool's arguments, which a rewrite must hand back.
     pub(super) input: Map<String, Value>,
-    /// Where the command would start. The model chooses it.
+    /// The directory in which the command would start. Untrusted: the model chooses it.
     pub(super) directory: Option<PathBuf>,
-    /// A reply of `ask` is sure to reach a person, or else to refuse.
-    pub(super) can_ask: bool,
+    /// Identifies this call. `None` for an agent that never passes one hook's rewrite to the next.
+    pub(super) call_id: Option<String>,
+    /// Claude Code's permission mode.
+    mode: Option<String>,
 }
 
 pub(super) enum Permission {
-    /// Whatever the host would do without a hook.
+    /// Leaves the decision to the agent's own permission settings.
     Unchanged,
     Allow,
     Ask(String),
@@ -75,7 +83,7 @@ impl Agent {
         }
     }
 
-    /// Where the host names the project. Codex names none, and starts its hooks there.
+    /// The variable that holds the project's directory. Codex has none, but starts its hooks there.
     pub(super) fn project_variable(self) -> Option<&'static str> {
         match self {
             Self::Claude => Some("CLAUDE_PROJECT_DIR"),
@@ -85,38 +93,53 @@ impl Agent {
         }
     }
 
-    /// Whether a `cd` may last until the next command.
+    /// Whether the agent's shell keeps its current directory between commands.
     pub(super) fn keeps_directory(self) -> bool {
         matches!(self, Self::Claude | Self::Copilot)
     }
 
-    /// `None` for a call that runs no command.
+    /// Parses an event. Returns `None` for a tool call that runs no command.
     pub(super) fn event(self, text: &[u8]) -> Result<Option<Event>> {
         let event: Value = serde_json::from_slice(text).doing("read the event")?;
-        let lacks = |key: &str| Error::new(format!("the event has no `{key}`; is it from {}?", self.name()));
+        let missing =
+            |key: &str| Error::new(format!("the event has no `{key}`; is it from {}?", self.name()));
         let (tool_key, input_key) =
             if self == Self::Copilot { ("toolName", "toolArgs") } else { ("tool_name", "tool_input") };
-        let tool = event[tool_key].as_str().ok_or_else(|| lacks(tool_key))?;
+        let tool = event[tool_key].as_str().ok_or_else(|| missing(tool_key))?;
         let input: Option<Map<String, Value>> = match &event[input_key] {
             Value::String(encoded) => serde_json::from_str(encoded).ok(),
             input => input.as_object().cloned(),
         };
         if !self.shell_tools().contains(&tool) {
-            // Passing it would leave an agent that was given another's hook unguarded, in silence.
-            let is_anothers = [Self::Claude, Self::Gemini].iter().any(|other| other.shell_tools()[0] == tool);
-            return if is_anothers { Err(lacks(self.shell_tools()[0])) } else { Ok(None) };
+            if !SHELL_TOOLS.contains(&tool) {
+                return Ok(None);
+            }
+            let (agent, own) = (self.name(), self.shell_tools()[0]);
+            return Err(Error::new(format!(
+                "this hook cannot confine the `{tool}` tool; is it from {agent}? Use the `{own}` tool"
+            )));
         }
-        let input = input.ok_or_else(|| lacks(input_key))?;
+        let input = input.ok_or_else(|| missing(input_key))?;
         if tool == "Monitor" && !input.contains_key("command") {
             return Ok(None);
         }
         let text_of = |key| input.get(key).and_then(Value::as_str);
-        let command = text_of("command").ok_or_else(|| lacks("command"))?.to_owned();
+        let command = text_of("command").ok_or_else(|| missing("command"))?.to_owned();
         let below = text_of("dir_path").filter(|_| self == Self::Gemini).unwrap_or_default();
         let directory = event["cwd"].as_str().map(|current| PathBuf::from(current).join(below));
-        let is_attended =
-            matches!(event["permission_mode"].as_str(), Some("default" | "acceptEdits" | "plan"));
-        Ok(Some(Event { command, input, directory, can_ask: self == Self::Claude && is_attended }))
+        // Codex gives every hook the model's own command.
+        let call_id = (self != Self::Codex).then(|| call_id(&event));
+        let mode = event["permission_mode"].as_str().map(str::to_owned);
+        Ok(Some(Event { command, input, directory, call_id, mode }))
+    }
+
+    /// Whether a reply of `ask` is sure to reach a person, or else to refuse.
+    pub(super) fn can_ask(self, event: &Event) -> bool {
+        match self {
+            Self::Claude => matches!(event.mode.as_deref(), Some("default" | "acceptEdits" | "plan")),
+            Self::Codex => false,
+            Self::Gemini | Self::Copilot => host_process::is_interactive(self.name()),
+        }
     }
 
     pub(super) fn reply(self, Reply { permission, input }: Reply) -> Value {
@@ -141,6 +164,8 @@ impl Agent {
             Self::Gemini => without_nulls(json!({
                 "decision": decision,
                 "reason": reason,
+                // Gemini CLI's prompt shows this field, and not `reason`.
+                "systemMessage": reason.as_ref().filter(|_| decision == Some("ask")),
                 "hookSpecificOutput": input.map(|input| json!({"hookEventName": event, "tool_input": input})),
             })),
             Self::Copilot => without_nulls(json!({
@@ -151,7 +176,7 @@ impl Agent {
         }
     }
 
-    /// The user's own settings, which hold for every project.
+    /// The path of the user's settings file, which applies to every project.
     pub(super) fn settings_file(self) -> Result<PathBuf> {
         let (variable, below_variable, below_home) = match self {
             Self::Claude => ("CLAUDE_CONFIG_DIR", "settings.json", ".claude/settings.json"),
@@ -159,8 +184,8 @@ impl Agent {
             Self::Gemini => ("GEMINI_CLI_HOME", ".gemini/settings.json", ".gemini/settings.json"),
             Self::Copilot => ("COPILOT_HOME", "hooks/wardsh.json", ".copilot/hooks/wardsh.json"),
         };
-        let chosen = std::env::var_os(variable).filter(|folder| !folder.is_empty());
-        (chosen.map(|folder| PathBuf::from(folder).join(below_variable)))
+        let chosen = std::env::var_os(variable).filter(|directory| !directory.is_empty());
+        (chosen.map(|directory| PathBuf::from(directory).join(below_variable)))
             .or_else(|| Some(std::env::home_dir()?.join(below_home)))
             .ok_or_else(|| Error::new("cannot tell the home directory; set HOME"))
     }
@@ -169,19 +194,31 @@ impl Agent {
         if self == Self::Copilot { "{\n  \"version\": 1\n}\n" } else { "{}\n" }
     }
 
-    /// The item that goes into the event's list of hooks.
+    /// Builds the settings entry that runs `command` before each call of a shell tool.
     pub(super) fn settings_entry(self, command: &str) -> Value {
-        let tools = self.shell_tools().join("|");
+        let foreign = SHELL_TOOLS.into_iter().filter(|tool| !self.shell_tools().contains(tool));
+        let tools = self.shell_tools().iter().copied().chain(foreign).collect::<Vec<_>>().join("|");
         let mut handlers = json!([{"type": "command", "command": command}]);
         if self == Self::Claude {
             handlers[0]["onFailure"] = "block".into();
         }
         match self {
             Self::Claude => json!({"matcher": tools, "hooks": handlers}),
-            Self::Codex | Self::Gemini => json!({"matcher": format!("^{tools}$"), "hooks": handlers}),
+            Self::Codex | Self::Gemini => json!({"matcher": format!("^({tools})$"), "hooks": handlers}),
             Self::Copilot => json!({"matcher": tools, "type": "command", "bash": command}),
         }
     }
+}
+
+/// Identifies a tool call, alike in Copilot's own format and in the one that it sends to Claude
+/// Code's hooks.
+fn call_id(event: &Value) -> String {
+    let session = event.get("session_id").unwrap_or(&event["sessionId"]);
+    let milliseconds = match &event["timestamp"] {
+        Value::String(text) => text.parse().ok().map(jiff::Timestamp::as_millisecond),
+        number => number.as_i64(),
+    };
+    json!([session, event["tool_use_id"], milliseconds]).to_string()
 }
 
 fn without_nulls(mut object: Value) -> Value {
