@@ -206,8 +206,10 @@ impl Settings {
         }
         let is_accepted =
             |name: &&&str| self.values("AcceptEnv").any(|pattern| WildMatch::new(pattern).matches(name));
-        if let Some(name) =
-            LOADING_VARIABLES.iter().find(is_accepted).filter(|_| !(has_our_shell && cfg!(target_feature = "crt-static")))
+        if let Some(name) = LOADING_VARIABLES
+            .iter()
+            .find(is_accepted)
+            .filter(|_| !(has_our_shell && cfg!(target_feature = "crt-static")))
         {
             warnings.push(format!("`AcceptEnv` lets a client set {name} for the account's shell. Accept only LANG, LC_* and GIT_PROTOCOL."));
         }

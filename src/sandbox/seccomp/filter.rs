@@ -1,47 +1,38 @@
-//! Rules on system calls and their arguments.
+//! The types that the rules are written in, and their translation into seccompiler's.
 
 use std::collections::BTreeMap;
 
 use libc::{c_int, c_long};
+use seccompiler::SeccompCmpArgLen::{Dword, Qword};
+use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
+use seccompiler::{BackendError, SeccompCondition, SeccompRule};
 
-const ARGUMENTS_OFFSET: u32 = 16;
-
-/// In order of precedence.
+/// What the kernel does with a call that meets a rule. If it meets several, the first in this list wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Answer {
+    /// Fails with `EPERM`.
     Deny,
+    /// Fails with `ENOSYS`, as if the kernel lacked the call.
     Missing,
-    /// Success, with nothing done.
+    /// Reports success, with nothing done.
     Pretend,
+    /// Holds the call until the broker answers.
     Ask,
-    Allow,
 }
 
-impl Answer {
-    pub(super) fn code(self) -> u32 {
-        match self {
-            Self::Deny => libc::SECCOMP_RET_ERRNO | libc::EPERM as u32,
-            Self::Missing => libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32,
-            Self::Pretend => libc::SECCOMP_RET_ERRNO,
-            Self::Ask => libc::SECCOMP_RET_USER_NOTIF,
-            Self::Allow => libc::SECCOMP_RET_ALLOW,
-        }
-    }
+/// A condition on one argument of a call, counted from 0.
+///
+/// The kernel reads only the low half of an `int`, so only `NotNull` looks at the high half.
+#[derive(Clone, Copy)]
+pub(super) enum Test {
+    Masked { argument: u8, mask: c_int, value: c_int },
+    IsNot { argument: u8, value: c_int },
+    AnyBit { argument: u8, bits: c_int },
+    NotNull { argument: u8 },
 }
 
-/// Holds if `word & mask == value` is the same as `is_equal`, for the word at `offset` in `seccomp_data`.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Test {
-    pub(super) offset: u32,
-    pub(super) mask: u32,
-    pub(super) value: u32,
-    pub(super) is_equal: bool,
-}
-
-/// The kernel reads only the low half of an `int`, so the high half must not count.
 pub(super) fn masked(argument: u8, mask: c_int, value: c_int) -> Test {
-    let offset = ARGUMENTS_OFFSET + 8 * u32::from(argument);
-    Test { offset, mask: mask as u32, value: (value & mask) as u32, is_equal: true }
+    Test::Masked { argument, mask, value }
 }
 
 pub(super) fn is(argument: u8, value: c_int) -> Test {
@@ -49,7 +40,7 @@ pub(super) fn is(argument: u8, value: c_int) -> Test {
 }
 
 pub(super) fn is_not(argument: u8, value: c_int) -> Test {
-    Test { is_equal: false, ..is(argument, value) }
+    Test::IsNot { argument, value }
 }
 
 pub(super) fn all_bits(argument: u8, bits: c_int) -> Test {
@@ -57,13 +48,35 @@ pub(super) fn all_bits(argument: u8, bits: c_int) -> Test {
 }
 
 pub(super) fn any_bit(argument: u8, bits: c_int) -> Test {
-    Test { is_equal: false, ..masked(argument, bits, 0) }
+    Test::AnyBit { argument, bits }
+}
+
+impl Test {
+    /// The conditions of which any one meets this test. seccompiler has no "any bit", so that takes one per bit.
+    fn alternatives(self) -> Result<Vec<SeccompCondition>, BackendError> {
+        let wide = |value: c_int| u64::from(value.cast_unsigned());
+        let condition = match self {
+            Self::Masked { argument, mask: -1, value } => {
+                SeccompCondition::new(argument, Dword, Eq, wide(value))
+            }
+            Self::Masked { argument, mask, value } => {
+                SeccompCondition::new(argument, Dword, MaskedEq(wide(mask)), wide(value))
+            }
+            Self::IsNot { argument, value } => SeccompCondition::new(argument, Dword, Ne, wide(value)),
+            Self::NotNull { argument } => SeccompCondition::new(argument, Qword, Ne, 0),
+            Self::AnyBit { argument, bits } => {
+                let each = (0..c_int::BITS).map(|place| 1 << place).filter(|bit| wide(bits) & bit != 0);
+                return each.map(|bit| SeccompCondition::new(argument, Dword, MaskedEq(bit), bit)).collect();
+            }
+        };
+        Ok(vec![condition?])
+    }
 }
 
 /// The answer to a call that meets all of the tests.
 pub(super) type Rule = (Answer, Vec<Test>);
 
-/// Each call's rules, strictest first.
+/// The rules of one mode, by call. A call that meets none of its rules is allowed.
 #[derive(Default)]
 pub(super) struct Filter(pub(super) BTreeMap<c_long, Vec<Rule>>);
 
@@ -88,14 +101,32 @@ impl Filter {
         self.add(call, all.into(), Answer::Pretend);
     }
 
-    pub(super) fn deny_unless_null(&mut self, call: c_long, pointer: u8) {
-        let low = is_not(pointer, 0);
-        self.deny_if(call, [low]);
-        self.deny_if(call, [Test { offset: low.offset + 4, ..low }]);
+    pub(super) fn deny_unless_null(&mut self, call: c_long, argument: u8) {
+        self.deny_if(call, [Test::NotNull { argument }]);
     }
 
     pub(super) fn add(&mut self, call: c_long, all: Vec<Test>, answer: Answer) {
-        let rules = self.0.entry(call).or_default();
-        rules.insert(rules.partition_point(|(other, _)| *other <= answer), (answer, all));
+        self.0.entry(call).or_default().push((answer, all));
     }
+}
+
+/// Translates the rules of one call that give `answer`. To seccompiler, an empty list means "always".
+pub(super) fn translate(rules: &[Rule], answer: Answer) -> Result<Vec<SeccompRule>, BackendError> {
+    let mut translated = Vec::new();
+    for (_, tests) in rules.iter().filter(|(given, _)| *given == answer) {
+        if tests.is_empty() {
+            return Ok(Vec::new());
+        }
+        for conditions in combinations(tests)? {
+            translated.push(SeccompRule::new(conditions)?);
+        }
+    }
+    Ok(translated)
+}
+
+/// Every way to pick one alternative from each test.
+fn combinations(tests: &[Test]) -> Result<Vec<Vec<SeccompCondition>>, BackendError> {
+    let Some((last, others)) = tests.split_last() else { return Ok(vec![Vec::new()]) };
+    let (starts, ends) = (combinations(others)?, last.alternatives()?);
+    Ok(starts.iter().flat_map(|start| ends.chunks(1).map(move |end| [start, end].concat())).collect())
 }

@@ -136,7 +136,7 @@ fn host_processes(filter: &mut Filter, mode: Mode) {
     filter.always(calls::HOST_IPC, Answer::Deny);
     filter.always(calls::PRIORITIES, answer);
     filter.always(calls::SCHEDULING, answer);
-    filter.if_any_bit(SYS_prlimit64, 0, !0, answer);
+    filter.add(SYS_prlimit64, vec![is_not(0, 0)], answer);
     if mode.is_brokered && !mode.landlock_covers_signals() {
         filter.always(calls::SIGNALS, Answer::Ask);
         filter.always(&[SYS_pidfd_send_signal], Answer::Missing);
