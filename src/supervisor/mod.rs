@@ -31,10 +31,12 @@ pub(crate) use pty::Pty;
 pub(crate) use pump::{Backlog, Flow, Observer, Stream};
 pub(crate) use shell::{Listener, Shell};
 
-/// A static program must not load the system's name service modules, which belong to another libc.
+/// Makes a static program look up hosts and accounts with only the services built into its C library.
+/// The system's name service modules belong to another libc, and must not be loaded.
+/// Call before any thread is started.
 pub(crate) fn use_built_in_name_services() {
-    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
-    {
+    #[cfg(target_env = "gnu")]
+    if cfg!(target_feature = "crt-static") {
         unsafe extern "C" {
             fn __nss_configure_lookup(
                 database: *const libc::c_char,
