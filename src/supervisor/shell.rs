@@ -18,9 +18,9 @@ use super::channel::Ending;
 use super::launch::Started;
 use super::pump::{Event, Flow, Observer, Stream};
 use super::tree::{self, Birth, Process};
-use super::{Change, Exec};
+use super::{CallerInput, Change, Exec, NoInput};
+use crate::admission::Approved;
 use crate::denial::Denial;
-use crate::policy::Approved;
 use crate::syntax::{self, Completeness};
 
 /// A real-time signal that scripts do not use.
@@ -58,31 +58,17 @@ pub(crate) struct Shell {
     pub(crate) status: u8,
     /// The last command met an error that would have ended a script, or was abandoned.
     pub(crate) was_cut_short: bool,
+    /// The names of the tests that held after the last command.
+    pub(crate) tests_that_held: Vec<String>,
     /// `set -e` is on.
     pub(crate) exits_on_error: bool,
     pub(crate) has_ended: bool,
 }
 
-/// The one who sends the commands, and may take one back.
-pub(crate) trait Listener {
-    /// `None` once there is nothing more to read.
-    fn source(&self) -> Option<BorrowedFd<'_>>;
-    fn receive(&mut self);
-    /// Once the input has ended: where to notice that nobody waits for the answer either.
-    fn lifeline(&self) -> Option<BorrowedFd<'_>> {
-        None
-    }
-
-    fn takes_back(&mut self) -> bool;
-
-    /// The command may be sent keys on its terminal from now on.
-    fn has_begun(&mut self) {}
-}
-
 /// Drops what bash says as it starts.
-struct Unheard;
+struct IgnoreStartUp;
 
-impl Observer for Unheard {
+impl Observer for IgnoreStartUp {
     fn output(&mut self, _: &[u8], _: Stream) -> Flow {
         Flow::Continue
     }
@@ -109,6 +95,7 @@ impl Shell {
             directory: None,
             status: 0,
             was_cut_short: false,
+            tests_that_held: Vec::new(),
             exits_on_error: false,
             has_ended: false,
         };
@@ -118,41 +105,44 @@ impl Shell {
             Some(false) => format!("{SET_UP}{SET_UP_TERMINAL}; set +m"),
         };
         shell.send(set_up.as_bytes())?;
-        match shell.await_prompt(Some(Instant::now() + PATIENCE), None, &mut Unheard)? {
+        match shell.await_prompt(Some(Instant::now() + PATIENCE), &mut NoInput, &mut IgnoreStartUp)? {
             Some(_) if !shell.has_ended => Ok(shell),
             _ => Err(io::Error::other("bash did not start")),
         }
     }
 
-    /// Serves background jobs until the listener has input, or the shell ends.
+    /// Serves background jobs until the caller has input, or the shell ends.
     pub(crate) fn idle(
         &mut self,
-        listener: &mut dyn Listener,
+        input: &mut dyn CallerInput,
         observer: &mut dyn Observer,
     ) -> io::Result<()> {
-        match self.started.serve(None, &Vec::from_iter(listener.source()), observer)? {
+        match self.started.serve(None, &Vec::from_iter(input.source()), observer)? {
             Event::Ended(ending) => {
                 let status = ExitStatus::from_raw(ending.wait_status);
                 self.status = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(0) as u8;
                 self.has_ended = true;
             }
-            Event::Input(_) => listener.receive(),
+            Event::Input(_) => input.receive(),
             Event::Deadline => {}
         }
         Ok(())
     }
 
+    /// Runs one command, and then `tests`, each of which is a name and a condition in bash.
     pub(crate) fn run(
         &mut self,
         approved: &Approved,
+        tests: &[(String, String)],
         timeout: Option<Duration>,
-        listener: &mut dyn Listener,
+        input: &mut dyn CallerInput,
         observer: &mut dyn Observer,
     ) -> io::Result<(Ending, Vec<Denial>)> {
-        let (birth, deadline) = (Birth::now(), timeout.map(|timeout| Instant::now() + timeout));
-        let line = self.line_for(&approved.request().text);
+        let (birth, deadline) =
+            (Birth::now(), timeout.and_then(|timeout| Instant::now().checked_add(timeout)));
+        let line = self.line_for(&approved.request().text, tests);
         self.send(&line)?;
-        let ending = match self.await_prompt(deadline, Some(listener), observer)? {
+        let ending = match self.await_prompt(deadline, input, observer)? {
             Some(ending) => ending,
             None => {
                 let timed_out = deadline.is_some_and(|deadline| deadline <= Instant::now());
@@ -165,7 +155,7 @@ impl Shell {
     /// The text is one group, so that an error such as `${x:?}` skips all the rest of it. Its status
     /// is taken inside, since `set -e` would act on that of the call around it. It is sourced, since
     /// bash then keeps an interactive shell's remarks to itself.
-    fn line_for(&self, text: &[u8]) -> Vec<u8> {
+    fn line_for(&self, text: &[u8], tests: &[(String, String)]) -> Vec<u8> {
         let quoted = |parts: &[&[u8]]| {
             let escaped = parts.concat().into_iter().flat_map(|byte| match byte {
                 b'\\' | b'\'' | ..b' ' | 0x7f => format!("\\x{byte:02x}").into_bytes(),
@@ -176,7 +166,10 @@ impl Shell {
         let start = format!("{{ {{ __wardsh_return {} && :; }} 2>/dev/null\n", self.status);
         let (begin, input) =
             if self.started.terminal.is_some() { (BEGIN, "/dev/tty") } else { (&[][..], "/dev/null") };
-        let end = format!("\n}} <{input}; {{ __wardsh=$?; PROMPT_COMMAND=$__wardsh_report; }} 2>/dev/null");
+        let tests: String =
+            tests.iter().map(|(name, test)| format!("{test} && __wardsh+=,{name}; ")).collect();
+        let end =
+            format!("\n}} <{input}; {{ __wardsh=$?; {tests}PROMPT_COMMAND=$__wardsh_report; }} 2>/dev/null");
         // An open here-document would take the end of the group in.
         let is_closed = syntax::completeness(&[text, b"\n"].concat()) == Completeness::Finished;
         let body =
@@ -234,33 +227,30 @@ impl Shell {
             .iter()
             .for_each(|shell| shell.signal(ABANDON));
         signal_all(Signal::SIGTERM);
-        let mut ending = self.await_prompt(Some(Instant::now() + self.grace), None, observer)?;
+        let mut ending = self.await_prompt(Some(Instant::now() + self.grace), &mut NoInput, observer)?;
         signal_all(Signal::SIGKILL);
         let give_up_at = Instant::now() + self.grace.max(Duration::from_secs(1));
         while ending.is_none() && Instant::now() < give_up_at {
-            ending = self.await_prompt(Some(Instant::now() + BETWEEN_KILLS), None, observer)?;
+            ending = self.await_prompt(Some(Instant::now() + BETWEEN_KILLS), &mut NoInput, observer)?;
             signal_all(Signal::SIGKILL);
         }
         ending.map_or_else(|| self.await_end(Some(Duration::ZERO), observer), Ok)
     }
 
-    /// `None` if the time ran out, or the listener took the command back.
+    /// `None` if the time ran out, or the caller cancelled the command.
     fn await_prompt(
         &mut self,
         until: Option<Instant>,
-        mut listener: Option<&mut dyn Listener>,
+        input: &mut dyn CallerInput,
         observer: &mut dyn Observer,
     ) -> io::Result<Option<Ending>> {
         let (mut report, mut is_open) = (Vec::new(), true);
         loop {
-            if listener.as_mut().is_some_and(|listener| listener.takes_back()) {
+            if input.wants_cancel() {
                 return Ok(None);
             }
-            let sources: Vec<BorrowedFd> = (is_open.then(|| self.socket.as_fd()).into_iter())
-                .chain(
-                    listener.as_ref().and_then(|listener| listener.source().or_else(|| listener.lifeline())),
-                )
-                .collect();
+            let sources: Vec<BorrowedFd> =
+                (is_open.then(|| self.socket.as_fd()).into_iter()).chain(input.source()).collect();
             match self.started.serve(until, &sources, observer)? {
                 Event::Deadline => return Ok(None),
                 Event::Ended(ending) => {
@@ -274,19 +264,18 @@ impl Shell {
                     is_open = length > 0 && report.len() < LONGEST_REPORT;
                     if report.first() == Some(&1) {
                         report.remove(0);
-                        listener.iter_mut().for_each(|listener| listener.has_begun());
+                        input.on_command_start();
                     }
                 }
-                Event::Input(_) if listener.as_ref().is_some_and(|listener| listener.source().is_none()) => {
-                    return Ok(None);
-                }
-                Event::Input(_) => listener.iter_mut().for_each(|listener| listener.receive()),
+                Event::Input(_) => input.receive(),
             }
             if let Some(report) = report.strip_suffix(b"\0") {
                 let report = String::from_utf8_lossy(report);
                 let garbled = || io::Error::other("the shell's report is garbled");
                 let [outer, inner, options, directory] =
                     report.splitn(4, ' ').collect::<Vec<_>>().try_into().map_err(|_| garbled())?;
+                let (inner, tests) = inner.split_once(',').unwrap_or((inner, ""));
+                self.tests_that_held = tests.split(',').map(String::from).collect();
                 let status: u8 = inner.parse().or_else(|_| outer.parse()).map_err(|_| garbled())?;
                 (self.was_cut_short, self.exits_on_error) = (inner.is_empty(), options.contains('e'));
                 self.directory = Some(PathBuf::from(directory)).filter(|directory| directory.is_absolute());
