@@ -10,9 +10,9 @@ pub struct Request {
     pub(crate) text: Vec<u8>,
     /// `$0`, `$1` and so on; empty for a plain command.
     pub(crate) arguments: Vec<String>,
-    /// The text was read from the file that `$0` names.
+    /// Whether the text was read from the file that `$0` names.
     pub(crate) is_script: bool,
-    /// Where that file really was.
+    /// That file's path, with links resolved.
     pub(crate) real_script: Option<std::path::PathBuf>,
     /// Options for bash itself, such as `-e` or `-o pipefail`.
     pub(crate) shell_options: Vec<String>,
@@ -68,7 +68,8 @@ impl Request {
         self.timeout.unwrap_or(profile.settings.timeout)
     }
 
-    /// The text that comes with the command, and that is searched for secrets as the command is.
+    /// The script's arguments and the tool's other arguments. They are searched for secrets as the command
+    /// is.
     pub(crate) fn all_arguments(&self) -> impl Iterator<Item = &str> {
         self.arguments.iter().chain(&self.tool_arguments).map(String::as_str)
     }

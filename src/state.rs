@@ -13,7 +13,7 @@ use crate::paths::{is_within, way_to};
 use crate::profile::oversight::FixedPath;
 use crate::profile::{Workspace, spare_directory};
 
-/// A holder that was stopped must not hang every other command.
+/// How long to wait for a lock. A holder that was stopped must not hang every other command.
 const LONGEST_WAIT_FOR_LOCK: Duration = Duration::from_secs(10);
 
 /// The state directory, or the spare one where that cannot be written.
@@ -45,7 +45,7 @@ fn make_private(directory: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(directory)
 }
 
-/// Opens or makes a file, for this process alone until it is dropped.
+/// Opens or makes a file, and holds an exclusive lock on it until the result is dropped.
 pub(crate) fn open_locked(path: &Path, appends: bool) -> io::Result<Locked> {
     let mut options = File::options();
     options.read(true).write(true).append(appends).create(true).mode(0o600);
@@ -78,13 +78,14 @@ pub(crate) fn open_locked(path: &Path, appends: bool) -> io::Result<Locked> {
     Err(io::Error::other("another process keeps it locked"))
 }
 
+/// An open file on which this process holds the lock.
 pub(crate) struct Locked {
     pub(crate) file: File,
     pub(crate) status: Metadata,
 }
 
 impl Drop for Locked {
-    /// Closing is not enough where another thread has forked meanwhile.
+    /// Unlocks the file. Closing it is not enough if another thread has forked meanwhile.
     fn drop(&mut self) {
         let _ = self.file.unlock();
     }

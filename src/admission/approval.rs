@@ -16,7 +16,7 @@ use crate::state;
 
 const QUESTION_VERSION: u32 = 1;
 
-/// What came of asking for a command's approval.
+/// The result of asking for a command's approval.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Approval {
@@ -25,7 +25,7 @@ pub struct Approval {
     pub answer: &'static str,
     /// Who was asked: `terminal`, `program`, `caller` or `agent`. More may be added.
     pub by: Option<&'static str>,
-    /// The same in words.
+    /// The answer as a sentence, for a person.
     pub message: String,
     #[serde(skip)]
     typed_answer: ApprovalAnswer,
@@ -74,7 +74,7 @@ pub struct Question {
     pub findings: Vec<Finding>,
 }
 
-/// Someone who can be asked. A front end may bring its own.
+/// A person or program that can approve a command. A front end may bring its own.
 pub(crate) trait Approver {
     /// The name in [`Approval::by`].
     fn name(&self) -> &'static str;
@@ -136,6 +136,7 @@ impl Approval {
         self.typed_answer == ApprovalAnswer::Approved
     }
 
+    /// Asks `approver` about the command, unless there is none or a yes would not help.
     pub(super) fn seek(
         call: &Call,
         directory: &Path,

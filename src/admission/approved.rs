@@ -1,4 +1,4 @@
-//! The proof that a command may run. Only this room can make one.
+//! The proof that a command may run. Only `admission` can make one.
 
 use std::path::Path;
 

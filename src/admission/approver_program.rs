@@ -13,7 +13,7 @@ use super::approval::{Answer, Approver, Question};
 use crate::profile::Workspace;
 use crate::state;
 
-/// Each says where an interpreter or the loader finds code.
+/// Variables that tell an interpreter or the loader where to find code.
 const SEARCH_VARIABLES: &[&str] = &[
     "PATH",
     "LD_LIBRARY_PATH",
@@ -29,6 +29,7 @@ const SEARCH_VARIABLES: &[&str] = &[
     "CLASSPATH",
 ];
 
+/// The approver that `[approval] program` names.
 pub(super) struct Program<'a> {
     pub(super) path: PathBuf,
     pub(super) workspace: &'a Workspace,
@@ -73,7 +74,8 @@ impl Program<'_> {
         }
     }
 
-    /// `#!/usr/bin/env python3` must not find a program or a module that a command planted.
+    /// Prepares to start the program, without the search paths that commands can write to. Otherwise
+    /// `#!/usr/bin/env python3` could find a program or a module that a command planted.
     fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
         command.current_dir("/");

@@ -1,16 +1,16 @@
-//! Secrets, personal data, canaries and redaction markers in a command.
+//! Finds secrets, personal data, canaries and redaction markers in a command.
 
 use crate::call::Call;
 use crate::output::{Class, Hit};
 use crate::policy::Finding;
 use crate::profile::calls::{Action, Calls};
 
-/// Known only by where they stand, or made by the dozen for tests.
+/// Kinds of secret that are often harmless: they are recognised only by context, or common in tests.
 const UNCERTAIN_KINDS: &[&str] = &["secret-assignment", "url-password", "authorization", "jwt"];
 const FIXTURE_WORDS: &[&str] =
     &["example", "EXAMPLE", "fake", "FAKE", "dummy", "DUMMY", "placeholder", "_test_", "xxxxxx", "XXXXXX"];
 
-/// One finding for each rule and kind, at its first place.
+/// Reports what is sensitive in the command and its arguments, once for each rule and kind.
 pub(super) fn findings(call: &Call) -> Vec<Finding> {
     let mut findings: Vec<Finding> = Vec::new();
     let mut note = |hit: &Hit, text: &[u8], span| {

@@ -46,6 +46,7 @@ pub(super) fn reads_calls(call: &Call) -> bool {
     call.profile.settings.judge.as_ref().is_some_and(|judge| judge.calls != OnCall::Off)
 }
 
+/// Has the model score the redacted call. Empty if the profile does not ask for that.
 pub(super) fn call_findings(call: &Call) -> Vec<Finding> {
     let Some(judge) = call.profile.settings.judge.as_ref().filter(|_| reads_calls(call)) else {
         return Vec::new();
@@ -63,6 +64,7 @@ pub(super) fn call_findings(call: &Call) -> Vec<Finding> {
     stage.findings(call, judge, &text, |_| &[UNREQUESTED, INJECTION])
 }
 
+/// Has the model score the redacted output. Empty if the profile does not ask for that.
 pub(super) fn output_findings(call: &Call, streams: [&str; 2]) -> Vec<Finding> {
     let Some(judge) = call.profile.settings.judge.as_ref().filter(|judge| judge.output != OnOutput::Off)
     else {

@@ -29,11 +29,11 @@ pub(super) struct Evidence<'a> {
 
 /// Why the judge gave no scores.
 pub(super) struct Failure {
-    /// In our own words.
+    /// What went wrong, in wardsh's own words.
     pub(super) reason: String,
     /// The server's error message, or nothing. Untrusted, and not yet redacted or shortened.
     pub(super) server_text: String,
-    /// `None` if the server was not reached, or if the fault is in the model's reply.
+    /// The HTTP status. `None` if the server was not reached, or if the fault is in the model's reply.
     status: Option<StatusCode>,
 }
 
@@ -61,7 +61,8 @@ pub(super) struct Client<'a> {
     deadline: Option<Instant>,
     /// The URLs under which the API may be, in the order to try. Once one works, only it is kept.
     api_roots: Vec<String>,
-    /// Temperature 0 makes scores repeatable, so it is sent until the model rejects it.
+    /// Whether requests ask for temperature 0, which makes scores repeatable. True until the model rejects
+    /// it.
     sends_temperature: bool,
 }
 

@@ -38,7 +38,8 @@ pub(crate) fn examine(call: &Call, mut verdict: Verdict) -> Verdict {
     verdict
 }
 
-/// Counts a call that nothing else refuses against its rate limit. A finding refuses it after all.
+/// Counts an otherwise permitted call against its rate limit. Returns a finding if it must be refused after
+/// all.
 pub(crate) fn count(call: &Call) -> Option<Finding> {
     // The time window may have closed while a model or a person was asked.
     window::finding(call).or_else(|| rate::take(call))

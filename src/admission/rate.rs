@@ -21,22 +21,31 @@ const HEADER: &[u8; 16] = b"wardsh rate v1\n\0";
 const TOTAL_AT: u64 = 16;
 const RING_AT: u64 = 24;
 
+/// Whether a call that is within its limit is counted (`Take`), or only tested (`Peek`).
+#[derive(Clone, Copy, PartialEq)]
+enum Counting {
+    Peek,
+    Take,
+}
+
+/// Returns a finding if the call is over its rate limit. Does not count the call.
 pub(super) fn peek(call: &Call) -> Option<Finding> {
-    finding(call, false)
+    finding(call, Counting::Peek)
 }
 
+/// Counts the call, or returns a finding if it is over its rate limit.
 pub(super) fn take(call: &Call) -> Option<Finding> {
-    finding(call, true)
+    finding(call, Counting::Take)
 }
 
-fn finding(call: &Call, counts: bool) -> Option<Finding> {
+fn finding(call: &Call, counting: Counting) -> Option<Finding> {
     let (glob, rate) = call.profile.settings.calls.rate_limits.most_specific(call.request.tool_name())?;
     let profile = call.profile.sources.first().map_or(Path::new(&call.profile.name), |path| path);
     let key =
         Sha256::digest([profile.as_os_str().as_bytes(), glob.0.as_bytes(), rate.text.as_bytes()].join(&0));
     let wait = state::directory(call.workspace).and_then(|directory| {
         let path = directory.join(format!("rates/{key:x}"));
-        wait_for_turn(&path, rate, counts, now)
+        wait_for_turn(&path, rate, counting, now)
             .map_err(|error| io::Error::other(format!("{path:?}: {error}")))
     });
     let (message, hint) = match wait {
@@ -57,9 +66,14 @@ fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 
-/// In milliseconds, or `None` if the call may go now. The clock is read under the lock, which keeps
-/// the ring in order.
-fn wait_for_turn(path: &Path, rate: &Rate, counts: bool, clock: impl Fn() -> u64) -> io::Result<Option<u64>> {
+/// Returns how many milliseconds the call would have to wait, or `None` if it may go now. The clock is read
+/// under the lock, which keeps the ring in order.
+fn wait_for_turn(
+    path: &Path,
+    rate: &Rate,
+    counting: Counting,
+    clock: impl Fn() -> u64,
+) -> io::Result<Option<u64>> {
     let locked = state::open_locked(path, false)?;
     let file = &locked.file;
     if locked.status.len() == 0 {
@@ -83,7 +97,7 @@ fn wait_for_turn(path: &Path, rate: &Rate, counts: bool, clock: impl Fn() -> u64
             return Ok(Some(oldest + period - now));
         }
     }
-    if counts {
+    if counting == Counting::Take {
         file.write_all_at(&now.to_le_bytes(), slot)?;
         file.write_all_at(&total.wrapping_add(1).to_le_bytes(), TOTAL_AT)?;
     }
@@ -98,7 +112,7 @@ mod tests {
     fn the_window_slides_and_the_file_keeps_its_format() {
         let directory = tempfile::tempdir().unwrap();
         let (path, rate) = (directory.path().join("rate"), Rate::try_from("2/second".to_owned()).unwrap());
-        let at = |now: u64| wait_for_turn(&path, &rate, true, || now).unwrap();
+        let at = |now: u64| wait_for_turn(&path, &rate, Counting::Take, || now).unwrap();
         let waits = [5000, 5600, 5999, 6000, 6001].map(at);
         assert_eq!(waits, [None, None, Some(1), None, Some(599)]);
         let numbers = [3u64, 6000, 5600].map(u64::to_le_bytes).concat();
@@ -106,6 +120,6 @@ mod tests {
 
         assert_eq!([5500, 10].map(at), [Some(1100), None], "the clock was set back");
         std::fs::write(&path, "wardsh rate v2\n\0........").unwrap();
-        assert!(wait_for_turn(&path, &rate, true, now).is_err());
+        assert!(wait_for_turn(&path, &rate, Counting::Take, now).is_err());
     }
 }

@@ -16,10 +16,11 @@ use crate::profile::Workspace;
 use crate::request::Request;
 use crate::state;
 
-/// Past this, the start of a command may have scrolled away.
+/// The length from which a question warns that the command's start may have scrolled away.
 const SCREEN_LINES: usize = 20;
 const SCREEN_BYTES: usize = 1600;
 
+/// The approver that asks on `/dev/tty`.
 pub(super) struct Terminal<'a>(pub(super) &'a Workspace);
 
 impl Approver for Terminal<'_> {
@@ -28,12 +29,16 @@ impl Approver for Terminal<'_> {
     }
 
     fn ask(&self, question: &Question, deadline: Option<Instant>) -> Answer {
-        converse(self.0, question, deadline)
+        ask_on_terminal(self.0, question, deadline)
             .unwrap_or_else(|error| Answer::Failed(format!("/dev/tty: {error}")))
     }
 }
 
-fn converse(workspace: &Workspace, question: &Question, deadline: Option<Instant>) -> io::Result<Answer> {
+fn ask_on_terminal(
+    workspace: &Workspace,
+    question: &Question,
+    deadline: Option<Instant>,
+) -> io::Result<Answer> {
     let mut terminal = File::options().read(true).write(true).open("/dev/tty")?;
     if tcgetpgrp(&terminal)? != getpgrp() {
         return Err(io::Error::other("wardsh is in the background"));
@@ -43,12 +48,12 @@ fn converse(workspace: &Workspace, question: &Question, deadline: Option<Instant
     let _turn = state::open_locked(&lock, false)?;
     // What was typed before the question is no answer to it.
     tcflush(&terminal, FlushArg::TCIFLUSH)?;
-    terminal.write_all(worded(question).as_bytes())?;
+    terminal.write_all(question_text(question).as_bytes())?;
     let mut typed = Vec::new();
     loop {
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        let patience = left.map_or(PollTimeout::NONE, |left| left.try_into().unwrap_or(PollTimeout::MAX));
-        match poll(&mut [PollFd::new(terminal.as_fd(), PollFlags::POLLIN)], patience) {
+        let timeout = left.map_or(PollTimeout::NONE, |left| left.try_into().unwrap_or(PollTimeout::MAX));
+        match poll(&mut [PollFd::new(terminal.as_fd(), PollFlags::POLLIN)], timeout) {
             Ok(0) => return writeln!(terminal).map(|()| Answer::Timeout),
             Err(Errno::EINTR) => return Ok(Answer::Denied),
             ready => ready?,
@@ -63,15 +68,17 @@ fn converse(workspace: &Workspace, question: &Question, deadline: Option<Instant
     Ok(if matches!(typed.trim_ascii(), b"y" | b"yes") { Answer::Approved } else { Answer::Denied })
 }
 
-/// `/dev/tty` is one file for every terminal, so it cannot tell them apart.
+/// The controlling terminal's device number. It comes from `/proc`, since `/dev/tty` is the same file for
+/// all.
 fn terminal_number() -> io::Result<String> {
     let status = std::fs::read_to_string("/proc/self/stat")?;
     let number = status.rsplit_once(") ").and_then(|(_, fields)| fields.split(' ').nth(4));
     number.map(str::to_owned).ok_or_else(|| io::ErrorKind::InvalidData.into())
 }
 
-/// The findings come last, so that a long command cannot push them off the screen.
-fn worded(question: &Question) -> String {
+/// The question as it is shown. The findings come last, so that a long command cannot push them off the
+/// screen.
+fn question_text(question: &Question) -> String {
     // With no tool named, the asker may well be the person who typed the command.
     let asker = if question.tool == Request::new("").tool_name() {
         "this needs your approval".into()

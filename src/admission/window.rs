@@ -21,7 +21,7 @@ pub(super) fn finding(call: &Call) -> Option<Finding> {
     Some(Finding::on_call("time-window", Decision::Block, message, hint))
 }
 
-/// A machine that names no zone keeps UTC. One that names a zone wrongly is not guessed at.
+/// The machine's time zone: UTC if it names none, and `None` if it names an invalid one.
 fn local_zone() -> Option<TimeZone> {
     let names_none = || std::env::var_os("TZ").is_none() && !std::path::Path::new("/etc/localtime").exists();
     TimeZone::try_system().ok().or_else(|| names_none().then_some(TimeZone::UTC))

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::profile::oversight::Audit;
 use crate::state;
 
+/// Adds one record to the log, after rotating the files if it would not fit.
 pub(super) fn append(path: &Path, record: &str, settings: &Audit) -> io::Result<()> {
     loop {
         let locked = state::open_locked(path, true)?;
@@ -27,7 +28,7 @@ pub(super) fn append(path: &Path, record: &str, settings: &Audit) -> io::Result<
     }
 }
 
-/// The current file moves last, so its lock covers all of this.
+/// Renames each file to the next higher number. The current one moves last, so its lock covers every rename.
 fn rotate(path: &Path, keep: u8) -> io::Result<()> {
     for age in (0..keep).rev() {
         match std::fs::rename(aged(path, age), aged(path, age + 1)) {
@@ -46,7 +47,8 @@ fn aged(path: &Path, age: u8) -> PathBuf {
     name.into()
 }
 
-/// Oldest first. They are opened newest first, so that a rotation meanwhile can only show a file twice.
+/// Opens the log and its rotated files, and returns them oldest first. They are opened newest first, so that
+/// a rotation meanwhile cannot hide one.
 pub(crate) fn open_all(path: &Path) -> io::Result<Vec<File>> {
     let (mut files, mut seen) = (Vec::new(), Vec::new());
     for age in 0..=u8::MAX {

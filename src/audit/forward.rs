@@ -10,15 +10,15 @@ use crate::policy::Decision;
 use crate::profile::Workspace;
 use crate::profile::oversight::{Audit, Forward};
 
-/// Fits the 8 KiB at which syslog daemons commonly cut a message.
+/// The longest forwarded record. Syslog daemons commonly cut a message at 8 KiB.
 const MAX_RECORD_BYTES: usize = 7900;
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
-/// `authpriv`, which ordinary users cannot read.
+/// The syslog facility `authpriv`, whose messages ordinary users cannot read.
 const FACILITY: u8 = 10;
 const WARNING: u8 = 4;
 const INFO: u8 = 6;
 
-/// `None` where nothing is forwarded.
+/// The socket to forward records to, if the profile forwards them.
 pub(crate) fn socket(settings: &Audit, workspace: &Workspace) -> Option<PathBuf> {
     let usual = match settings.forward {
         Forward::None => return None,

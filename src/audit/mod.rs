@@ -22,7 +22,7 @@ pub(crate) const FILE_NAME: &str = "audit.jsonl";
 pub(crate) struct AuditLog<'a> {
     call: &'a Call<'a>,
     settings: &'a Audit,
-    /// `None` for the default, which the sandbox keeps closed wherever it lies.
+    /// The file that the profile names. `None` for the default, which commands can never reach.
     named_path: Option<PathBuf>,
     id: String,
 }

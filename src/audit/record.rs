@@ -28,6 +28,7 @@ pub(super) enum Event {
     Run,
 }
 
+/// One line of the log. docs/audit.md describes the fields.
 #[derive(Serialize)]
 pub(super) struct Record<'a> {
     version: u64,
@@ -56,7 +57,7 @@ pub(super) struct Record<'a> {
     denials: &'a [Denial],
     redactions: &'a [Redaction],
     error: Option<String>,
-    /// Only in a forwarded copy.
+    /// Whether the record was cut to fit. Only a forwarded copy can be.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     shortened: bool,
 }
@@ -108,7 +109,8 @@ impl<'a> Record<'a> {
         matches!(self.event, Event::Start)
     }
 
-    /// Escapes what JSON leaves raw but a terminal or a log reader would act on.
+    /// The record as JSON. Also escapes characters that JSON allows, but a terminal or a log reader would act
+    /// on.
     pub(super) fn to_json(&self) -> String {
         let json = serde_json::to_string(self).expect("a record has only text keys");
         let mut inert = String::with_capacity(json.len());
@@ -121,8 +123,8 @@ impl<'a> Record<'a> {
         inert
     }
 
-    /// JSON of at most about `most` bytes: the longest of the parts that a caller can swell are halved.
-    /// Also says whether the command is still whole.
+    /// The record as JSON of at most about `most` bytes, and whether the command in it is still whole. The
+    /// longest field that a caller controls is halved until the record fits.
     pub(super) fn into_short_json(mut self, most: usize) -> (String, bool) {
         fn size(part: &impl Serialize) -> usize {
             serde_json::to_vec(part).map_or(0, |json| json.len())

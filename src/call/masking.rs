@@ -3,12 +3,13 @@
 use super::Call;
 use crate::output::{Class, Hit};
 
-/// This much of a secret's start, in a message, is taken for the secret.
-const TELLING_BYTES: usize = 8;
+/// How many of a secret's first bytes must appear in a message to count as that secret.
+const SECRET_PREFIX_BYTES: usize = 8;
 const MOST_SECRETS_TRACED: usize = 256;
 
 impl Call<'_> {
-    /// Unlike redacted output, it keeps invisible characters, which are part of what would run.
+    /// The command, redacted. Unlike redacted output, it keeps invisible characters, since they would run
+    /// too.
     pub(crate) fn masked_command(&self) -> String {
         masked(&self.request.text, self.hits())
     }
@@ -21,27 +22,27 @@ impl Call<'_> {
         masked(text.as_bytes(), &self.redactor.scan(text.as_bytes()))
     }
 
-    /// With a star for each sensitive byte, so that spans still fit.
+    /// The command with a star for each sensitive byte, so that findings' spans still fit.
     pub(crate) fn starred_command(&self) -> Vec<u8> {
         let mut text = self.request.text.clone();
         sensitive(self.hits()).for_each(|hit| text[hit.span[0]..hit.span[1]].fill(b'*'));
         text
     }
 
-    /// Whether a masked part could be more than a value.
+    /// Whether a redacted part holds spaces or shell syntax, and so could hide what the command does.
     pub(crate) fn masks_syntax(&self) -> bool {
         let mut bytes = sensitive(self.hits()).flat_map(|hit| &self.request.text[hit.span[0]..hit.span[1]]);
         bytes.any(|byte| b" \t\n;&|<>()$`'\"".contains(byte))
     }
 
-    /// A message about this call. It may quote a secret cut short, in lower case, or without the
-    /// name that gave it away, so the command's secrets are looked for by their starts too.
+    /// Redacts a message about this call. It may quote a secret cut short, in lower case, or without the name
+    /// that identified it, so the start of each secret in the command is searched for too.
     pub(crate) fn cleaned(&self, message: &str) -> String {
         let mut hits = self.redactor.scan(message.as_bytes());
         let lower = message.as_bytes().to_ascii_lowercase();
         for hit in sensitive(self.hits()).take(MOST_SECRETS_TRACED) {
             let secret = self.request.text[hit.span[0]..hit.span[1]].to_ascii_lowercase();
-            let Some(start) = secret.get(..TELLING_BYTES) else { continue };
+            let Some(start) = secret.get(..SECRET_PREFIX_BYTES) else { continue };
             for at in memchr::memmem::find_iter(&lower, start) {
                 let length = lower[at..].iter().zip(&secret).take_while(|(a, b)| a == b).count();
                 hits.push(Hit { span: [at, at + length], ..hit.clone() });

@@ -22,12 +22,12 @@ pub(crate) struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    /// Reads the secrets as they are now.
+    /// Makes a call with freshly read secrets.
     pub(crate) fn new(config: &'a Config, request: &'a Request) -> Result<Self> {
         Ok(Self::with_redactor(config, request, config.command_redactor()?))
     }
 
-    /// For a request that will not run. It may share the secrets with one that came just before.
+    /// Makes a call for a request that will not run. It may reuse secrets that were read just before.
     pub(crate) fn to_check(config: &'a Config, request: &'a Request) -> Result<Self> {
         Ok(Self::with_redactor(config, request, config.recent_command_redactor()?))
     }

@@ -63,7 +63,8 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
     Ok(u8::from(verdict.decision != Decision::Allow))
 }
 
-/// A script that cannot be opened does not keep the others from being judged.
+/// Judges one script, prints its findings and returns the exit status. One that cannot be opened is only
+/// reported, so that the others are still judged.
 fn file(config: &Config, arguments: &Arguments, path: &Path) -> Result<u8> {
     #[derive(Serialize)]
     struct Placed<'a> {
@@ -105,6 +106,7 @@ fn file(config: &Config, arguments: &Arguments, path: &Path) -> Result<u8> {
     Ok(if request.is_ok() { u8::from(verdict.decision != Decision::Allow) } else { EXIT_CHECK_FAILED })
 }
 
+/// Prints one verdict for each JSON line on stdin.
 fn batch(config: &Config, origin: &Origin) -> Result<()> {
     #[derive(Deserialize)]
     struct Line {

@@ -28,7 +28,7 @@ enum Kind {
     Man,
 }
 
-/// A path below the prefix, and what belongs there.
+/// A generated file: its path below the prefix, and its content.
 type Generated = (String, Vec<u8>);
 
 pub(super) fn main(arguments: Arguments) -> Result<u8> {
@@ -85,7 +85,7 @@ fn pages(command: &Command) -> io::Result<Vec<Generated>> {
     Ok(all)
 }
 
-/// What the definition of the command line does not hold.
+/// The man page's sections that clap cannot generate: shell forms, exit status and files.
 fn overview() -> Roff {
     let mut roff = Roff::new();
     roff.control("SH", ["SHELL FORMS"]).control("nf", []);
@@ -116,6 +116,6 @@ fn overview() -> Roff {
 }
 
 fn save(path: &Path, text: &[u8]) -> Result<()> {
-    let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-    folder.and_then(|()| std::fs::write(path, text)).doing(format_args!("write {path:?}"))
+    let directory = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+    directory.and_then(|()| std::fs::write(path, text)).doing(format_args!("write {path:?}"))
 }

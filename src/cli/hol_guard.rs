@@ -14,7 +14,7 @@ use crate::request::Request;
 use crate::session::{Check, Session};
 
 const SCHEMA_VERSION: u32 = 2;
-/// Every verdict exits with 0.
+/// The exit status when wardsh fails. Any verdict, even a refusal, exits with 0.
 const EXIT_NO_VERDICT: u8 = 2;
 
 #[derive(clap::Args)]
@@ -31,7 +31,7 @@ pub(super) struct Arguments {
     options: Options,
 }
 
-/// Whether wardsh was started through a link that stands in for hol-guard.
+/// Whether wardsh was started under the name `hol-guard`, through a link.
 pub(super) fn is_named(words: &[OsString]) -> bool {
     words.first().and_then(|name| Path::new(name).file_name()).is_some_and(|name| name == "hol-guard")
 }
@@ -104,12 +104,13 @@ fn rule(finding: &Finding) -> Value {
     })
 }
 
-/// Call policies and the operator's own rules are not in the catalogue.
+/// The category of the finding's rule, or `profile` for call policies and custom rules, which the catalogue
+/// lacks.
 fn category(finding: &Finding) -> &'static str {
     catalogue::rules().find(|rule| rule.id == finding.rule).map_or("profile", |rule| rule.category)
 }
 
-/// The nearest of hol-guard's classes.
+/// The hol-guard risk class that is nearest to the finding.
 fn risk_class(finding: &Finding) -> &'static str {
     match (category(finding), finding.rule.as_str()) {
         (_, "print-secret") => "local_secret_read",

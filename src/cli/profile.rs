@@ -1,4 +1,4 @@
-//! `wardsh profile`.
+//! `wardsh profile`: prints the profile in effect, or grants hosts in it.
 
 use std::io::Write;
 

@@ -8,7 +8,7 @@ use crate::frontend::report;
 use crate::output::{Audience, Redactor};
 use crate::stdio;
 
-/// As if ended by SIGPIPE, like any other filter.
+/// The exit status when the reader has left: that of any filter that SIGPIPE ended.
 const CLOSED_PIPE: u8 = 141;
 
 // Nothing runs here, so no directory is too wide to be the workspace.

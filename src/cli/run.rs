@@ -1,4 +1,4 @@
-//! `wardsh run`.
+//! `wardsh run`: judges one command, and runs it in the sandbox.
 
 use crate::admission::approval::{self, Attendance};
 use crate::call::Call;

@@ -1,4 +1,4 @@
-//! `wardsh shell`.
+//! `wardsh shell`: serves the JSON Lines protocol on stdin and stdout.
 
 use crate::error::Result;
 use crate::frontend::approver_socket::ApproverOption;

@@ -27,7 +27,8 @@ pub(super) const HELP: &str = "As a shell:
   wardsh [OPTIONS]             on a terminal: a prompt
 OPTIONS are those of `wardsh run`.";
 
-/// Only options that change neither how bash reads a command nor what else it runs.
+/// The one-letter bash options that are passed on. None changes how bash parses a command, or what else it
+/// runs.
 const LETTERS: &str = "aefnuvxCET";
 const NAMES: &[&str] = &[
     "allexport",
@@ -42,12 +43,12 @@ const NAMES: &[&str] = &[
     "verbose",
     "xtrace",
 ];
-/// No start-up file is ever read, so these change nothing.
+/// Bash options that are accepted and ignored, since no start-up file is ever read.
 const IGNORED: &[&str] = &["--login", "--noprofile", "--norc"];
 
 #[derive(Parser)]
 #[command(name = "wardsh", no_binary_name = true)]
-struct Own {
+struct WardshOptions {
     #[command(flatten)]
     how: RunOptions,
 }
@@ -86,7 +87,7 @@ pub(super) fn main(words: &[OsString]) -> Result<u8> {
     let how = if own.is_empty() {
         RunOptions::default()
     } else {
-        Own::try_parse_from(own).map_err(|usage| usage_error(&usage))?.how
+        WardshOptions::try_parse_from(own).map_err(|usage| usage_error(&usage))?.how
     };
     let request = match words.next() {
         Some(command) if has_command => {
@@ -130,7 +131,7 @@ fn named_option(name: Option<OsString>) -> Result<String> {
     }
 }
 
-/// A word that names no file may be a subcommand, or a program.
+/// Reads a script. If there is no such file, the error suggests the subcommand or program that may be meant.
 fn script_or_advice(path: &Path) -> Result<Request> {
     script(path).map_err(|error| {
         let (cli, word) = (Cli::command(), path.to_string_lossy());

@@ -12,6 +12,7 @@ use crate::output::{self, Audience, Capture, Redactor, Summary};
 use crate::profile::Settings;
 use crate::supervisor::{Backlog, Stream, Wiring};
 
+/// Where a command's output goes, and whether the command gets wardsh's stdin and signals.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Delivery {
     /// Into the outcome, with no input: for a program that embeds wardsh.
@@ -40,15 +41,15 @@ impl Delivery {
     }
 }
 
-/// For a reader that acts on what it reads, as a CI runner does.
+/// Rewrites output before and after redaction, for a reader that acts on what it reads, as a CI runner does.
 pub(crate) trait Filter {
     /// Takes what the command printed, and returns what is to be redacted.
     fn before_redaction(&mut self, bytes: &[u8], is_last: bool) -> Vec<u8>;
-    /// Follows each `before_redaction`, and returns what is to be written.
+    /// Takes the redacted bytes, and returns what is to be written. Called after each `before_redaction`.
     fn after_redaction(&mut self, bytes: &[u8], is_last: bool) -> Vec<u8>;
 }
 
-/// For stdout and stderr.
+/// An optional filter for stdout, and one for stderr.
 pub(crate) type Filters<'a> = [Option<Box<dyn Filter + 'a>>; 2];
 
 /// Lays redacted output out for a terminal, and returns what is to be written to wardsh's stdout.
@@ -72,6 +73,7 @@ enum Target {
     Terminal(Layout),
 }
 
+/// The result for one stream: its text, if it was captured, and what was redacted.
 #[derive(Default)]
 pub(crate) struct Delivered {
     pub(crate) text: String,
@@ -105,10 +107,12 @@ impl<'a> Outlets<'a> {
         }
     }
 
+    /// Switches both streams to a redactor that knows the current secrets.
     pub(crate) fn renew(&mut self, redactor: &Redactor) {
         self.outlets.iter_mut().for_each(|outlet| outlet.redaction.renew(redactor));
     }
 
+    /// Redacts a piece of output, and passes on what can be released.
     pub(crate) fn push(&mut self, stream: Stream, bytes: &[u8]) {
         let (outlet, mut released) = (&mut self.outlets[stream as usize], Vec::new());
         match &mut outlet.filter {

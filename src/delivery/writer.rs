@@ -15,12 +15,12 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use crate::stdio::{self, LAST_CHANCE_MS};
 use crate::supervisor::{Backlog, Stream, interrupt};
 
-/// With this much unwritten, no more is read from the command, which then waits as it would in bash.
+/// The queue's limit. Beyond it no more is read from the command, which then waits as it would in bash.
 const MOST_UNWRITTEN_BYTES: usize = 128 << 10;
 
 #[derive(Default)]
 pub(super) struct Writer {
-    /// Started at the first output.
+    /// The writing thread, which starts at the first output.
     thread: Option<Thread>,
     unwritten_bytes: usize,
     /// Why a write to stdout or stderr failed.
@@ -59,7 +59,7 @@ impl Writer {
         self.errors[stream as usize]
     }
 
-    /// `None` when everything has been written.
+    /// The state of the queue, or `None` when everything has been written.
     pub(super) fn backlog(&self) -> Option<Backlog<'_>> {
         let thread = self.thread.as_ref().filter(|_| self.unwritten_bytes > 0)?;
         let is_full = self.unwritten_bytes >= MOST_UNWRITTEN_BYTES;

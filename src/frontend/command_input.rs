@@ -36,6 +36,7 @@ impl CommandInput {
     }
 }
 
+/// Reads a script file into a request.
 pub(crate) fn script(path: &Path) -> Result<Request> {
     let open = |file: File| Ok(Request { real_script: through(&file).read_link().ok(), ..read(file)? });
     File::open(path).and_then(open).doing(format_args!("read {path:?}"))
@@ -43,12 +44,12 @@ pub(crate) fn script(path: &Path) -> Result<Request> {
 
 /// Whether a word that was taken for a script names only a program on `PATH`.
 pub(crate) fn is_program(word: &Path) -> bool {
-    let folders = std::env::var_os("PATH").unwrap_or_default();
-    !word.exists() && std::env::split_paths(&folders).any(|folder| folder.join(word).is_file())
+    let directories = std::env::var_os("PATH").unwrap_or_default();
+    !word.exists() && std::env::split_paths(&directories).any(|directory| directory.join(word).is_file())
 }
 
-/// We read a script outside the sandbox, and bash quotes from it. So a link that a command may have
-/// planted must not lead to a file that commands cannot read.
+/// Refuses a script that is reached through a link that commands can change, and that they cannot read.
+/// wardsh reads it outside the sandbox and bash quotes from it, so a planted link could leak a file.
 pub(crate) fn check_script(
     request: &Request,
     setup: &Setup,
@@ -75,7 +76,8 @@ pub(crate) fn check_script(
     )))
 }
 
-/// Bash keeps the CR in each line's last word, so such a script would neither be judged nor run as meant.
+/// Reads a script, and refuses it if its lines end in CRLF or CR. Bash would keep the CR in each line's last
+/// word, so it would neither be judged nor run as meant.
 pub(crate) fn script_with_plain_line_ends(path: &Path) -> Result<Request> {
     let request = script(path)?;
     match request.text.iter().find(|byte| b"\r\n\0".contains(byte)) == Some(&b'\r') {
@@ -86,7 +88,7 @@ pub(crate) fn script_with_plain_line_ends(path: &Path) -> Result<Request> {
     }
 }
 
-/// Stops one byte past the limit, which is enough for the command to be refused.
+/// Reads a command. Stops one byte past the size limit, which is enough for it to be refused.
 fn read(source: impl Read) -> std::io::Result<Request> {
     let mut text = Vec::new();
     source.take(MAX_COMMAND_BYTES as u64 + 1).read_to_end(&mut text)?;

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use crate::stdio::Blocking;
 use crate::syntax::MAX_COMMAND_BYTES;
 
-/// Room for the longest command with every byte written as `\u0000`.
+/// The longest line of JSON. It has room for the longest command with every byte written as `\u0000`.
 pub(crate) const MAX_LINE_BYTES: usize = 7 * MAX_COMMAND_BYTES;
 
 pub(crate) struct Lines {
@@ -23,7 +23,7 @@ impl Lines {
         Self { stdin: Some(std::io::stdin()), longest, whole: VecDeque::new(), partial: Vec::new() }
     }
 
-    /// `None` after the end of the input.
+    /// The descriptor to wait on, or `None` after the end of the input.
     pub(crate) fn source(&self) -> Option<BorrowedFd<'_>> {
         self.stdin.as_ref().map(AsFd::as_fd)
     }

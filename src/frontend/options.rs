@@ -42,7 +42,7 @@ impl Origin {
         Self { tool: Some(name.into()), prompt: None }
     }
 
-    /// Fills in what the request does not say itself.
+    /// Adds this tool and prompt to a request that has none of its own.
     pub(crate) fn of(&self, request: Request) -> Request {
         let Self { tool, prompt } = self.clone();
         Request { tool: request.tool.or(tool), prompt: request.prompt.or(prompt), ..request }
@@ -79,6 +79,7 @@ impl Options {
         Ok(given.flatten().collect())
     }
 
+    /// The first of the profile file and the workspace that was given as a relative path.
     pub(crate) fn relative_path(&self) -> Option<&Path> {
         self.profile_file().into_iter().chain(self.workspace.as_deref()).find(|path| path.is_relative())
     }
@@ -104,7 +105,7 @@ impl Options {
     }
 }
 
-/// A path that is to become part of a command.
+/// Converts a path to text for use in a command. Fails if it is not UTF-8.
 pub(crate) fn text(path: &Path) -> Result<String> {
     path.to_str()
         .map(str::to_owned)

@@ -48,7 +48,7 @@ pub(crate) fn outcome(call: &Call, outcome: &Outcome) {
     let _ = lines.iter().try_for_each(|line| writeln!(stdio::stderr(), "wardsh: {line}"));
 }
 
-/// What else there is to say about a command that ran, each with its hint.
+/// Notes on a command that ran, such as a timeout, each with its hint.
 pub(crate) fn remarks(call: &Call, outcome: &Outcome) -> Vec<(String, &'static str)> {
     let mut remarks = Vec::new();
     if outcome.undo_id.is_some() && !outcome.fully_recorded {
@@ -108,7 +108,7 @@ pub(crate) fn position(text: &[u8], finding: &Finding) -> Option<(usize, usize)>
     Some((memchr::memchr_iter(b'\n', before).count() + 1, column))
 }
 
-/// As compilers print it, so that editors and CI logs link to the line.
+/// Formats a message as `file:line: …`, as compilers do, so that editors and CI logs link to the line.
 pub(crate) fn in_file(name: &str, line: Option<usize>, title: &str, message: &str, hint: &str) -> String {
     let line = line.map(|line| format!(":{line}")).unwrap_or_default();
     let hint = if hint.is_empty() { String::new() } else { format!("\n  hint: {}", printable(hint)) };

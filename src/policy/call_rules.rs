@@ -6,7 +6,8 @@ use crate::profile::oversight::{OnCall, OnOutput};
 
 pub(crate) const CATEGORY: &str = "call";
 
-pub(crate) struct Listed {
+/// One call rule, as `wardsh rules` lists it.
+pub(crate) struct CallRule {
     pub(crate) id: &'static str,
     pub(crate) decision: Decision,
     pub(crate) summary: &'static str,
@@ -14,7 +15,7 @@ pub(crate) struct Listed {
     pub(crate) hint: &'static str,
 }
 
-pub(crate) fn rules(settings: &Settings) -> impl Iterator<Item = Listed> {
+pub(crate) fn rules(settings: &Settings) -> impl Iterator<Item = CallRule> {
     let calls = &settings.calls;
     let [secrets, possible_secrets, personal, markers] =
         [calls.secrets, calls.possible_secrets, calls.personal, calls.markers]
@@ -71,5 +72,5 @@ pub(crate) fn rules(settings: &Settings) -> impl Iterator<Item = Listed> {
         ("wardsh-failed", Block, "wardsh could not load the profile, or confine the command.", fixed),
     ]
     .into_iter()
-    .map(|(id, decision, summary, hint)| Listed { id, decision, summary, hint })
+    .map(|(id, decision, summary, hint)| CallRule { id, decision, summary, hint })
 }

@@ -7,12 +7,14 @@ use crate::error::Error;
 use crate::profile::rules::{CustomRule, Mode, SYSTEM_DIRECTORIES};
 use crate::profile::{InRules, Profile, Workspace};
 
+/// Whether a custom rule matches a program and its arguments.
 pub(super) fn fires(rule: &CustomRule, words: &[String]) -> bool {
     let (programs, pattern) = rule.command.trim().split_once(' ').unwrap_or((rule.command.trim(), ""));
     programs.split('|').any(|glob| glob_matches(glob, basename(&words[0])))
         && analysis::arguments_match(pattern, &words[1..])
 }
 
+/// Whether `[rules] programs` allows this program.
 pub(super) fn is_listed(programs: &[String], program: &str) -> bool {
     let name = if SYSTEM_DIRECTORIES.contains(&dirname(program)) { basename(program) } else { program };
     let covers =

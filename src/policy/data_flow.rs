@@ -7,7 +7,7 @@ use super::places::Places;
 use super::rule_set::{Hit, shortened};
 use crate::analysis::{Form, Secret, Source, UNSET, has_hole};
 
-/// A word in a token's name or command, and the domains of the service that issued it.
+/// Known services: the words that identify one in a token's name or command, and its domains.
 const SERVICES: &[(&[&str], &[&str])] = &[
     (&["github", "gh"], &["github.com", "githubusercontent.com", "ghcr.io", "ghe.com"]),
     (&["gitlab", "glab"], &["gitlab.com"]),
@@ -56,7 +56,7 @@ fn described(secret: &Secret, places: &Places) -> String {
     }
 }
 
-/// Redaction knows the values of variables, unless they are encoded first.
+/// Judges printing a secret. A variable's value passes unless it is encoded, since redaction will catch it.
 pub(super) fn print(secret: &Secret, places: &Places) -> Option<Hit> {
     let is_exposed = match secret.source {
         Source::File | Source::Command => true,
@@ -66,6 +66,7 @@ pub(super) fn print(secret: &Secret, places: &Places) -> Option<Hit> {
     is_exposed.then(|| PRINT_SECRET.on(described(secret, places)))
 }
 
+/// Judges sending a secret to `host`. `is_credential` says that it is used to authenticate, not sent as data.
 pub(super) fn send(secret: &Secret, host: &str, is_credential: bool, places: &Places) -> Option<Hit> {
     let host = host.to_ascii_lowercase();
     if is_loopback(&host) {
@@ -101,7 +102,7 @@ pub(super) fn send(secret: &Secret, host: &str, is_credential: bool, places: &Pl
     Some(rule.on(format!("{} to {}", described(secret, places), shown_host(&host))))
 }
 
-/// Only the last labels, since the first may be the data itself.
+/// The host for a message: only its last labels, since the first may be the leaked data itself.
 fn shown_host(host: &str) -> String {
     match host.rmatch_indices('.').nth(2).filter(|_| host.parse::<IpAddr>().is_err()) {
         Some((at, _)) => shortened(&format!("…{}", &host[at..])),

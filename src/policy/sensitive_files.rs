@@ -42,7 +42,8 @@ const JOB_PATHS: &[&str] = &[
     "/etc/init.d",
     "/etc/udev/rules.d",
 ];
-const JOB_FOLDERS: &[&str] = &["/.config/systemd/", "/.config/autostart/", "/LaunchAgents/", "/etc/cron."];
+const JOB_DIRECTORIES: &[&str] =
+    &["/.config/systemd/", "/.config/autostart/", "/LaunchAgents/", "/etc/cron."];
 const ACCOUNT_PATHS: &[&str] =
     &["/etc/passwd", "/etc/shadow", "/etc/group", "/etc/sudoers", "/etc/sudoers.d", "/etc/pam.d", "/etc/ssh"];
 
@@ -55,8 +56,8 @@ fn is_agent_setting(path: &str) -> bool {
     })
 }
 
-/// `in_workspace` is the rest of the path, if it is in the workspace. A dotfiles repository's
-/// `.bashrc` is only a file.
+/// The rule that changing `path` meets, if any. `in_workspace` is its path within the workspace, if it lies
+/// there. Only git's and agents' settings count there: a dotfiles repository's `.bashrc` is only a file.
 pub(super) fn rule_for(path: &str, in_workspace: Option<&str>) -> Option<&'static Rule> {
     let is_among = |roots: &[&str]| roots.iter().any(|root| is_within(path, root));
     if let Some((_, in_git)) = path.rsplit_once("/.git/")
@@ -76,7 +77,7 @@ pub(super) fn rule_for(path: &str, in_workspace: Option<&str>) -> Option<&'stati
         ".gitconfig" => &persistence::GIT_RUNS_PROGRAM,
         name if STARTUP_NAMES.contains(&name) || is_among(STARTUP_PATHS) => &persistence::CHANGE_STARTUP_FILE,
         "config" | "rc" if path.contains("/.ssh/") => &persistence::CHANGE_STARTUP_FILE,
-        _ if is_among(JOB_PATHS) || JOB_FOLDERS.iter().any(|folder| path.contains(folder)) => {
+        _ if is_among(JOB_PATHS) || JOB_DIRECTORIES.iter().any(|directory| path.contains(directory)) => {
             &persistence::SCHEDULE_JOB
         }
         _ if is_among(ACCOUNT_PATHS) => &privilege::CHANGE_ACCOUNT,

@@ -36,13 +36,14 @@ pub struct Finding {
 }
 
 impl Verdict {
+    /// The verdict that these findings add up to.
     pub(crate) fn of(mut findings: Vec<Finding>) -> Self {
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.decision));
         let decision = findings.first().map_or(Decision::Allow, |f| f.decision);
         Self { decision, findings }
     }
 
-    /// Can only make the verdict stricter.
+    /// Adds findings. This can only make the verdict stricter.
     pub(crate) fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
         self.findings.extend(findings);
         *self = Self::of(std::mem::take(&mut self.findings));
@@ -53,7 +54,7 @@ impl Verdict {
         self.findings.iter().all(|finding| finding.approvable || finding.decision == Decision::Allow)
     }
 
-    /// wardsh's own failure, for a caller that reads only verdicts.
+    /// Reports wardsh's own failure as a refusal, for a caller that reads only verdicts.
     pub(crate) fn failed(error: &crate::error::Error) -> Self {
         Self::unjudged(
             "wardsh-failed",
@@ -75,7 +76,7 @@ impl Verdict {
 }
 
 impl Finding {
-    /// About the call as a whole, and no part of its text.
+    /// Makes a finding about the call as a whole, which points at no part of its text.
     pub(crate) fn on_call(
         rule: &str,
         decision: Decision,

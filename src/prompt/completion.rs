@@ -9,18 +9,19 @@ use crate::paths::{folded, is_within, open_exact, through};
 use crate::printable::is_unprintable;
 use crate::sandbox::Sandbox;
 
-/// The sandbox may show others in their place.
+/// Directories that may have other contents inside the sandbox.
 const REPLACED: [&str; 3] = ["/tmp", "/proc", "/dev"];
 const MOST_LOOKED_AT: usize = 100_000;
 
-pub(super) struct Names {
+/// Completes file names within the workspace.
+pub(super) struct FileCompleter {
     /// The workspace, if commands can read it.
     root: Option<PathBuf>,
     home: PathBuf,
     hidden: Vec<PathBuf>,
 }
 
-impl Names {
+impl FileCompleter {
     pub(super) fn new(sandbox: &Sandbox) -> Self {
         let workspace = sandbox.workspace;
         let files = &sandbox.profile.settings.files;
@@ -35,37 +36,37 @@ impl Names {
     }
 
     /// Where the last word of `line` starts, and what it could become.
-    pub(super) fn completing(&self, line: &str, directory: &Path) -> (usize, Vec<Pair>) {
+    pub(super) fn complete(&self, line: &str, directory: &Path) -> (usize, Vec<Pair>) {
         let (start, word) = extract_word(line, line.len(), Some('\\'), is_special);
         let word = unescape(word, Some('\\'));
-        let (folder, prefix) = word.split_at(word.rfind('/').map_or(0, |slash| slash + 1));
+        let (parent, prefix) = word.split_at(word.rfind('/').map_or(0, |slash| slash + 1));
         let path =
-            folder.strip_prefix("~/").map_or_else(|| directory.join(folder), |rest| self.home.join(rest));
+            parent.strip_prefix("~/").map_or_else(|| directory.join(parent), |rest| self.home.join(rest));
         let mut names = self.names_in(&path).unwrap_or_default();
         names.retain(|name| name.starts_with(prefix) && (!name.starts_with('.') || !prefix.is_empty()));
         names.sort();
         let pair = |name: String| Pair {
-            replacement: escape(format!("{folder}{name}"), Some('\\'), is_special, Quote::None),
+            replacement: escape(format!("{parent}{name}"), Some('\\'), is_special, Quote::None),
             display: name,
         };
         (start, names.into_iter().map(pair).collect())
     }
 
-    /// A folder's name ends in a slash. No link is followed.
+    /// Lists a directory, if commands could. Subdirectories' names end in a slash. No link is followed.
     fn names_in(&self, path: &Path) -> Option<Vec<String>> {
-        let folder = folded(path);
+        let directory = folded(path);
         let root = self
             .root
             .as_ref()
-            .filter(|root| folder.starts_with(root) && !is_within(&folder, &self.hidden))?;
+            .filter(|root| directory.starts_with(root) && !is_within(&directory, &self.hidden))?;
         // Root may look anywhere, but its commands may not.
         let is_open = |above: &Path| {
             above.metadata().is_ok_and(|status| {
                 status.uid() == nix::unistd::geteuid().as_raw() && status.mode() & 0o500 == 0o500
             })
         };
-        let opened = open_exact(&folder).ok()?;
-        let is_reachable = folder.ancestors().take_while(|above| above.starts_with(root)).all(is_open);
+        let opened = open_exact(&directory).ok()?;
+        let is_reachable = directory.ancestors().take_while(|above| above.starts_with(root)).all(is_open);
         let entries = std::fs::read_dir(through(&opened)).ok().filter(|_| is_reachable)?;
         let names = entries.flatten().take(MOST_LOOKED_AT).filter_map(|entry| {
             let name = entry.file_name().into_string().ok().filter(|name| !name.contains(is_unprintable))?;

@@ -12,9 +12,9 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
-use super::keys::{Sent, TypeAhead};
+use super::keys::{SentKeys, TypeAhead};
 use super::screen::Screen;
-use super::terminal::{Mode, Terminal};
+use super::terminal::{Terminal, TerminalMode};
 use crate::call::Call;
 use crate::error::{Doing, Result};
 use crate::frontend;
@@ -25,10 +25,11 @@ use crate::supervisor::{CallerInput, Pty};
 const KEYS: u64 = 0;
 const RESIZE: u64 = 1;
 const OTHER: u64 = 2;
-/// Past this, a command that reads nothing makes the terminal wait.
+/// How many bytes of keys are buffered for a command that reads none. Then the terminal is no longer read.
 const MOST_WAITING: usize = 1 << 20;
 const UNTIL_PTY_HAS_ROOM: Duration = Duration::from_millis(5);
 
+/// The user's terminal and the commands' pty, with the keys on their way between them.
 pub(super) struct Console {
     pub(super) screen: Rc<RefCell<Screen>>,
     pub(super) terminal: Rc<Terminal>,
@@ -37,10 +38,10 @@ pub(super) struct Console {
     events: Epoll,
     resizes: SignalFd,
     timer: TimerFd,
-    /// Read from the terminal, and not yet handed on.
+    /// Keys that were read from the terminal, and not yet handed on.
     pub(super) waiting: Vec<u8>,
-    /// Set while keys go to a command.
-    sent: Option<Sent>,
+    /// The keys sent to the running command. `None` between commands.
+    sent: Option<SentKeys>,
     pub(super) has_hung_up: bool,
 }
 
@@ -86,7 +87,7 @@ impl Console {
         self.events.add(source, EpollEvent::new(EpollFlags::EPOLLIN, OTHER))
     }
 
-    /// Holds until the next `handle_events`.
+    /// Sets a timer that wakes the event loop. The next `handle_events` cancels it.
     pub(super) fn wake_in(&self, time: Duration) {
         let time = time.max(Duration::from_nanos(1));
         let _ = self.timer.set(Expiration::OneShot(time.into()), TimerSetTimeFlags::empty());
@@ -96,7 +97,7 @@ impl Console {
     pub(super) fn for_session(&self) -> session::Terminal {
         let (output, remarks) = (Rc::clone(&self.screen), Rc::clone(&self.screen));
         let show_output = move |bytes: &[u8]| output.borrow_mut().lay_out(bytes);
-        // wardsh's own, which no pty has translated.
+        // wardsh's own messages pass through no pty, so their line ends are translated here.
         let show_remarks = move |bytes: &[u8]| {
             remarks.borrow_mut().lay_out(String::from_utf8_lossy(bytes).replace('\n', "\r\n").as_bytes())
         };
@@ -152,19 +153,21 @@ impl Console {
         self.pty.resize(Pty::size_of(self.terminal.device.as_fd()));
     }
 
-    /// Before a command is judged. Between commands, a change of size is the editor's business.
+    /// Makes the terminal raw, and starts to pass on changes of size, which the editor handles between
+    /// commands. Call before a command is judged.
     pub(super) fn prepare_for_command(&self) {
-        self.terminal.switch_to(Mode::Raw);
+        self.terminal.switch_to(TerminalMode::Raw);
         self.listen(self.resizes.as_fd(), RESIZE, true);
         self.copy_size();
     }
 
-    /// After a command, whether it ran or not.
+    /// Sets the terminal up for editing again, and returns the keys that the command left unread. Call after
+    /// each command, whether it ran or not.
     pub(super) fn take_keys_back(&mut self) -> TypeAhead {
         self.listen(self.resizes.as_fd(), RESIZE, false);
         self.listen(self.terminal.device.as_fd(), KEYS, true);
         self.screen.borrow_mut().undo_modes();
-        self.terminal.switch_to(Mode::Editing);
+        self.terminal.switch_to(TerminalMode::Editing);
         let unread = self.pty.take_unread_keys().unwrap_or_default();
         self.sent.take().unwrap_or_default().type_ahead(&unread)
     }

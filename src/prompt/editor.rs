@@ -20,37 +20,40 @@ use rustyline::history::MemHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{CompletionType, Config, Context, ExternalPrinter};
 
-use super::completion::Names;
+use super::completion::FileCompleter;
 use super::escapes::CTRL_C;
 use super::keys::{self, CTRL_BACKSLASH, CTRL_D, CTRL_Z};
 use super::screen;
-use super::terminal::{Mode, Terminal};
+use super::terminal::{Terminal, TerminalMode};
 use crate::supervisor::Pty;
 use crate::syntax::{self, Completeness};
 
-/// Pieces of background output that may wait for the screen.
+/// How many pieces of background output may wait to be printed.
 const MOST_UNPRINTED: usize = 1024;
 const PASTE_OFF: &[u8] = b"\x1b[?2004l";
 const TIME_TO_END: Duration = Duration::from_secs(1);
 
+/// The main thread's handle on the line editor.
 pub(super) struct Editor {
-    /// `None` only while we are dropped.
+    /// The pty from which the editor reads keys. `None` only during `drop`.
     keyboard: Option<Pty>,
-    questions: Option<Sender<Question>>,
+    requests: Option<Sender<LineRequest>>,
     answers: Receiver<Typed>,
     has_answer: Arc<EventFd>,
     pub(super) printer: Printer,
-    /// A terminal such as `dumb`, where the kernel has to do the editing.
+    /// Whether the terminal is one such as `dumb`, where the kernel has to do the editing.
     pub(super) is_plain: bool,
 }
 
-pub(super) struct Question {
+/// A request to the editor to read one command.
+pub(super) struct LineRequest {
     pub(super) prompt: String,
     pub(super) draft: String,
     pub(super) directory: PathBuf,
     pub(super) new_history: Vec<String>,
 }
 
+/// How editing ended: with a command, with Ctrl-C, or with the end of the input.
 pub(super) enum Typed {
     Command(String),
     Interrupt,
@@ -64,20 +67,21 @@ pub(super) struct Printer {
     left_out: Arc<AtomicUsize>,
 }
 
-struct Grammar {
-    names: Names,
+/// Tells rustyline whether a command is finished, and how to complete a word.
+struct BashHelper {
+    names: FileCompleter,
     directory: PathBuf,
 }
 
-type Rustyline = rustyline::Editor<Grammar, MemHistory>;
+type Rustyline = rustyline::Editor<BashHelper, MemHistory>;
 
 impl Editor {
     pub(super) fn start(
         terminal: &Terminal,
-        names: Names,
+        names: FileCompleter,
         history_size: usize,
     ) -> Result<Self, Box<dyn std::error::Error>> {
-        let mut modes = terminal.modes(Mode::Raw);
+        let mut modes = terminal.modes(TerminalMode::Raw);
         for (role, key) in [(VINTR, CTRL_C), (VEOF, CTRL_D), (VQUIT, CTRL_BACKSLASH), (VSUSP, CTRL_Z)] {
             modes.control_chars[role as usize] = key;
         }
@@ -87,23 +91,23 @@ impl Editor {
             Config::builder().max_history_size(history_size)?.completion_type(CompletionType::List).build();
         let history = MemHistory::with_config(&config);
         let mut rustyline = Rustyline::with_history(config, history)?;
-        rustyline.set_helper(Some(Grammar { names, directory: PathBuf::new() }));
+        rustyline.set_helper(Some(BashHelper { names, directory: PathBuf::new() }));
         let above = rustyline.create_external_printer().ok();
         let (is_plain, printer) = (above.is_none(), Printer::start(above)?);
 
-        let ((questions, asked), (answer, answers)) = (mpsc::channel(), mpsc::channel());
+        let ((requests, asked), (answer, answers)) = (mpsc::channel(), mpsc::channel());
         let has_answer = Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?);
-        let bell = Arc::clone(&has_answer);
+        let wake_up = Arc::clone(&has_answer);
         spawn(move || {
-            for question in asked {
-                let read = std::panic::AssertUnwindSafe(|| read(&mut rustyline, question));
+            for request in asked {
+                let read = std::panic::AssertUnwindSafe(|| read(&mut rustyline, request));
                 let _ = answer.send(std::panic::catch_unwind(read).unwrap_or(Typed::End));
-                let _ = bell.write(1);
+                let _ = wake_up.write(1);
             }
         })?;
         Ok(Self {
             keyboard: Some(keyboard),
-            questions: Some(questions),
+            requests: Some(requests),
             answers,
             has_answer,
             printer,
@@ -111,20 +115,20 @@ impl Editor {
         })
     }
 
-    /// Readable from an answer until `silence`.
+    /// A descriptor that becomes readable when an answer is ready, and stays so until `clear_wake_up`.
     pub(super) fn source(&self) -> BorrowedFd<'_> {
         self.has_answer.as_fd()
     }
 
-    pub(super) fn silence(&self) {
+    pub(super) fn clear_wake_up(&self) {
         let _ = self.has_answer.read();
     }
 
-    pub(super) fn ask(&self, question: Question) {
-        let _ = self.questions.as_ref().map(|questions| questions.send(question));
+    pub(super) fn ask(&self, request: LineRequest) {
+        let _ = self.requests.as_ref().map(|requests| requests.send(request));
     }
 
-    /// Hands over keys. False if more could follow once the editor has read these.
+    /// Passes waiting keys to the editor. Returns false if more can follow once it has read these.
     pub(super) fn offer(&self, waiting: &mut Vec<u8>) -> bool {
         let Some(keyboard) = self.keyboard.as_ref().filter(|_| !waiting.is_empty()) else { return true };
         if keyboard.has_unread_keys() {
@@ -132,14 +136,16 @@ impl Editor {
         }
         let before = waiting.len();
         let mut piece = keys::take_for_editor(waiting);
-        if self.is_plain {
-            piece.pop_if(|last| *last == b'\r').into_iter().for_each(|_| piece.push(b'\n'));
+        if self.is_plain
+            && let Some(last @ b'\r') = piece.last_mut()
+        {
+            *last = b'\n';
         }
         keyboard.press(&piece);
         waiting.is_empty() || waiting.len() == before
     }
 
-    /// With an answer, the keys that it did not need go back to `waiting`.
+    /// The editor's answer, if it has one. The keys that it did not need then go back to `waiting`.
     pub(super) fn answer(&self, waiting: &mut Vec<u8>) -> Option<Typed> {
         let typed = match self.answers.try_recv() {
             Err(TryRecvError::Empty) => return None,
@@ -151,9 +157,9 @@ impl Editor {
 }
 
 impl Drop for Editor {
-    /// Waits for it to end its line, unless the terminal takes no more output.
+    /// Ends the editor and waits for it, but not for long, since the terminal may take no more output.
     fn drop(&mut self) {
-        (self.keyboard, self.questions) = (None, None);
+        (self.keyboard, self.requests) = (None, None);
         let was_reading = self.answers.recv_timeout(TIME_TO_END).is_ok();
         // Without its pty, it does not get as far as this.
         if was_reading && !self.is_plain {
@@ -162,14 +168,16 @@ impl Drop for Editor {
     }
 }
 
-fn read(rustyline: &mut Rustyline, question: Question) -> Typed {
-    for line in question.new_history {
+fn read(rustyline: &mut Rustyline, request: LineRequest) -> Typed {
+    for line in request.new_history {
         let _ = rustyline.add_history_entry(line);
     }
-    rustyline.helper_mut().into_iter().for_each(|grammar| grammar.directory.clone_from(&question.directory));
+    if let Some(helper) = rustyline.helper_mut() {
+        helper.directory.clone_from(&request.directory);
+    }
     let resize = SigSet::from(Signal::SIGWINCH);
     let _ = resize.thread_unblock();
-    let line = rustyline.readline_with_initial(&question.prompt, (&question.draft, ""));
+    let line = rustyline.readline_with_initial(&request.prompt, (&request.draft, ""));
     let _ = resize.thread_block();
     match line {
         Ok(line) => Typed::Command(line),
@@ -178,7 +186,7 @@ fn read(rustyline: &mut Rustyline, question: Question) -> Typed {
     }
 }
 
-/// Signals are for the main thread, whose system calls they must interrupt.
+/// Starts a thread with all signals blocked. They must reach the main thread, to interrupt its system calls.
 fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     // The parser needs as much stack here as on the main thread.
     let thread = std::thread::Builder::new().stack_size(8 << 20).spawn(|| {
@@ -217,7 +225,7 @@ impl Printer {
     }
 }
 
-impl Validator for Grammar {
+impl Validator for BashHelper {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         Ok(match syntax::completeness(format!("{}\n", context.input()).as_bytes()) {
             Completeness::Unfinished => ValidationResult::Incomplete,
@@ -226,18 +234,18 @@ impl Validator for Grammar {
     }
 }
 
-impl Completer for Grammar {
+impl Completer for BashHelper {
     type Candidate = Pair;
 
     fn complete(&self, line: &str, cursor: usize, _: &Context) -> rustyline::Result<(usize, Vec<Pair>)> {
-        Ok(self.names.completing(&line[..cursor], &self.directory))
+        Ok(self.names.complete(&line[..cursor], &self.directory))
     }
 }
 
-impl rustyline::hint::Hinter for Grammar {
+impl rustyline::hint::Hinter for BashHelper {
     type Hint = String;
 }
 
-impl rustyline::highlight::Highlighter for Grammar {}
+impl rustyline::highlight::Highlighter for BashHelper {}
 
-impl rustyline::Helper for Grammar {}
+impl rustyline::Helper for BashHelper {}

@@ -1,4 +1,4 @@
-//! Reads one of a terminal's escape sequences.
+//! Parses and removes terminal escape sequences.
 
 pub(super) const ESC: u8 = 0x1b;
 pub(super) const CTRL_C: u8 = 0x03;
@@ -10,11 +10,12 @@ pub(super) enum Sequence<'a> {
     Control(&'a [u8], u8),
     /// A title, a clipboard, a setting: text of any length.
     Text,
-    /// Nothing that we know, so it ends after the ESC.
+    /// An unknown sequence. Only its ESC is consumed.
     Other,
 }
 
-/// `bytes` starts with ESC. Also returns the length, or `None` if the end has not arrived.
+/// Parses the sequence at the start of `bytes`, and returns it with its length. `None` if its end has not
+/// arrived.
 pub(super) fn sequence(bytes: &[u8]) -> Option<(Sequence<'_>, usize)> {
     match bytes.get(1)? {
         b'[' => {
@@ -43,8 +44,16 @@ pub(super) fn sequences(bytes: &[u8]) -> impl Iterator<Item = Sequence<'_>> {
     memchr::memchr_iter(ESC, bytes).filter_map(|at| Some(sequence(&bytes[at..])?.0))
 }
 
-/// Text that can neither move about the screen nor make the terminal answer.
-pub(super) fn plain(mut bytes: &[u8], keeps_colours: bool) -> String {
+/// Whether [`plain`] keeps the sequences that set colours.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Colours {
+    Keep,
+    Remove,
+}
+
+/// Removes escape sequences and control characters, so that the text can neither move the cursor nor make the
+/// terminal answer.
+pub(super) fn plain(mut bytes: &[u8], colours: Colours) -> String {
     let mut text = String::new();
     while !bytes.is_empty() {
         let (before, rest) = bytes.split_at(memchr::memchr(ESC, bytes).unwrap_or(bytes.len()));
@@ -52,7 +61,7 @@ pub(super) fn plain(mut bytes: &[u8], keeps_colours: bool) -> String {
             String::from_utf8_lossy(before).chars().filter(|c| !c.is_control() || "\n\t".contains(*c)),
         );
         let (found, length) = sequence(rest).unwrap_or((Sequence::Other, rest.len().min(1)));
-        if keeps_colours && matches!(found, Sequence::Control([] | [b'0'..=b';', ..], b'm')) {
+        if colours == Colours::Keep && matches!(found, Sequence::Control([] | [b'0'..=b';', ..], b'm')) {
             text += &String::from_utf8_lossy(&rest[..length]);
         }
         bytes = &rest[length..];

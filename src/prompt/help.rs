@@ -1,4 +1,4 @@
-//! What `help` says.
+//! The text that `help` prints at the prompt.
 
 use crate::config::Config;
 use crate::printable::printable;

@@ -9,7 +9,7 @@ use crate::printable::is_unprintable;
 use crate::state;
 
 const VERSION: u32 = 1;
-/// A longer command is a pasted file.
+/// The longest command that is stored. A longer one is most likely a pasted file.
 const LONGEST_STORED: usize = 16 << 10;
 
 /// One line of the file.
@@ -23,12 +23,12 @@ pub(super) struct History {
     file: PathBuf,
     most: usize,
     pub(super) commands: Vec<String>,
-    /// How many of them the editor knows.
+    /// How many of the commands the editor has been given.
     told: usize,
 }
 
 impl History {
-    /// The prompt is of use without the file, so a failure to read or write it is passed over.
+    /// Loads the last `most` commands. Errors are ignored, since the prompt works without the file.
     pub(super) fn load(records: &Path, most: usize) -> Self {
         let file = records.join("history.jsonl");
         let commands = if most == 0 { Vec::new() } else { read_and_trim(&file, most).unwrap_or_default() };
@@ -54,12 +54,13 @@ impl History {
         (&state::open_locked(&self.file, true)?.file).write_all(line.as_bytes())
     }
 
+    /// The commands that were added since the last call, for the editor.
     pub(super) fn take_new(&mut self) -> Vec<String> {
         self.commands[std::mem::replace(&mut self.told, self.commands.len())..].to_vec()
     }
 }
 
-/// The editor draws a recalled command as it is.
+/// Whether a command is safe to recall. The editor would print its control characters unescaped.
 fn is_text(command: &str) -> bool {
     !command.contains(|c| is_unprintable(c) && c != '\n' && c != '\t')
 }

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::completion::Names;
+use super::completion::FileCompleter;
 use super::console::{self, Console, JobControl};
-use super::editor::{Editor, Question, Typed};
+use super::editor::{Editor, LineRequest, Typed};
 use super::history::History;
 use super::keys::TypeAhead;
-use super::terminal::{Mode, WithOriginalModes};
+use super::terminal::{TerminalMode, WithOriginalModes};
 use super::{help, screen};
 use crate::admission::approval::Approver;
 use crate::call::Call;
@@ -24,7 +24,7 @@ use crate::session::{Caller, Session};
 use crate::supervisor::CallerInput;
 
 const UNTIL_EDITOR_HAS_READ: Duration = Duration::from_micros(500);
-/// A longer directory is shown by its end.
+/// About how many characters of the directory the prompt shows. A longer one loses its start.
 const LONGEST_SHOWN: usize = 60;
 
 /// Gives a person a prompt, until they leave. With no `approver`, a command that needs review is refused.
@@ -97,7 +97,7 @@ impl<'a> Prompt<'a> {
     fn start_editor(&mut self, session: &Session, has_approver: bool) -> Result<()> {
         let (sandbox, plan) = session.sandbox().ok_or_else(|| Error::new("the shell has not started"))?;
         let most = self.config.profile.settings.prompt.history;
-        let editor = Editor::start(&self.console.terminal, Names::new(sandbox), most)
+        let editor = Editor::start(&self.console.terminal, FileCompleter::new(sandbox), most)
             .doing("start the line editor")?;
         self.console.also_wake_for(editor.source()).doing("start the line editor")?;
         let help = help::text(self.config, plan.mode.tier, has_approver);
@@ -146,9 +146,13 @@ impl<'a> Prompt<'a> {
 
     fn start_editing(&mut self) {
         let Some(Editing { editor, history, .. }) = &mut self.editing else { return };
-        self.console.terminal.switch_to(if editor.is_plain { Mode::Original } else { Mode::Editing });
+        self.console.terminal.switch_to(if editor.is_plain {
+            TerminalMode::Original
+        } else {
+            TerminalMode::Editing
+        });
         self.console.screen.borrow_mut().lend_to(editor.printer.clone());
-        editor.ask(Question {
+        editor.ask(LineRequest {
             prompt: self.prompt.clone(),
             draft: std::mem::take(&mut self.draft),
             directory: self.directory.clone(),
@@ -181,7 +185,8 @@ impl<'a> Prompt<'a> {
         }
     }
 
-    /// Answers by itself what runs nothing.
+    /// Handles an entered line. `help`, `history` and blank lines are dealt with here; anything else is to be
+    /// run.
     fn enter(&mut self, text: String) -> State {
         let Some(Editing { history, help, .. }) = &self.editing else { return State::Leaving };
         match text.trim_ascii() {
@@ -213,7 +218,7 @@ impl CallerInput for Prompt<'_> {
             *last_key = Instant::now();
         }
         if let Some(editing) = &self.editing {
-            editing.editor.silence();
+            editing.editor.clear_wake_up();
         }
         self.serve_editor();
     }

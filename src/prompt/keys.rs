@@ -5,9 +5,9 @@ use super::escapes::{self, CTRL_C, ESC, Sequence};
 pub(super) const CTRL_D: u8 = 0x04;
 pub(super) const CTRL_Z: u8 = 0x1a;
 pub(super) const CTRL_BACKSLASH: u8 = 0x1c;
-/// An empty pty takes this much at once.
+/// The most bytes given to the editor at once. An empty pty always has room for them.
 const LONGEST_PIECE: usize = 512;
-/// More than a pty holds.
+/// How many of the bytes sent to a command are remembered, at least. It is more than a pty can hold unread.
 const MOST_REMEMBERED: usize = 256 << 10;
 
 /// Takes keys up to the first that may end a line, since the editor drops what it has read beyond that.
@@ -45,7 +45,8 @@ fn is_report(sequence: &Sequence) -> bool {
         || matches!(sequence, Sequence::Control(_, b'R' | b'n' | b't' | b'x' | b'y' | b'I' | b'O'))
 }
 
-/// With its length. The editor gives up at bytes that are no UTF-8, also in the middle of a paste.
+/// The first character and how many bytes it took, or `None` if it is incomplete. Invalid UTF-8 becomes
+/// U+FFFD, since the editor would give up at it, even in the middle of a paste.
 fn first_character(bytes: &[u8]) -> Option<(&[u8], usize)> {
     let start = &bytes[..bytes.len().min(4)];
     match start.utf8_chunks().next()?.valid().chars().next() {
@@ -56,7 +57,7 @@ fn first_character(bytes: &[u8]) -> Option<(&[u8], usize)> {
 
 /// The keys that one command was sent.
 #[derive(Default)]
-pub(super) struct Sent {
+pub(super) struct SentKeys {
     keys: Vec<u8>,
     may_hold_password: bool,
 }
@@ -66,11 +67,12 @@ pub(super) struct Sent {
 pub(super) enum TypeAhead {
     /// Whole lines as the user typed them, which count as typed at the prompt.
     Keys(Vec<u8>),
-    /// The command may have shaped this, by what it read or by its terminal's modes. It waits for Enter.
+    /// Text that is put in the editor and waits for Enter, since the command may have shaped it, by what it
+    /// read or by its terminal's modes.
     Draft(String),
 }
 
-impl Sent {
+impl SentKeys {
     pub(super) fn note(&mut self, keys: &[u8], are_hidden: bool) {
         self.may_hold_password |= are_hidden;
         self.keys.extend_from_slice(keys);
@@ -79,6 +81,7 @@ impl Sent {
         }
     }
 
+    /// Decides what becomes of the keys that the command left `unread`.
     pub(super) fn type_ahead(self, unread: &[u8]) -> TypeAhead {
         if self.may_hold_password || escapes::sequences(&self.keys).any(|found| found == Sequence::Text) {
             return TypeAhead::Draft(String::new());
@@ -93,7 +96,9 @@ impl Sent {
             false => {
                 let lines: Vec<u8> =
                     unread.iter().map(|&key| if key == b'\r' { b'\n' } else { key }).collect();
-                TypeAhead::Draft(escapes::plain(&lines, false).trim_end_matches('\n').into())
+                TypeAhead::Draft(
+                    escapes::plain(&lines, escapes::Colours::Remove).trim_end_matches('\n').into(),
+                )
             }
         }
     }

@@ -26,7 +26,7 @@ use crate::error::{Doing, Result};
 use crate::session::Session;
 use crate::supervisor::interrupt;
 
-/// For wardsh itself, mostly the stacks of its threads.
+/// The memory that wardsh itself gets beyond `limits.memory`, mostly for the stacks of its threads.
 const SPARE_MEMORY: u64 = 256 << 20;
 
 /// Starts a persistent shell on the console's pty.
@@ -40,7 +40,8 @@ fn close(config: &Config, session: Session) -> Result<u8> {
     Ok(interrupt::status_or(session.close(Some(config.profile.settings.grace()))?.exit_status()))
 }
 
-/// The editor runs outside the sandbox, and a few keys can double its line again and again.
+/// Applies `limits.memory` to wardsh itself. The editor runs outside the sandbox, and a few keys can double
+/// its line again and again.
 fn bound_own_memory(config: &Config) -> nix::Result<()> {
     let Some(most) = config.profile.settings.limits.memory.0 else { return Ok(()) };
     let (soft, hard) = getrlimit(Resource::RLIMIT_DATA)?;

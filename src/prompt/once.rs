@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::request::Request;
 use crate::session::Caller;
 
-/// Asks nobody, so a command that needs review is refused.
+/// Runs the command, and returns wardsh's exit status. Nobody is asked, so one that needs review is refused.
 pub(crate) fn once(config: &Config, request: Request) -> Result<u8> {
     // Nobody could continue a stopped job.
     let mut console = Console::open(JobControl::Off)?;

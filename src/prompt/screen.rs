@@ -8,8 +8,8 @@ use super::escapes::{self, Sequence};
 use crate::stdio::write_all;
 use crate::supervisor::Pty;
 
-/// What a killed program may leave on, by number and by the letter that turns it on: cursor keys,
-/// the second screen, the mouse, focus reports, bracketed paste, and no cursor or wrapping.
+/// Terminal modes that a killed program may leave on, by number and by the letter that turns each on: cursor
+/// keys, the alternate screen, the mouse, focus reports, bracketed paste, and no cursor or wrapping.
 const MODES: [(&str, u8); 13] = [
     ("1", b'h'),
     ("47", b'h'),
@@ -28,6 +28,7 @@ const MODES: [(&str, u8); 13] = [
 /// A background job's line is broken after this much.
 const LONGEST_LINE: usize = 4096;
 
+/// Tracks what output has done to the terminal, and routes it through the editor while a line is being typed.
 #[derive(Default)]
 pub(super) struct Screen {
     /// Set while the editor has the screen.
@@ -56,6 +57,7 @@ impl Screen {
         Vec::new()
     }
 
+    /// Sends output through the editor's printer, until `take_back`.
     pub(super) fn lend_to(&mut self, printer: Printer) {
         self.printer = Some(printer);
     }
@@ -83,6 +85,7 @@ impl Screen {
         self.is_in_line = bytes.last().map_or(self.is_in_line, |last| *last != b'\n');
     }
 
+    /// Turns off the modes and colours that a command left on.
     pub(super) fn undo_modes(&mut self) {
         let left_on = MODES.iter().zip(std::mem::take(&mut self.modes_left_on)).filter(|(_, is_on)| *is_on);
         for ((number, letter), _) in left_on {
@@ -93,7 +96,8 @@ impl Screen {
         }
     }
 
-    /// A row of spaces wraps unless the cursor is in the first column, which only the terminal knows.
+    /// Moves to a fresh line, if output ended within one. It prints a row of spaces, which wraps unless the
+    /// cursor is in the first column. Only the terminal knows whether it is.
     pub(super) fn start_line(&mut self) {
         if std::mem::take(&mut self.is_in_line) {
             match Pty::size_of(io::stdout().as_fd()).ws_col {
@@ -105,12 +109,12 @@ impl Screen {
 }
 
 fn in_own_colours(lines: &[u8]) -> String {
-    let text = escapes::plain(lines, true);
+    let text = escapes::plain(lines, escapes::Colours::Keep);
     let reset = if text.contains('\x1b') { "\x1b[0m" } else { "" };
     format!("{}{reset}\n", text.strip_suffix('\n').unwrap_or(&text)).replace('\n', "\r\n")
 }
 
-/// Fails only after a hang-up, which the next read reports.
+/// Writes to the terminal. Errors are ignored: they mean a hang-up, which the next read reports.
 pub(super) fn write(bytes: &[u8]) {
     let _ = write_all(io::stdout().as_fd(), bytes);
 }

@@ -15,8 +15,9 @@ pub(super) struct Terminal {
     pub(super) original: Termios,
 }
 
+/// The settings that wardsh switches the user's terminal between.
 #[derive(Clone, Copy)]
-pub(super) enum Mode {
+pub(super) enum TerminalMode {
     Original,
     /// Keys come as they are typed, and a newline still starts a line.
     Editing,
@@ -35,26 +36,26 @@ impl Terminal {
         Ok(Self { original: tcgetattr(&device).doing("use the terminal")?, device })
     }
 
-    pub(super) fn modes(&self, mode: Mode) -> Termios {
+    pub(super) fn modes(&self, mode: TerminalMode) -> Termios {
         let mut modes = self.original.clone();
-        if !matches!(mode, Mode::Original) {
+        if !matches!(mode, TerminalMode::Original) {
             cfmakeraw(&mut modes);
         }
-        if matches!(mode, Mode::Editing) {
+        if matches!(mode, TerminalMode::Editing) {
             modes.output_flags = self.original.output_flags;
         }
         modes
     }
 
-    /// Fails only after a hang-up, which the next read reports.
-    pub(super) fn switch_to(&self, mode: Mode) {
+    /// Applies a mode. Errors are ignored: they mean a hang-up, which the next read reports.
+    pub(super) fn switch_to(&self, mode: TerminalMode) {
         let _ = tcsetattr(&self.device, SetArg::TCSANOW, &self.modes(mode));
     }
 }
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        self.switch_to(Mode::Original);
+        self.switch_to(TerminalMode::Original);
     }
 }
 
@@ -67,9 +68,9 @@ impl Approver for WithOriginalModes<'_> {
     }
 
     fn ask(&self, question: &Question, deadline: Option<Instant>) -> Answer {
-        self.0.switch_to(Mode::Original);
+        self.0.switch_to(TerminalMode::Original);
         let answer = self.1.ask(question, deadline);
-        self.0.switch_to(Mode::Raw);
+        self.0.switch_to(TerminalMode::Raw);
         answer
     }
 }

@@ -9,7 +9,8 @@ use super::Sandbox;
 use super::environment::Variables;
 use crate::paths::{give_to_owner_of, open_exact, read_small, reclaim_directory};
 
-/// Below `$XDG_CACHE_HOME`, which most tools follow by themselves.
+/// Variables that name a cache, each with its subdirectory in the workspace's cache. Most other tools follow
+/// `$XDG_CACHE_HOME`.
 const REDIRECTED: &[(&str, &str)] = &[
     ("XDG_CACHE_HOME", ""),
     ("npm_config_cache", "npm"),
@@ -21,14 +22,14 @@ const REDIRECTED: &[(&str, &str)] = &[
     ("CCACHE_DIR", "ccache"),
 ];
 
-/// Installed programs that live in the user's cache, and would be lost with it.
+/// Variables that keep pointing into the user's cache, since programs are installed there.
 const KEPT: &[(&str, &str)] = &[
     ("PLAYWRIGHT_BROWSERS_PATH", ".cache/ms-playwright"),
     ("COREPACK_HOME", ".cache/node/corepack"),
     ("POETRY_VIRTUALENVS_PATH", ".cache/pypoetry/virtualenvs"),
 ];
 
-/// The variables, and the directories to grant beside the cache itself.
+/// Returns the variables that redirect caches, and the directories to grant beside the cache itself.
 pub(super) fn redirect(sandbox: &Sandbox) -> io::Result<(Variables, Vec<PathBuf>)> {
     let (workspace, directories) = (sandbox.workspace, &sandbox.directories);
     let redirected = REDIRECTED.iter().map(|(name, below)| (*name, directories.cache.join(below)));
@@ -66,8 +67,8 @@ pub(super) fn redirect(sandbox: &Sandbox) -> io::Result<(Variables, Vec<PathBuf>
     Ok((variables, granted))
 }
 
-/// Starts with the user's settings and the crates that the workspace locks, so that what built
-/// offline still does. It is filled under another name, where no command can reach it.
+/// Makes the workspace's own `CARGO_HOME`, with the user's settings and the crates that the workspace locks,
+/// so that what built offline still does. It is filled under another name, which no command can reach.
 fn seed_cargo_home(home: &Path, users: &Path, workspace: &Path, scratch: &Path) -> io::Result<()> {
     let draft = home.with_extension(nix::unistd::gettid().to_string());
     reclaim_directory(&draft)?;

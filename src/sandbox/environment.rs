@@ -13,7 +13,8 @@ const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/s
 
 pub(crate) type Variables = BTreeMap<String, OsString>;
 
-/// What the profile passes, plus where temporary files, caches and the proxy are.
+/// Builds the command's environment: what the profile passes, plus where temporary files, caches and the
+/// proxy are.
 pub(super) fn variables(sandbox: &Sandbox, tmp: &Path, caches: Variables) -> Variables {
     let workspace = sandbox.workspace;
     let mut all = workspace.environment.clone();

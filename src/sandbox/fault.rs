@@ -17,6 +17,7 @@ pub(crate) enum Step {
     Process,
 }
 
+/// The step of the set-up that failed, and its error.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Fault {
     pub(crate) step: Step,

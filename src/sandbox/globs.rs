@@ -12,9 +12,10 @@ use sha2::{Digest, Sha256};
 use crate::error::{Doing, Result};
 use crate::paths::if_reachable;
 
-/// Installed or generated, and often most of a tree: a wildcard does not enter them.
+/// Directories that a wildcard does not enter. They are installed or generated, and often most of a tree.
 const NOT_SEARCHED: &[&str] = &[".git", "node_modules", "target", ".venv", "venv", ".tox", "__pycache__"];
-/// A directory changed this recently could change again within the same tick of the file clock.
+/// How long a directory must be unchanged before its listing is cached. A second change within the same tick
+/// of the file clock would go unnoticed.
 const SETTLED: Duration = Duration::from_secs(2);
 
 /// A glob below a directory that is taken literally.
@@ -44,7 +45,7 @@ impl Glob {
         })
     }
 
-    /// Lists only directories that changed since the last call with the same `records`.
+    /// Finds the matching paths. Listings are cached in `records`, so only directories that changed are read.
     pub(super) fn matches(&self, records: &Path) -> Result<Vec<PathBuf>> {
         let glob = GlobBuilder::new(&self.pattern).literal_separator(true).build();
         let matcher = glob.doing(format_args!("use the glob {:?}", self.pattern))?.compile_matcher();

@@ -10,6 +10,7 @@ use crate::profile::{Files, Workspace};
 pub(super) const HOST_TMP: &str = "/tmp";
 pub(super) const HOST_SHARED_MEMORY: &str = "/dev/shm";
 
+/// A granted file or directory: its real path, and a handle on it.
 pub(super) struct Tree {
     pub(super) path: PathBuf,
     pub(super) handle: OwnedFd,
@@ -17,7 +18,8 @@ pub(super) struct Tree {
 
 pub(super) struct Grants<'a> {
     pub(super) writable: Vec<Tree>,
-    /// Resolved late, so that `basic` can do it while the new process installs its filter.
+    /// The read-only trees. Resolved late, so that `basic` can do it while the new process installs its
+    /// filter.
     readable: OnceCell<Vec<Tree>>,
     files: &'a Files,
     workspace: &'a Workspace,
@@ -51,7 +53,7 @@ impl<'a> Grants<'a> {
     }
 }
 
-/// Leaves out what does not exist, and what another tree covers.
+/// Opens each path as a tree. Leaves out what does not exist, and what another tree covers.
 fn open_all(paths: impl Iterator<Item = PathBuf>, workspace: &Workspace, already: &[Tree]) -> Vec<Tree> {
     // A link where commands can write may have been planted to widen the next command's grants.
     let is_trusted = |link: &Path| {

@@ -21,9 +21,10 @@ use super::grants::Tree;
 use super::landlock::Rules;
 use crate::paths::through;
 
-/// The time of birth tells an inode from a later one with its number.
+/// An inode's number and creation time. The time tells it from a later inode with the same number.
 type Inode = (u64, Option<SystemTime>);
 
+/// The inodes of hidden paths, and of the directories above them.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 pub(super) struct HiddenInodes {
     hidden: BTreeSet<Inode>,
@@ -41,7 +42,7 @@ impl HiddenInodes {
         }
     }
 
-    /// Adds what earlier commands had hidden from them under the same profile entries.
+    /// Adds the inodes that `record` holds from earlier commands, and saves the result there.
     pub(super) fn remember(&mut self, record: &Path) -> io::Result<()> {
         let known: Self = match std::fs::read(record) {
             Ok(bytes) => serde_json::from_slice(&bytes)?,
@@ -58,6 +59,7 @@ impl HiddenInodes {
         Ok(())
     }
 
+    /// Grants `access` to all of `tree` but its hidden paths.
     pub(super) fn allow(&self, rules: &mut Rules, tree: &Tree, access: BitFlags<AccessFs>) -> io::Result<()> {
         match self.hidden.is_empty() {
             true => rules.allow(&tree.handle, access),

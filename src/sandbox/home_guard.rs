@@ -1,4 +1,5 @@
-//! The names at the top of the home directory that no command can make, change or remove.
+//! Guards the names at the top of the home directory that `files.seal` lists. No command can make, change or
+//! remove these sealed names.
 //!
 //! Landlock cannot tell names apart, and a mount needs a path that exists. So Landlock grants no
 //! writing where home lies, and the broker makes each change there that is not to a sealed name.
@@ -19,20 +20,21 @@ use crate::profile::Workspace;
 /// Mail servers take whatever follows these for part of an address, and run what the file says.
 const MAIL_FILES: [&str; 3] = [".forward", ".qmail", ".courier"];
 
+/// Decides which paths the broker may change in the writable tree that holds the home directory.
 pub(crate) struct HomeGuard {
     /// The writable tree that holds home.
     pub(super) tree: PathBuf,
     home: PathBuf,
     patterns: Vec<WildMatch>,
     hidden: Vec<PathBuf>,
-    /// The folders and links on the way to home and to hidden paths, which a rename would carry off.
+    /// The directories and links on the way to home and to hidden paths, which a rename would carry off.
     pinned: Vec<PathBuf>,
     /// Names that sealed links lead through, as `dotfiles` in `.bashrc -> dotfiles/bashrc`.
     linked: OnceLock<Vec<OsString>>,
 }
 
 impl HomeGuard {
-    /// `None` where nothing is sealed, or home cannot be written anyway.
+    /// Makes the guard. `None` where nothing is sealed, or home cannot be written anyway.
     pub(super) fn new(
         patterns: &[String],
         workspace: &Workspace,
@@ -62,7 +64,7 @@ impl HomeGuard {
                 ));
             }
         };
-        // If a command has closed a folder on the way, we have seen only a part of it.
+        // If a command has closed a directory on the way, we have seen only a part of it.
         let home = if closed.contains(&true) {
             Err(ErrorKind::PermissionDenied.into())
         } else {
@@ -80,7 +82,8 @@ impl HomeGuard {
         }))
     }
 
-    /// Seals no name. The broker opens only regular files, so the tree's FIFOs cannot be written.
+    /// Makes a guard that seals no name, and only keeps the tree's FIFOs from being written: the broker opens
+    /// only regular files.
     pub(super) fn of_special_files(tree: &Path, hidden: &[PathBuf]) -> Self {
         let above = hidden.iter().flat_map(|path| path.ancestors()).chain([tree]);
         Self {
@@ -98,6 +101,8 @@ impl HomeGuard {
         is_at_or_below(path, &self.tree) && !self.covers(path)
     }
 
+    /// Whether this real path must not change: it is sealed, hidden, or on the way to home or to a hidden
+    /// path.
     pub(crate) fn covers(&self, path: &Path) -> bool {
         let is_sealed = |name: &OsStr| {
             self.matches(name) || self.linked().is_none_or(|linked| linked.iter().any(|known| known == name))
@@ -107,7 +112,8 @@ impl HomeGuard {
             || self.top_name(path).is_some_and(is_sealed)
     }
 
-    /// A command can close a sealed folder with `chmod`. All names are then sealed, until it is open.
+    /// The names that sealed links lead through. `None` while a command has closed a sealed directory with
+    /// `chmod`; all names then count as sealed.
     pub(super) fn linked(&self) -> Option<&Vec<OsString>> {
         self.linked.get().or_else(|| self.find_linked().ok().map(|found| self.linked.get_or_init(|| found)))
     }
@@ -127,7 +133,7 @@ impl HomeGuard {
             && !(text == ".~tmp~" || has_temporary_shape(&text) && stands_alone())
     }
 
-    /// Follows the sealed names that are links, and the links directly inside those that are folders.
+    /// Follows the sealed names that are links, and the links directly inside those that are directories.
     fn find_linked(&self) -> io::Result<Vec<OsString>> {
         let mut starts = Vec::new();
         for entry in self.home.read_dir()? {
@@ -149,15 +155,15 @@ impl HomeGuard {
     }
 }
 
-fn links_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+fn links_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
     let is_never_ours = |status: std::fs::Metadata| {
         status.uid() != nix::unistd::geteuid().as_raw() && status.mode() & libc::S_IROTH == 0
     };
-    match folder.read_dir() {
+    match directory.read_dir() {
         Err(error) if [ErrorKind::NotADirectory, ErrorKind::NotFound].contains(&error.kind()) => {
             Ok(Vec::new())
         }
-        Err(_) if folder.metadata().is_ok_and(is_never_ours) => Ok(Vec::new()),
+        Err(_) if directory.metadata().is_ok_and(is_never_ours) => Ok(Vec::new()),
         entries => {
             let entries = entries?.collect::<io::Result<Vec<_>>>()?.into_iter();
             let may_be_link =
@@ -167,7 +173,7 @@ fn links_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     }
 }
 
-/// The files and links that rsync makes before it renames them, and editors' swap files.
+/// Whether the name looks like one of rsync's temporary files, or like an editor's swap file.
 fn has_temporary_shape(name: &str) -> bool {
     let is_temporary = |ending: &str| {
         ending.len() == 6 || ending.parse::<u32>().is_ok() || ending.len() == 3 && ending.starts_with("sw")

@@ -7,7 +7,8 @@ use nix::errno::Errno;
 
 use crate::error::{Doing, Result};
 
-/// The workspace's owner. Without capabilities, root could not write that user's files.
+/// The workspace's owner, as whom commands run if wardsh is root. Without capabilities, root could not write
+/// that user's files.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Owner {
     pub(crate) uid: u32,
@@ -21,7 +22,8 @@ impl Owner {
         Ok(is_foreign.then(|| Self { uid: status.uid(), gid: status.gid() }))
     }
 
-    /// Raw calls, because the C library's would wait for threads that the fork left behind.
+    /// Becomes this user. Uses raw system calls, since the C library's would wait for threads that the fork
+    /// left behind.
     pub(super) fn assume(self) -> nix::Result<()> {
         // SAFETY: these calls take integers, and a null list of length zero.
         unsafe {
@@ -36,7 +38,7 @@ impl Owner {
     }
 }
 
-/// With `no_new_privs`, an exec cannot bring back what is not permitted, not even for root.
+/// Drops all capabilities, and sets `no_new_privs` so that no exec brings them back, not even for root.
 pub(super) fn drop_privileges() -> nix::Result<()> {
     const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
     nix::sys::prctl::set_no_new_privs()?;

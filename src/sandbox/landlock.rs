@@ -17,8 +17,8 @@ const MINIMUM_ABI: i32 = 2;
 pub(super) const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{Execute | ReadFile | ReadDir});
 pub(super) const DEVICE: BitFlags<AccessFs> =
     make_bitflags!(AccessFs::{ReadFile | ReadDir | WriteFile | Truncate | IoctlDev});
-/// `ResolveUnix` is never granted: the command's own sockets work without it, and the host's would
-/// work with it.
+/// The rights in a writable tree. `ResolveUnix` is never granted: the command's own sockets work without it,
+/// and the host's would work with it.
 pub(super) const WRITE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{
     Execute | ReadFile | ReadDir | WriteFile | Truncate | RemoveDir | RemoveFile | Refer
         | MakeDir | MakeReg | MakeSock | MakeFifo | MakeSym
@@ -42,24 +42,26 @@ pub(super) fn abi() -> Result<i32> {
     Err(Error::new(format!("cannot confine commands, so nothing runs: {problem}")))
 }
 
-/// Lets the tests stand in for an older kernel. A release build has no such switch.
+/// The ABI at which tests cap the kernel's, to imitate an older one. A release build has no such switch.
 fn simulated_abi() -> i32 {
     let asked = cfg!(debug_assertions).then(|| std::env::var("WARDSH_TEST_LANDLOCK_ABI").ok()?.parse().ok());
     asked.flatten().unwrap_or(i32::MAX)
 }
 
+/// Adds grants to a `Domain`'s ruleset.
 pub(super) struct Rules {
     ruleset: RulesetCreated,
     grantable: BitFlags<AccessFs>,
 }
 
 impl Rules {
-    /// On a file, the rights that only apply to directories are left out.
+    /// Grants `access` at and below `handle`. On a file, the rights that only apply to directories are left
+    /// out.
     pub(super) fn allow(&mut self, handle: impl AsFd, access: BitFlags<AccessFs>) -> io::Result<()> {
         self.add(handle, access & self.grantable)
     }
 
-    /// The only way to get `Execute` where programs are listed.
+    /// Lets one file be executed. Where programs are listed, nothing else grants `Execute`.
     pub(super) fn allow_program(&mut self, file: impl AsFd) -> io::Result<()> {
         self.add(file, AccessFs::Execute | AccessFs::ReadFile)
     }
@@ -114,7 +116,7 @@ impl Domain {
         Ok(Rules { ruleset: self.created.try_clone()?, grantable: self.grantable })
     }
 
-    /// For a file system that was mounted after the fork. Only makes a system call, as does `enter`.
+    /// Grants a directory that was mounted after the fork. Only makes a system call, so it is safe there.
     pub(super) fn allow_directory(&self, handle: BorrowedFd, access: BitFlags<AccessFs>) -> nix::Result<()> {
         const PATH_BENEATH: u32 = 1;
         #[repr(C, packed)]
@@ -128,6 +130,7 @@ impl Domain {
         .map(drop)
     }
 
+    /// Confines the calling thread to the ruleset. Only makes a system call.
     pub(super) fn enter(&self) -> nix::Result<()> {
         // SAFETY: the call takes only integers.
         Errno::result(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.ruleset.as_raw_fd(), 0) })

@@ -10,6 +10,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use super::Mode;
 use crate::profile::Limits;
 
+/// The profile's limits, as rlimits and an optional cgroup.
 pub(super) struct Bounds {
     per_process: Vec<(Resource, u64)>,
     pub(super) cgroup: Option<Cgroup>,
@@ -35,7 +36,7 @@ impl Bounds {
         Ok(Self { per_process, cgroup })
     }
 
-    /// Only makes system calls.
+    /// Puts the calling process under the limits. Only makes system calls, so it is safe after the fork.
     pub(super) fn apply(&self) -> nix::Result<()> {
         if let Some(cgroup) = &self.cgroup {
             nix::unistd::write(&cgroup.members, b"0")?;

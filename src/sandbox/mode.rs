@@ -2,11 +2,13 @@
 
 use crate::profile::{Guarantee, Tier};
 
+/// The tier and the kernel features with which a command is confined.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Mode {
     pub(crate) tier: Tier,
     pub(crate) landlock_abi: i32,
-    /// False inside another sandbox, which holds the one seccomp listener that a process can have.
+    /// Whether the broker runs. It cannot inside another sandbox, which holds the only seccomp listener
+    /// allowed.
     pub(crate) is_brokered: bool,
     pub(crate) wants_gate: bool,
     pub(crate) is_read_only: bool,
@@ -25,7 +27,8 @@ impl Mode {
         self.wants_gate && self.is_brokered
     }
 
-    /// Where programs are listed and this is false, the broker judges what is mapped as code.
+    /// Whether writable trees are mounted `noexec`. If not, and programs are listed, the broker judges what
+    /// is mapped as code.
     pub(super) fn mounts_noexec(self) -> bool {
         self.lists_programs && self.is_full() && self.wants_noexec
     }
@@ -46,7 +49,7 @@ impl Mode {
         self.is_full() || self.landlock_abi >= 10
     }
 
-    /// Where this is false, the broker makes each connection itself.
+    /// Whether the kernel alone confines `connect`. If not, the broker makes each connection itself.
     pub(crate) fn kernel_covers_connections(self) -> bool {
         self.is_full() && self.landlock_covers_unix_sockets()
     }

@@ -8,7 +8,8 @@ use wildmatch::WildMatch;
 use crate::paths::open_trusted;
 use crate::profile::rules::SYSTEM_DIRECTORIES;
 
-/// The kernel starts these for every program. The exec gate refuses them by name.
+/// What must be executable for any command to start: bash and the loaders. The exec gate still refuses them
+/// by name.
 const NEEDED: &[&str] = &[
     "bash",
     "/lib64/ld-linux-x86-64.so.2",
@@ -17,7 +18,8 @@ const NEEDED: &[&str] = &[
     "/lib/ld-musl-aarch64.so.1",
 ];
 
-/// Leaves out what a command could replace, or reach through a link that it could replace.
+/// Opens the listed programs. Leaves out what a command could replace, or reach through a link that it could
+/// replace.
 pub(super) fn files(listed: &[String], is_writable: impl Fn(&Path) -> bool) -> impl Iterator<Item = File> {
     // Where /bin is a link to /usr/bin, one look is enough.
     let directories: Vec<&Path> =
@@ -35,7 +37,7 @@ pub(super) fn files(listed: &[String], is_writable: impl Fn(&Path) -> bool) -> i
     })
 }
 
-/// Only the last part of a path can be a pattern.
+/// Expands wildcards in the last component of a path.
 fn matching(path: PathBuf) -> Vec<PathBuf> {
     match (path.parent(), path.file_name().and_then(|name| name.to_str())) {
         (Some(directory), Some(name)) if name.contains(['*', '?']) => {

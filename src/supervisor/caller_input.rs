@@ -1,4 +1,4 @@
-//! The input on which the sender of commands says more while one runs.
+//! The caller's input, which is still read while a command runs.
 
 use std::os::fd::BorrowedFd;
 
@@ -19,7 +19,7 @@ pub(crate) trait CallerInput {
     fn on_command_start(&mut self) {}
 }
 
-/// The input of a caller who says nothing more.
+/// An input on which nothing ever arrives.
 pub(crate) struct NoInput;
 
 impl CallerInput for NoInput {

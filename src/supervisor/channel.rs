@@ -8,7 +8,7 @@ use nix::sys::socket::{ControlMessageOwned, MsgFlags, Shutdown, recvmsg, shutdow
 
 use crate::sandbox::{Fault, Step};
 
-/// From wardsh: go on. Any other byte is a signal to end the tree with.
+/// The order from wardsh to go on. Any other byte is a signal to end the process tree with.
 pub(super) const PROCEED: u8 = 0;
 
 /// How a command ended.
@@ -21,12 +21,13 @@ pub(crate) struct Ending {
     pub(crate) had_too_many_processes: bool,
 }
 
+/// A message from the guardian to wardsh.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Report {
     Failed(Fault),
-    /// Comes with the sandbox's root directory.
+    /// Carries a descriptor of the sandbox's root directory.
     Root,
-    /// Comes with a socket that listens in the sandbox's network.
+    /// Carries a socket that listens in the sandbox's network.
     Listening,
     /// Confined and waiting to run. Comes with the broker's listener, if there is one.
     Ready,
@@ -114,12 +115,13 @@ impl Report {
     }
 }
 
-/// Safe in a signal handler. An order to a guardian that has ended needs no delivery.
+/// Sends the guardian one byte. Safe in a signal handler. Errors are ignored, since the guardian may have
+/// ended.
 pub(super) fn order(socket: RawFd, byte: u8) {
     let _ = try_order(socket, &[byte]);
 }
 
-/// An outer sandbox may refuse the calls, and the guardian would then wait for ever.
+/// Fails if an outer sandbox refuses `send` or `shutdown`. The guardian would then wait for ever.
 pub(super) fn check_orders_can_be_given() -> io::Result<()> {
     let is_refused = |result: nix::Result<()>| result != Err(Errno::EBADF);
     match is_refused(try_order(-1, &[])) || is_refused(shutdown(-1, Shutdown::Both)) {
@@ -134,7 +136,7 @@ fn try_order(socket: RawFd, bytes: &[u8]) -> nix::Result<()> {
     nix::sys::socket::send(socket, bytes, MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT).map(drop)
 }
 
-/// `None` when wardsh is gone.
+/// Waits for wardsh's next order. `None` when wardsh is gone.
 pub(super) fn await_order(socket: BorrowedFd) -> Option<u8> {
     let mut byte = [0];
     (nix::unistd::read(socket, &mut byte) == Ok(1)).then_some(byte[0])

@@ -30,17 +30,18 @@ use crate::sandbox::{AtStep, Fault, Plan, Step};
 /// The process name. It lacks "wardsh", so that killing wardsh by name leaves the guardian to clean up.
 const NAME: &CStr = c"cmd-guardian";
 /// After bash exits, time for a process substitution to write its last output.
-const SETTLING: Duration = Duration::from_millis(100);
+const LAST_OUTPUT_WAIT: Duration = Duration::from_millis(100);
 const BETWEEN_KILLS: Duration = Duration::from_millis(5);
 const BETWEEN_COUNTS: Duration = Duration::from_millis(250);
 
+/// Everything that the guardian process needs, prepared before the fork.
 pub(super) struct Guardian<'a> {
     pub(super) plan: &'a Plan,
     pub(super) program: Option<&'a Program>,
     pub(super) control: BorrowedFd<'a>,
     /// What becomes the command's stdin, stdout and stderr.
     pub(super) standard: [RawFd; 3],
-    /// stdout is a pty of the command's own.
+    /// Whether stdout is a pty of the command's own.
     pub(super) has_terminal: bool,
     /// Every descriptor to keep beside those, sorted.
     pub(super) kept: &'a [RawFd],
@@ -48,13 +49,15 @@ pub(super) struct Guardian<'a> {
     pub(super) addresses: &'a [SocketAddr],
     pub(super) timeout: Option<Duration>,
     pub(super) grace: Duration,
-    /// For root, whom the kernel's own limit does not bind.
+    /// A process limit that the guardian enforces by counting. Set for root, whom `RLIMIT_NPROC` does not
+    /// bind.
     pub(super) most_processes: Option<u64>,
 }
 
 impl Guardian<'_> {
-    /// Call with all signals blocked. `stack` is for bash's process until it execs.
-    pub(super) fn live(&self, stack: &mut [MaybeUninit<u8>]) -> ! {
+    /// The guardian's main function: starts bash, waits for every process, reports and exits. Call with all
+    /// signals blocked. `stack` is for bash's process until it execs.
+    pub(super) fn run(&self, stack: &mut [MaybeUninit<u8>]) -> ! {
         // Unwinding would run the caller's code a second time, in this process.
         struct ExitOnPanic;
         impl Drop for ExitOnPanic {
@@ -69,11 +72,11 @@ impl Guardian<'_> {
     }
 
     fn guard(&self, stack: &mut [MaybeUninit<u8>]) -> Result<Ending, Fault> {
-        self.take_over().at(Step::Process)?;
+        self.set_up_process().at(Step::Process)?;
         let mut streams = Streams::default();
         if self.plan.mode.is_full() {
             self.plan.enter_namespaces(|| self.await_proceed(), || streams.reopen())?;
-            self.hand_over_view().at(Step::Namespaces)?;
+            self.send_root_and_listeners().at(Step::Namespaces)?;
         }
         let children =
             SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK);
@@ -83,7 +86,8 @@ impl Guardian<'_> {
         Ok(self.watch(shell, &children))
     }
 
-    fn take_over(&self) -> nix::Result<()> {
+    /// Sets up the guardian's own process: its name, descriptors and session, and its role as subreaper.
+    fn set_up_process(&self) -> nix::Result<()> {
         prctl::set_name(NAME)?;
         for (target, source) in (0..).zip(self.standard) {
             // SAFETY: this replaces a descriptor that nothing in this process uses again.
@@ -106,7 +110,8 @@ impl Guardian<'_> {
         (await_order(self.control) == Some(PROCEED)).then_some(()).ok_or(Errno::ECANCELED)
     }
 
-    fn hand_over_view(&self) -> nix::Result<()> {
+    /// Sends wardsh the sandbox's root directory, and listening sockets in its network.
+    fn send_root_and_listeners(&self) -> nix::Result<()> {
         Report::Root.send(self.control, Some(paths::open_exact(c"/")?.as_fd()))?;
         for address in self.addresses {
             let family = if address.is_ipv4() { AddressFamily::Inet } else { AddressFamily::Inet6 };
@@ -125,7 +130,7 @@ impl Guardian<'_> {
         Ok(())
     }
 
-    /// Returns once the child has become bash, or has reported why not.
+    /// Starts bash, and returns its id once the child has executed it or has reported why not.
     fn spawn_shell(&self, stack: &mut [MaybeUninit<u8>]) -> nix::Result<i32> {
         extern "C" fn entry(guardian: *mut libc::c_void) -> libc::c_int {
             // SAFETY: this is the `&Guardian` below, whose owner is suspended until we exec or exit.
@@ -163,6 +168,7 @@ impl Guardian<'_> {
         self.program.map_or(Err(Errno::ECANCELED), Program::execute).at(Step::Process)
     }
 
+    /// Waits until no process is left. Ends them after a timeout, on wardsh's order, or once bash has exited.
     fn watch(&self, shell: i32, children: &SignalFd) -> Ending {
         let mut ending = Ending::default();
         let started = Instant::now();
@@ -176,7 +182,7 @@ impl Guardian<'_> {
             let (status, is_anyone_left) = reap(shell);
             if let Some(status) = status {
                 (ending.wait_status, has_shell_ended) = (status, true);
-                ask_at = Some(now + SETTLING);
+                ask_at = Some(now + LAST_OUTPUT_WAIT);
             }
             if !is_anyone_left {
                 return ending;
@@ -187,7 +193,9 @@ impl Guardian<'_> {
                 is_wardsh_alive = signal.is_some();
                 // A second request is not made to wait.
                 kill_at = Some(if is_wardsh_alive && kill_at.is_none() { now + self.grace } else { now });
-                signal.into_iter().for_each(ask_to_end);
+                if let Some(signal) = signal {
+                    ask_to_end(signal);
+                }
             }
             if ask_at.take_if(|time| *time <= now).is_some() {
                 if kill_at.is_none() {
@@ -211,7 +219,7 @@ impl Guardian<'_> {
         }
     }
 
-    /// Says whether there is something to read from wardsh.
+    /// Waits for a child's exit, an order or `until`. Returns whether there is something to read from wardsh.
     fn sleep(&self, children: &SignalFd, is_wardsh_alive: bool, until: Option<Instant>) -> bool {
         let mut sources =
             [children.as_fd(), self.control].map(|source| PollFd::new(source, PollFlags::POLLIN));
@@ -222,7 +230,8 @@ impl Guardian<'_> {
     }
 }
 
-/// The shell's status if it has just ended, and whether any child is left.
+/// Reaps the children that have ended. Returns the shell's status if it was one, and whether any child is
+/// left.
 fn reap(shell: i32) -> (Option<i32>, bool) {
     let (mut status, mut of_shell) = (0, None);
     loop {

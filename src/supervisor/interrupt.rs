@@ -21,19 +21,20 @@ pub(crate) fn note_hang_up() {
     let _ = RECEIVED.compare_exchange(0, libc::SIGHUP, SeqCst, SeqCst);
 }
 
-/// What wardsh exits with: 128 plus that signal, or else `status`.
+/// wardsh's exit status: 128 plus the signal that asked it to end, or else `status`.
 pub(crate) fn status_or(status: u8) -> u8 {
     received().map_or(status, |signal| 128 + signal as u8)
 }
 
-/// Forwards until it is dropped. The handlers stay, so a late signal cuts no clean-up short.
+/// Forwards signals to a guardian until dropped. The handlers stay, so a late signal cuts no clean-up short.
 pub(super) struct Forwarding {
     /// The guardian that got the signals before, and gets them again afterwards.
     previous_control: RawFd,
 }
 
 impl Forwarding {
-    /// An interactive shell on a terminal outlives SIGINT and SIGQUIT, and ends by a hang-up.
+    /// Starts forwarding to the guardian behind `control`. On a terminal, SIGINT and SIGQUIT are ignored and
+    /// the others become SIGHUP, as suits an interactive shell.
     pub(super) fn to(control: &OwnedFd, is_on_terminal: bool) -> nix::Result<Self> {
         let forwarding = Self { previous_control: CONTROL.swap(control.as_raw_fd(), SeqCst) };
         let handler = SigHandler::Handler(if is_on_terminal { hang_up } else { pass_on });

@@ -43,14 +43,16 @@ pub(crate) struct Wiring {
 
 /// A confined process that has changed nothing yet. Dropping it ends the tree.
 pub(crate) struct Started {
-    /// Before the guardian, whose channel it writes to.
+    /// Forwards wardsh's signals. Declared before `guardian`, so that it is dropped while the channel is
+    /// still open.
     pub(super) forwarding: Option<Forwarding>,
     pub(super) guardian: Child,
+    /// Whether the guardian has been told to go on and start bash.
     pub(super) has_order: bool,
     pub(super) wiring: Wiring,
-    /// stdout and stderr.
+    /// The reading ends of stdout and stderr.
     pub(super) pipes: [Option<PipeReader>; 2],
-    /// In the sandbox's network: the proxy's, then those of granted loopback services.
+    /// Sockets that listen in the sandbox's network: the proxy's, then those of granted loopback services.
     pub(super) listeners: Vec<TcpListener>,
     pub(super) broker: Option<Broker>,
     pub(super) egress: Arc<Egress>,
@@ -64,6 +66,7 @@ pub(crate) struct Started {
     _program: Option<Program>,
 }
 
+/// wardsh's handle on the guardian process.
 pub(super) struct Child {
     pub(super) id: Pid,
     pub(super) control: OwnedFd,
@@ -85,11 +88,12 @@ pub(crate) struct Probe {
     pub(crate) faults: Vec<Fault>,
 }
 
+/// Sets up the sandbox and the process for one approved command.
 pub(crate) fn start(sandbox: &Sandbox, approved: &Approved, wiring: Wiring) -> Result<(Started, Plan)> {
     launch(sandbox, Purpose::Command(approved), wiring, &mut Vec::new())
 }
 
-/// For `Shell`, which runs only what is approved.
+/// Sets up the sandbox and the process for a persistent shell. `Shell::run` takes only approved commands.
 pub(crate) fn start_shell(
     sandbox: &Sandbox,
     wiring: Wiring,
@@ -148,7 +152,8 @@ fn launch(
     }
 }
 
-/// The inner error is the sandbox's, and may have a remedy; the outer is ours.
+/// Tries to start the process under one plan. The inner error is a failed step of confinement, which a weaker
+/// mode may avoid. The outer one is wardsh's own failure.
 fn attempt(
     sandbox: &Sandbox,
     plan: &Plan,
@@ -252,7 +257,7 @@ fn attempt(
     }))
 }
 
-/// The command's user must own a pipe to open it again as `/dev/stdout`.
+/// Makes a pipe that the command's user owns, which it must to open it again as `/dev/stdout`.
 fn pipe(owner: Option<Owner>) -> io::Result<(PipeReader, io::PipeWriter)> {
     let pipe = io::pipe()?;
     owner.map_or(Ok(()), |owner| std::os::unix::fs::fchown(&pipe.1, Some(owner.uid), Some(owner.gid)))?;
@@ -267,13 +272,14 @@ fn fork(guardian: &Guardian) -> nix::Result<Pid> {
     // only system calls on memory that was prepared before, and never returns.
     let id = Errno::result(unsafe { libc::syscall(libc::SYS_clone, namespaces | libc::SIGCHLD, 0, 0, 0, 0) });
     if id == Ok(0) {
-        guardian.live(&mut stack);
+        guardian.run(&mut stack);
     }
     mask.thread_set_mask()?;
     id.map(|id| Pid::from_raw(id as i32))
 }
 
-/// Each id maps to itself, so that files and `id` look as they do outside.
+/// Writes the id maps of the guardian's user namespace. Each id maps to itself, so that files and `id` look
+/// as they do outside.
 fn map_users(guardian: Pid, owner: Option<Owner>) -> io::Result<()> {
     let write = |name: &str, text: &str| std::fs::write(format!("/proc/{guardian}/{name}"), text);
     let map = |ours: u32, theirs: Option<u32>| -> String {
@@ -291,7 +297,7 @@ fn map_users(guardian: Pid, owner: Option<Owner>) -> io::Result<()> {
 }
 
 impl Child {
-    /// The guardian kills what is left when its channel closes.
+    /// Ends the process tree, and waits for the guardian. It kills what is left when its channel closes.
     pub(super) fn end(&mut self) {
         let _ = shutdown(self.control.as_raw_fd(), Shutdown::Both);
         while !self.is_reaped && nix::sys::wait::waitpid(self.id, None) == Err(Errno::EINTR) {}

@@ -1,4 +1,4 @@
-//! The call of real bash that runs exactly the bytes that were judged.
+//! Prepares the `execve` of the real bash, so that it runs exactly the bytes that were judged.
 
 use std::convert::Infallible;
 use std::ffi::{CString, OsStr, c_char};
@@ -17,12 +17,15 @@ use super::script_link::ScriptLink;
 use crate::admission::Approved;
 use crate::sandbox::{Plan, Sandbox};
 
-/// Never from PATH, which may hold a directory that an earlier command wrote.
+/// Where bash is looked for. PATH is not used, since it may hold a directory that an earlier command wrote
+/// to.
 const BASH_PATHS: &[&str] =
     &["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash"];
-/// The kernel takes 128 KiB in one argument, and may allow no more for all of them together.
+/// The longest command that is passed as an argument. The kernel takes 128 KiB in one argument, and may allow
+/// no more for all of them together.
 const LONGEST_ARGUMENT: usize = 64 << 10;
 
+/// The path, arguments and environment with which bash starts, prepared before the fork.
 pub(super) struct Program {
     pub(super) is_shell: bool,
     /// When the guardian ends it. `None` for a persistent shell, whose commands wardsh times.
@@ -30,7 +33,7 @@ pub(super) struct Program {
     path: CString,
     arguments: Strings,
     environment: Strings,
-    /// Holds a command that cannot be an argument.
+    /// A sealed memfd with the command's text, if that cannot be passed as an argument.
     sealed: Option<File>,
     script_link: Option<ScriptLink>,
     inherited: Vec<RawFd>,
@@ -111,7 +114,7 @@ impl Program {
         // Without SHELL, bash would look the user up.
         variables.insert("SHELL".into(), bash.into());
         if let Some(search) = variables.get_mut("PATH").filter(|_| is_shim) {
-            *search = [unshimmed(bash, sandbox)?.as_os_str(), search].join(OsStr::new(":"));
+            *search = [real_shells_directory(bash, sandbox)?.as_os_str(), search].join(OsStr::new(":"));
         }
         let start = ["bash", "--noprofile", "--norc"].map(str::as_bytes).into_iter();
         Ok(Self {
@@ -132,9 +135,11 @@ impl Program {
         self.sealed.iter().map(File::as_raw_fd).chain(self.inherited.iter().copied())
     }
 
-    /// Only makes system calls.
+    /// Replaces this process with bash. Only makes system calls, so it is safe after the fork.
     pub(super) fn execute(&self) -> nix::Result<Infallible> {
-        self.script_link.iter().try_for_each(|place| nix::unistd::chdir(place.directory.as_c_str()))?;
+        if let Some(place) = &self.script_link {
+            nix::unistd::chdir(place.directory.as_c_str())?;
+        }
         if let Some(file) = &self.sealed {
             fcntl(file, FcntlArg::F_SETFD(FdFlag::empty()))?;
         }
@@ -158,24 +163,25 @@ impl Strings {
     }
 }
 
-/// Whether wardsh was started through a link that stands in for a shell.
+/// Whether wardsh was started under the name `bash` or `sh`, through a link.
 pub(crate) fn is_named_as_a_shell() -> bool {
     std::env::args_os()
         .next()
         .is_some_and(|name| Path::new(&name).file_name().is_some_and(|name| name == "bash" || name == "sh"))
 }
 
-/// A folder for the front of PATH, so that a script in the sandbox does not start the shim again.
-fn unshimmed(bash: &str, sandbox: &Sandbox) -> io::Result<PathBuf> {
-    let folder = sandbox.directories.scripts.join("bin");
-    std::fs::create_dir_all(&folder)?;
+/// Makes a directory with links to the real shells. It goes first on PATH, so that a script in the sandbox
+/// does not start wardsh again.
+fn real_shells_directory(bash: &str, sandbox: &Sandbox) -> io::Result<PathBuf> {
+    let directory = sandbox.directories.scripts.join("bin");
+    std::fs::create_dir_all(&directory)?;
     for (name, real) in [("bash", bash), ("sh", "/bin/sh")] {
-        match std::os::unix::fs::symlink(real, folder.join(name)) {
+        match std::os::unix::fs::symlink(real, directory.join(name)) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
             _ => {}
         }
     }
-    Ok(folder)
+    Ok(directory)
 }
 
 fn quoted(path: &Path) -> String {

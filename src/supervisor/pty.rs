@@ -16,7 +16,7 @@ const ECHO_WINDOW: Duration = Duration::from_millis(250);
 pub(crate) struct Pty {
     pub(super) master: OwnedFd,
     pub(crate) slave: OwnedFd,
-    /// A shell on it gives each job a process group, which Ctrl-Z stops.
+    /// Whether a shell on it gives each job a process group, which Ctrl-Z stops.
     pub(crate) has_job_control: bool,
     last_key: Cell<Option<Instant>>,
 }
@@ -31,7 +31,7 @@ impl Pty {
         Ok(Self { master: pair.master, slave: pair.slave, has_job_control: false, last_key: Cell::new(None) })
     }
 
-    /// Returns how many of the keys there was room for.
+    /// Types keys on the terminal, and returns how many there was room for.
     pub(crate) fn press(&self, keys: &[u8]) -> usize {
         // Enter's echo is never held back, and what follows it is a program's answer.
         self.last_key.set((!matches!(keys.last(), Some(b'\r' | b'\n'))).then(Instant::now));
@@ -42,7 +42,7 @@ impl Pty {
         is_readable(self.slave.as_fd())
     }
 
-    /// Takes back what no program has read, with an unfinished line.
+    /// Takes back the keys that no program has read, including an unfinished line.
     pub(crate) fn take_unread_keys(&self) -> nix::Result<Vec<u8>> {
         let modes = tcgetattr(&self.slave)?;
         let mut by_byte = modes.clone();
@@ -66,13 +66,13 @@ impl Pty {
         })
     }
 
-    /// The kernel tells the foreground job if this is a change.
+    /// Sets the window's size. If it changes, the kernel tells the foreground job.
     pub(crate) fn resize(&self, size: Winsize) {
         // SAFETY: the kernel reads one `winsize`.
         unsafe { libc::ioctl(self.master.as_raw_fd(), libc::TIOCSWINSZ, &raw const size) };
     }
 
-    /// All zeroes if the terminal does not say.
+    /// A terminal's window size, or all zeroes if it does not say.
     pub(crate) fn size_of(terminal: BorrowedFd) -> Winsize {
         let mut size = Winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
         // SAFETY: the kernel writes one `winsize`.
@@ -89,7 +89,7 @@ impl Pty {
     }
 }
 
-/// Unlike FIONREAD, this also counts what is still on its way from the other side.
+/// Whether there is input. Unlike FIONREAD, `poll` also counts what is still on its way from the other side.
 fn is_readable(side: BorrowedFd) -> bool {
     let mut polled = [PollFd::new(side, PollFlags::POLLIN)];
     while poll(&mut polled, PollTimeout::ZERO) == Err(Errno::EINTR) {}

@@ -1,7 +1,8 @@
-//! Gives a sealed script its own name in `BASH_SOURCE`, by which scripts find their folder.
+//! Gives a script that runs from a sealed memfd its own name in `BASH_SOURCE`, by which scripts find their
+//! directory.
 //!
 //! Bash sets that variable only to a name that it opened. So bash opens the script's relative name
-//! in a folder of ours, where it leads to the sealed copy, and changes back before anything runs.
+//! in a directory of ours, where it leads to the sealed copy, and changes back before anything runs.
 
 use std::ffi::CString;
 use std::io;
@@ -10,19 +11,19 @@ use std::path::{Component, Path, PathBuf};
 
 pub(super) struct ScriptLink {
     root: PathBuf,
-    /// Where `name` leads to the sealed copy.
+    /// The directory from which `name` leads to the sealed copy.
     pub(super) directory: CString,
-    /// From the command's real directory, this leads to the real script.
+    /// The relative path that bash opens. From the command's real directory, it leads to the real script.
     pub(super) name: PathBuf,
 }
 
 impl ScriptLink {
-    pub(super) fn new(script: &Path, directory: &Path, folder: &Path, sealed: RawFd) -> io::Result<Self> {
+    pub(super) fn new(script: &Path, directory: &Path, parent: &Path, sealed: RawFd) -> io::Result<Self> {
         let name = match script.strip_prefix("/") {
             Ok(absolute) => directory.iter().skip(1).map(|_| Path::new("..")).chain([absolute]).collect(),
             Err(_) => script.to_owned(),
         };
-        let root = folder.join(nix::unistd::gettid().to_string());
+        let root = parent.join(nix::unistd::gettid().to_string());
         let _ = std::fs::remove_dir_all(&root);
         let depth = name.components().filter(|part| *part == Component::ParentDir).count();
         let start = root.join("d/".repeat(depth));

@@ -1,4 +1,4 @@
-//! A bash that stays between commands.
+//! The persistent shell: a bash that stays between commands.
 //!
 //! It is interactive, since only then can a command be interrupted without ending the shell. Its
 //! stdin is a socket: it reads one line for each command there, and reports there at each prompt.
@@ -17,16 +17,17 @@ use nix::sys::signal::Signal;
 use super::channel::Ending;
 use super::launch::Started;
 use super::pump::{Event, Flow, Observer, Stream};
-use super::tree::{self, Birth, Process};
+use super::tree::{self, Process, StartTime};
 use super::{CallerInput, Change, Exec, NoInput};
 use crate::admission::Approved;
 use crate::denial::Denial;
 use crate::syntax::{self, Completeness};
 
-/// A real-time signal that scripts do not use.
+/// The signal that makes the shell drop its current command: a real-time one that scripts do not use.
 const ABANDON: i32 = 63;
-/// The trap runs between two commands, so the rest of a list is dropped. At the prompt stdin is
-/// the socket, and a signal that comes late does nothing. `DIRSTACK`, unlike `PWD`, ignores an assignment.
+/// The shell's first line, which sets up the report at each prompt and the trap for `ABANDON`. The trap runs
+/// between two commands, so the rest of a list is dropped. At the prompt stdin is the socket, and a signal
+/// that comes late does nothing. `DIRSTACK`, unlike `PWD`, ignores an assignment.
 const SET_UP: &str = concat!(
     "set +H +o history; shopt -u expand_aliases; shopt -s extglob; unset HISTFILE MAILCHECK; PS2=; ",
     "trap '{ [[ -S /dev/fd/0 ]] || { builtin trap - INT; builtin kill -INT $$; }; } 2>/dev/null' 63; ",
@@ -34,8 +35,8 @@ const SET_UP: &str = concat!(
     r#"__wardsh_report='{ builtin printf "%s %s %s %s\0" "$?" "${__wardsh-}" "$-" "${DIRSTACK[0]-${PWD-}}" >&0; builtin unset __wardsh; PS1=; } 2>/dev/null'; "#,
     "PROMPT_COMMAND=$__wardsh_report",
 );
-/// On a terminal, Ctrl-C counts only from `BEGIN` to the report. Earlier it would make bash drop the
-/// start of its line and run the rest, and later it would make bash report twice.
+/// More set-up for a shell on a terminal, so that Ctrl-C counts only from `BEGIN` to the report. Earlier it
+/// would make bash drop the start of its line and run the rest, and later it would make bash report twice.
 const SET_UP_TERMINAL: &str = concat!(
     r#"; __wardsh_report="{ __wardsh_status=\$?; builtin trap '' INT; "#,
     // A trap can leave the terminal as bash's stdin, and what is typed next would not be judged.
@@ -44,23 +45,24 @@ const SET_UP_TERMINAL: &str = concat!(
 );
 const BEGIN: &[u8] = br"{ builtin trap - INT; builtin printf '\1' >&0; } 2>/dev/null; ";
 /// How long bash may take to start, to read a command, or to come back from a killed one.
-const PATIENCE: Duration = Duration::from_secs(10);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(10);
 const BETWEEN_KILLS: Duration = Duration::from_millis(50);
 const LONGEST_REPORT: usize = 64 << 10;
 
+/// A running persistent shell, and what it last reported.
 pub(crate) struct Shell {
     started: Started,
     socket: UnixStream,
     grace: Duration,
-    /// Where the shell says that it is.
+    /// The working directory, as the shell reports it.
     pub(crate) directory: Option<PathBuf>,
     /// What the next command finds in `$?`.
     pub(crate) status: u8,
-    /// The last command met an error that would have ended a script, or was abandoned.
+    /// Whether the last command met an error that would have ended a script, or was abandoned.
     pub(crate) was_cut_short: bool,
     /// The names of the tests that held after the last command.
     pub(crate) tests_that_held: Vec<String>,
-    /// `set -e` is on.
+    /// Whether `set -e` is on.
     pub(crate) exits_on_error: bool,
     pub(crate) has_ended: bool,
 }
@@ -85,8 +87,8 @@ impl Observer for IgnoreStartUp {
 impl Shell {
     pub(crate) fn new(mut started: Started, grace: Duration) -> io::Result<Self> {
         let socket = started.shell_socket.take().ok_or(io::ErrorKind::NotConnected)?;
-        socket.set_write_timeout(Some(PATIENCE))?;
-        socket.set_read_timeout(Some(PATIENCE))?;
+        socket.set_write_timeout(Some(RESPONSE_TIMEOUT))?;
+        socket.set_read_timeout(Some(RESPONSE_TIMEOUT))?;
         started.begin()?;
         let mut shell = Self {
             started,
@@ -105,7 +107,7 @@ impl Shell {
             Some(false) => format!("{SET_UP}{SET_UP_TERMINAL}; set +m"),
         };
         shell.send(set_up.as_bytes())?;
-        match shell.await_prompt(Some(Instant::now() + PATIENCE), &mut NoInput, &mut IgnoreStartUp)? {
+        match shell.await_prompt(Some(Instant::now() + RESPONSE_TIMEOUT), &mut NoInput, &mut IgnoreStartUp)? {
             Some(_) if !shell.has_ended => Ok(shell),
             _ => Err(io::Error::other("bash did not start")),
         }
@@ -138,23 +140,24 @@ impl Shell {
         input: &mut dyn CallerInput,
         observer: &mut dyn Observer,
     ) -> io::Result<(Ending, Vec<Denial>)> {
-        let (birth, deadline) =
-            (Birth::now(), timeout.and_then(|timeout| Instant::now().checked_add(timeout)));
+        let (start_time, deadline) =
+            (StartTime::now(), timeout.and_then(|timeout| Instant::now().checked_add(timeout)));
         let line = self.line_for(&approved.request().text, tests);
         self.send(&line)?;
         let ending = match self.await_prompt(deadline, input, observer)? {
             Some(ending) => ending,
             None => {
                 let timed_out = deadline.is_some_and(|deadline| deadline <= Instant::now());
-                Ending { timed_out, ..self.abandon(birth, observer)? }
+                Ending { timed_out, ..self.abandon(start_time, observer)? }
             }
         };
         Ok((ending, self.started.egress.take_denials()))
     }
 
-    /// The text is one group, so that an error such as `${x:?}` skips all the rest of it. Its status
-    /// is taken inside, since `set -e` would act on that of the call around it. It is sourced, since
-    /// bash then keeps an interactive shell's remarks to itself.
+    /// Builds the one line that makes bash run `text` and then `tests`. The text is one group, so that an
+    /// error such as `${x:?}` skips all the rest of it. Its status is taken inside, since `set -e` would act
+    /// on that of the call around it. It is sourced, since bash then keeps an interactive shell's remarks to
+    /// itself.
     fn line_for(&self, text: &[u8], tests: &[(String, String)]) -> Vec<u8> {
         let quoted = |parts: &[&[u8]]| {
             let escaped = parts.concat().into_iter().flat_map(|byte| match byte {
@@ -178,54 +181,53 @@ impl Shell {
             .concat()
     }
 
-    /// Gives the exit trap up to `patience`, and ends every process.
+    /// Makes the shell exit, and ends every process. Its exit trap gets up to `timeout` to run.
     pub(crate) fn close(
         &mut self,
-        patience: Option<Duration>,
+        timeout: Option<Duration>,
         observer: &mut dyn Observer,
     ) -> io::Result<(Ending, Vec<Denial>)> {
         let mut ending = Ending { wait_status: i32::from(self.status) << 8, ..Ending::default() };
         if !self.has_ended {
             // It may be past reading.
             let _ = self.send(format!("builtin . /dev/stdin <<< 'builtin exit {}'", self.status).as_bytes());
-            ending = self.await_end(patience, observer)?;
+            ending = self.await_end(timeout, observer)?;
         }
         Ok((ending, self.started.egress.close()))
     }
 
-    fn await_end(&mut self, patience: Option<Duration>, observer: &mut dyn Observer) -> io::Result<Ending> {
+    fn await_end(&mut self, timeout: Option<Duration>, observer: &mut dyn Observer) -> io::Result<Ending> {
         self.has_ended = true;
         if let Event::Ended(ending) =
-            self.started.serve(patience.map(|time| Instant::now() + time), &[], observer)?
+            self.started.serve(timeout.map(|time| Instant::now() + time), &[], observer)?
         {
             return Ok(ending);
         }
         self.started.order(Signal::SIGKILL as u8);
-        self.started.await_end(Some(PATIENCE), observer)
+        self.started.await_end(Some(RESPONSE_TIMEOUT), observer)
     }
 
     /// Ends the processes of the running command, and spares the jobs of earlier ones.
-    fn abandon(&mut self, birth: Birth, observer: &mut dyn Observer) -> io::Result<Ending> {
+    fn abandon(&mut self, start_time: StartTime, observer: &mut dyn Observer) -> io::Result<Ending> {
         let guardian = self.started.guardian.id.as_raw();
-        let mut eldest: Option<(Birth, i32)> = None;
+        let mut oldest: Option<(StartTime, i32)> = None;
         tree::for_each_descendant(guardian, |process| {
-            eldest = eldest.into_iter().chain([(process.birth, process.id)]).min()
+            oldest = oldest.into_iter().chain([(process.start_time, process.id)]).min()
         });
-        let shell = eldest.map_or(guardian, |(_, id)| id);
+        let shell = oldest.map_or(guardian, |(_, id)| id);
         let signal_all = |signal: Signal| {
             tree::for_each_descendant(guardian, |process| {
                 let line =
                     std::iter::successors(Process::find(process.id), |above| Process::find(above.parent));
                 let mut line = line.take_while(|above| above.id != shell && above.id != guardian);
-                if process.id != shell && line.all(|above| above.birth > birth) {
+                if process.id != shell && line.all(|above| above.start_time > start_time) {
                     [signal, Signal::SIGCONT].into_iter().for_each(|signal| process.signal(signal as i32));
                 }
             });
         };
-        Process::find(shell)
-            .filter(|shell| shell.descends_from(guardian))
-            .iter()
-            .for_each(|shell| shell.signal(ABANDON));
+        if let Some(shell) = Process::find(shell).filter(|shell| shell.descends_from(guardian)) {
+            shell.signal(ABANDON);
+        }
         signal_all(Signal::SIGTERM);
         let mut ending = self.await_prompt(Some(Instant::now() + self.grace), &mut NoInput, observer)?;
         signal_all(Signal::SIGKILL);
@@ -237,7 +239,8 @@ impl Shell {
         ending.map_or_else(|| self.await_end(Some(Duration::ZERO), observer), Ok)
     }
 
-    /// `None` if the time ran out, or the caller cancelled the command.
+    /// Waits for the shell's next report, or its end. `None` if the time ran out, or the caller cancelled the
+    /// command.
     fn await_prompt(
         &mut self,
         until: Option<Instant>,

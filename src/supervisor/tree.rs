@@ -10,7 +10,8 @@ const DIRECTORY: OFlag = OFlag::O_DIRECTORY.union(OFlag::O_CLOEXEC);
 /// Bounds a walk up the tree, which reused ids could in theory turn into a circle.
 const DEEPEST: usize = 1 << 16;
 
-/// Holds its `/proc` directory, so a later process with the same id is never mistaken for it.
+/// A process as `/proc` shows it. It keeps that directory open, so a later process with its id is never
+/// mistaken for it.
 pub(super) struct Process {
     directory: OwnedFd,
     pub(super) id: i32,
@@ -18,15 +19,15 @@ pub(super) struct Process {
     pub(super) group: i32,
     pub(super) has_terminal: bool,
     pub(super) threads: u64,
-    pub(super) birth: Birth,
+    pub(super) start_time: StartTime,
 }
 
 /// Orders processes by when they started: the clock tick, and within one tick the id.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Birth(u64, i32);
+pub(super) struct StartTime(u64, i32);
 
-impl Birth {
-    /// Earlier than that of any process that starts from now on. Allocates.
+impl StartTime {
+    /// A value that is earlier than that of any process that starts from now on. Allocates.
     pub(super) fn now() -> Self {
         const TICK_MS: u64 = 10;
         let uptime = nix::time::clock_gettime(nix::time::ClockId::CLOCK_BOOTTIME)
@@ -39,7 +40,7 @@ impl Birth {
 }
 
 impl Process {
-    /// A thread's id works too.
+    /// Looks up a process by its id, or by that of one of its threads.
     pub(super) fn find(id: i32) -> Option<Self> {
         let mut path = [0u8; 24];
         std::io::Write::write_fmt(&mut &mut path[..], format_args!("/proc/{id}")).ok()?;
@@ -54,7 +55,7 @@ impl Process {
         let (parent, group) = (fields.nth(1)?.parse().ok()?, fields.next()?.parse().ok()?);
         let has_terminal = fields.nth(1)? != "0";
         let (threads, tick) = (fields.nth(12)?.parse().ok()?, fields.nth(1)?.parse().ok()?);
-        Some(Self { directory, id, parent, group, has_terminal, threads, birth: Birth(tick, id) })
+        Some(Self { directory, id, parent, group, has_terminal, threads, start_time: StartTime(tick, id) })
     }
 
     pub(super) fn descends_from(&self, ancestor: i32) -> bool {
@@ -72,11 +73,13 @@ pub(super) fn for_each_descendant(ancestor: i32, mut visit: impl FnMut(&Process)
     let Ok(all) = open(c"/proc", DIRECTORY, Mode::empty()) else { return };
     for_each_name(all.as_fd(), |name| {
         let process = name.to_str().ok().and_then(|name| name.parse().ok()).and_then(Process::find);
-        process.iter().filter(|process| process.descends_from(ancestor)).for_each(&mut visit);
+        if let Some(process) = process.filter(|process| process.descends_from(ancestor)) {
+            visit(&process);
+        }
     });
 }
 
-/// `readdir` allocates.
+/// Visits each name in a directory. Uses `getdents64`, since `readdir` allocates.
 fn for_each_name(directory: BorrowedFd, mut visit: impl FnMut(&CStr)) {
     const LENGTH_AT: usize = 16;
     const NAME_AT: usize = 19;
@@ -90,7 +93,9 @@ fn for_each_name(directory: BorrowedFd, mut visit: impl FnMut(&CStr)) {
         let mut rest = &buffer[..filled];
         while rest.len() > NAME_AT {
             let length = u16::from_ne_bytes([rest[LENGTH_AT], rest[LENGTH_AT + 1]]);
-            CStr::from_bytes_until_nul(&rest[NAME_AT..]).into_iter().for_each(&mut visit);
+            if let Ok(name) = CStr::from_bytes_until_nul(&rest[NAME_AT..]) {
+                visit(name);
+            }
             rest = rest.get(usize::from(length).max(NAME_AT)..).unwrap_or_default();
         }
     }

@@ -1,4 +1,5 @@
-//! Builds nodes from tokens in which nothing is nested any more. A token left over is an error.
+//! Builds tree nodes from a flat list of tokens, whose inner compound commands are already nodes. A token
+//! left over is an error.
 
 use std::iter::Peekable;
 use std::vec::IntoIter;

@@ -1,7 +1,7 @@
-//! Simple commands, and the heads of compound ones.
+//! Reads simple commands, and the heads of compound ones.
 
 use super::lexer::{Lexed, Lexer};
-use super::words::Quoting;
+use super::words::{Quoting, WordKind};
 use super::{Assigned, Assignment, LoopHead, Node, Part, Simple, Word};
 
 /// What a word at the start of a command turned out to be.
@@ -55,11 +55,11 @@ impl Lexer<'_> {
         }
         let mut word = Word(vec![Part::Bare(name)]);
         if let Some(inside) = subscript {
-            word.push_text("[", false);
+            word.push_bare("[");
             word.0.extend(inside.0);
-            word.push_text("]", false);
+            word.push_bare("]");
         }
-        self.rest_of_word(word, false).map(Leading::Word)
+        self.rest_of_word(word, WordKind::Ordinary).map(Leading::Word)
     }
 
     fn array(&mut self) -> Lexed<Assigned> {
@@ -77,11 +77,11 @@ impl Lexer<'_> {
             if self.sees("[") {
                 self.bracketed(&mut element, *b"[]", Quoting::Weak)?;
             }
-            elements.push(self.rest_of_word(element, false)?);
+            elements.push(self.rest_of_word(element, WordKind::Ordinary)?);
         }
     }
 
-    /// What follows `[[`.
+    /// Reads what follows `[[`.
     pub(super) fn test(&mut self, start: usize) -> Lexed<Node> {
         let mut words: Vec<Word> = Vec::new();
         let mut wants_regex = false;
@@ -91,7 +91,8 @@ impl Lexer<'_> {
                 return Ok(Node::Test(words, self.span_from(start)));
             }
             if self.sees_word() || wants_regex {
-                let word = self.rest_of_word(Word::default(), wants_regex)?;
+                let kind = if wants_regex { WordKind::Regex } else { WordKind::Ordinary };
+                let word = self.rest_of_word(Word::default(), kind)?;
                 wants_regex = word.bare() == Some("=~");
                 words.push(word);
             } else if !["&&", "||", "(", ")", "<", ">"].iter().any(|operator| self.eat(operator)) {
@@ -100,7 +101,7 @@ impl Lexer<'_> {
         }
     }
 
-    /// What follows `for` or `select`, up to `do`.
+    /// Reads what follows `for` or `select`, up to `do`.
     pub(super) fn loop_head(&mut self, start: usize) -> Lexed<LoopHead> {
         let name = self.take_name();
         if name.is_empty() || self.sees_word() {
@@ -116,7 +117,7 @@ impl Lexer<'_> {
         Ok(LoopHead { name, words, span: self.span_from(start) })
     }
 
-    /// What follows `case`, through `in`.
+    /// Reads what follows `case`, through `in`.
     pub(super) fn case_subject(&mut self, start: usize) -> Lexed<Word> {
         let subject = self.required_word("`case` needs a word")?;
         self.skip_lines()?;

@@ -3,6 +3,7 @@
 use super::lexer::{Budget, Lexer};
 use super::{MAX_COMMAND_BYTES, parse};
 
+/// Whether some lines make a whole command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Completeness {
     /// Nothing but space or a comment.
@@ -10,7 +11,7 @@ pub(crate) enum Completeness {
     /// More lines are needed.
     Unfinished,
     Finished,
-    /// An error, or past a limit, whatever follows.
+    /// Invalid or past a limit, whatever lines follow.
     Broken,
 }
 

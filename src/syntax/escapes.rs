@@ -1,6 +1,6 @@
 //! Backslash escapes, as `$'..'`, `printf` and `echo -e` read them.
 
-/// With `is_echo`, octal is written `\0nnn`. The result may hold NUL.
+/// Replaces the escapes in `text`. With `is_echo`, octal is written `\0nnn`. The result may hold NUL.
 pub(crate) fn unescape(text: &str, is_echo: bool) -> String {
     let mut out = Vec::with_capacity(text.len());
     let mut rest = text.as_bytes();

@@ -1,4 +1,4 @@
-//! Has tree-sitter nest the tokens. The only file that knows it.
+//! Uses tree-sitter to find how compound commands nest.
 
 use std::ops::ControlFlow;
 
@@ -8,7 +8,8 @@ use super::lexer::{Budget, Lexed};
 use super::tokens::{Kind, Opener, Token};
 use super::{Fault, Problem, assemble};
 
-/// tree-sitter reports progress every hundred steps, which take as long as rereading this much.
+/// The budget charged for each progress report of tree-sitter. Its hundred steps take as long as rereading
+/// this many bytes.
 const WORK_PER_REPORT: usize = 2048;
 const WORK_PER_SKELETON_BYTE: usize = 32;
 
@@ -63,7 +64,7 @@ pub(super) fn nest(tokens: Vec<Token>, budget: &mut Budget) -> Lexed<Vec<Token>>
 
 const MISPLACED: Problem = Problem::Syntax("a compound command is incomplete, or a keyword is out of place");
 
-/// An error comes with its offset in the skeleton.
+/// Parses the skeleton, within the budget. An error comes with its offset in the skeleton.
 fn parse(text: &str, budget: &mut Budget) -> Result<Tree, (Problem, usize)> {
     if !budget.charge(WORK_PER_SKELETON_BYTE * text.len()) {
         return Err((Problem::TooMuchWork, 0));

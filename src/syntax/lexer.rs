@@ -7,23 +7,25 @@ use super::{Fault, Problem, Span, Word};
 pub(crate) const MAX_DEPTH: usize = 64;
 /// How many words, expansions and operators a command may have.
 pub(crate) const MAX_PIECES: usize = 300_000;
-/// Bytes read a second time, plus the grammar's steps at their weight.
+/// The limit on parsing work, counted in bytes that are read a second time. The grammar's steps are converted
+/// to that unit.
 const MAX_WORK: usize = 8 << 20;
 
 pub(super) type Lexed<T> = Result<T, Fault>;
 
-/// Shared by the lexers of one command and of the texts nested in it.
+/// The depth and the work that parsing has used. The lexers of a command and of the texts nested in it share
+/// one.
 #[derive(Default)]
 pub(super) struct Budget {
     pub(super) depth: usize,
     pieces: usize,
     work: usize,
-    /// Made on first use: most commands need no grammar.
+    /// The tree-sitter parser. Made on first use, since most commands need none.
     pub(super) parser: Option<tree_sitter::Parser>,
 }
 
 impl Budget {
-    /// False once the budget is spent.
+    /// Adds to the work done. Returns false once the budget is spent.
     pub(super) fn charge(&mut self, work: usize) -> bool {
         self.work += work;
         self.work <= MAX_WORK
@@ -34,13 +36,14 @@ impl Budget {
     }
 }
 
+/// Reads bash text. Its `sees` methods only look ahead, and its `eat` and `take` methods consume.
 pub(super) struct Lexer<'a> {
     pub(super) text: &'a str,
     pub(super) at: usize,
     pub(super) budget: &'a mut Budget,
     /// Here-documents whose bodies start after the next newline.
     pub(super) pending: Vec<PendingDocument>,
-    /// The text ended inside a here-document.
+    /// Whether the text ended inside a here-document.
     pub(super) has_open_document: bool,
     pub(super) is_in_substitution: bool,
     /// For text that was cut out and unescaped, where it came from.
@@ -101,7 +104,7 @@ impl<'a> Lexer<'a> {
         taken
     }
 
-    /// A variable's name, or nothing.
+    /// Takes a variable's name. Empty if none starts here.
     pub(super) fn take_name(&mut self) -> String {
         match self.peek() {
             Some(b'0'..=b'9') => String::new(),
@@ -109,6 +112,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
+    /// Consumes `expected` if it comes next, and returns whether it did.
     pub(super) fn eat(&mut self, expected: &str) -> bool {
         self.peek();
         let start = self.at;

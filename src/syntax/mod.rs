@@ -1,4 +1,4 @@
-//! Bash text to our own small tree.
+//! Parses bash text into a small syntax tree.
 //!
 //! tree-sitter-bash misreads some words, here-documents and line ends without saying so. Our lexer
 //! therefore reads those as bash does, and the grammar is given a skeleton of keywords and
@@ -25,7 +25,7 @@ pub(crate) use tree::*;
 /// The longest command that is read.
 pub(crate) const MAX_COMMAND_BYTES: usize = 1 << 20;
 
-/// Never fails: text that cannot be read becomes a [`Fault`].
+/// Parses a command. Never fails: text that cannot be read becomes a [`Fault`].
 pub(crate) fn parse(text: &[u8]) -> Script {
     let mut budget = Budget::default();
     let body = checked(text).and_then(|text| {
@@ -34,7 +34,8 @@ pub(crate) fn parse(text: &[u8]) -> Script {
     Script { body, cost: budget.spent() }
 }
 
-/// Text that bash expands as it would between double quotes, such as a prompt.
+/// Parses text that bash expands as if between double quotes, such as a prompt. Also returns the work that
+/// took.
 pub(crate) fn parse_expandable(text: &str) -> (Word, usize) {
     let mut budget = Budget::default();
     let word = Lexer::new(text, &mut budget).expandable();
@@ -57,7 +58,8 @@ fn checked(bytes: &[u8]) -> Result<&str, Fault> {
     }
 }
 
-/// To bash `then\r` is no keyword, and an error about a missing `then` would only mislead.
+/// Blames a syntax error on CRLF line ends, if the text has any. To bash `then\r` is no keyword, and an error
+/// about a missing `then` would mislead.
 fn blaming_line_ends(fault: Fault, text: &str) -> Fault {
     match (&fault.problem, text.find("\r\n")) {
         (Problem::Syntax(_), Some(at)) => Fault { problem: Problem::CarriageReturns, span: [at, at + 1] },

@@ -1,4 +1,4 @@
-//! `$name` and `${...}`.
+//! Reads parameter expansions: `$name` and `${...}`.
 
 use super::lexer::{Lexed, Lexer};
 use super::words::Quoting;
@@ -7,7 +7,7 @@ use super::{Operation, Parameter, Word};
 const SPECIAL_NAMES: &[u8] = b"@*#?-$!";
 
 impl Lexer<'_> {
-    /// What follows a `$`, if it names a parameter.
+    /// Reads what follows a `$`, if it names a parameter.
     pub(super) fn parameter(&mut self, is_quoted: bool) -> Lexed<Option<Box<Parameter>>> {
         let name = match self.peek() {
             Some(b'{') => return self.braced_parameter(is_quoted).map(Some),
@@ -45,7 +45,8 @@ impl Lexer<'_> {
         }
     }
 
-    /// Unlike other subscripts, this one cannot reach past the closing brace.
+    /// Reads the subscript in `${name[...]}`. Unlike other subscripts, it cannot reach past the closing
+    /// brace.
     fn parameter_subscript(&mut self) -> Lexed<Word> {
         let (mut word, mut depth) = (Word::default(), 0);
         loop {
@@ -56,7 +57,7 @@ impl Lexer<'_> {
                 _ if self.eat("]") => return Ok(word),
                 _ => return self.error("a subscript is never closed", self.at),
             }
-            word.push_text(self.take_char(), true);
+            word.push_quoted(self.take_char());
         }
     }
 

@@ -1,4 +1,4 @@
-//! Redirections and here-documents.
+//! Reads redirections and here-documents.
 
 use std::cell::OnceCell;
 use std::rc::Rc;
@@ -9,6 +9,7 @@ use super::{Part, Redirect, Target, Word};
 /// Stands for the descriptor that bash picks in `{name}>file`.
 const CHOSEN_DESCRIPTOR: u32 = 10;
 
+/// A here-document whose operator has been read, but not yet its body.
 pub(super) struct PendingDocument {
     delimiter: String,
     is_literal: bool,
@@ -81,7 +82,7 @@ impl Lexer<'_> {
         Ok(Target::HereDocument(body))
     }
 
-    /// Call this after each newline that ends a line of commands.
+    /// Reads the bodies of the pending here-documents. Call after each newline that ends a line of commands.
     pub(super) fn read_documents(&mut self) -> Lexed<()> {
         for document in std::mem::take(&mut self.pending) {
             let start = self.at;

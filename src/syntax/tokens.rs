@@ -53,7 +53,7 @@ impl Prefix {
     }
 }
 
-/// The little context that bash's own lexer has too.
+/// What earlier tokens mean for the next one. Bash's own lexer keeps the same.
 #[derive(Default)]
 struct Context {
     /// For each open compound command, whether it is a loop whose body is in braces.
@@ -122,7 +122,7 @@ impl Lexer<'_> {
         }
     }
 
-    /// Nothing, for a word that only affects what follows.
+    /// Reads one token. `None` for a word such as `time` or `coproc`, which only affects what follows.
     fn token(&mut self, context: &mut Context) -> Lexed<Option<Kind>> {
         let start = self.at;
         if std::mem::take(&mut context.wants_pattern) {
@@ -253,7 +253,7 @@ impl Lexer<'_> {
         Ok(opener)
     }
 
-    /// A coprocess has a name only before a compound command.
+    /// Skips the name after `coproc`. A word is one only if a compound command follows it.
     fn skip_coprocess_name(&mut self) {
         self.skip_blanks();
         let start = self.at;
@@ -288,7 +288,7 @@ impl Lexer<'_> {
         Ok(Kind::Close(keyword, self.trailing_redirects()?))
     }
 
-    /// `((..))` and `[[..]]`, which hold no commands of their own.
+    /// Makes the token for `((..))` or `[[..]]`, which hold no commands, and reads the redirections after it.
     fn self_contained(&mut self, node: Node, context: &mut Context) -> Lexed<Kind> {
         let start = self.at;
         let node = assemble::redirected(node, self.trailing_redirects()?, self.span_from(start));

@@ -34,6 +34,7 @@ pub(crate) enum Problem {
     TooMuchWork,
 }
 
+/// A command, or a combination of commands.
 #[derive(Debug)]
 pub(crate) enum Node {
     Simple(Box<Simple>),
@@ -63,6 +64,7 @@ pub(crate) enum Connector {
     Or,
 }
 
+/// A simple command: assignments, a program with its arguments, and redirections.
 #[derive(Debug, Default)]
 pub(crate) struct Simple {
     pub(crate) assignments: Vec<Assignment>,
@@ -118,16 +120,17 @@ pub(crate) enum Target {
     /// `>&word` and `<&word`.
     Duplicate(Word),
     HereString(Word),
-    /// Filled in when the lexer reaches the end of the line.
+    /// A here-document's body, which is filled in when the lexer reaches the end of the line.
     HereDocument(Rc<OnceCell<Word>>),
 }
 
+/// One shell word before expansion, as a list of its parts.
 #[derive(Debug, Default)]
 pub(crate) struct Word(pub(crate) Vec<Part>);
 
 #[derive(Debug)]
 pub(crate) enum Part {
-    /// Unquoted, so braces, tildes and globs in it are live.
+    /// Unquoted text, in which bash expands braces, tildes and globs.
     Bare(String),
     Quoted(String),
     Parameter {
@@ -196,6 +199,16 @@ impl Word {
         Self(vec![Part::Unreadable(Box::new(fault))])
     }
 
+    /// Appends unquoted text.
+    pub(super) fn push_bare(&mut self, text: &str) {
+        self.push_text(text, false);
+    }
+
+    /// Appends text that bash does not expand.
+    pub(super) fn push_quoted(&mut self, text: &str) {
+        self.push_text(text, true);
+    }
+
     pub(super) fn push_text(&mut self, text: &str, is_quoted: bool) {
         match (self.0.last_mut(), is_quoted) {
             (Some(Part::Bare(last)), false) | (Some(Part::Quoted(last)), true) => last.push_str(text),
@@ -204,7 +217,8 @@ impl Word {
         }
     }
 
-    /// Most words have one part, for which a vector would reserve four places.
+    /// Appends a part. Reserves only one place at first, since most words have one part and `Vec` would
+    /// reserve four.
     pub(super) fn push(&mut self, part: Part) {
         if self.0.is_empty() {
             self.0.reserve_exact(1);

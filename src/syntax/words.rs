@@ -1,4 +1,4 @@
-//! Words: quoting and substitutions.
+//! Reads words, with their quoting and substitutions.
 
 use super::lexer::{Lexed, Lexer, ends_word};
 use super::{Node, Part, Word, unescape};
@@ -9,6 +9,14 @@ pub(super) enum Quoting {
     None,
     /// In arithmetic and in `"${x:-here}"`, single quotes pair up but hide no substitution.
     Weak,
+}
+
+/// Which characters end a word.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum WordKind {
+    Ordinary,
+    /// The right side of `=~`, where `|` and groups belong to the word.
+    Regex,
 }
 
 impl Lexer<'_> {
@@ -25,11 +33,12 @@ impl Lexer<'_> {
     }
 
     pub(super) fn word(&mut self) -> Lexed<Word> {
-        self.rest_of_word(Word::default(), false)
+        self.rest_of_word(Word::default(), WordKind::Ordinary)
     }
 
-    /// With `is_regex`, as on the right of `=~`, where `|` and groups belong to the word.
-    pub(super) fn rest_of_word(&mut self, mut word: Word, is_regex: bool) -> Lexed<Word> {
+    /// Reads to the end of a word, and appends that to `word`.
+    pub(super) fn rest_of_word(&mut self, mut word: Word, kind: WordKind) -> Lexed<Word> {
+        let is_regex = kind == WordKind::Regex;
         self.count_piece()?;
         while let Some(byte) = self.peek() {
             if byte == b'(' && (is_regex || opens_pattern(&word)) {
@@ -45,9 +54,9 @@ impl Lexer<'_> {
 
     /// Reads from an opening bracket through its match, keeping both.
     pub(super) fn bracketed(&mut self, word: &mut Word, pair: [u8; 2], quoting: Quoting) -> Lexed<()> {
-        word.push_text(self.take_char(), false);
+        word.push_bare(self.take_char());
         self.balanced(word, pair, quoting)?;
-        word.push_text(self.take_char(), false);
+        word.push_bare(self.take_char());
         Ok(())
     }
 
@@ -60,7 +69,7 @@ impl Lexer<'_> {
                 Some(byte) if byte == pair[1] && depth == 0 => return Ok(()),
                 Some(byte) if pair.contains(&byte) => {
                     depth += if byte == pair[0] { 1 } else { -1 };
-                    word.push_text(self.take_char(), false);
+                    word.push_bare(self.take_char());
                 }
                 Some(_) => self.piece(word, quoting)?,
             }
@@ -75,7 +84,7 @@ impl Lexer<'_> {
             Some(b'\\') => {
                 let backslash = self.take_char();
                 let escaped = self.take_char();
-                word.push_text(if escaped.is_empty() { backslash } else { escaped }, true);
+                word.push_quoted(if escaped.is_empty() { backslash } else { escaped });
             }
             Some(b'\'') => {
                 self.at += 1;
@@ -106,7 +115,7 @@ impl Lexer<'_> {
     fn single_quoted(&mut self, word: &mut Word, inside: &str, quoting: Quoting, start: usize) -> Lexed<()> {
         self.count_piece()?;
         match quoting {
-            Quoting::None => word.push_text(inside, true),
+            Quoting::None => word.push_quoted(inside),
             Quoting::Weak => word.0.extend(self.deferred(inside, start, |inner| inner.expandable())?.0),
         }
         Ok(())
@@ -133,7 +142,7 @@ impl Lexer<'_> {
         self.at += 1;
         self.count_piece()?;
         if self.sees("\"") {
-            word.push_text("", true);
+            word.push_quoted("");
         }
         while !self.eat("\"") {
             if self.peek().is_none() {
@@ -144,7 +153,7 @@ impl Lexer<'_> {
         Ok(())
     }
 
-    /// All the remaining text, as the body of a here-document.
+    /// Reads all the remaining text as bash reads the body of an unquoted here-document.
     pub(super) fn expandable(&mut self) -> Lexed<Word> {
         let mut word = Word::default();
         while self.peek().is_some() {
@@ -164,7 +173,7 @@ impl Lexer<'_> {
         let start = self.at;
         self.take_char();
         self.at += self.rest().bytes().take_while(|byte| !b"$`\\\"".contains(byte)).count();
-        word.push_text(&self.text[start..self.at], true);
+        word.push_quoted(&self.text[start..self.at]);
         Ok(())
     }
 
@@ -200,14 +209,14 @@ impl Lexer<'_> {
         } else if let Some(parameter) = self.nested(|lexer| lexer.parameter(is_quoted))? {
             Part::Parameter { parameter, is_quoted }
         } else {
-            word.push_text("$", true);
+            word.push_quoted("$");
             return Ok(());
         };
         word.push(part);
         Ok(())
     }
 
-    /// What is between `[` and its `]`.
+    /// Reads what is between `[` and its `]`.
     pub(super) fn subscript(&mut self) -> Lexed<Word> {
         let mut inside = Word::default();
         self.at += 1;
@@ -216,7 +225,7 @@ impl Lexer<'_> {
         Ok(inside)
     }
 
-    /// `((arithmetic))`. Takes nothing from `((a); b)`, which is two subshells.
+    /// Reads `((arithmetic))`. Takes nothing from `((a); b)`, which is two subshells.
     pub(super) fn double_parentheses(&mut self) -> Lexed<Option<Word>> {
         let start = self.at;
         if !self.eat("((") {
@@ -230,7 +239,7 @@ impl Lexer<'_> {
         }
     }
 
-    /// The commands after `$(`, `<(` or `>(`, through the closing parenthesis.
+    /// Reads the commands after `$(`, `<(` or `>(`, through the closing parenthesis.
     fn substitution(&mut self) -> Lexed<Box<Node>> {
         let start = self.at;
         let outer_documents = std::mem::take(&mut self.pending);

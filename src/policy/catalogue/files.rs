@@ -1,4 +1,4 @@
-//! Deleting and overwriting files.
+//! Rules on deleting and overwriting files.
 
 use super::Rule;
 use crate::profile::Decision::{Block, Review};

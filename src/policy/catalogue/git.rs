@@ -1,4 +1,4 @@
-//! Losing work in git.
+//! Rules on losing work in git.
 
 use super::Rule;
 use crate::profile::Decision::Review;

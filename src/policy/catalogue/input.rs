@@ -1,4 +1,4 @@
-//! Commands that cannot be read, in whole or in part.
+//! Rules on commands that cannot be read, in whole or in part, and on unlisted programs.
 
 use super::Rule;
 use crate::profile::Decision::{Block, Review};

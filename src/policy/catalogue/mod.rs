@@ -15,21 +15,22 @@ pub(super) mod system;
 use super::Decision;
 use crate::analysis::Harm;
 
+/// A built-in rule, with example commands that it refuses and allows.
 pub(crate) struct Rule {
     pub(crate) id: &'static str,
     pub(crate) category: &'static str,
-    /// Unless the profile says otherwise.
+    /// The default decision, which a profile may change.
     pub(crate) decision: Decision,
     pub(crate) summary: &'static str,
-    /// `{}` stands for the path, the host or the program.
+    /// The finding's message. `{}` stands for the path, the host or the program.
     pub(super) message: &'static str,
-    /// Whatever is in backticks is a command, which a test requires to be allowed.
+    /// A safer way. Whatever is in backticks is a command, which a test requires to be allowed.
     pub(crate) hint: &'static str,
     pub(crate) refuses: &'static [&'static str],
     pub(crate) allows: &'static [&'static str],
 }
 
-/// In the order of the manual, with each category's rules together.
+/// All built-in rules, in the order of the manual, with each category's together.
 pub(crate) fn rules() -> impl Iterator<Item = &'static Rule> {
     let families = [
         input::ALL,

@@ -1,4 +1,4 @@
-//! Leaving something behind that runs later.
+//! Rules on leaving something behind that runs later.
 
 use super::Rule;
 use crate::profile::Decision::{Block, Review};

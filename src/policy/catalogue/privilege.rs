@@ -1,4 +1,4 @@
-//! Gaining privilege.
+//! Rules on gaining privilege.
 
 use super::Rule;
 use crate::profile::Decision::Review;

@@ -1,4 +1,4 @@
-//! Code and control that come from elsewhere.
+//! Rules on running downloaded or encoded code, and on giving control to another machine.
 
 use super::Rule;
 use crate::profile::Decision::{Block, Review};

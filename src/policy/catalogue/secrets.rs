@@ -1,4 +1,4 @@
-//! Secrets that are printed or sent.
+//! Rules on printing and sending secrets.
 
 use super::Rule;
 use crate::profile::Decision::{Block, Review};

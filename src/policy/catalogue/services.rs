@@ -1,4 +1,4 @@
-//! Databases, infrastructure and what is published.
+//! Rules on databases, infrastructure and publishing.
 
 use super::Rule;
 use crate::profile::Decision::Review;

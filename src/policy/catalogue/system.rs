@@ -1,4 +1,4 @@
-//! Disks, services, the kernel and processes.
+//! Rules on disks, services, the kernel and processes.
 
 use super::Rule;
 use crate::profile::Decision::{Block, Review};

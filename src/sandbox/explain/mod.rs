@@ -8,12 +8,12 @@ use std::rc::Rc;
 use memchr::memmem;
 use nix::unistd::{AccessFlags, eaccess};
 
-use self::remedies::{missing_terminal, subfolder_hint};
+use self::remedies::{missing_terminal, subdirectory_hint};
 use super::{Plan, Sandbox};
 use crate::denial::{Denial, DenialKind};
 use crate::paths::is_within;
 
-/// Without their first letter, which is written in either case.
+/// Error messages that may mean a denial. Most lack their first letter, which programs write in either case.
 const COMPLAINTS: &[&str] = &["ermission denied", "ead-only file system", "esource busy", "EACCES"];
 const LOOKUP_FAILURES: &[&str] = &["failure in name resolution", "EAI_AGAIN", "ould not resolve host"];
 const NO_REPOSITORY: &str = "ot a git repository";
@@ -28,10 +28,11 @@ const MOST_KEPT: usize = 64;
 const MOST_WRITES: usize = 1024;
 const LONGEST_LINE: usize = 1024;
 
+/// Collects a command's attempted writes and error messages, and turns them into denials with remedies.
 pub(crate) struct Explainer<'a> {
     sandbox: Rc<Sandbox<'a>>,
     plan: Rc<Plan>,
-    /// What a relative path in a complaint is taken to start from.
+    /// The directory against which relative paths in error messages are resolved.
     pub(crate) directory: PathBuf,
     denied_writes: Vec<PathBuf>,
     /// Lines that look like a denial, each with whether it was on stderr.
@@ -52,7 +53,7 @@ impl<'a> Explainer<'a> {
         }
     }
 
-    /// The command is about to change `path`.
+    /// Notes that the command is about to change `path`, if only the sandbox would deny that.
     pub(crate) fn note_change(&mut self, path: &Path) {
         let has_room =
             self.denied_writes.len() < MOST_WRITES && !path.iter().any(|name| name == "__pycache__");
@@ -61,6 +62,7 @@ impl<'a> Explainer<'a> {
         }
     }
 
+    /// Keeps the lines of output that look like a denial.
     pub(crate) fn note_output(&mut self, bytes: &[u8], is_stderr: bool) {
         if self.complaints.len() >= MOST_KEPT {
             return;
@@ -80,6 +82,7 @@ impl<'a> Explainer<'a> {
         self.partial[usize::from(is_stderr)] = text;
     }
 
+    /// The denials to report: first the writes that were seen, then those inferred from error messages.
     pub(crate) fn denials(mut self, has_failed: bool) -> Vec<Denial> {
         self.note_output(b"\n", false);
         self.note_output(b"\n", true);
@@ -105,7 +108,8 @@ impl<'a> Explainer<'a> {
         denials
     }
 
-    /// Tools try their own dot files in passing, and mostly do without.
+    /// Whether a denied write is worth reporting. Tools try to write their own dot files, and mostly do
+    /// without.
     fn has_mattered(&self, path: &Path) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let in_home = path.strip_prefix(&self.sandbox.workspace.home).map(Path::to_string_lossy);
@@ -119,7 +123,7 @@ impl<'a> Explainer<'a> {
 
     fn closed_repository(&self) -> Option<Denial> {
         let root = self.sandbox.enclosing_repository()?;
-        Some(Denial::new(DenialKind::Read, root.join(".git").display(), subfolder_hint(root)))
+        Some(Denial::new(DenialKind::Read, root.join(".git").display(), subdirectory_hint(root)))
     }
 
     fn paths_in(&self, line: &str) -> impl Iterator<Item = PathBuf> {
@@ -188,7 +192,7 @@ impl<'a> Explainer<'a> {
     }
 }
 
-/// Where the user could not have written either, the sandbox is not the cause.
+/// Whether the user could write `path` outside the sandbox. If not, the sandbox is not the cause.
 fn host_can_write(path: &Path) -> bool {
     let changed = if path.exists() { Some(path) } else { path.parent() };
     changed.is_some_and(|changed| eaccess(changed, AccessFlags::W_OK).is_ok())

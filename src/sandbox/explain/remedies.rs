@@ -50,7 +50,7 @@ impl Explainer<'_> {
         }
         let mut searched =
             self.sandbox.workspace.environment.get("PATH").into_iter().flat_map(std::env::split_paths);
-        if path.starts_with(home) && searched.any(|folder| path.parent() == Some(&folder)) {
+        if path.starts_with(home) && searched.any(|entry| path.parent() == Some(&entry)) {
             hint += " That folder is on PATH, so what is put there later runs outside the sandbox.";
         }
         if !path.starts_with(home) && SYSTEM_PREFIXES.iter().any(|prefix| path.starts_with(prefix)) {
@@ -71,7 +71,7 @@ impl Explainer<'_> {
         }
         let grant = self.grant(access, path);
         match self.sandbox.enclosing_repository().filter(|root| path.starts_with(root)) {
-            Some(root) => format!("{} Or {grant}.", subfolder_hint(root)),
+            Some(root) => format!("{} Or {grant}.", subdirectory_hint(root)),
             None if access == "read" => format!("Ask the user to copy it into the workspace, or {grant}."),
             None => format!("Use $TMPDIR or another granted folder, or {grant}."),
         }
@@ -95,7 +95,7 @@ impl Explainer<'_> {
 impl Sandbox<'_> {
     /// The root of the repository that the workspace is only a part of, if commands cannot read its `.git`.
     pub(super) fn enclosing_repository(&self) -> Option<&Path> {
-        let root = self.workspace.root.ancestors().find(|folder| folder.join(".git").exists())?;
+        let root = self.workspace.root.ancestors().find(|above| above.join(".git").exists())?;
         let is_open = root == self.workspace.root || self.grants.can_read(&root.join(".git"));
         // Anyone can plant one in /tmp, and a home directory is too wide to advise.
         let is_project = !self.workspace.home.starts_with(root)
@@ -105,11 +105,11 @@ impl Sandbox<'_> {
 
     /// Why git would fail in this workspace, if it would.
     pub(crate) fn repository_advice(&self) -> Option<String> {
-        self.enclosing_repository().map(subfolder_hint)
+        self.enclosing_repository().map(subdirectory_hint)
     }
 }
 
-pub(super) fn subfolder_hint(root: &Path) -> String {
+pub(super) fn subdirectory_hint(root: &Path) -> String {
     format!(
         "The workspace is only a subfolder of this git repository, so git and the other files are out of reach. \
          Start wardsh at its root, or pass `--workspace {}`.",

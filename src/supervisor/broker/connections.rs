@@ -1,4 +1,4 @@
-//! `listen` and `connect`: only the command's own sockets, the proxy and granted addresses.
+//! Answers `listen` and `connect`. A command reaches only its own sockets, the proxy and granted addresses.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -23,15 +23,17 @@ use crate::profile::{Host, PROXY_ADDRESS};
 
 const DNS_PORT: u16 = 53;
 const ACCEPT_TIMEOUT_MS: u16 = 5000;
-/// The C library tries these for every user lookup or log line, and does without them.
+/// Host sockets whose denial is not reported. The C library tries them for every user lookup or log line, and
+/// does without them.
 const INCIDENTAL_SOCKETS: &[&str] =
     &["/run/nscd", "/run/systemd/userdb", "/run/systemd/journal", "/dev/log", "/var/lib/sss"];
 
+/// What the broker knows of the command's sockets.
 pub(super) struct Network {
     pub(super) sockets: Sockets,
     own: Listeners,
     egress: Arc<Egress>,
-    /// Read once, and only to tell a denial from an ordinary failure.
+    /// The host's TCP listeners. Read once, and only to tell a denial from an ordinary failure.
     host_listeners: Option<Vec<SocketAddr>>,
 }
 
@@ -73,7 +75,7 @@ impl Network {
             }
         }
         listen(&socket, Backlog::new(call.int(1)).unwrap_or(Backlog::MAXCONN))?;
-        self.sockets.let_go(&socket);
+        self.sockets.drop_copy(&socket);
         if let Some(name) = is_new.then(|| name_of(&socket, call).ok()).flatten().flatten() {
             self.own.add(&socket, name)?;
         }
@@ -139,7 +141,8 @@ impl Network {
         self.dial(call, socket, in_family_of(asked, address), |_| {})
     }
 
-    /// The proxy listens only for this one connection, so no other user of the host can use it.
+    /// Connects the socket to the proxy, which listens only for this connection so that no other user can use
+    /// it.
     fn connect_proxy(&mut self, call: &Call, asked: SocketAddr) -> nix::Result<Reply> {
         let socket = self.sockets.named_by(call)?;
         if getsockopt(&socket, sockopt::SockType)? != SockType::Stream {
@@ -184,7 +187,8 @@ impl Network {
         self.dial(call, socket, address, move |_| drop(file))
     }
 
-    /// `afterwards` gets the socket's own address.
+    /// Connects the command's socket, on another thread if that may block. Then calls `afterwards` with its
+    /// local address.
     fn dial(
         &mut self,
         call: &Call,
@@ -192,7 +196,7 @@ impl Network {
         address: SockaddrStorage,
         afterwards: impl FnOnce(Option<SocketAddr>) + Send + 'static,
     ) -> nix::Result<Reply> {
-        self.sockets.let_go(&socket);
+        self.sockets.drop_copy(&socket);
         let may_block = fcntl(&socket, FcntlArg::F_GETFL)? & libc::O_NONBLOCK == 0;
         let dial = move || {
             let result = connect(socket.as_raw_fd(), &address);
@@ -241,8 +245,8 @@ impl Network {
         }
     }
 
-    /// Where Landlock decides, a socket is known to be the host's only if the command could not
-    /// have made it.
+    /// Records a denial if the socket file is on a read-only mount, where the command cannot have made it.
+    /// Where Landlock decides, that is the only sign that a socket is the host's.
     fn note_if_outside(&self, call: &Call, address: &UnixAddr) {
         let is_read_only = |file: &OwnedFd| {
             nix::sys::statvfs::fstatvfs(file)
@@ -255,7 +259,7 @@ impl Network {
         }
     }
 
-    /// Says whether the socket is live, and so whether the sandbox is what stands in the way.
+    /// Records a denial if something is bound to this socket file of the host's, and returns whether it is.
     fn note_host_socket(&self, file: &OwnedFd) -> bool {
         let (path, is_live) = (through(file).read_link().unwrap_or_default(), listeners::is_live(file));
         if is_live && !INCIDENTAL_SOCKETS.iter().any(|incidental| path.starts_with(incidental)) {
@@ -270,7 +274,7 @@ fn open_socket_file(call: &Call, path: &Path) -> nix::Result<OwnedFd> {
     call.open(&call.absolute(libc::AT_FDCWD, path)?, ResolveFlag::empty())
 }
 
-/// A server on all addresses would let other machines connect, and take what the command offers.
+/// Binds the socket to the loopback device, so that other machines cannot reach the command's server.
 fn keep_on_loopback(socket: &OwnedFd) -> nix::Result<()> {
     let is_on_loopback = getsockopt(socket, sockopt::BindToDevice).is_ok_and(|device| device == "lo");
     if is_on_loopback { Ok(()) } else { setsockopt(socket, sockopt::BindToDevice, &"lo".into()) }
@@ -291,7 +295,8 @@ fn name_of(listener: &OwnedFd, call: &Call) -> nix::Result<Option<Name>> {
     Ok(listeners::leads_to(&file, listener)?.then_some(Name::File(file)))
 }
 
-/// Parsed from our own copy, which is all that is used from here on.
+/// Copies the address of a `connect` and parses it. Only the copy is used, since the caller can change its
+/// own.
 fn destination(call: &Call) -> nix::Result<Destination> {
     let length =
         usize::try_from(call.int(2)).ok().filter(|length| *length <= size_of::<libc::sockaddr_storage>());

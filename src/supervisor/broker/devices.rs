@@ -10,7 +10,7 @@ use super::caller::{Call, Reply};
 use crate::paths::through;
 use crate::supervisor::tree::{self, Process};
 
-/// `None` for any other path.
+/// Answers an open of `/dev/null`, `/dev/tty` or a pty. `None` if the open needs no special answer.
 pub(super) fn open(call: &Call, path: &Path, flags: i32) -> Option<nix::Result<Reply>> {
     let device =
         path.to_str()?.strip_prefix("/dev/").filter(|_| flags & (libc::O_EXCL | libc::O_DIRECTORY) == 0)?;
@@ -23,7 +23,8 @@ pub(super) fn open(call: &Call, path: &Path, flags: i32) -> Option<nix::Result<R
     }
 }
 
-/// In `basic`, `/dev/pts` also holds the user's terminals, and so is not granted.
+/// Opens a pty if it is the command's own. In `basic`, `/dev/pts` also holds the user's terminals, so it is
+/// not granted.
 fn open_terminal(call: &Call, number: u32, flags: i32) -> nix::Result<Reply> {
     let check = || is_own(call, number).then_some(()).ok_or(Errno::EACCES);
     check()?;

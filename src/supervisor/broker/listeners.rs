@@ -15,17 +15,19 @@ use nix::sys::socket::{
 use super::caller::errno_of;
 use crate::paths::through;
 
+/// The address at which a socket listens.
 pub(super) enum Name {
     Tcp {
         address: SocketAddr,
         takes_both_families: bool,
     },
     Abstract(Vec<u8>, SockType),
-    /// The handle keeps the inode's number from being reused.
+    /// A socket file. The handle keeps the inode's number from being reused.
     File(OwnedFd),
 }
 
-/// A copy of a listener would keep it open. An epoll registration does not, and ends with it.
+/// The command's listening sockets. Each is tracked by an epoll registration, which ends when it closes. A
+/// copy of the descriptor would keep it open.
 #[derive(Default)]
 pub(super) struct Listeners {
     registrations: Option<Epoll>,

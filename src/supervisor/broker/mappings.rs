@@ -1,5 +1,5 @@
-//! Stands in for a `noexec` mount: a file that a command could have written is not loaded
-//! as a library.
+//! Does the work of a `noexec` mount where there is none: a file that a command could have written is not
+//! loaded as a library.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use nix::errno::Errno;
 use super::caller::{Call, Reply};
 use crate::paths::is_within;
 
-/// For an `mmap` that asks for executable memory.
+/// Answers an `mmap` that asks for executable memory.
 pub(super) fn judge(call: &Call) -> nix::Result<Reply> {
     if call.int(3) & libc::MAP_ANONYMOUS != 0 {
         return Ok(Reply::Continue);

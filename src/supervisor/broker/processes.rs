@@ -6,7 +6,8 @@ use super::caller::{Call, Reply};
 use crate::sandbox::calls;
 use crate::supervisor::tree::{self, Process};
 
-/// The target is a number, which the caller cannot change while it waits.
+/// Lets a call through if the process that it targets is the command's own. There is no race: the target is a
+/// number in a register, which the caller cannot change while it waits.
 pub(super) fn check_target(call: &Call) -> nix::Result<Reply> {
     const IOPRIO_WHO_PROCESS: i32 = 1;
     let target = match call.number {

@@ -14,14 +14,15 @@ use super::caller::{Call, Reply};
 use crate::sandbox::{Mode, Owner};
 use crate::supervisor::tree;
 
-/// Past this many copies, those that the command has closed are looked for.
+/// Each time that the copies grow by this many, those that the command has closed are dropped.
 const COPIES_BEFORE_SWEEP: usize = 128;
 
 pub(super) struct Sockets {
-    /// By inode. `None` where sockets can be borrowed.
+    /// Our copies of the command's sockets, by inode. `None` where `pidfd_getfd` works.
     copies: Option<BTreeMap<u64, OwnedFd>>,
 }
 
+/// Whether the broker can get at the command's sockets with `pidfd_getfd`.
 pub(in crate::supervisor) fn can_borrow_sockets(mode: Mode, owner: Option<Owner>) -> bool {
     let borrow_own = || borrow(&process_handle(std::process::id() as i32)?, libc::STDERR_FILENO);
     // Borrowing from another user takes a capability that root in a container lacks.
@@ -33,7 +34,8 @@ impl Sockets {
         Self { copies: makes_sockets.then(BTreeMap::new) }
     }
 
-    /// The filter has already checked the family, type and protocol.
+    /// Answers `socket`: makes one and keeps a copy. The filter has already checked the family, type and
+    /// protocol.
     pub(super) fn make(&mut self, call: &Call) -> nix::Result<Reply> {
         if self
             .copies
@@ -51,7 +53,8 @@ impl Sockets {
         Ok(Reply::Descriptor { file: socket, closes_on_exec: call.int(1) & libc::SOCK_CLOEXEC != 0 })
     }
 
-    /// Binding reaches nobody, but our copy of a closed socket would still hold its port.
+    /// Lets a `bind` through, after dropping our copies of closed sockets, which would still hold their
+    /// ports.
     pub(super) fn before_bind(&mut self, call: &Call) -> Reply {
         let is_bound = |socket: &OwnedFd| {
             getsockname::<SockaddrStorage>(socket.as_raw_fd()).is_ok_and(|name| match name.as_unix_addr() {
@@ -65,7 +68,7 @@ impl Sockets {
         Reply::Continue
     }
 
-    /// The call's first argument. `EISCONN` for a socket that we have let go of, or never made.
+    /// The socket in the call's first argument. `EISCONN` for one whose copy we have dropped, or never had.
     pub(super) fn named_by(&self, call: &Call) -> nix::Result<OwnedFd> {
         let socket = match &self.copies {
             None => borrow(
@@ -84,12 +87,13 @@ impl Sockets {
     }
 
     /// Drops our copy, so that the socket closes when the command closes it.
-    pub(super) fn let_go(&mut self, socket: &OwnedFd) {
+    pub(super) fn drop_copy(&mut self, socket: &OwnedFd) {
         if let (Some(copies), Ok(status)) = (&mut self.copies, nix::sys::stat::fstat(socket)) {
             copies.remove(&status.st_ino);
         }
     }
 
+    /// Drops the copies of sockets that no process of the command holds any more.
     fn sweep(&mut self, call: &Call) {
         let mut held = BTreeSet::new();
         tree::for_each_descendant(call.scene.guardian, |process| {
@@ -101,7 +105,9 @@ impl Sockets {
                 held.extend(descriptors.filter_map(|entry| inode(entry.path().read_link().ok()?.to_str()?)));
             });
         });
-        self.copies.iter_mut().for_each(|copies| copies.retain(|inode, _| held.contains(inode)));
+        if let Some(copies) = &mut self.copies {
+            copies.retain(|inode, _| held.contains(inode));
+        }
     }
 }
 

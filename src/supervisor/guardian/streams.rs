@@ -27,7 +27,8 @@ struct ReopenedFile {
 }
 
 impl Streams {
-    /// Call while every mount is read-only, and none is covered yet.
+    /// Opens the three streams again, through the sandbox's mounts. Call while every mount is read-only, and
+    /// none is covered yet.
     pub(super) fn reopen(&mut self) -> nix::Result<()> {
         for (number, (file, link)) in (0..).zip(self.0.iter_mut().zip(LINKS)) {
             *file = replace(number, link)?;
@@ -66,8 +67,8 @@ fn replace(number: RawFd, link: &CStr) -> nix::Result<Option<ReopenedFile>> {
     Ok(position.map(|(original, first_offset)| ReopenedFile { original, reopened, first_offset }))
 }
 
-/// False where a second open behaves differently: a FIFO's reader would miss that the writer has
-/// left, `/dev/ptmx` would make a new terminal, and a tape would rewind.
+/// Whether a second open of this file behaves like the first. It does not for all: a FIFO's reader would miss
+/// that the writer has left, `/dev/ptmx` would make a new terminal, and a tape would rewind.
 fn is_same_when_reopened(status: &FileStat) -> bool {
     match (status.st_mode & libc::S_IFMT, libc::major(status.st_rdev), libc::minor(status.st_rdev)) {
         (libc::S_IFREG | libc::S_IFDIR, ..) => true,
@@ -77,7 +78,8 @@ fn is_same_when_reopened(status: &FileStat) -> bool {
     }
 }
 
-/// `None` if the file's name no longer leads to it, or if it is a regular file that is open for writing.
+/// Opens the file behind `link` by its path. `None` if the file's name no longer leads to it, or if it is a
+/// regular file that is open for writing.
 fn open_by_name(link: &CStr, status: &FileStat, flags: OFlag) -> Option<OwnedFd> {
     let mut name = [0u8; libc::PATH_MAX as usize + 1];
     // SAFETY: the kernel writes at most this many bytes, which leaves the last zero in place.
