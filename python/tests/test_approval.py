@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import multiprocessing
 import threading
 import time
 
@@ -77,3 +78,12 @@ def test_a_call_cancelled_during_its_question_never_runs(runner):
 
     asyncio.run(main())
     assert edit_survives()
+
+
+def test_a_child_forked_during_a_call_does_not_hold_it_up(runner):
+    child = multiprocessing.get_context("fork").Process(target=time.sleep, args=(120,))
+    try:
+        assert runner(lambda *_: child.start() is None).run(DISCARD).ok and child.is_alive()
+    finally:
+        child.kill()
+        child.join()

@@ -95,3 +95,14 @@ def test_a_slow_binary_refuses(script, monkeypatch):
 def test_a_long_command_is_given_the_profiles_time(timeout, profile, monkeypatch):
     monkeypatch.setattr(wardsh._process, "PATIENCE", 1)
     assert Ward(profile=profile(f'timeout = "{timeout}"')).run_shell("sleep 1.3; echo done") == "done\n"
+
+
+def test_an_unknown_answer_to_a_review_reaches_the_model():
+    ward = fake(says(decision="review", tier=None, approval={"answer": "deferred", "added_later": 1}))
+    assert "not approved: deferred" in ward.run_shell("true")
+
+
+def test_every_call_is_a_versioned_request_to_wardsh_shell():
+    assert all(answers(fake(f'read -r line; echo "$1 $line" >> seen; {says()}')))
+    seen = [line.split(" ", 1) for line in Path("seen").read_text().splitlines()]
+    assert [(word, json.loads(request)["version"]) for word, request in seen] == [("shell", 1)] * 5

@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import inspect
+import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -50,6 +51,7 @@ def test_commands_are_judged(arguments):
 
 
 def test_other_arguments_are_data():
+    assert Ward().check_call("shell", {"command": " ", "restart": True})
     assert Ward().check_call("search", {"query": f"$({DISCARD})\nARGUMENTS\n{DISCARD}"})
     assert not Ward().check_call("search", {"query": DISCARD}, shell_arguments=["query"])
 
@@ -200,3 +202,14 @@ def test_a_program_and_its_arguments_are_judged_together():
     ward = Ward()
     assert ward.check_call("shell", {"command": "git", "args": ["status"]}).ok
     assert not ward.check_call("shell", {"command": "git", "args": ["reset", "--hard"]}).ok
+
+
+@pytest.mark.parametrize("value", [float("nan"), 10**30, json.loads("[" * 200 + "]" * 200)])
+def test_arguments_need_not_fit_a_json_parsers_limits(value, canary_ward):
+    assert canary_ward.check_call("plot", {"value": value})
+    assert not canary_ward.check_call("plot", {"value": value, "title": CANARY})
+
+
+@pytest.mark.parametrize("directories", [{"cwd": "..", "workdir": "home"}, {"cwd": "build", "workdir": "~"}])
+def test_each_way_to_name_a_directory_counts(directories):
+    assert not Ward().check_call("shell", {"command": "rm -rf Documents", **directories})

@@ -125,6 +125,7 @@ def test_settings_reach_the_binary():
     assert not Ward(profile="read-only").run("touch new") and Ward(profile="agent").run("touch new")
     assert "nope" in Ward(profile="nope").run_shell("true")
     assert Ward(allow_hosts=["not a host"]).run("true").refused
+    assert "not a host" in Ward(allow_hosts=["not a host"]).run_shell("true")
     assert Ward(allow_hosts=["example.com:443"]).run("true")
 
 
@@ -184,3 +185,11 @@ def test_no_descriptor_is_left_open():
         ward.run("true")
         asyncio.run(ward.arun(DISCARD))
     assert len(os.listdir("/proc/self/fd")) <= before
+
+
+def test_an_outcome_says_if_undo_missed_a_change(profile):
+    Path("large").write_text("x" * 2_000_000)
+    ward = Ward(profile=profile('[undo]\nmax_size = "1MiB"'))
+    assert ward.run("echo new > notes").fully_recorded
+    outcome = ward.run("echo new > large")
+    assert outcome.ok and not outcome.fully_recorded

@@ -9,7 +9,7 @@ from typing import Any
 
 
 def resolved(function: Callable[..., Any]) -> dict[str, Any]:
-    """Leaves out an annotation that names something imported only for type checkers."""
+    """A function's annotations as objects, without those that name an import only for type checkers."""
     scope = getattr(inspect.unwrap(function), "__globals__", {})
     found: dict[str, Any] = {}
     for name, annotation in inspect.get_annotations(function).items():
@@ -19,7 +19,7 @@ def resolved(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 def fits(value: object, annotation: Any) -> bool:
-    """True also where the annotation cannot be checked at run time, as with a type variable."""
+    """Whether the value has this type. Also true if that cannot be checked, as with a type variable."""
     origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is typing.Annotated:
         return fits(value, parts[0])

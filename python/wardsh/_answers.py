@@ -1,6 +1,7 @@
-"""Reads the binary's JSON. Unknown fields are ignored, and any other surprise is a `Failure`."""
+"""Turns the protocol's answers into results. Unknown fields are ignored; a malformed one is a `Failure`."""
 
 import json
+import math
 from typing import Any
 
 from ._results import FAILED_RULE, Decision, Denial, Finding, Outcome, Screening, Verdict, blocked
@@ -10,7 +11,7 @@ _NULL = type(None)
 
 
 class Failure(Exception):
-    """The binary is missing, crashed, was too slow or made no sense."""
+    """The binary is missing, crashed, was too slow or gave a malformed answer."""
 
     def verdict(self) -> Verdict:
         return blocked(FAILED_RULE, str(self), "Tell the operator: `wardsh doctor` checks the installation.")
@@ -31,9 +32,15 @@ def verdict(answer: Answer) -> Verdict:
     return Verdict(decision=_decision(answer), findings=findings)
 
 
-def question(answer: Answer) -> Verdict:
-    """What an approver is asked about."""
-    return verdict({**answer, "decision": "review"})
+def question(message: Answer) -> Verdict:
+    """The verdict that an approver is asked about."""
+    return verdict({**_field(message, "question", dict), "decision": "review"})
+
+
+def seconds(description: Answer, name: str) -> float:
+    """A time limit from the answer to `describe`. Infinite if there is none."""
+    milliseconds: int | None = _field(description, name, int, _NULL)
+    return math.inf if milliseconds is None else milliseconds / 1000
 
 
 def outcome(answer: Answer) -> Outcome:
@@ -60,6 +67,7 @@ def outcome(answer: Answer) -> Outcome:
             for each in _field({"changes": [], **answer}, "changes", list)
         },
         undo_id=_field({"undo_id": None, **answer}, "undo_id", str, _NULL),
+        fully_recorded=answer.get("fully_recorded", True) is True,
     )
 
 
@@ -113,6 +121,7 @@ def _decision(answer: object) -> Decision:
 
 
 def _field(answer: object, name: str, *types: type) -> Any:
+    """A field that must be present, with exactly one of these types."""
     if isinstance(answer, dict) and type(value := answer.get(name, ...)) in types:
         return value
     raise Failure(f"wardsh's answer has no valid `{name}`")

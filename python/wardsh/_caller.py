@@ -1,4 +1,4 @@
-"""Whoever waits for a blocking call: they answer its questions, and may cancel it."""
+"""The thread or asyncio task that waits for a call. It runs the approver, and may cancel the call."""
 
 import asyncio
 import concurrent.futures
@@ -25,8 +25,8 @@ class Caller:
     """A caller in the same thread, which only an exception such as KeyboardInterrupt cancels."""
 
     cancelled = False
-    # Becomes readable on cancellation.
-    alarm: int | None = None
+    # A descriptor that becomes readable when the call is cancelled.
+    cancel_fd: int | None = None
 
     def approves(self, approver: Approver, command: str, verdict: Verdict) -> bool:
         try:
@@ -45,11 +45,11 @@ class Caller:
         return answer
 
 
-class _Task(Caller):
+class _AsyncCaller(Caller):
     """An asyncio task, for which the call runs in another thread."""
 
-    def __init__(self, alarm: int) -> None:
-        self.alarm = alarm
+    def __init__(self, cancel_fd: int) -> None:
+        self.cancel_fd = cancel_fd
         self._loop = asyncio.get_running_loop()
         self._asking: concurrent.futures.Future[object] | None = None
 
@@ -73,7 +73,7 @@ class _Task(Caller):
 
 
 def in_thread(call: Callable[[], T]) -> "asyncio.Future[T]":
-    """Uses a thread of its own: long commands would starve the loop's small pool."""
+    """Runs `call` in a new thread. Long commands would use up the event loop's small thread pool."""
     future: concurrent.futures.Future[T] = concurrent.futures.Future()
     future.set_running_or_notify_cancel()
 
@@ -89,15 +89,15 @@ def in_thread(call: Callable[[], T]) -> "asyncio.Future[T]":
 
 async def cancellable(call: Callable[[Caller], T]) -> T:
     """Awaits a blocking call. A cancellation is passed on only once the call has cleaned up."""
-    alarm, trigger = os.pipe()
-    task = _Task(alarm)
+    cancel_fd, write_fd = os.pipe()
+    task = _AsyncCaller(cancel_fd)
 
     def release(done: "asyncio.Future[Any]") -> None:
-        os.close(alarm)
+        os.close(cancel_fd)
         if not done.cancelled():
             done.exception()
 
-    with open(trigger, "wb", buffering=0) as bell:
+    with open(write_fd, "wb", buffering=0) as cancel_pipe:
         work = in_thread(lambda: call(task))
         work.add_done_callback(release)
         try:
@@ -105,6 +105,6 @@ async def cancellable(call: Callable[[Caller], T]) -> T:
         except asyncio.CancelledError:
             task.cancel()
             with contextlib.suppress(BrokenPipeError):
-                bell.write(b"!")
+                cancel_pipe.write(b"!")
             await asyncio.wait([work])
             raise

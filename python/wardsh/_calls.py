@@ -1,8 +1,9 @@
-"""Turns any tool's arguments into text that the binary can judge."""
+"""Turns any tool's arguments into the fields of `check` requests."""
 
 import dataclasses
 import enum
 import json
+import os
 import shlex
 from collections.abc import Collection, Mapping
 
@@ -39,32 +40,37 @@ def _plain(value: object) -> object:
 
 
 def as_mapping(arguments: object) -> Mapping[str, object]:
-    """Models' APIs give arguments as an object, or as its JSON text."""
+    """The arguments as plain data. Models' APIs give them as an object, or as its JSON text."""
     plain = _plain(json.loads(arguments) if isinstance(arguments, str) else arguments)
     if not isinstance(plain, dict):
         raise ValueError("they are no JSON object")
     return plain
 
 
-def scripts(arguments: Mapping[str, object], shell_arguments: Collection[str]) -> list[tuple[str, str]]:
-    """For each command in a call, bash that sets its scene, and the command.
+def split(
+    arguments: Mapping[str, object], shell_arguments: Collection[str]
+) -> tuple[list[str], dict[str, str]]:
+    """Splits a call into its commands, and the `arguments` and `directory` to check each with.
 
-    The other arguments become data for a command that does nothing, where the profile's call
-    policies see them. A call with no command is that data alone.
+    A call with no command gives one empty command, so that its arguments are still checked.
     """
     names = [name for name in shell_arguments if arguments.get(name) is not None]
     commands = [command for name in names for command in _commands(name, arguments[name])]
     program, words = arguments.get("command", arguments.get("cmd")), arguments.get("args")
     if commands and isinstance(program, str) and isinstance(words, list):
-        # Apart, `rm` and `-rf /` are both harmless.
+        # Also judge them together: `rm` and `-rf /` are each harmless alone.
         commands.append(f"{program} {shlex.join(map(str, words))}")
     others = {name: value for name, value in arguments.items() if name not in names}
-    # Canonical JSON is one line that starts with a brace, so it cannot end the here-document.
-    scene = f": <<'ARGUMENTS'\n{canonical(others)}\nARGUMENTS\n" if others or not commands else ""
+    context = {"arguments": canonical(others)} if others or not commands else {}
     for name in _DIRECTORY_ARGUMENTS:
         if commands and isinstance(directory := others.get(name), str) and directory:
-            scene += f"cd -- {_directory_word(directory)} || exit\n"
-    return [(scene, command) for command in commands or [""]]
+            # Tools commonly expand a leading `~`. Otherwise a second directory is relative to the first.
+            start = "" if directory.split("/")[0] == "~" else context.get("directory", "")
+            context["directory"] = os.path.join(start, directory)
+    if others:
+        # Beside other arguments, a blank command counts as none.
+        commands = [command if command.strip(" \t\n") else "" for command in commands]
+    return commands or [""], context
 
 
 def _commands(name: str, value: object) -> list[str]:
@@ -73,10 +79,3 @@ def _commands(name: str, value: object) -> list[str]:
     if isinstance(value, list) and all(isinstance(word, str) for word in value):
         return value if name == "commands" else [shlex.join(value)]
     raise ValueError(f"`{name}` is neither a string nor a list of strings")
-
-
-def _directory_word(directory: str) -> str:
-    # Tools commonly expand the tilde, and the home directory is the more dangerous reading.
-    if directory == "~" or directory.startswith("~/"):
-        return "~/" + shlex.quote(directory[2:])
-    return shlex.quote(directory)

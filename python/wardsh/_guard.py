@@ -10,11 +10,11 @@ from ._annotations import fits, resolved
 from ._calls import SHELL_ARGUMENTS
 from ._hooks import in_shape_of
 from ._results import Screening
-from ._ward import Ward, several
+from ._ward import Ward, as_tuple
 
 Function = Callable[..., Any]
 Refusal = dict[str, object]
-# Frameworks fill these in with their own objects, which hold keys and are not the model's words.
+# Parameters that frameworks fill with their own objects. Those may hold API keys, and are not checked.
 _INJECTED = frozenset({"self", "cls", "agent", "team", "run_context", "ctx", "fc"})
 _JSON_TYPES = (str, int, float, list, dict, type(None))
 
@@ -58,7 +58,7 @@ def guard(
     """
     if unknown_arguments not in ("drop", "refuse"):
         raise ValueError(f'unknown_arguments is "drop" or "refuse", not {unknown_arguments!r}')
-    names = several("shell_arguments", shell_arguments)
+    names = as_tuple("shell_arguments", shell_arguments)
 
     def decorate(function: Function) -> Function:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -68,7 +68,7 @@ def guard(
             raise TypeError(f"{function.__name__} has no parameter {missing[0]!r}")
         wrap = _around_coroutine if inspect.iscoroutinefunction(function) else _around_function
         wrapper = functools.wraps(function)(wrap(function, parameters, ward or Ward(), names))
-        # Or agno puts pydantic in front, which coerces and raises before the checks here see a call.
+        # Stops agno from adding pydantic validation, which would convert or reject arguments first.
         wrapper.__dict__["_wrapped_for_validation"] = True
         return wrapper
 
@@ -76,6 +76,8 @@ def guard(
 
 
 class _Parameters:
+    """A guarded function's signature, against which each call is validated."""
+
     def __init__(self, function: Function, *, drops_unknown: bool) -> None:
         self._function = function
         self._signature = inspect.signature(function)
@@ -111,6 +113,7 @@ class _Parameters:
         return call
 
     def from_model(self, call: inspect.BoundArguments) -> dict[str, object]:
+        """The arguments by name, without the objects that a framework added."""
         arguments: dict[str, object] = {}
         for name, value in call.arguments.items():
             if self._signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD:

@@ -8,7 +8,7 @@ from ._answers import refusal
 from ._caller import Caller
 from ._calls import SHELL_ARGUMENTS
 from ._results import Screening, blocked
-from ._ward import Ward, several
+from ._ward import Ward, as_tuple
 
 SHELL_TOOLS = (
     "bash",
@@ -28,11 +28,11 @@ class ShellTools:
 
     def __init__(self, ward: Ward | None, tools: Collection[str], shell_arguments: Collection[str]) -> None:
         self.ward = ward or Ward()
-        self.names = frozenset(several("tools", tools))
-        self._shell_arguments = several("shell_arguments", shell_arguments)
+        self.names = frozenset(as_tuple("tools", tools))
+        self._shell_arguments = as_tuple("shell_arguments", shell_arguments)
 
     def check(self, tool: str, arguments: Mapping[str, object] | None, caller: Caller) -> Screening:
-        # Its command may be in an argument that we do not know, and would run unjudged.
+        # Refuse a call with no known command argument: its command may be in another, and run unjudged.
         if not arguments or all(arguments.get(name) is None for name in self._shell_arguments):
             hint = f"Pass it as one of: {', '.join(self._shell_arguments)}."
             return refusal("call", blocked("bad-request", "the call has no command", hint))
@@ -40,7 +40,7 @@ class ShellTools:
 
 
 def in_shape_of(result: object, cleaned: Screening) -> object:
-    """Gives data back as data, unless cleaning left no valid JSON."""
+    """The cleaned result: parsed from JSON if the original was not a string and it still parses."""
     if cleaned.ok and not isinstance(result, str):
         with contextlib.suppress(ValueError):
             return json.loads(cleaned.onward)

@@ -1,4 +1,4 @@
-"""One wardsh process: bytes in, lines out, never past a deadline."""
+"""One `wardsh shell` process, and the client's side of its protocol (docs/protocol.md)."""
 
 import contextlib
 import json
@@ -7,14 +7,17 @@ import select
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from . import _answers
-from ._answers import Failure
-from ._caller import Approver, Caller, Cancelled
+from ._answers import Answer, Failure
+from ._caller import Caller, Cancelled
 from ._results import Verdict
 
-# Seconds that wardsh may take for its own work, on top of the command's time limit.
+Request = Mapping[str, object]
+
+PROTOCOL_VERSION = 1
+# Seconds that wardsh may take for its own work, on top of a request's time limit.
 PATIENCE = 60.0
 # Seconds that wardsh has to end its processes and clean up before it is killed.
 CLEAN_UP = 10.0
@@ -22,187 +25,155 @@ _READ_BYTES = 1 << 16
 _LONGEST_POLL = 3600.0
 
 
-class _Refuser(Caller):
-    def approves(self, approver: Approver, command: str, verdict: Verdict) -> bool:
-        return False
-
-
 class Process:
-    def __init__(
-        self, argv: Sequence[str], directory: str, approver: Approver | None = None, *, detached: bool = False
-    ) -> None:
-        self._approver = approver
-        self._owner = os.getpid()
-        self._unread = bytearray()
-        self._question = b""
-        self._questions: socket.socket | None = None
-        with contextlib.ExitStack() as undone_on_error, contextlib.ExitStack() as theirs:
-            try:
-                passed = []
-                if approver:
-                    ours, other = socket.socketpair()
-                    self._questions = undone_on_error.enter_context(ours)
-                    passed = [theirs.enter_context(other).fileno()]
-                    argv = [*argv, f"--approver-fd={passed[0]}"]
+    """A running `wardsh shell`. Every wait for it has a deadline."""
+
+    def __init__(self, argv: Sequence[str], directory: str, *, detached: bool = False) -> None:
+        self._owner_pid = os.getpid()
+        self._unsent, self._unread = bytearray(), bytearray()
+        self._awaits_answer = False
+        try:
+            # Its stdin is a socket. Unlike a pipe, that can be ended while a forked child holds a copy.
+            self._stdin, theirs = socket.socketpair()
+            with theirs, contextlib.ExitStack() as on_error:
+                on_error.enter_context(self._stdin)
                 self._child = subprocess.Popen(
                     argv,
                     cwd=directory,
-                    stdin=subprocess.PIPE,
+                    stdin=theirs.fileno(),
                     stdout=subprocess.PIPE,
-                    bufsize=0,
-                    pass_fds=passed,
                     start_new_session=detached,
                 )
-            except (OSError, ValueError) as error:
-                raise Failure(f"wardsh could not be started: {error}") from error
-            undone_on_error.pop_all()
-        assert self._child.stdin and self._child.stdout
-        self._stdin, self._stdout = self._child.stdin, self._child.stdout
-        os.set_blocking(self._stdin.fileno(), False)
-        self._awaits_answer = False
-        self._unanswered_id: object = None
+                on_error.pop_all()
+        except (OSError, ValueError) as error:
+            raise Failure(f"wardsh could not be started: {error}") from error
+        assert self._child.stdout
+        self._stdout = self._child.stdout
+        self._stdin.setblocking(False)
 
-    def exchange(
+    def request(
         self,
-        request: bytes,
-        command: str,
+        request: Request,
         caller: Caller,
-        time_limit: Callable[[], float],
-        *,
-        is_last: bool = False,
-    ) -> bytes:
-        """Sends a request, and returns one line or, for the last request, all the output.
+        time_limit: Callable[[], float] = lambda: 0,
+        approves: Callable[[Verdict], bool] | None = None,
+    ) -> Answer:
+        """Sends a request and returns its answer. A question that comes first is put to `approves`.
 
-        An approver is shown `command`, the very text that would run, and not wardsh's redacted copy.
-        `time_limit` is asked only once PATIENCE has run out, since it may have to read the profile.
+        `time_limit` is called only once PATIENCE has run out, since it may start another process.
         """
-        events = select.poll()
-        for source in (self._stdout, self._questions, caller.alarm):
-            if source is not None:
-                events.register(source, select.POLLIN)
-        unsent = self._send(memoryview(request), is_last)
-        if unsent:
-            events.register(stdin := self._stdin.fileno(), select.POLLOUT)
-        deadline, is_extended = time.monotonic() + PATIENCE, False
-        while True:
-            left = deadline - time.monotonic()
-            ready = dict(events.poll(1000 * min(max(left, 0), _LONGEST_POLL)))
-            if caller.cancelled:
-                raise Cancelled
-            if self._stdout.fileno() in ready:
-                if (answer := self._receive(is_last)) is not None:
-                    return answer
-            elif self._questions and self._questions.fileno() in ready:
-                if not self._answer_question(self._questions, command, caller):
-                    events.unregister(self._questions)
-                # The time that a person takes is not wardsh's.
-                deadline, is_extended = time.monotonic() + PATIENCE, False
-                continue
-            if unsent and stdin in ready and not (unsent := self._send(unsent, is_last)):
-                events.unregister(stdin)
-            if left <= 0:
-                if is_extended:
-                    raise Failure("wardsh did not answer in time, and was ended")
-                deadline, is_extended = deadline + time_limit(), True
+        self._send({**request, "ask": True} if approves else request)
+        self._awaits_answer = True
+        while line := self._read_line(caller, time_limit):
+            message = _answers.parse(line)
+            if not (approves and "question" in message):
+                self._awaits_answer = False
+                return message
+            self._send({"id": message.get("id"), "approve": approves(_answers.question(message))})
+        raise Failure(f"wardsh exited with {self._exit_status()} and no answer")
 
     def cancel_request(self) -> bool:
-        """Ends a shell's command and drops its answer. False if no whole request was under way."""
-        if not self._awaits_answer:
+        """Cancels the request under way and discards its answer. False if none was fully sent."""
+        if not self._awaits_answer or self._unsent:
             return False
-        if self._unanswered_id is not None:
-            self._reply(False)
-        self.exchange(b'{"cancel": true}\n', "", _Refuser(), lambda: 0)
+        self.request({"cancel": True}, Caller(), approves=lambda _: False)
         return True
 
-    def exit_status(self) -> int:
-        """For a process that has closed its output."""
-        self._wait(CLEAN_UP)
-        status = self._child.returncode
-        if status is None:
-            raise Failure("wardsh did not exit in time, and was ended")
-        if status < 0:
-            raise Failure(f"wardsh was ended by signal {-status}")
-        return int(status)
+    def finish(self, caller: Caller) -> int:
+        """Ends wardsh's input and returns its exit status. Any further output is a `Failure`."""
+        self._end_input()
+        if self._read_line(caller, lambda: 0):
+            raise Failure("wardsh gave more than one answer")
+        return self._exit_status()
 
     def is_ours(self) -> bool:
-        """False in a forked child."""
-        return os.getpid() == self._owner
+        """Whether this Python process started it. False in a forked child."""
+        return os.getpid() == self._owner_pid
 
     def terminate(self) -> None:
         self._child.terminate()
 
     def end(self, *, gently: bool = False) -> None:
-        """Returns once wardsh has exited. `gently` first lets it act on the end of its input."""
-        self._stdin.close()
-        if self._questions:
-            self._questions.close()
-        # A forked child drops its copies of the pipes, and leaves its parent's process alone.
-        if self.is_ours():
-            if not (gently and self._wait(1.0)):
-                self._child.terminate()
-            if not self._wait(CLEAN_UP):
-                self._child.kill()
-                self._child.wait()
-        self._stdout.close()
+        """Stops wardsh and waits for it. `gently` first gives it a second to exit by itself."""
+        # A forked child only closes its copies of the descriptors: the process is its parent's.
+        with self._stdin, self._stdout:
+            if self.is_ours():
+                self._end_input()
+                if not (gently and self._wait(1.0)):
+                    self._child.terminate()
+                if not self._wait(CLEAN_UP):
+                    self._child.kill()
+                    self._child.wait()
 
-    def _send(self, unsent: memoryview, is_last: bool) -> memoryview:
-        self._awaits_answer = False
+    def _send(self, message: Request) -> None:
+        """Starts to send a message, without the fields that are None. `_read_line` sends the rest."""
+        fields = {name: value for name, value in message.items() if value is not None}
+        line = json.dumps({"version": PROTOCOL_VERSION, **fields}, ensure_ascii=False)
+        # A lone surrogate reaches wardsh as invalid UTF-8, which it refuses in a command.
+        self._unsent += f"{line}\n".encode(errors="surrogatepass")
+        self._write()
+
+    def _write(self) -> None:
+        # After an exception in here, it is unknown how much was sent, so the request cannot be cancelled.
+        awaited, self._awaits_answer = self._awaits_answer, False
         try:
-            unsent = unsent[os.write(self._stdin.fileno(), unsent) :]
+            del self._unsent[: self._stdin.send(self._unsent, socket.MSG_NOSIGNAL)]
         except BlockingIOError:
             pass
-        except BrokenPipeError:
-            # Its answer says why it stopped reading.
-            unsent = unsent[:0]
-        self._awaits_answer = not unsent
-        if is_last and not unsent:
-            self._stdin.close()
-        return unsent
-
-    def _receive(self, is_last: bool) -> bytes | None:
-        chunk = os.read(self._stdout.fileno(), _READ_BYTES)
-        self._unread += chunk
-        if not chunk and not (is_last and self._unread):
-            raise Failure(f"wardsh exited with {self.exit_status()} and no answer")
-        if not chunk or (not is_last and chunk.endswith(b"\n")):
-            self._awaits_answer = False
-            answer, self._unread = bytes(self._unread), bytearray()
-            return answer
-        return None
-
-    def _answer_question(self, questions: socket.socket, command: str, caller: Caller) -> bool:
-        """Returns false once wardsh has closed the socket."""
-        try:
-            chunk = questions.recv(_READ_BYTES)
-            self._question += chunk
-            if self._approver and chunk.endswith(b"\n"):
-                line, self._question = self._question, b""
-                question = _answers.parse(line)
-                self._unanswered_id = question.get("id")
-                self._reply(caller.approves(self._approver, command, _answers.question(question)))
         except ConnectionError:
-            return False
-        return bool(chunk)
+            # wardsh has stopped reading. Its answer or its exit status says why.
+            self._unsent.clear()
+        self._awaits_answer = awaited
 
-    def _reply(self, is_approved: bool) -> None:
-        reply = json.dumps({"id": self._unanswered_id, "approve": bool(is_approved)})
-        self._unanswered_id = None
-        if self._questions:
-            with contextlib.suppress(ConnectionError):
-                self._questions.sendall(f"{reply}\n".encode())
+    def _read_line(self, caller: Caller, time_limit: Callable[[], float]) -> bytes:
+        """Returns the next line, or b"" at the end of the output."""
+        deadline, is_extended = time.monotonic() + PATIENCE, False
+        while (end := self._unread.find(b"\n")) < 0:
+            events = select.poll()
+            events.register(self._stdout, select.POLLIN)
+            if caller.cancel_fd is not None:
+                events.register(caller.cancel_fd, select.POLLIN)
+            if self._unsent:
+                events.register(self._stdin, select.POLLOUT)
+            left = deadline - time.monotonic()
+            ready = dict(events.poll(1000 * min(max(left, 0), _LONGEST_POLL)))
+            if caller.cancelled:
+                raise Cancelled
+            if self._stdin.fileno() in ready:
+                self._write()
+            if self._stdout.fileno() in ready:
+                if not (chunk := os.read(self._stdout.fileno(), _READ_BYTES)):
+                    end = len(self._unread)
+                    break
+                self._unread += chunk
+            if left <= 0 and b"\n" not in self._unread:
+                if is_extended:
+                    raise Failure("wardsh did not answer in time, and was ended")
+                deadline, is_extended = deadline + time_limit(), True
+        line, self._unread = bytes(self._unread[: end + 1]), self._unread[end + 1 :]
+        return line
 
-    def _has_output(self) -> bool:
-        events = select.poll()
-        events.register(self._stdout, select.POLLIN)
-        return bool(events.poll(0))
+    def _end_input(self) -> None:
+        self._unsent.clear()
+        self._stdin.shutdown(socket.SHUT_WR)
+
+    def _exit_status(self) -> int:
+        """Waits for a wardsh that has closed its output. Death by a signal is a `Failure`."""
+        if not self._wait(CLEAN_UP):
+            raise Failure("wardsh did not exit in time, and was ended")
+        if (status := self._child.wait()) < 0:
+            raise Failure(f"wardsh was ended by signal {-status}")
+        return status
 
     def _wait(self, seconds: float) -> bool:
-        """Discards output meanwhile, so that a long answer cannot keep wardsh from exiting."""
+        """Whether wardsh exits in time. Its output is discarded, so that a full pipe cannot block it."""
         deadline, pause = time.monotonic() + seconds, 0.00005
+        output = select.poll()
+        output.register(self._stdout, select.POLLIN)
         while self._child.poll() is None:
             if time.monotonic() > deadline:
                 return False
-            if not (self._has_output() and os.read(self._stdout.fileno(), _READ_BYTES)):
+            if not (output.poll(0) and os.read(self._stdout.fileno(), _READ_BYTES)):
                 time.sleep(pause)
                 pause = min(2 * pause, 0.02)
         return True

@@ -6,6 +6,8 @@ from typing import Literal
 
 Decision = Literal["allow", "review", "block"]
 FAILED_RULE = "wardsh-failed"
+# Approval answers that add nothing to the verdict. Any other, even an unknown one, gets a note.
+_ANSWERS_WITHOUT_NOTE = ("approved", "no-approver", "not-approvable")
 _NOT_APPROVED = {
     "denied": "the approver said no",
     "timeout": "no answer came in time",
@@ -61,7 +63,7 @@ class Verdict:
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    """What came of asking to run a command. `str()` gives the text for a model."""
+    """The result of a request to run a command. `str()` gives the text for a model."""
 
     verdict: Verdict
     exit_code: int | None = None
@@ -79,6 +81,7 @@ class Outcome:
     shell_ended: bool = False
     changes: Mapping[str, str] = field(default_factory=dict)
     undo_id: str | None = None
+    fully_recorded: bool = True
 
     @property
     def refused(self) -> bool:
@@ -120,10 +123,10 @@ def blocked(rule: str, message: str, hint: str) -> Verdict:
 
 
 def notes(outcome: Outcome) -> str:
-    """All that a model must know beyond the output and the exit code."""
+    """The lines that tell a model of a refusal, a denial, a timeout or another unusual ending."""
     lines = [str(outcome.verdict)] if outcome.refused else []
-    if outcome.approval in _NOT_APPROVED:
-        lines.append(f"wardsh: not approved: {_NOT_APPROVED[outcome.approval]}")
+    if outcome.approval and outcome.approval not in _ANSWERS_WITHOUT_NOTE:
+        lines.append(f"wardsh: not approved: {_NOT_APPROVED.get(outcome.approval, outcome.approval)}")
     lines += map(str, outcome.denials)
     if outcome.ended_background_jobs:
         lines.append("wardsh: background jobs were ended with the command")
@@ -139,7 +142,7 @@ def notes(outcome: Outcome) -> str:
 
 
 def joined(*parts: str) -> str:
-    """Starts each part on a line of its own."""
+    """Joins the parts that are not empty, each starting on a new line."""
     text = ""
     for part in filter(None, parts):
         text += part if not text or text.endswith("\n") else "\n" + part

@@ -1,79 +1,90 @@
-"""An operator's settings, and the ways to call the binary with them."""
+"""An operator's settings, and the requests that are made with them."""
 
 import math
 import os
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
-from ._answers import Failure
+from . import _answers
+from ._answers import Answer, Failure
 from ._binary import installed_binary
 from ._caller import Approver, Caller
-from ._process import Process
+from ._process import Process, Request
+from ._results import Verdict
 
-# `month` and `ms` come before `m`, which would match their start.
-_UNITS = {"year": 31_557_600, "month": 2_630_016, "day": 86_400, "h": 3600, "ms": 0.001, "m": 60, "s": 1}
+_WAITS = ("approval_timeout_ms", "judge_timeout_ms")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """What a `Ward` was given, with its paths made absolute."""
+
     directory: str
     options: tuple[str, ...]
-    timeout: float | None
     approver: Approver | None
     binary: str | None
 
-    def argv(self, *words: str, timeout: float | None = None) -> list[str]:
-        timeout = timeout or self.timeout
-        limit = [f"--timeout={milliseconds(timeout)}ms"] if timeout else []
-        return [self.binary or installed_binary(), *words, *self.options, *limit]
+    def argv(self, *words: str) -> list[str]:
+        return [self.binary or installed_binary(), *words, *self.options]
 
-    def call(
-        self,
-        argv: Sequence[str],
-        text: str,
-        caller: Caller,
-        *,
-        time_limit: Callable[[], float] = lambda: 0,
-        approver: Approver | None = None,
-    ) -> tuple[bytes, int]:
-        """Runs the binary to its end with `text` as its input, and returns its output and status."""
-        request = encoded(text)
-        process = Process(argv, self.directory, approver)
+    def start(self, *, detached: bool = False) -> Process:
+        # With `--json`, a bad option is reported as an answer too.
+        return Process(self.argv("shell", "--json"), self.directory, detached=detached)
+
+    def request_once(
+        self, request: Request, caller: Caller, time_limit: Callable[[], float] = lambda: 0
+    ) -> Answer:
+        """Starts a wardsh for one request, and returns the answer once that wardsh has exited."""
+        process = self.start()
         try:
-            return process.exchange(request, text, caller, time_limit, is_last=True), process.exit_status()
+            answer = process.request(request, caller, time_limit, self.approval_of(request, caller))
+            status = process.finish(caller)
         finally:
             process.end()
+        # A refusal stands whatever the status, and so does the outcome of a command that ran.
+        if status != 0 and answer.get("decision") != "block" and "run" not in request:
+            raise Failure(f"wardsh gave its consent but exited with {status}")
+        return answer
+
+    def approval_of(self, request: Request, caller: Caller) -> Callable[[Verdict], bool] | None:
+        """The function that asks the approver about this request, if it runs a command.
+
+        The approver is shown the text that would run, and not the redacted copy in wardsh's question.
+        """
+        approver, command = self.approver, request.get("run", request.get("command"))
+        if not (approver and isinstance(command, str)):
+            return None
+        return lambda verdict: caller.approves(approver, command, verdict)
 
     def time_limit(self) -> float:
         """The seconds that a command may take."""
-        return self.timeout or self._timeouts()[0]
+        return self._sum_of_limits("timeout_ms")
 
     def time_to_judge(self) -> float:
         """The seconds that wardsh may spend waiting for the profile's judge and approver."""
-        return sum(self._timeouts()[1:])
+        return self._sum_of_limits(*_WAITS)
 
     def time_to_run(self, timeout: float | None) -> float:
-        limit, *waits = self._timeouts()
-        return (timeout or limit) + sum(waits)
+        """The seconds that judging and running may take. `timeout` replaces the usual limit."""
+        return timeout + self.time_to_judge() if timeout else self._sum_of_limits("timeout_ms", *_WAITS)
 
-    def _timeouts(self) -> list[float]:
-        """The command's, then those of the profile's sections."""
-        profile, _ = self.call(self.argv("profile"), "", Caller())
-        timeouts = re.findall(r'^timeout = "(.+)"$', profile.decode(errors="replace"), re.MULTILINE)
-        if not timeouts:
-            raise Failure("wardsh could not read the profile's timeout")
-        return [_seconds(timeout) for timeout in timeouts]
+    def _sum_of_limits(self, *limits: str) -> float:
+        """Asks wardsh for these time limits, and returns their sum in seconds."""
+        description = self.request_once({"describe": True}, Caller())
+        return sum(_answers.seconds(description, name) for name in limits)
 
 
-def _seconds(text: str) -> float:
-    parts = re.findall(rf"(\d+)({'|'.join(_UNITS)})", text)
-    return math.inf if text == "none" else sum(int(count) * _UNITS[unit] for count, unit in parts)
-
-
-def encoded(text: str) -> bytes:
-    # A lone surrogate reaches wardsh as the invalid UTF-8 that it is.
-    return text.encode("utf-8", "surrogatepass")
+def command_request(
+    kind: Literal["run", "command", "check"],
+    command: str,
+    tool: str | None,
+    prompt: str | None,
+    timeout: float | None = None,
+) -> Request:
+    """A request to run or check a command."""
+    origin = {name: str(value) for name, value in (("tool", tool), ("prompt", prompt)) if value is not None}
+    return {kind: command, "timeout_ms": timeout and milliseconds(timeout), **origin}
 
 
 def milliseconds(seconds: float) -> int:
@@ -87,6 +98,6 @@ def checked_timeout(seconds: float | None) -> float | None:
 
 
 def profile_option(profile: str | os.PathLike[str]) -> str:
-    """A file is named from the caller's directory, and never looked up in the workspace."""
+    """The `--profile` option. A file's path is made absolute, so that it is not sought in the workspace."""
     is_name = isinstance(profile, str) and "/" not in profile and not profile.endswith(".toml")
     return f"--profile={profile if is_name else os.path.abspath(profile)}"

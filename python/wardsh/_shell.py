@@ -1,7 +1,6 @@
-"""`Shell`: one confined bash that lasts between commands."""
+"""`Shell`: a persistent shell, which keeps its state between commands."""
 
 import contextlib
-import json
 import threading
 import weakref
 from collections.abc import Iterator
@@ -9,9 +8,9 @@ from collections.abc import Iterator
 from . import _answers
 from ._answers import Failure
 from ._caller import Caller, Cancelled, cancellable, in_thread
-from ._process import Process
+from ._process import Process, Request
 from ._results import Outcome
-from ._settings import checked_timeout, milliseconds
+from ._settings import checked_timeout, command_request
 from ._ward import NOT_TEXT, Ward
 
 
@@ -23,7 +22,7 @@ class Shell:
 
     def __init__(self, ward: Ward | None = None) -> None:
         self._settings = (ward or Ward())._settings
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._process: Process | None = None
         self._is_closed = False
 
@@ -72,9 +71,9 @@ class Shell:
     def close(self) -> None:
         """End the shell and all its processes, a running command too."""
         self._is_closed = True
-        if self._turn.locked() and (process := self._process) and process.is_ours():
+        if self._lock.locked() and (process := self._process) and process.is_ours():
             process.terminate()
-        with self._turn:
+        with self._lock:
             self._end(gently=True)
 
     def __enter__(self) -> "Shell":
@@ -95,31 +94,27 @@ class Shell:
         if not isinstance(command, str):
             return Outcome(verdict=NOT_TEXT)
         timeout = checked_timeout(timeout)
-        limit = milliseconds(timeout) if timeout else None
-        fields = {"command": command, "timeout_ms": limit, "tool": tool, "prompt": prompt}
-        return self._request(
-            caller, {key: value for key, value in fields.items() if value is not None}, timeout
-        )
+        return self._request(caller, command_request("command", command, tool, prompt, timeout), timeout)
 
-    def _request(self, caller: Caller, request: dict[str, object], timeout: float | None) -> Outcome:
-        line = json.dumps(request).encode() + b"\n"
-        with self._taking_turn(caller):
+    def _request(self, caller: Caller, request: Request, timeout: float | None) -> Outcome:
+        settings = self._settings
+        with self._locked(caller):
             try:
-                process = self._process or self._start()
-                command = str(request.get("command", ""))
-                answer = process.exchange(line, command, caller, lambda: self._settings.time_to_run(timeout))
-                return _answers.outcome(_answers.parse(answer))
+                process, approves = self._process or self._start(), settings.approval_of(request, caller)
+                answer = process.request(request, caller, lambda: settings.time_to_run(timeout), approves)
+                return _answers.outcome(answer)
             except Failure as failure:
                 had_started = self._process is not None
                 self._end()
                 return Outcome(verdict=failure.verdict(), shell_ended=had_started)
             except BaseException:
-                self._abandon_command()
+                self._cancel_command()
                 raise
 
     @contextlib.contextmanager
-    def _taking_turn(self, caller: Caller) -> Iterator[None]:
-        while not self._turn.acquire(timeout=0.05):
+    def _locked(self, caller: Caller) -> Iterator[None]:
+        """Holds the lock for one request. A caller can be cancelled while it waits."""
+        while not self._lock.acquire(timeout=0.05):
             if caller.cancelled:
                 raise Cancelled
         try:
@@ -131,23 +126,22 @@ class Shell:
                 self._end()
             yield
         finally:
-            self._turn.release()
+            self._lock.release()
 
     def _start(self) -> Process:
-        settings = self._settings
         # Detached, so that Ctrl-C at the terminal ends a command and not the shell.
-        self._process = Process(settings.argv("shell"), settings.directory, settings.approver, detached=True)
+        self._process = self._settings.start(detached=True)
         self._finalizer = weakref.finalize(self, self._process.end)
         return self._process
 
-    def _abandon_command(self) -> None:
-        """Takes the answer off the pipe, or the next command would be given it."""
-        is_in_step = False
+    def _cancel_command(self) -> None:
+        """Cancels the command, or else ends the shell, so that the next command does not get its answer."""
+        is_reusable = False
         try:
             with contextlib.suppress(Failure):
-                is_in_step = self._process is not None and self._process.cancel_request()
+                is_reusable = self._process is not None and self._process.cancel_request()
         finally:
-            if not is_in_step:
+            if not is_reusable:
                 self._end()
 
     def _end(self, *, gently: bool = False) -> None:

@@ -10,7 +10,7 @@ from . import _answers, _calls
 from ._answers import Failure
 from ._caller import Approver, Caller, cancellable
 from ._results import Finding, Outcome, Screening, Verdict, blocked
-from ._settings import Settings, checked_timeout, encoded, profile_option
+from ._settings import Settings, checked_timeout, command_request, milliseconds, profile_option
 
 NOT_TEXT = blocked("bad-request", "the command is not a string", "Send one string of bash, such as `pwd`.")
 
@@ -44,18 +44,19 @@ class Ward:
         except FileNotFoundError:
             # The current directory is gone, which each call then reports as a refusal.
             directory = ""
-        options = [f"--allow-host={host}" for host in several("allow_hosts", allow_hosts)]
-        # Left unnamed, the workspace is refused where it is `/` or a home directory.
+        options = [f"--allow-host={host}" for host in as_tuple("allow_hosts", allow_hosts)]
+        # wardsh accepts `/` or a home directory as the workspace only if `--workspace` names it.
         if workspace is not None:
             options.append(f"--workspace={directory}")
         if profile is not None:
             options.append(profile_option(profile))
         if tier is not None:
             options.append(f"--tier={tier}")
+        if timeout := checked_timeout(timeout):
+            options.append(f"--timeout={milliseconds(timeout)}ms")
         self._settings = Settings(
             directory=directory,
             options=tuple(options),
-            timeout=checked_timeout(timeout),
             approver=approver,
             binary=None if binary is None else os.path.abspath(binary),
         )
@@ -137,7 +138,7 @@ class Ward:
         )
 
     def check_result(self, result: object) -> Screening:
-        """Clean any tool's result for a model. What is no string is first written as JSON."""
+        """Clean any tool's result for a model. Anything but a string is first written as JSON."""
         return self._check_result(Caller(), result)
 
     async def acheck_result(self, result: object) -> Screening:
@@ -149,14 +150,12 @@ class Ward:
 
         Raises RuntimeError if it cannot, as when a file has changed since and `force` is not set.
         """
-        settings = self._settings
+        # An undo needs only the workspace, so it works even if this Ward's profile no longer loads.
+        settings = dataclasses.replace(self._settings, options=(f"--workspace={self._settings.directory}",))
+        request = {"undo": "last" if undo_id is None else undo_id, "force": bool(force)}
         try:
-            argv = [settings.argv()[0], "undo", "--json", f"--workspace={settings.directory}"]
-            argv += ["--force"] if force else []
-            argv += [] if undo_id is None else ["--", undo_id]
-            # Putting a large tree back takes as long as it takes, and must not be cut short.
-            output, _ = settings.call(argv, "", Caller(), time_limit=lambda: math.inf)
-            return _answers.restored(_answers.parse(output))
+            # No deadline: restoring a large tree may take long, and must not be cut short.
+            return _answers.restored(settings.request_once(request, Caller(), lambda: math.inf))
         except Failure as failure:
             raise RuntimeError(str(failure)) from None
 
@@ -166,31 +165,24 @@ class Ward:
         settings, timeout = self._settings, checked_timeout(timeout)
         if not isinstance(command, str):
             return Outcome(verdict=NOT_TEXT)
+        request = command_request("run", command, tool, prompt, timeout)
         try:
-            output, _ = settings.call(
-                settings.argv("run", *_request_options(tool, prompt), timeout=timeout),
-                command,
-                caller,
-                time_limit=lambda: settings.time_to_run(timeout),
-                approver=settings.approver,
+            return _answers.outcome(
+                settings.request_once(request, caller, lambda: settings.time_to_run(timeout))
             )
-            return _answers.outcome(_answers.parse(output))
         except Failure as failure:
             return Outcome(verdict=failure.verdict())
 
-    def _check(self, caller: Caller, command: object, tool: str | None, prompt: str | None) -> Verdict:
+    def _check(
+        self, caller: Caller, command: object, tool: str | None, prompt: str | None, **context: object
+    ) -> Verdict:
         if not isinstance(command, str):
             return NOT_TEXT
+        settings, request = self._settings, {**command_request("check", command, tool, prompt), **context}
         try:
-            argv = self._settings.argv("check", *_request_options(tool, prompt))
-            output, status = self._settings.call(
-                argv, command, caller, time_limit=self._settings.time_to_judge
-            )
-            verdict = _answers.verdict(_answers.parse(output))
-            _agree(verdict.ok, status)
+            return _answers.verdict(settings.request_once(request, caller, settings.time_to_judge))
         except Failure as failure:
             return failure.verdict()
-        return verdict
 
     def _check_call(
         self,
@@ -200,18 +192,19 @@ class Ward:
         prompt: str | None,
         shell_arguments: Collection[str],
     ) -> Screening:
-        names = several("shell_arguments", shell_arguments)
+        names = as_tuple("shell_arguments", shell_arguments)
         try:
             arguments = _calls.as_mapping(arguments)
-            onward, scripts = _calls.canonical(arguments), _calls.scripts(arguments, names)
+            onward = _calls.canonical(arguments)
+            commands, context = _calls.split(arguments, names)
         except (ValueError, RecursionError) as error:
             why = f"the arguments cannot be read: {error}"
             return _answers.refusal("call", blocked("bad-request", why, "Follow the tool's schema."))
         findings: list[Finding] = []
         needs_approval = False
-        for scene, command in scripts:
-            verdict = self._check(caller, scene + command, tool, prompt)
-            findings += (_without_scene(finding, scene) for finding in verdict.findings)
+        for command in commands:
+            verdict = self._check(caller, command, tool, prompt, **context)
+            findings += verdict.findings
             if verdict.decision == "block":
                 return _answers.refusal("call", Verdict(decision="block", findings=tuple(findings)))
             needs_approval |= not verdict.ok
@@ -224,34 +217,16 @@ class Ward:
     def _check_result(self, caller: Caller, result: object) -> Screening:
         try:
             text = result if isinstance(result, str) else _calls.canonical(result)
-            output, status = self._settings.call(self._settings.argv("redact", "--json"), text, caller)
-            screening = _answers.redacted(_answers.parse(output))
-            _agree(screening.ok, status)
+            return _answers.redacted(self._settings.request_once({"redact": text}, caller))
         except (ValueError, RecursionError) as error:
             why = f"the result cannot be written as JSON: {error}"
             return _answers.refusal("result", blocked("bad-request", why, "Have the tool return text."))
         except Failure as failure:
             return _answers.refusal("result", failure.verdict())
-        return screening
 
 
-def several(name: str, values: Iterable[str]) -> tuple[str, ...]:
-    """A lone string would be taken letter by letter, and quietly match nothing."""
+def as_tuple(name: str, values: Iterable[str]) -> tuple[str, ...]:
+    """The values as a tuple. A single string is an error, since it would be read letter by letter."""
     if isinstance(values, str):
         raise TypeError(f"{name} takes a list, such as [{values!r}]")
     return tuple(values)
-
-
-def _request_options(tool: str | None, prompt: str | None) -> list[str]:
-    named = [f"--{name}={value}" for name, value in (("tool", tool), ("prompt", prompt)) if value is not None]
-    return ["--json", "--command-fd=0", *named]
-
-
-def _agree(is_allowed: bool, status: int) -> None:
-    if is_allowed and status != 0:
-        raise Failure(f"wardsh gave its consent but exited with {status}")
-
-
-def _without_scene(finding: Finding, scene: str) -> Finding:
-    start, end = (max(0, offset - len(encoded(scene))) for offset in finding.span)
-    return dataclasses.replace(finding, span=(start, end))

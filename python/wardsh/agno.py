@@ -27,12 +27,12 @@ def tool_hook(
         screening = await cancellable(lambda caller: guarded.check(name, arguments, caller))
         if not screening.ok:
             return screening.onward
-        result = _whole(await call(**arguments))
+        result = _joined(await call(**arguments))
         if isinstance(result, AsyncIterator):
             result = "".join([str(part) async for part in result])
         return in_shape_of(result, await guarded.ward.acheck_result(result))
 
-    # No coroutine function: under a synchronous run, agno would skip it and run the tool.
+    # Not `async def`: in a synchronous run, agno would skip such a hook and run the tool unchecked.
     def wardsh_hook(
         function_name: str, function_call: Callable[..., Any], arguments: dict[str, Any]
     ) -> object:
@@ -43,12 +43,12 @@ def tool_hook(
         screening = guarded.check(function_name, arguments, Caller())
         if not screening.ok:
             return screening.onward
-        result = _whole(function_call(**arguments))
+        result = _joined(function_call(**arguments))
         return in_shape_of(result, guarded.ward.check_result(result))
 
     return wardsh_hook
 
 
-def _whole(result: object) -> object:
-    """A tool may stream its output, and a secret may span two parts."""
+def _joined(result: object) -> object:
+    """Joins streamed output into one string, since a secret may span two parts."""
     return "".join(map(str, result)) if isinstance(result, Iterator) else result

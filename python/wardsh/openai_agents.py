@@ -30,7 +30,7 @@ def shell_tool(ward: Ward | None = None, **options: Any) -> ShellTool:
 
 
 async def _timeout(ward: Ward, wanted_ms: int | None) -> float | None:
-    """The model may shorten the operator's time limit, and never extend it."""
+    """The model's timeout in seconds, if it is shorter than the operator's."""
     if not wanted_ms or wanted_ms < 0:
         return None
     try:

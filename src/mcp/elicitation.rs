@@ -22,9 +22,9 @@ use crate::printable::printable;
 
 /// Names our one input request, and the one field of its form.
 const APPROVE: &str = "approve";
-/// More than can be waiting at once, so only questions that have timed out are usually forgotten.
-const MOST_KEPT: usize = 64;
-/// Past these, a client may show only a part of the message.
+/// How many suspended calls are kept. It exceeds the number of workers, so a timed-out one usually goes first.
+const MAX_SUSPENDED: usize = 64;
+/// The longest command that a client's dialog is expected to show in full.
 const DIALOG_LINES: usize = 20;
 const DIALOG_BYTES: usize = 1600;
 
@@ -47,14 +47,14 @@ struct Finding {
 pub(super) struct Suspended(Mutex<VecDeque<Waiting>>);
 
 struct Waiting {
-    /// Random, and all that the client holds: there is nothing in it to forge.
+    /// The `requestState` that the client was given: a random key, with no data that could be forged.
     state: String,
     call: CallToolRequestParams,
     job: Job,
     reply: oneshot::Sender<bool>,
 }
 
-/// A bare `elicitation: {}` means forms.
+/// Whether the client can show a form. A bare `elicitation: {}` means that it can.
 pub(super) fn is_offered(context: &RequestContext<RoleServer>) -> bool {
     let offer = context.client_capabilities().and_then(|capabilities| capabilities.elicitation);
     offer.is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
@@ -68,12 +68,12 @@ pub(super) fn form(question: &str) -> Result<ElicitRequest> {
     let question = serde_json::from_str(question).doing("understand the worker's question")?;
     let field = json!({"type": "boolean", "title": "Run this command once", "default": false});
     let schema = json!({"type": "object", "properties": {APPROVE: field}, "required": [APPROVE]});
-    let parameters = json!({"mode": "form", "message": worded(&question), "requestedSchema": schema});
+    let parameters = json!({"mode": "form", "message": form_message(&question), "requestedSchema": schema});
     serde_json::from_value(parameters).map(ElicitRequest::new).doing("make the approval form")
 }
 
-/// Each line of the command is marked, so that it cannot pass for our own words.
-fn worded(question: &Question) -> String {
+/// The text of the form. Each line of the command is prefixed, so that it cannot pass for wardsh's words.
+fn form_message(question: &Question) -> String {
     let mut lines = vec![format!("wardsh: the agent asks to run this in {}", question.directory)];
     lines.extend(question.findings.iter().map(|finding| format!("[{}] {}", finding.rule, finding.message)));
     if question.hides_syntax {
@@ -86,12 +86,12 @@ fn worded(question: &Question) -> String {
     lines.iter().chain(&command).map(|line| printable(line)).collect::<Vec<_>>().join("\n")
 }
 
-/// A client that accepts every form unread leaves the box unticked.
+/// Whether the form was accepted with its box ticked. A client that accepts every form leaves it unticked.
 fn is_yes(answer: &Value) -> bool {
     answer["action"] == "accept" && answer["content"][APPROVE] == true
 }
 
-/// The older way. The form is withdrawn if the worker stops waiting.
+/// Sends the form as a request, as up to protocol 2025-11-25. It is withdrawn if the worker stops waiting.
 pub(super) async fn request(
     form: ElicitRequest,
     mut reply: oneshot::Sender<bool>,
@@ -118,7 +118,7 @@ impl Suspended {
         reply: oneshot::Sender<bool>,
     ) -> InputRequiredResult {
         let (state, mut waiting) = (uuid::Uuid::new_v4().to_string(), self.lock());
-        if waiting.len() == MOST_KEPT {
+        if waiting.len() == MAX_SUSPENDED {
             let oldest = waiting.iter().position(|waiting| waiting.reply.is_closed()).unwrap_or(0);
             waiting.remove(oldest);
         }
@@ -129,7 +129,7 @@ impl Suspended {
         )
     }
 
-    /// Uses the state up, whatever comes of it.
+    /// Passes the user's answer to the suspended job, and returns that job. A state works once, even on error.
     pub(super) fn resume(&self, state: &str, again: &CallToolRequestParams) -> Result<Job> {
         let mut waiting = self.lock();
         let index = waiting.iter().position(|waiting| waiting.state == state);

@@ -1,5 +1,7 @@
-//! Work that runs apart from the request that began it, so that it can wait for a later request
-//! and still clean up after a cancelled one.
+//! A job: the background task that serves one tool call.
+//!
+//! It can outlive the MCP request, to wait for an approval that comes in a later request or to clean up
+//! after a cancellation.
 
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
@@ -7,10 +9,10 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::error::{Error, Result};
 
-/// The request's side. Dropping it ends the command.
+/// The handle to a job, which the MCP request holds. Dropping it cancels the command.
 pub(super) struct Job {
     events: mpsc::UnboundedReceiver<Event>,
-    _interest: DropGuard,
+    _cancel_on_drop: DropGuard,
 }
 
 pub(super) enum Event {
@@ -19,22 +21,22 @@ pub(super) enum Event {
     Done(Result<Value>),
 }
 
-/// The work's side.
+/// The task's link to the MCP request: it sends questions there, and learns of a cancellation.
 pub(super) struct Caller {
     events: mpsc::UnboundedSender<Event>,
-    gone: CancellationToken,
+    cancellation: CancellationToken,
 }
 
 impl Job {
-    /// Cancelling `scope` ends the command too.
+    /// Runs `work` as a task. Cancelling `scope` ends the command too.
     pub(super) fn start<Work>(scope: &CancellationToken, work: impl FnOnce(Caller) -> Work) -> Self
     where
         Work: Future<Output = Result<Value>> + Send + 'static,
     {
-        let ((sender, events), gone) = (mpsc::unbounded_channel(), scope.child_token());
-        let work = work(Caller { events: sender.clone(), gone: gone.clone() });
+        let ((sender, events), cancellation) = (mpsc::unbounded_channel(), scope.child_token());
+        let work = work(Caller { events: sender.clone(), cancellation: cancellation.clone() });
         tokio::spawn(async move { drop(sender.send(Event::Done(work.await))) });
-        Self { events, _interest: gone.drop_guard() }
+        Self { events, _cancel_on_drop: cancellation.drop_guard() }
     }
 
     pub(super) async fn next(&mut self) -> Event {
@@ -44,20 +46,20 @@ impl Job {
 }
 
 impl Caller {
-    /// For work that must not be cut short, and asks nothing.
-    pub(super) fn patient() -> Self {
-        Self { events: mpsc::unbounded_channel().0, gone: CancellationToken::new() }
+    /// A caller that never cancels, and says no to every question.
+    pub(super) fn uncancellable() -> Self {
+        Self { events: mpsc::unbounded_channel().0, cancellation: CancellationToken::new() }
     }
 
-    pub(super) async fn gone(&self) {
-        self.gone.cancelled().await;
+    pub(super) async fn cancelled(&self) {
+        self.cancellation.cancelled().await;
     }
 
     /// Waits for something that a command needs, unless the command is no longer wanted.
     pub(super) async fn wait_for<T>(&self, turn: impl Future<Output = T>) -> Result<T> {
         tokio::select! {
             biased;
-            () = self.gone() => Err(Error::new("the call was ended before its command ran")),
+            () = self.cancelled() => Err(Error::new("the call was ended before its command ran")),
             value = turn => Ok(value),
         }
     }

@@ -14,13 +14,13 @@ pub(super) struct Launcher {
     pub(super) workspace: PathBuf,
 }
 
-/// What the profile says at this moment. Each worker reads it anew.
-pub(super) struct Terms {
+/// The settings that the server needs from the profile, which is read again for each call.
+pub(super) struct CurrentSettings {
     timeout: Option<Duration>,
     pub(super) has_own_approver: bool,
 }
 
-impl Terms {
+impl CurrentSettings {
     /// The time limit for a command. The model can shorten the operator's, and never extend it.
     pub(super) fn timeout_ms(&self, asked: Option<Duration>) -> Option<u32> {
         let timeout = self.timeout.into_iter().chain(asked).min();
@@ -33,18 +33,21 @@ impl Launcher {
         Ok(Self { workspace: options.config()?.workspace.root.clone(), flags: options.words()?, options })
     }
 
-    pub(super) fn terms(&self) -> Result<Terms> {
+    pub(super) fn current_settings(&self) -> Result<CurrentSettings> {
         let config = self.options.config()?;
-        // A command may have put a link in the way.
+        // A command may have replaced a part of the workspace's path with a symbolic link.
         if config.workspace.root != self.workspace {
             return Err(Error::new("the workspace has moved since the server started; restart the server"));
         }
         let settings = &config.profile.settings;
-        Ok(Terms { timeout: settings.timeout.0, has_own_approver: settings.approval.names_approver() })
+        Ok(CurrentSettings {
+            timeout: settings.timeout.0,
+            has_own_approver: settings.approval.names_approver(),
+        })
     }
 
     pub(super) fn command(&self) -> Command {
-        // Not by its path, where a command may have put another program.
+        // The running binary itself. A command may have replaced the file at its path.
         let mut command = Command::new("/proc/self/exe");
         command.arg0("wardsh").arg("shell").args(&self.flags);
         command

@@ -24,8 +24,8 @@ use super::tools::{self, Call};
 use super::worker::Worker;
 use crate::error::{Error, Result};
 
-/// Outside persistent shells. Further calls wait their turn.
-const MOST_AT_ONCE: u32 = 16;
+/// How many calls run at once outside persistent shells. Further calls wait.
+const MAX_CONCURRENT_CALLS: u32 = 16;
 
 type Context = RequestContext<RoleServer>;
 
@@ -34,9 +34,9 @@ pub(super) struct Server {
     switches: Switches,
     shells: Shells,
     suspended: Suspended,
-    /// The workspace's history also holds other people's commands, which are not the model's to undo.
+    /// The `undo_id`s of this server's results. The model may undo only these, and nobody else's commands.
     own_undo_ids: Mutex<HashSet<String>>,
-    turns: Arc<Semaphore>,
+    call_slots: Arc<Semaphore>,
     stopping: CancellationToken,
 }
 
@@ -73,7 +73,7 @@ impl ServerHandler for Server {
             response = self.respond(request, &context) => response,
             never = report_progress(&context) => match never {},
         };
-        // As a result, which the model reads. It would not see a protocol error.
+        // An error is sent as a tool result, since the model would not see a protocol error.
         let failure = |error| CallToolResult::error(vec![ContentBlock::text(format!("wardsh: {error}"))]);
         Ok(response.unwrap_or_else(|error| failure(error).into()))
     }
@@ -87,7 +87,7 @@ impl Server {
             shells: Shells::default(),
             suspended: Suspended::default(),
             own_undo_ids: Mutex::default(),
-            turns: Arc::new(Semaphore::new(MOST_AT_ONCE as usize)),
+            call_slots: Arc::new(Semaphore::new(MAX_CONCURRENT_CALLS as usize)),
             stopping: CancellationToken::new(),
         }
     }
@@ -98,7 +98,7 @@ impl Server {
         for mut closing in self.shells.close_all() {
             closing.next().await;
         }
-        drop(self.turns.acquire_many(MOST_AT_ONCE).await);
+        drop(self.call_slots.acquire_many(MAX_CONCURRENT_CALLS).await);
     }
 
     fn tools(&self) -> std::result::Result<Vec<Tool>, ErrorData> {
@@ -138,13 +138,13 @@ impl Server {
 
     fn begin(&self, call: Call, may_ask: bool) -> Result<Job> {
         // Also makes sure that the workspace is still in its place.
-        let terms = || self.launcher.terms();
+        let settings = || self.launcher.current_settings();
         match call {
             Call::RunShell { command, timeout_seconds, shell } => {
-                let terms = terms()?;
+                let settings = settings()?;
                 let mut request = json!({
-                    "timeout_ms": terms.timeout_ms(timeout_seconds.map(|seconds| seconds.0)),
-                    "ask": may_ask && !terms.has_own_approver,
+                    "timeout_ms": settings.timeout_ms(timeout_seconds.map(|seconds| seconds.0)),
+                    "ask": may_ask && !settings.has_own_approver,
                 });
                 request[if shell.is_some() { "command" } else { "run" }] = command.into();
                 match shell {
@@ -152,15 +152,17 @@ impl Server {
                     None => Ok(self.in_own_worker(request)),
                 }
             }
-            Call::CheckCommand { command } => terms().map(|_| self.in_own_worker(json!({"check": command}))),
+            Call::CheckCommand { command } => {
+                settings().map(|_| self.in_own_worker(json!({"check": command})))
+            }
             Call::OpenShell {} => {
                 let handle =
-                    terms().and_then(|_| self.shells.open(|| Worker::start(self.launcher.command())))?;
+                    settings().and_then(|_| self.shells.open(|| Worker::start(self.launcher.command())))?;
                 Ok(Job::start(&self.stopping, |_| std::future::ready(Ok(json!({"shell": handle})))))
             }
             Call::CloseShell { shell } => self.shells.close(&shell),
             Call::Undo { undo_id } if self.own_undo_ids().contains(&undo_id) => {
-                terms().map(|_| self.in_own_worker(json!({"undo": undo_id})))
+                settings().map(|_| self.in_own_worker(json!({"undo": undo_id})))
             }
             Call::Undo { .. } => {
                 Err(Error::new("no result of this server had that undo_id; the user can run `wardsh undo`"))
@@ -170,9 +172,9 @@ impl Server {
 
     /// Sends one request to a worker that is started for it.
     fn in_own_worker(&self, request: Value) -> Job {
-        let (command, turns) = (self.launcher.command(), Arc::clone(&self.turns));
+        let (command, call_slots) = (self.launcher.command(), Arc::clone(&self.call_slots));
         Job::start(&self.stopping, |caller| async move {
-            let _turn = caller.wait_for(turns.acquire()).await?;
+            let _slot = caller.wait_for(call_slots.acquire()).await?;
             let (mut worker, is_undo) = (Worker::start(command)?, request.get("undo").is_some());
             let answer = worker.request(request, &caller).await;
             worker.finish().await;
@@ -188,17 +190,18 @@ impl Server {
     }
 }
 
-/// A command's own exit code is an answer, and no failure of the tool.
+/// Whether a command's result has `isError`. A non-zero exit code alone does not set it.
 fn was_refused_or_timed_out(outcome: &Value) -> bool {
     outcome["tier"].is_null() || outcome["decision"] == "block" || outcome["timed_out"] == true
 }
 
+/// The error message, if the answer says that wardsh itself failed.
 fn own_failure(answer: &Value) -> Option<&str> {
     let finding = &answer["findings"][0];
     finding["message"].as_str().filter(|_| finding["rule"] == "wardsh-failed")
 }
 
-/// Counts seconds, which keeps a client that asked for progress from giving up on a long command.
+/// Reports the elapsed time every second if the client asked for progress, so that it keeps waiting.
 async fn report_progress(context: &Context) -> Infallible {
     let Some(token) = context.meta.get_progress_token() else { return std::future::pending().await };
     let mut seconds = 0.0;

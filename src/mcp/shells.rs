@@ -10,22 +10,22 @@ use super::job::{Caller, Job};
 use super::worker::Worker;
 use crate::error::{Error, Result};
 
-pub(super) const MOST_SHELLS: usize = 8;
+pub(super) const MAX_SHELLS: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Shells(Mutex<BTreeMap<String, Arc<Shell>>>);
 
 pub(super) struct Shell {
-    /// Commands take it in turn.
+    /// Locked by each command, so that they run one at a time.
     worker: tokio::sync::Mutex<Worker>,
     closing: CancellationToken,
 }
 
 impl Shells {
-    /// The handle is random, so that one from an earlier server cannot name a shell in another state.
+    /// Opens a shell and returns its handle. That is random, so an earlier server's handles match nothing.
     pub(super) fn open(&self, start: impl FnOnce() -> Result<Worker>) -> Result<String> {
         let mut open = self.lock();
-        if open.len() >= MOST_SHELLS {
+        if open.len() >= MAX_SHELLS {
             return Err(Error::new(format!(
                 "too many shells; close one with close_shell. {}",
                 listed(&open)
@@ -68,7 +68,7 @@ impl Shell {
         Job::start(&CancellationToken::new(), |_| async move {
             let mut worker = self.worker.lock().await;
             // Its answer holds what background jobs have printed and changed since the last command.
-            let last = worker.request(json!({"restart": true}), &Caller::patient()).await;
+            let last = worker.request(json!({"restart": true}), &Caller::uncancellable()).await;
             worker.finish().await;
             last
         })

@@ -6,7 +6,7 @@ use rmcp::model::{CallToolRequestParams, Tool};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::shells::MOST_SHELLS;
+use super::shells::MAX_SHELLS;
 use crate::error::{Error, Result};
 
 #[derive(Deserialize)]
@@ -43,6 +43,7 @@ impl Call {
     }
 }
 
+/// The tools' declarations, for `tools/list`.
 pub(super) fn offered(allows_undo: bool) -> serde_json::Result<Vec<Tool>> {
     let tools = [run_shell(), check_command(), open_shell(), close_shell()];
     tools.into_iter().chain(allows_undo.then(undo)).map(serde_json::from_value).collect()
@@ -78,8 +79,9 @@ fn check_command() -> Value {
         "name": "check_command",
         "title": "Check a shell command",
         "description": "Says how a bash command would be judged in a fresh shell, and runs nothing: \
-            `allow`, `review` (needs the user's approval) or `block`. run_shell makes this check itself, \
-            so use this only to plan, or to vet a command that will be run elsewhere.",
+            `allow`, `review` (needs the user's approval) or `block`. It reads only the text, so \
+            run_shell, which also judges each program as it starts, may decide otherwise. You need not \
+            call it before run_shell: use it to plan, or to vet a command that will be run elsewhere.",
         "inputSchema": arguments(&["command"], json!({"command": text("Bash source.")})),
         "outputSchema": result(&["decision", "findings"], json!({"decision": decision(), "findings": findings()})),
         "annotations": {"readOnlyHint": true, "openWorldHint": false},
@@ -94,7 +96,7 @@ fn open_shell() -> Value {
             "Opens a persistent shell and returns its handle, for run_shell's `shell`. There the directory, \
              variables, functions and background jobs last from one command to the next, so you can start \
              a server with `&` and then use it. What a background job prints comes with the next command's \
-             result. A shell runs one command at a time, and at most {MOST_SHELLS} can be open."
+             result. A shell runs one command at a time, and at most {MAX_SHELLS} can be open."
         ),
         "inputSchema": arguments(&[], json!({})),
         "outputSchema": result(&["shell"], json!({"shell": text("The handle.")})),
@@ -131,7 +133,7 @@ fn undo() -> Value {
     })
 }
 
-/// The part of `run --json` that a model acts on.
+/// The schema of a command's result: those fields of `run --json` that a model acts on.
 fn outcome() -> Value {
     let flag = |description: &str| json!({"type": "boolean", "description": description});
     let properties = json!({

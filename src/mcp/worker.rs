@@ -11,7 +11,7 @@ use super::job::Caller;
 use crate::error::{Doing, Error, Result};
 use crate::protocol;
 
-/// The child ends its commands and itself when its pipes close, so also if we are killed.
+/// A `wardsh shell` process. It ends its commands and exits when its pipes close, as when we are killed.
 pub(super) struct Worker {
     child: Child,
     answers: Lines<BufReader<ChildStdout>>,
@@ -27,7 +27,7 @@ impl Worker {
         spawn().doing("start a worker")
     }
 
-    /// Sends a request and returns its answer. Meanwhile it passes questions up and a cancellation down.
+    /// Sends a request and returns its answer. Meanwhile it relays questions and a cancellation.
     pub(super) async fn request(&mut self, mut request: Value, caller: &Caller) -> Result<Value> {
         request["version"] = protocol::VERSION.into();
         self.send(request).await;
@@ -44,7 +44,7 @@ impl Worker {
             };
             let message = tokio::select! {
                 biased;
-                line = self.answers.next_line() => match understood(line)? {
+                line = self.answers.next_line() => match parse_answer(line)? {
                     asked if asked.get("question").is_some() => {
                         question = Some(asked);
                         continue;
@@ -52,7 +52,7 @@ impl Worker {
                     answer => return Ok(answer),
                 },
                 reply = reply => reply,
-                () = caller.gone(), if !is_cancelled => {
+                () = caller.cancelled(), if !is_cancelled => {
                     is_cancelled = true;
                     json!({"cancel": true})
                 }
@@ -67,7 +67,7 @@ impl Worker {
         let _ = self.child.wait().await;
     }
 
-    /// A failure is ignored: a worker that stops reading says why in its answer.
+    /// Writes one line. An error is ignored: a worker that stops reading says why in its answer.
     async fn send(&mut self, message: Value) {
         if let Some(stdin) = &mut self.child.stdin {
             let _ = stdin.write_all(format!("{message}\n").as_bytes()).await;
@@ -75,7 +75,7 @@ impl Worker {
     }
 }
 
-fn understood(line: io::Result<Option<String>>) -> Result<Value> {
+fn parse_answer(line: io::Result<Option<String>>) -> Result<Value> {
     let line = line.doing("read the worker's answer")?;
     let line = line
         .ok_or_else(|| Error::new("the worker ended without an answer; the command may have run in part"))?;

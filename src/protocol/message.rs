@@ -84,7 +84,7 @@ impl Line {
         let request = |Text(text)| Request {
             tool: self.tool.clone(),
             prompt: self.prompt.clone(),
-            tool_arguments: self.arguments.as_ref().map(ToString::to_string),
+            tool_arguments: self.arguments.as_ref().map(as_text),
             directory: self.directory.clone(),
             ..Request::new(text)
         };
@@ -115,6 +115,11 @@ impl Line {
             "it must have one of `command`, `run`, `check`, `redact`, `undo`, `describe`, `restart` and `cancel`".into()
         })
     }
+}
+
+/// The text of a call's arguments. A string is taken as it is, since escaping it could hide a secret in it.
+fn as_text(arguments: &serde_json::Value) -> String {
+    arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned)
 }
 
 /// A JSON string as bytes. One that is not valid Unicode is then judged like any invalid command.
