@@ -93,7 +93,10 @@ impl Server<'_> {
             }
         }
         // No request waits for this outcome.
-        session.close(grace).map(drop).or_else(|error| Ok(report::error(&error)))
+        if let Err(error) = session.close(grace) {
+            report::error(&error);
+        }
+        Ok(())
     }
 
     /// Answers a message that needs no persistent shell.
