@@ -70,6 +70,7 @@ mod error;
 mod frontend;
 mod git;
 mod hook;
+mod inspection;
 mod login;
 mod mcp;
 mod monitor;

@@ -1,5 +1,6 @@
 //! The result of analysis: what a command would do, in the terms that policy's rules judge.
 
+use super::git_operation::{Checkout, Discard, Work};
 use super::value::Secret;
 use crate::syntax::{Problem, Span};
 
@@ -55,7 +56,24 @@ pub(crate) enum Act {
         what: String,
         /// The directory that git works in, if the harm is to a local repository.
         repository: Option<Place>,
+        /// What git throws away there, if the text says exactly.
+        discard: Option<Discard>,
+        /// The files or commits that the harm falls on. Analysis leaves it empty, and policy may look them up.
+        at_stake: Vec<String>,
     },
+    /// Git may make a second copy of this kind of work, as a commit or a stash does.
+    Save(Work),
+    /// Git brings committed content into the work tree that holds `directory`.
+    Checkout {
+        directory: Place,
+        checkout: Checkout,
+    },
+}
+
+impl Act {
+    pub(crate) fn harm(harm: Harm, what: impl Into<String>, repository: Option<Place>) -> Self {
+        Self::Harm { harm, what: what.into(), repository, discard: None, at_stake: Vec::new() }
+    }
 }
 
 /// A resolved path, or a glob pattern of paths. It is absolute with no `.` or `..`, unless it starts with a
@@ -66,7 +84,7 @@ pub(crate) struct Place {
     pub(crate) is_glob: bool,
 }
 
-/// The kinds of harm that can be recognised from the command alone, whatever the profile says.
+/// The kinds of harm that can be recognised, whatever the profile says.
 /// `policy/catalogue` has a rule for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Harm {
@@ -80,6 +98,12 @@ pub(crate) enum Harm {
     RunDecoded,
     ReverseShell,
     OpenTunnel,
+    /// Everything in a directory is deleted, after a `cd` that was meant to leave it.
+    DeleteAfterFailedCd,
+    /// More is deleted than undo can keep.
+    DeleteTooMuch,
+    /// Git changes protected files so that something runs.
+    CheckOutAgentSettings,
     DiscardChanges,
     DeleteUntracked,
     DeleteBranch,

@@ -252,6 +252,7 @@ impl Walker<'_> {
     /// `/.`.
     pub(super) fn delete(&mut self, path: &Text, depth: Depth) {
         let is_recursive = depth == Depth::Recursive;
+        self.delete_after_failed_cd(path, is_recursive);
         self.also_if_empty(path, |walker, path| {
             let names_target = path.ends_with('/') || path.ends_with("/.");
             let last_link = if names_target { LastLink::Follow } else { LastLink::Keep };

@@ -6,6 +6,7 @@
 mod data_flow;
 mod effect;
 mod files;
+mod git_operation;
 mod languages;
 mod memory;
 mod options;
@@ -17,6 +18,7 @@ mod value;
 mod walker;
 
 pub(crate) use effect::{Act, Circumstances, Effect, Harm, Place};
+pub(crate) use git_operation::{Checkout, Discard, Work};
 pub(crate) use memory::Memory;
 pub(crate) use value::{Form, Secret, Source, UNSET, has_hole, is_hole};
 use walker::Walker;
@@ -33,18 +35,23 @@ pub(crate) fn effects_of_program(words: &[String], workspace: &Workspace) -> Vec
 
 /// `arguments` are `$0`, `$1` and so on.
 pub(crate) fn effects(script: &Script, workspace: &Workspace, arguments: &[String]) -> Vec<Effect> {
-    effects_after(Memory::default(), script, workspace, arguments).0
+    effects_after(Memory::default(), script, workspace, arguments, None).0
 }
 
-/// Also returns what the shell will remember if the command runs.
+/// Tells whether there is surely no directory at a path.
+pub(crate) type LacksDirectory<'a> = &'a dyn Fn(&str) -> bool;
+
+/// Also returns what the shell will remember if the command runs. Without `lacks_directory`, each `cd` succeeds.
 pub(crate) fn effects_after(
     memory: Memory,
     script: &Script,
     workspace: &Workspace,
     arguments: &[String],
+    lacks_directory: Option<LacksDirectory>,
 ) -> (Vec<Effect>, Memory) {
     let is_fresh = memory.state.is_none();
     let mut walker = Walker::new(workspace, memory);
+    walker.lacks_directory = lacks_directory;
     if is_fresh {
         walker.set_arguments(&texts(arguments));
     }

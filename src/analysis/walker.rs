@@ -23,6 +23,7 @@ pub(super) struct Walker<'a> {
     pub(super) workspace: &'a Workspace,
     pub(super) workspace_path: Cow<'a, str>,
     pub(super) home: Cow<'a, str>,
+    pub(super) lacks_directory: Option<super::LacksDirectory<'a>>,
     pub(super) state: State,
     /// `None` in a subshell, whose variables do not last.
     pub(super) passing_values: Option<PassingValues>,
@@ -56,6 +57,7 @@ impl<'a> Walker<'a> {
             workspace_path: workspace.root.to_string_lossy(),
             home: workspace.home.to_string_lossy(),
             state: memory.state.unwrap_or_else(|| State::new(&workspace.directory.to_string_lossy())),
+            lacks_directory: None,
             passing_values: Some(PassingValues::default()),
             files: Files::default(),
             git_settings: BTreeMap::new(),
@@ -105,7 +107,7 @@ impl<'a> Walker<'a> {
     }
 
     pub(super) fn harm(&mut self, harm: Harm, what: impl Into<String>) {
-        self.emit(Act::Harm { harm, what: what.into(), repository: None });
+        self.emit(Act::harm(harm, what, None));
     }
 
     pub(super) fn span(&self) -> Span {

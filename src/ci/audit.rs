@@ -49,7 +49,7 @@ impl Waivers {
             let config = Config::new(setup.clone())?;
             let (call, memory) = (Call::new(&config, request)?, Memory::default());
             let mut found =
-                policy::judge(request, config.rules(), &config.workspace, &memory, config.gating())
+                policy::judge(request, config.rules(), &config.workspace, &memory, config.gating(), None)
                     .verdict
                     .findings;
             for finding in &mut found {

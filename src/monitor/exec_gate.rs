@@ -6,9 +6,10 @@ use super::surroundings::StartingProgram;
 use crate::config::Config;
 use crate::denial::{Denial, DenialKind};
 use crate::git::Ignored;
+use crate::inspection::{Inspector, Program};
 use crate::policy::gate::Gate;
 use crate::policy::{Decision, Finding, Waivers};
-use crate::sandbox::Plan;
+use crate::sandbox::{ExpectedChange, Plan};
 use crate::supervisor::Exec;
 
 /// More refusals would bury the first, which is the one to act on.
@@ -40,8 +41,8 @@ impl<'a> ExecGate<'a> {
         }
     }
 
-    /// Why the program must not start, if it must not.
-    pub(super) fn refusal(&mut self, exec: &Exec, plan: &Plan) -> Option<Finding> {
+    /// What the program may put into protected paths, or else why it must not start.
+    pub(super) fn admit(&mut self, exec: &Exec, plan: &Plan) -> Result<Vec<ExpectedChange>, Finding> {
         let name = exec.words.first().and_then(|program| program.rsplit('/').next());
         if let Some(name) = name.filter(|name| ESCALATORS.contains(name)) {
             let hint = "The sandbox never gives privileges, so this program cannot work in it.";
@@ -50,7 +51,11 @@ impl<'a> ExecGate<'a> {
         let (rules, workspace) = (self.config.rules(), &self.config.workspace);
         let program = StartingProgram { exec, workspace, plan, ignored: &self.ignored };
         let gate = self.gate.get_or_insert_with(|| Gate::new(rules, workspace));
-        let mut findings = gate.judge(&program, &self.waivers);
+        let variables =
+            || Some(exec.variables().ok()?.into_iter().map(|(name, value)| (name, value.into())).collect());
+        let inspector =
+            Inspector::new(self.config, Some(Program { view: exec.view(), variables: &variables }));
+        let mut findings = gate.judge(&program, &inspector, &self.waivers);
         let is_only_reported =
             |finding: &mut Finding| self.config.overrides.is_auditing && rules.can_waive(&finding.rule);
         for finding in findings.extract_if(.., is_only_reported) {
@@ -58,7 +63,7 @@ impl<'a> ExecGate<'a> {
                 self.refusals.push(Finding { decision: Decision::Allow, ..finding });
             }
         }
-        let finding = findings.into_iter().next()?;
+        let Some(finding) = findings.into_iter().next() else { return Ok(inspector.expected_changes()) };
         let finding = Finding {
             message: format!("a program that the command started was refused: {}", finding.message),
             ..finding
@@ -66,6 +71,6 @@ impl<'a> ExecGate<'a> {
         if self.refusals.len() < MOST_KEPT && !self.refusals.contains(&finding) {
             self.refusals.push(finding.clone());
         }
-        Some(finding)
+        Err(finding)
     }
 }

@@ -25,7 +25,7 @@ use crate::paths::is_within;
 use crate::policy::{Decision, Finding, Verdict, Waivers, gate};
 use crate::printable::printable;
 use crate::profile::Limits;
-use crate::sandbox::{Explainer, Plan, Sandbox};
+use crate::sandbox::{ExpectedChange, Explainer, Plan, Sandbox};
 use crate::supervisor::{Backlog, Change, ChangeKind, Ending, Exec, Flow, Observer, Stream};
 
 /// Watches one command. In a persistent shell it starts earlier, and so also sees what background jobs
@@ -40,6 +40,7 @@ pub(crate) struct Monitor<'a> {
     pub(crate) outlets: Outlets<'a>,
     changes: Changes<'a>,
     gate: ExecGate<'a>,
+    expected: Vec<ExpectedChange>,
     explainer: Explainer<'a>,
     printed_bytes: u64,
     /// The calls that the broker refused.
@@ -66,6 +67,7 @@ impl<'a> Monitor<'a> {
             outlets: Outlets::new(delivery, redactor, &config.profile.settings),
             changes: Changes::new(sandbox, plan)?,
             gate: ExecGate::new(config),
+            expected: Vec::new(),
             explainer: Explainer::new(sandbox, plan),
             printed_bytes: 0,
             denials: Denials::default(),
@@ -78,6 +80,11 @@ impl<'a> Monitor<'a> {
         self.use_redactor(redactor);
         self.gate.waivers = waivers;
         directory.clone_into(&mut self.explainer.directory);
+    }
+
+    /// Notes the contents that an allowed checkout may give to protected paths.
+    pub(crate) fn expect_protected(&mut self, changes: Vec<ExpectedChange>) {
+        self.expected.extend(changes);
     }
 
     fn use_redactor(&mut self, redactor: Redactor) {
@@ -216,8 +223,12 @@ impl Observer for Monitor<'_> {
     fn before_exec(&mut self, exec: &Exec) -> nix::Result<()> {
         self.ensure_current_secrets()?;
         let known = self.gate.refusals.len();
-        let Some(Finding { decision, rule, message, hint, .. }) = self.gate.refusal(exec, &self.plan) else {
-            return Ok(());
+        let Finding { decision, rule, message, hint, .. } = match self.gate.admit(exec, &self.plan) {
+            Ok(expected) => {
+                self.expect_protected(expected);
+                return Ok(());
+            }
+            Err(refusal) => refusal,
         };
         if self.gate.refusals.len() > known {
             self.output(

@@ -1,10 +1,12 @@
 //! The exec gate: judges each program as it starts, by the rules that judge a command's text.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::slice;
 
-use super::{Decision, Finding, RuleSet, Verdict, Waivers};
-use crate::analysis::{self, Act, Effect, Harm};
+use super::{Decision, Finding, Inspection, RuleSet, Verdict, Waivers, stakes};
+use crate::analysis::paths::{basename, dirname};
+use crate::analysis::{self, Act, Effect, Harm, Place};
 use crate::profile::Workspace;
 
 pub(crate) struct Gate<'a> {
@@ -62,17 +64,31 @@ impl<'a> Gate<'a> {
     }
 
     /// The reasons to refuse a program, strictest first.
-    pub(crate) fn judge(&mut self, program: &dyn Surroundings, waivers: &Waivers) -> Vec<Finding> {
+    pub(crate) fn judge(
+        &mut self,
+        program: &dyn Surroundings,
+        inspection: &dyn Inspection,
+        waivers: &Waivers,
+    ) -> Vec<Finding> {
         program.directory().clone_into(&mut self.workspace.directory);
         let verdict = super::failing_closed(|| {
             let mut effects = analysis::effects_of_program(program.words(), &self.workspace);
             if program.push() == Some(Push::ForcedBySettings) {
-                let what = "git push, which the remote's settings turn into --force,".into();
-                let act = Act::Harm { harm: Harm::ForcePush, what, repository: None };
+                let act = Act::harm(
+                    Harm::ForcePush,
+                    "git push, which the remote's settings turn into --force,",
+                    None,
+                );
                 effects.push(Effect { act, span: [0, 0], circumstances: Default::default() });
             }
+            let mut judged: Vec<Effect> = own_effects(&effects, program).into_iter().cloned().collect();
+            judged.retain_mut(|effect| !stakes::loses_nothing(effect, &[], self.rules, inspection));
+            // The effects from the next program's start on are judged when that comes to the gate.
+            let direct = effects.split(is_local_run).nth(1).map_or(&[][..], |own| &effects[..=own.len()]);
+            judged.extend(stakes::hidden_harms(direct, self.rules, inspection));
+            judged.extend(self.expanded_wipe(direct, program, inspection, waivers));
             let mut findings = Vec::new();
-            for effect in own_effects(&effects, program) {
+            for effect in &judged {
                 let is_same_file = |one: &Path, other: &Path| program.is_same_file(one, other);
                 let found = self.rules.judge(slice::from_ref(effect), &self.workspace).findings.into_iter();
                 findings.extend(
@@ -86,11 +102,42 @@ impl<'a> Gate<'a> {
         let findings = verdict.findings.into_iter().filter(|finding| !is_denied_anyway(finding));
         findings.map(|finding| Finding { span: [0, 0], ..finding }).collect()
     }
+
+    /// The effect of `rm *` in the workspace's root, if that is what the arguments amount to.
+    ///
+    /// Bash has expanded the glob by now. With only one name there, it cannot be told from deleting that by name.
+    fn expanded_wipe(
+        &self,
+        effects: &[Effect],
+        program: &dyn Surroundings,
+        inspection: &dyn Inspection,
+        waivers: &Waivers,
+    ) -> Option<Effect> {
+        program.words().first().filter(|path| basename(path) == "rm")?;
+        let root = self.workspace.root.to_string_lossy();
+        let deleted = effects.iter().filter_map(|effect| match &effect.act {
+            Act::Delete { place, .. } if dirname(&place.path) == root => Some(place.path.as_str()),
+            _ => None,
+        });
+        let deleted: BTreeSet<&str> = deleted.collect();
+        if deleted.len() < 2 || deleted.iter().all(|path| waivers.shows_delete_of(path)) {
+            return None;
+        }
+        let names = inspection.visible_names();
+        let takes_all =
+            names.len() > 1 && names.iter().all(|name| deleted.contains(&*format!("{root}/{name}")));
+        let act =
+            Act::Delete { place: Place { path: format!("{root}/*"), is_glob: true }, is_recursive: true };
+        takes_all.then(|| Effect { act, span: [0, 0], circumstances: Default::default() })
+    }
+}
+
+fn is_local_run(effect: &Effect) -> bool {
+    matches!(effect.act, Act::Run(_)) && !effect.circumstances.is_remote
 }
 
 /// The effects that are judged now. What a wrapper or a shell starts comes to the gate by itself.
 fn own_effects<'e>(effects: &'e [Effect], program: &dyn Surroundings) -> Vec<&'e Effect> {
-    let is_local_run = |effect: &Effect| matches!(effect.act, Act::Run(_)) && !effect.circumstances.is_remote;
     let starts_others =
         effects.iter().filter(|effect| is_local_run(effect) && !effect.circumstances.is_guess).count() > 1;
     // `git stash` runs `git reset --hard`, but a push that git starts comes from an alias or a hook.
@@ -101,7 +148,7 @@ fn own_effects<'e>(effects: &'e [Effect], program: &dyn Surroundings) -> Vec<&'e
         Act::Run(_) if is_local_run(effect) => std::mem::take(&mut is_first_run),
         _ if effect.circumstances.is_remote => true,
         Act::Run(_) | Act::Send { .. } => true,
-        Act::Unreadable(_) | Act::Print(_) => false,
+        Act::Unreadable(_) | Act::Print(_) | Act::Save(_) | Act::Checkout { .. } => false,
         Act::Write(place) | Act::Delete { place, .. } | Act::Restrict { place, .. } => {
             !starts_others
                 && !analysis::has_hole(&place.path)

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Decision, Finding, RuleSet, Verdict, failing_closed, gate};
+use super::{Decision, Finding, Inspection, RuleSet, Verdict, failing_closed, gate, stakes};
 use crate::analysis::{self, Effect, Memory};
 use crate::profile::Workspace;
 use crate::request::Request;
@@ -11,7 +11,8 @@ use crate::syntax;
 /// Whether the exec gate will judge each program as it starts.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Gating {
-    /// Computed code can then be allowed, since what it starts will be judged.
+    /// Computed code can then be allowed, since what it starts will be judged. So can a git command that
+    /// would lose nothing now, since it will be judged again.
     Gated,
     Ungated,
 }
@@ -27,12 +28,15 @@ pub(crate) struct Judgement {
 }
 
 /// Judges `request` in a shell that remembers `before`. A panic becomes a `block`.
+///
+/// Without an `inspection` of the workspace, the verdict goes by the text alone.
 pub(crate) fn judge(
     request: &Request,
     rules: &RuleSet,
     workspace: &Workspace,
     before: &Memory,
     gating: Gating,
+    inspection: Option<&dyn Inspection>,
 ) -> Judgement {
     let (mut effects, mut left_to_gate, mut memory) = Default::default();
     let verdict = failing_closed(|| {
@@ -41,10 +45,20 @@ pub(crate) fn judge(
         }
         let workspace = &*starting_in(request.directory.as_deref(), workspace);
         let script = syntax::parse(&request.text);
-        (effects, memory) = analysis::effects_after(before.clone(), &script, workspace, &request.arguments);
+        let lacks_directory = |path: &str| inspection.is_some_and(|it| it.lacks_directory(path));
+        let lacks_directory = inspection.and(Some(&lacks_directory as analysis::LacksDirectory));
+        (effects, memory) =
+            analysis::effects_after(before.clone(), &script, workspace, &request.arguments, lacks_directory);
         let is_left_to_gate = |effect: &mut Effect| gating == Gating::Gated && gate::is_left_to_gate(effect);
-        let computed = Vec::from_iter(Vec::extract_if(&mut effects, .., is_left_to_gate));
-        left_to_gate = rules.judge(&computed, workspace).findings;
+        let mut deferred = Vec::from_iter(Vec::extract_if(&mut effects, .., is_left_to_gate));
+        if let Some(inspection) = inspection {
+            if gating == Gating::Gated {
+                deferred.extend(stakes::take_harmless(&mut effects, rules, inspection));
+            }
+            let harms = stakes::hidden_harms(&effects, rules, inspection);
+            Vec::extend(&mut effects, harms);
+        }
+        left_to_gate = rules.judge(&deferred, workspace).findings;
         let mut verdict = rules.judge(&effects, workspace);
         // An operator who blocks computed code wants it blocked under the gate too.
         verdict.add(Vec::extract_if(&mut left_to_gate, .., |finding: &mut Finding| {

@@ -11,11 +11,13 @@ mod judgement;
 mod places;
 mod rule_set;
 mod sensitive_files;
+mod stakes;
 mod verdict;
 mod waivers;
 
 pub(crate) use judgement::{Gating, Judgement, judge};
 pub(crate) use rule_set::RuleSet;
+pub(crate) use stakes::{Inspection, Loss};
 pub(crate) use verdict::failing_closed;
 pub use verdict::{Decision, Finding, Verdict};
 pub(crate) use waivers::Waivers;

@@ -12,6 +12,8 @@ use crate::syntax::{MAX_DEPTH, MAX_PIECES, Problem};
 
 /// More would bury the first, which is the one to act on.
 const MAX_FINDINGS: usize = 20;
+/// How many of the files or commits at stake a message names.
+const MAX_NAMED: usize = 8;
 const MAX_QUOTED_CHARACTERS: usize = 80;
 
 #[derive(Debug)]
@@ -48,6 +50,11 @@ impl RuleSet {
     pub(crate) fn decision(&self, rule: &Rule) -> Decision {
         let chosen = |name| self.settings.decisions.get(name).copied();
         chosen(rule.id).or_else(|| chosen(rule.category)).unwrap_or(rule.decision)
+    }
+
+    /// Whether the profile sets this rule's decision, by its id or its category.
+    pub(super) fn is_set(&self, rule: &Rule) -> bool {
+        [rule.id, rule.category].iter().any(|name| self.settings.decisions.contains_key(*name))
     }
 
     /// Whether an audit may let this rule pass. What could not be read never runs.
@@ -106,6 +113,12 @@ impl RuleSet {
                 data_flow::send(secret, host, *is_credential, places)
             }
             Act::Harm { repository: Some(place), .. } if places.is_scratch(&place.path) => None,
+            Act::Harm { harm: Harm::DeleteAfterFailedCd, .. }
+                if self.decision(&files::DELETE_WORKSPACE) == Decision::Allow =>
+            {
+                None
+            }
+            Act::Save(_) | Act::Checkout { .. } => None,
             Act::Harm { harm, what, .. } => Some(catalogue::rule_for(*harm).on(shortened(what))),
         }
     }
@@ -113,6 +126,11 @@ impl RuleSet {
     fn finding(&self, hit: Hit, effect: &Effect) -> Option<Finding> {
         let (mut rule, circumstances) = (hit.rule, effect.circumstances);
         let (mut decision, mut message) = (self.decision(rule), rule.message.replacen("{}", &hit.subject, 1));
+        if let Act::Harm { at_stake, .. } = &effect.act
+            && !at_stake.is_empty()
+        {
+            message = format!("{message}: {}", listed(at_stake));
+        }
         if circumstances.assumes_empty {
             rule = &files::EMPTY_VARIABLE;
             message = rule.message.replacen("{}", &message, 1);
@@ -182,6 +200,14 @@ fn unreadable(problem: Problem) -> Hit {
             input::TOO_COMPLEX.on(format!("the limit of {MAX_PIECES} words and expansions"))
         }
         Problem::TooMuchWork => input::TOO_COMPLEX.on("the budget for parsing and expanding it"),
+    }
+}
+
+fn listed(names: &[String]) -> String {
+    let shown = Vec::from_iter(names.iter().take(MAX_NAMED).map(|name| shortened(name))).join(", ");
+    match names.len().saturating_sub(MAX_NAMED) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
     }
 }
 

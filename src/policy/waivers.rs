@@ -6,16 +6,23 @@ use std::slice;
 use globset::{Glob, GlobMatcher};
 
 use super::{Decision, Finding, RuleSet, Verdict};
-use crate::analysis::paths::basename;
-use crate::analysis::{Act, Effect, Place, UNSET, has_hole, is_hole};
+use crate::analysis::paths::{basename, glob_matches};
+use crate::analysis::{Act, Effect, Harm, Place, UNSET, has_hole, is_hole};
 use crate::profile::Workspace;
 
 /// As in `env python3 -u SCRIPT`.
 const MOST_INTERPRETER_WORDS: usize = 3;
 
-/// Empty for a command that nobody approved.
+/// What has been settled about a command before its start.
 #[derive(Default)]
-pub(crate) struct Waivers(Vec<Waiver>);
+pub(crate) struct Waivers {
+    /// Empty for a command that nobody approved.
+    approved: Vec<Waiver>,
+    /// The protected files that the approver let git replace.
+    checked_out: Vec<String>,
+    /// What the text deletes, as globs.
+    deleted: Vec<String>,
+}
 
 /// One approved finding.
 struct Waiver {
@@ -27,6 +34,17 @@ struct Waiver {
 }
 
 impl Waivers {
+    /// For a command with these `effects` that needed no approval.
+    pub(crate) fn unapproved(effects: &[Effect]) -> Self {
+        let deleted = effects.iter().filter_map(|effect| match &effect.act {
+            Act::Delete { place, .. } if !effect.circumstances.is_remote => {
+                Some(place.path.replace(is_hole, "*"))
+            }
+            _ => None,
+        });
+        Self { deleted: deleted.collect(), ..Self::default() }
+    }
+
     /// For an approved command with these `effects`, whose approver saw the findings of `shown`.
     pub(crate) fn new(shown: &Verdict, effects: &[Effect], rules: &RuleSet, workspace: &Workspace) -> Self {
         let mut lines_at = std::collections::BTreeMap::<_, Vec<Vec<String>>>::new();
@@ -36,20 +54,29 @@ impl Waivers {
             }
         }
         let was_shown = |finding: &Finding| shown.findings.iter().any(|seen| seen.rule == finding.rule);
-        let mut waivers = Vec::new();
+        let mut waivers = Self::unapproved(effects);
         for effect in effects {
             for finding in
                 rules.judge(slice::from_ref(effect), workspace).findings.into_iter().filter(was_shown)
             {
                 let exact = place_of(effect).filter(|place| !place.is_glob && !has_hole(&place.path));
-                waivers.push(Waiver {
+                if let Act::Harm { harm: Harm::CheckOutAgentSettings, at_stake, .. } = &effect.act {
+                    waivers.checked_out.extend_from_slice(at_stake);
+                    continue;
+                }
+                waivers.approved.push(Waiver {
                     rule: finding.rule,
                     lines: lines_at.get(&effect.span).cloned().unwrap_or_default(),
                     path: exact.map(|place| place.path.clone()),
                 });
             }
         }
-        Self(waivers)
+        waivers
+    }
+
+    /// Whether the text, which has been judged, showed that `path` is deleted.
+    pub(super) fn shows_delete_of(&self, path: &str) -> bool {
+        self.deleted.iter().any(|shown| shown == path || glob_matches(shown, path))
     }
 
     /// Whether `finding`, on an effect of the program with these `words`, is one that was approved.
@@ -60,12 +87,16 @@ impl Waivers {
         words: &[String],
         is_same_file: impl Fn(&Path, &Path) -> bool,
     ) -> bool {
+        // These go by the file, since git does a pull or a stash in steps with other command lines.
+        if let Act::Harm { harm: Harm::CheckOutAgentSettings, at_stake, .. } = &effect.act {
+            return at_stake.iter().all(|file| self.checked_out.contains(file));
+        }
         let is_at_stake = |shown: &String| {
             place_of(effect)
                 .is_none_or(|real| *shown == real.path || is_same_file(shown.as_ref(), real.path.as_ref()))
         };
         finding.decision == Decision::Review
-            && self.0.iter().any(|waiver| {
+            && self.approved.iter().any(|waiver| {
                 waiver.rule == finding.rule
                     && waiver.lines.iter().any(|line| can_become(line, words))
                     && waiver.path.as_ref().is_none_or(is_at_stake)
@@ -77,7 +108,12 @@ fn place_of(effect: &Effect) -> Option<&Place> {
     match &effect.act {
         Act::Write(place) | Act::Delete { place, .. } | Act::Restrict { place, .. } => Some(place),
         Act::Harm { repository, .. } => repository.as_ref(),
-        Act::Unreadable(_) | Act::Run(_) | Act::Print(_) | Act::Send { .. } => None,
+        Act::Unreadable(_)
+        | Act::Run(_)
+        | Act::Print(_)
+        | Act::Send { .. }
+        | Act::Save(_)
+        | Act::Checkout { .. } => None,
     }
 }
 

@@ -22,6 +22,7 @@ mod plan;
 mod programs;
 mod protected_paths;
 mod protection;
+mod reader;
 mod seccomp;
 
 use std::path::PathBuf;
@@ -37,6 +38,8 @@ pub(crate) use mode::Mode;
 pub(crate) use namespaces::CLONE_FLAGS;
 pub(crate) use plan::Plan;
 pub(crate) use protection::Watch;
+pub(crate) use protection::{ExpectedChange, SKILLS, WORKTREE_PARENTS, makes_something_run};
+pub(crate) use reader::Reader;
 pub(crate) use seccomp::calls;
 
 use crate::error::{Error, Result};

@@ -117,7 +117,7 @@ impl<'a> Confined<'a> {
             Some(_) => {
                 Waivers::new(&outcome.verdict, &judgement.effects, call.config.rules(), call.workspace)
             }
-            None => Waivers::default(),
+            None => Waivers::unapproved(&judgement.effects),
         };
         if let Bash::Persistent(_) = self.bash {
             self.redactor = call.output_redactor()?;

@@ -18,8 +18,9 @@ use crate::call::Call;
 use crate::config::Config;
 use crate::delivery::{Delivery, Filters};
 use crate::error::Result;
+use crate::inspection::Inspector;
 use crate::outcome::{EXIT_REFUSED, Outcome};
-use crate::policy::{self, Decision, Gating, Judgement, Verdict};
+use crate::policy::{self, Decision, Gating, Inspection, Judgement, Verdict};
 use crate::profile::oversight::Recorded;
 use crate::sandbox::records_directory;
 use crate::supervisor::CallerInput;
@@ -75,11 +76,7 @@ impl<'a> Session<'a> {
 
     /// Judges a command as in a fresh shell, and runs nothing.
     pub(crate) fn check(call: &Call, check: Check) -> Result<Verdict> {
-        let gating = match check {
-            Check::Final => Gating::Ungated,
-            Check::BeforeRun => call.config.gating(),
-        };
-        let mut verdict = judge(call, &Memory::default(), gating).verdict;
+        let mut verdict = judge(call, &Memory::default(), check).verdict;
         let (is_allowed, recorded) =
             (verdict.decision == Decision::Allow, call.profile.settings.audit.record);
         let is_recorded = match check {
@@ -103,8 +100,8 @@ impl<'a> Session<'a> {
     pub(crate) fn run(&mut self, call: &Call, caller: Caller) -> Result<Outcome> {
         let (clock, log) = (Instant::now(), AuditLog::new(call)?);
 
-        // 1. Judge the text: syntax, analysis and policy, and then the checks on the call as a whole.
-        let judgement = judge(call, &self.memory, self.config.gating());
+        // 1. Judge the text against the workspace: syntax, analysis and policy, and then the checks on the call as a whole.
+        let judgement = judge(call, &self.memory, Check::BeforeRun);
         let mut outcome = Outcome::not_run(judgement.verdict.clone());
 
         // 2. Ask for approval if that is needed. Nothing starts without the `Approved` that this gives.
@@ -144,8 +141,14 @@ impl<'a> Session<'a> {
     }
 }
 
-fn judge(call: &Call, memory: &Memory, gating: Gating) -> Judgement {
-    let judgement = policy::judge(call.request, call.config.rules(), call.workspace, memory, gating);
+fn judge(call: &Call, memory: &Memory, check: Check) -> Judgement {
+    let inspector = Inspector::new(call.config, None);
+    let (gating, inspection) = match check {
+        Check::Final => (Gating::Ungated, None),
+        Check::BeforeRun => (call.config.gating(), Some(&inspector as &dyn Inspection)),
+    };
+    let judgement =
+        policy::judge(call.request, call.config.rules(), call.workspace, memory, gating, inspection);
     Judgement { verdict: policy::failing_closed(|| admission::examine(call, judgement.verdict)), ..judgement }
 }
 

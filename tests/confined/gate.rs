@@ -7,6 +7,9 @@ const SET_UP: &str =
     git add -A; git commit -qm one; git remote add origin remote.git; git push -q origin main
     git commit -q --amend -m rewritten; echo uncommitted > file";
 
+const UNMERGED_BRANCHES: &str =
+    "for name in old other; do git branch $name $(git commit-tree -m $name HEAD^{tree}); done";
+
 fn prepared(machine: Machine) -> Bench {
     let bench = machine.bench();
     bench.bash(SET_UP);
@@ -166,7 +169,7 @@ libc.execl(shutil.which('git').encode(), b'git', b'reset', ctypes.c_void_p(secon
 }
 
 /// Runs `text` with an approver who says yes.
-fn approved(bench: &Bench, text: &str) -> Ran {
+pub fn approved(bench: &Bench, text: &str) -> Ran {
     let approver = bench.write("../approver", "#!/bin/sh\necho approve\n");
     std::fs::set_permissions(approver, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     let ran = bench.result(&["--profile", &bench.profile("[approval]\nprogram = '~/approver'")], text);
@@ -176,8 +179,7 @@ fn approved(bench: &Bench, text: &str) -> Ran {
 
 #[test]
 fn an_approval_waives_only_what_the_approver_was_shown() {
-    let set_up =
-        "touch old; git branch old; git branch other; git clone -q . second; echo mine > second/file";
+    let set_up = &format!("touch old; {UNMERGED_BRANCHES}; git clone -q . second; echo mine > second/file");
     for machine in both_tiers() {
         for (shown, unseen, is_harmed) in [
             ("git branch -D old", "git reset -q --hard", "! grep -q uncommitted file"),
@@ -214,7 +216,7 @@ fn what_was_approved_runs_however_it_is_spelled() {
             "python3 -c 'import os; os.system(\"git branch -D old other\")'",
         ] {
             let bench = prepared(machine);
-            bench.bash("git branch old; git branch other; ln -s . link");
+            bench.bash(&format!("{UNMERGED_BRANCHES}; ln -s . link"));
             approved(&bench, text).succeeded();
             assert_eq!(bench.bash("git branch"), "* main\n", "{text}");
         }

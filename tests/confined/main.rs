@@ -19,6 +19,7 @@ mod protected;
 mod readers;
 mod set_id;
 mod shell;
+mod stakes;
 #[path = "../support/mod.rs"]
 mod support;
 mod undo;

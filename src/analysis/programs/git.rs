@@ -1,14 +1,17 @@
 //! Git and other version control: the commands that lose work, rewrite shared history or send data.
 
 use super::table::{Tool, tool};
-use super::{Description, ProgramCall, git_settings, host_of, output};
+use super::{Description, ProgramCall, git_operations, git_settings, host_of, output};
 use crate::analysis::effect::{Act, Harm};
+use crate::analysis::git_operation::Discard;
 use crate::analysis::options::Options;
 use crate::analysis::paths::{basename, is_bare_glob, is_within};
 use crate::analysis::value::{CONTENTS, Form, NAME, Source, Taint, Text, Value};
 use crate::analysis::walker::Walker;
 
 const MAIN_BRANCHES: &[&str] = &["main", "master", "trunk", "develop", "production"];
+/// The starts of the settings that do not change what git would discard.
+const COSMETIC_SETTINGS: &[&str] = &["advice.", "color.", "user.", "core.pager="];
 const FORGES: &[&str] = &["github.com", "gitlab.com", "bitbucket.org", "codeberg.org"];
 
 /// The other version control systems, which lose work in the same ways.
@@ -43,7 +46,9 @@ pub(super) const TOOLS: &[Tool] = &[
 pub(super) fn find(name: &str) -> Option<Description> {
     Some(match name {
         "git" | "hub" => git,
-        "git-filter-repo" | "bfg" => |walker, call| harm_repository(walker, Harm::EraseHistory, call.name),
+        "git-filter-repo" | "bfg" => {
+            |walker, call| harm_repository(walker, Harm::EraseHistory, call.name, None)
+        }
         _ if name.starts_with("git-") => |walker, call| subcommand(walker, &call.name[4..], call.arguments),
         _ => return None,
     })
@@ -54,6 +59,7 @@ fn git(walker: &mut Walker, call: &ProgramCall) {
         Options::leading(call.arguments, "C c git-dir work-tree namespace config-env exec-path?");
     let Some((name, arguments)) = rest.split_first() else { return };
     walker.subshell(|walker| {
+        let first = walker.effects.len();
         options.values("C").for_each(|directory| walker.change_directory(Some(directory)));
         let mut others: Vec<Option<Text>> = options.values("work-tree git-dir").cloned().map(Some).collect();
         for name in ["GIT_WORK_TREE", "GIT_DIR"] {
@@ -72,15 +78,41 @@ fn git(walker: &mut Walker, call: &ProgramCall) {
             git_settings::for_one_command(walker, setting);
         }
         git_settings::expand_alias(walker, name, arguments);
+        let is_plain = call.name == "git"
+            && others.len() == 1
+            && !options.has("namespace config-env bare literal-pathspecs icase-pathspecs no-replace-objects")
+            && options
+                .values("c")
+                .all(|setting| COSMETIC_SETTINGS.iter().any(|start| setting.starts_with(start)));
+        forget_discards(walker, first);
         subcommand(walker, name, arguments);
+        if !is_plain {
+            forget_discards(walker, first);
+        }
     });
+}
+
+/// Makes the harms from the effect at `first` on inexact, so that they are never found to lose nothing. This is for
+/// commands that git itself starts, which the exec gate lets pass, and for options that change what git sees.
+fn forget_discards(walker: &mut Walker, first: usize) {
+    for effect in walker.effects.iter_mut().skip(first) {
+        if let Act::Harm { discard, .. } = &mut effect.act {
+            *discard = None;
+        }
+    }
 }
 
 /// Reports harm to the repository in the current directory. Its path goes with the report, so that policy
 /// can exempt a temporary one.
-fn harm_repository(walker: &mut Walker, harm: Harm, what: &str) {
+fn harm_repository(walker: &mut Walker, harm: Harm, what: &str, discard: Option<Discard>) {
     for place in walker.places(&".".into()) {
-        walker.emit(Act::Harm { harm, what: what.to_owned(), repository: Some(place) });
+        walker.emit(Act::Harm {
+            harm,
+            what: what.to_owned(),
+            repository: Some(place),
+            discard: discard.clone(),
+            at_stake: Vec::new(),
+        });
     }
 }
 
@@ -112,8 +144,23 @@ pub(super) fn subcommand(walker: &mut Walker, name: &str, arguments: &[Text]) {
         return;
     }
     if let Some((harm, what)) = local_harm(walker, name, &options) {
-        harm_repository(walker, harm, &format!("git {name}{what}"));
+        harm_repository(
+            walker,
+            harm,
+            &format!("git {name}{what}"),
+            git_operations::discard(name, arguments, &options),
+        );
     }
+    // These commands have more options with a value, which no harm depends on.
+    let merging = Options::parse(arguments, "m message F file s strategy X strategy-option mainline");
+    let is_merge = matches!(name, "merge" | "cherry-pick" | "revert");
+    if let Some(checkout) = git_operations::checkout(name, if is_merge { &merging } else { &options }) {
+        for directory in walker.places(&".".into()) {
+            walker.emit(Act::Checkout { directory, checkout: checkout.clone() });
+        }
+    }
+    git_operations::saves(name, &options).iter().for_each(|work| walker.emit(Act::Save(*work)));
+    let own_effects = walker.effects.len();
     let runs = match name {
         "rebase" | "difftool" => "x exec extcmd",
         "grep" => "O open-files-in-pager",
@@ -143,6 +190,7 @@ pub(super) fn subcommand(walker: &mut Walker, name: &str, arguments: &[Text]) {
         ("credential", "fill") => walker.print_unknown(Taint::secret(Source::Command, "git credential fill")),
         _ => print(walker, name, &options),
     }
+    forget_discards(walker, own_effects);
 }
 
 /// Unknown text that holds the whole workspace, as an archive or a push does.

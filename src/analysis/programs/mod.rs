@@ -11,6 +11,7 @@ mod files;
 mod filters;
 mod find;
 mod git;
+mod git_operations;
 mod git_settings;
 mod http;
 mod interpreters;

@@ -18,7 +18,10 @@ impl Walker<'_> {
         match name {
             "echo" => self.echo(arguments),
             "printf" => self.printf(arguments),
-            "cd" => self.change_directory(operands().first()),
+            "cd" => {
+                self.try_directory(operands().first());
+                self.change_directory(operands().first());
+            }
             "pushd" => self.push_directory(operands().first()),
             "popd" => self.pop_directory(),
             "pwd" => self.print(self.state.directory.map(|path| path.with(format!("{}\n", path.text)))),
@@ -97,6 +100,7 @@ impl Walker<'_> {
     fn push_directory(&mut self, target: Option<&Text>) {
         if self.charge(8 * self.state.pushed_directories.len()) {
             Rc::make_mut(&mut self.state.pushed_directories).push(Rc::clone(&self.state.directory));
+            self.try_directory(target.filter(|target| !target.starts_with('+')));
             self.change_directory(Some(target.unwrap_or(&UNKNOWN.into())));
         }
     }
@@ -104,7 +108,7 @@ impl Walker<'_> {
     fn pop_directory(&mut self) {
         self.charge(8 * self.state.pushed_directories.len());
         if let Some(directory) = Rc::make_mut(&mut self.state.pushed_directories).pop() {
-            self.state.directory = directory;
+            (self.state.directory, self.state.failed_cd) = (directory, None);
         }
     }
 

@@ -116,23 +116,37 @@ impl Walker<'_> {
     }
 
     fn chain(&mut self, first: &Node, rest: &[(Connector, Node)]) {
+        let mut failed_before = self.state.failed_cd.clone();
         self.node(first);
+        // A `cd` of this chain that failed. It holds after the next `||`, or else after the chain.
+        let mut failed = None;
         // The states in which the rest of the chain was skipped, after a failure or a success.
         let (mut skipped, mut previous) = (Vec::new(), first);
         let mut last_connector = None;
         self.flow.alternatives += 1;
         for (connector, node) in rest {
+            if matches!(program(previous), Some("cd" | "pushd"))
+                && self.state.failed_cd.is_some()
+                && self.state.failed_cd != failed_before
+            {
+                failed = failed.or(std::mem::replace(&mut self.state.failed_cd, failed_before));
+            }
             if last_connector.replace(*connector) != Some(*connector) {
                 skipped.drain(..).for_each(|state| self.join(state));
             }
             if *connector == Connector::Or || !is_taken_to_succeed(previous) {
                 skipped.push(self.state.clone());
             }
+            if *connector == Connector::Or && failed.is_some() {
+                self.state.failed_cd = failed.take();
+            }
+            failed_before = self.state.failed_cd.clone();
             self.node(node);
             previous = node;
         }
         self.flow.alternatives -= 1;
         skipped.into_iter().for_each(|state| self.join(state));
+        self.state.failed_cd = failed.or(self.state.failed_cd.take());
     }
 
     fn forked(&mut self, node: &Node) {
@@ -155,8 +169,10 @@ impl Walker<'_> {
         let mut taken = Vec::new();
         self.flow.branches += 1;
         for (condition, body) in branches {
+            let failed_before = self.state.failed_cd.clone();
             self.node(condition);
             let not_taken = self.state.clone();
+            self.state.failed_cd = self.state.failed_cd.take().and(failed_before);
             self.node(body);
             taken.push(std::mem::replace(&mut self.state, not_taken));
         }

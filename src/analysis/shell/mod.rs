@@ -6,6 +6,7 @@ mod builtins;
 mod code;
 mod commands;
 mod control;
+mod failed_cd;
 mod functions;
 mod parameters;
 mod passing_values;

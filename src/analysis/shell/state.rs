@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use super::failed_cd::FailedCd;
 use super::redirects::Endpoint;
 use super::table::Table;
 use crate::analysis::value::{MAX_CHOICES, Taint, Text, UNSET, Value};
@@ -21,6 +22,8 @@ pub(super) struct Variable {
 pub(in crate::analysis) struct State {
     pub(super) variables: Table,
     pub(in crate::analysis) directory: Rc<Value>,
+    /// Set where the shell may not have reached `directory`.
+    pub(in crate::analysis) failed_cd: Option<Rc<FailedCd>>,
     pub(super) pushed_directories: Rc<Vec<Rc<Value>>>,
     pub(super) descriptors: Rc<BTreeMap<u32, Rc<Endpoint>>>,
     /// What has been printed into the current pipe, file or substitution.
@@ -35,7 +38,7 @@ impl State {
     }
 
     pub(in crate::analysis) fn for_next_command(&self) -> Self {
-        Self { output: Rc::default(), has_left: false, ..self.clone() }
+        Self { output: Rc::default(), has_left: false, failed_cd: None, ..self.clone() }
     }
 
     /// Allows for `other` having happened instead. Returns the work done.
@@ -46,6 +49,7 @@ impl State {
             }
             return 0;
         }
+        self.failed_cd = self.failed_cd.take().or(other.failed_cd);
         let work =
             join_values(&mut self.directory, &other.directory) + join_values(&mut self.output, &other.output);
         // What the other branch left unset is known to be empty, which says more than `UNSET` does.

@@ -9,6 +9,8 @@ pub(super) static ALL: &[&Rule] = &[
     &DELETE_REPOSITORY,
     &DELETE_OUTSIDE,
     &DELETE_UNKNOWN_PATH,
+    &DELETE_AFTER_FAILED_CD,
+    &DELETE_TOO_LARGE,
     &EMPTY_VARIABLE,
     &WRITE_OUTSIDE,
 ];
@@ -66,6 +68,28 @@ pub(in crate::policy) static DELETE_UNKNOWN_PATH: Rule = Rule {
     hint: "Print the path first, then delete it by name: `rm -rf ./build`.",
     refuses: &[r#"rm -rf "$(cat folder.txt)""#],
     allows: &[r#"d=$(mktemp -d); rm -rf "$d""#],
+};
+
+pub(in crate::policy) static DELETE_AFTER_FAILED_CD: Rule = Rule {
+    id: "delete-after-failed-cd",
+    category: "files",
+    decision: Review,
+    summary: "Deletes everything in a directory that a failed `cd` did not leave. Only `run` can tell.",
+    message: "there is no directory {}, so the cd fails and this deletes everything where the shell already is",
+    hint: "Check the name, and make the delete depend on the cd: `cd build && rm -rf *`.",
+    refuses: &[],
+    allows: &["mkdir out; cd out; rm -rf *"],
+};
+
+pub(in crate::policy) static DELETE_TOO_LARGE: Rule = Rule {
+    id: "delete-too-large",
+    category: "files",
+    decision: Review,
+    summary: "Deletes more of the workspace than undo can keep. Only `run` can tell.",
+    message: "this deletes {}",
+    hint: "Move it aside for the user to delete, as in `mv data data.old`, or ask them to raise max_size under [undo].",
+    refuses: &[],
+    allows: &["rm -rf node_modules"],
 };
 
 pub(in crate::policy) static EMPTY_VARIABLE: Rule = Rule {

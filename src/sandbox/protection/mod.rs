@@ -9,6 +9,7 @@ mod git_risks;
 mod journal;
 mod nested;
 mod restore;
+mod runs;
 mod snapshot;
 
 use std::io;
@@ -17,6 +18,8 @@ use std::path::{Path, PathBuf};
 pub(super) use git::shared_git_directory;
 use journal::{Journal, Record, Subject};
 use nested::Nested;
+pub(crate) use nested::{SKILLS, WORKTREE_PARENTS};
+pub(crate) use runs::{ExpectedChange, makes_something_run};
 use snapshot::Entries;
 
 use super::{Plan, Sandbox};

@@ -14,9 +14,9 @@ use super::snapshot::{self, Entries, Entry};
 use crate::paths::read_small;
 
 /// Each directory in one of these is a project whose settings an agent loads when it enters.
-const WORKTREE_PARENTS: [&str; 2] = [".claude/worktrees", ".gemini/worktrees"];
+pub(crate) const WORKTREE_PARENTS: [&str; 2] = [".claude/worktrees", ".gemini/worktrees"];
 /// Claude Code loads these from every directory in which it reads a file, `node_modules` included.
-const SKILLS: &str = ".claude/skills";
+pub(crate) const SKILLS: &str = ".claude/skills";
 
 /// A directory inside the workspace that has protected paths of its own.
 #[derive(Clone, PartialEq, Eq, Deserialize, Serialize)]
@@ -141,7 +141,7 @@ impl Nested {
 }
 
 /// Whether a `SKILL.md` may have inline shell, or `hooks` in its front matter.
-fn runs_commands(instructions: &[u8]) -> bool {
+pub(super) fn runs_commands(instructions: &[u8]) -> bool {
     let Ok(text) = str::from_utf8(instructions) else { return true };
     let lines = text.trim_start_matches('\u{feff}').trim_start().lines();
     let mut front_matter = lines.skip(1).take_while(|line| *line != "---");

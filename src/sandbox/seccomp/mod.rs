@@ -23,6 +23,17 @@ pub(super) fn compile(mode: Mode, broker_makes_sockets: bool) -> std::io::Result
     Program::of(&rules(mode, broker_makes_sockets))
 }
 
+/// For a program that only reads for wardsh. It gets threads, but no other process, socket or signal.
+pub(super) fn compile_for_reader(mode: Mode) -> std::io::Result<Program> {
+    let mut filter = rules(mode, false);
+    filter.deny_if(SYS_clone, [masked(0, CLONE_THREAD, 0)]);
+    #[cfg(target_arch = "x86_64")]
+    filter.always(&[SYS_fork, SYS_vfork], Answer::Deny);
+    filter.always(&[SYS_socket, SYS_pidfd_send_signal], Answer::Deny);
+    filter.always(calls::SIGNALS, Answer::Deny);
+    Program::of(&filter)
+}
+
 fn rules(mode: Mode, broker_makes_sockets: bool) -> Filter {
     let mut filter = Filter::default();
     escapes(&mut filter);

@@ -1,0 +1,218 @@
+//! Works out what a checkout, merge or rebase would put into protected paths.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobSet};
+
+use super::repository::{Difference, Object, Repository, with};
+use crate::analysis::Checkout;
+use crate::config::Config;
+use crate::paths::{folded, read_small};
+use crate::sandbox::{ExpectedChange, SKILLS, WORKTREE_PARENTS, makes_something_run};
+
+/// What a file holds. `None` if it is absent.
+type Content = Option<Vec<u8>>;
+
+pub(super) struct ProtectedChange {
+    pub(super) expected: ExpectedChange,
+    pub(super) makes_something_run: bool,
+}
+
+/// `None` if git cannot tell. Nothing is then expected, so each write to a protected path is refused.
+pub(super) fn protected_changes(
+    repository: &Repository,
+    checkout: &Checkout,
+    config: &Config,
+) -> Option<Vec<ProtectedChange>> {
+    let differences = differences(repository, checkout)?;
+    let protected = Protected::new(config);
+    // Most checkouts end here, after one question to git.
+    if !differences.iter().any(|difference| protected.may_cover(&difference.path)) {
+        return None;
+    }
+    let top = match checkout {
+        Checkout::NewWorktree { path, .. } => folded(&repository.directory.join(path)),
+        _ => repository.top()?,
+    };
+    let patterns = protected.patterns();
+    let mut by_path: BTreeMap<PathBuf, Vec<&Difference>> = BTreeMap::new();
+    for difference in &differences {
+        let path = top.join(&difference.path);
+        if patterns.is_match(&path) || protected.is_on_the_way(&path) && difference.new.is_some() {
+            by_path.entry(path).or_default().push(difference);
+        }
+    }
+    let root = &config.workspace.root;
+    let is_worktree =
+        top.parent().is_some_and(|parent| WORKTREE_PARENTS.iter().any(|name| parent.ends_with(name)));
+    let follow = |(path, steps): (PathBuf, Vec<&Difference>)| {
+        let present = read_small(&path);
+        // An agent's new worktree may have what the workspace's root has.
+        let known =
+            present.clone().or_else(|| is_worktree.then(|| read_small(&root.join(&steps[0].path))).flatten());
+        let mut contents = contents(repository, checkout, present, &steps)?;
+        let has_link = steps.iter().any(|step| step.new.as_ref().is_some_and(|new| !new.is_file));
+        let mut judged = contents.iter().filter(|content| content.is_some()).chain(contents.last());
+        let runs = has_link || judged.any(|new| makes_something_run(&path, known.as_deref(), new.as_deref()));
+        // Git removes a file before it writes the new one.
+        contents.insert(0, None);
+        Some(ProtectedChange { expected: ExpectedChange { path, contents }, makes_something_run: runs })
+    };
+    by_path.into_iter().map(follow).collect()
+}
+
+/// The changes that git applies, in their order.
+fn differences(repository: &Repository, checkout: &Checkout) -> Option<Vec<Difference>> {
+    let between = |from: &str, to: &str| repository.differences("diff-tree", &[from, to, "--"]);
+    let from_index = |paths: &[String]| repository.differences("diff-files", &with(&["-R", "--"], paths));
+    let from_commit = |commit: &str, paths: &[String]| {
+        repository.differences("diff-index", &with(&["-R", commit, "--"], paths))
+    };
+    let switch = |target: &str| {
+        between("HEAD", target).or_else(|| {
+            let commit = repository.commit_or_remote_branch(target)?;
+            between("HEAD", &commit).or_else(|| from_commit(&commit, &[]))
+        })
+    };
+    let merge = |commit: &String| {
+        repository
+            .differences("diff-tree", &["--merge-base", "HEAD", commit, "--"])
+            .or_else(|| switch(commit))
+    };
+    let log = |options: &[&str], commits: &[String]| {
+        repository.differences(
+            "log",
+            &[&["--format=", "--no-merges"], &with(options, commits)[..], &["--"]].concat(),
+        )
+    };
+    let joined = |parts: Vec<Option<Vec<Difference>>>| {
+        Some(parts.into_iter().collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
+    };
+    match checkout {
+        Checkout::Switch { target } | Checkout::NewWorktree { target, .. } => switch(target),
+        Checkout::SwitchOrRestore { name } => switch(name).or_else(|| from_index(std::slice::from_ref(name))),
+        Checkout::Restore { source: None, paths } => from_index(paths),
+        Checkout::Restore { source: Some(source), paths } => from_commit(source, paths)
+            .or_else(|| from_commit(&repository.commit_or_remote_branch(source)?, paths))
+            // `git checkout A B` names two paths if the first is no commit.
+            .or_else(|| from_index(&[std::slice::from_ref(source), paths].concat())),
+        Checkout::Merge { commits } => joined(commits.iter().map(merge).collect()),
+        Checkout::Pull { upstream } => merge(upstream),
+        Checkout::Rebase { upstream, onto, branch } => {
+            let own = [format!("{upstream}...{branch}")];
+            joined(vec![
+                between("HEAD", onto),
+                log(&["--reverse", "--topo-order", "--cherry-pick", "--right-only"], &own),
+            ])
+        }
+        Checkout::Pick { commits } if commits.iter().any(|commit| commit.contains("..")) => {
+            log(&["--reverse"], commits)
+        }
+        Checkout::Pick { commits } => log(&["--no-walk=unsorted"], commits),
+        Checkout::Revert { commits } => log(&["--no-walk=unsorted", "-R"], commits),
+        Checkout::ApplyStash { entry } => {
+            let untracked = repository
+                .differences("diff-tree", &["--root", "--no-commit-id", &format!("{entry}^3"), "--"]);
+            joined(vec![between(&format!("{entry}^1"), entry), Some(untracked.unwrap_or_default())])
+        }
+    }
+}
+
+/// What one file holds after each of its `steps`, starting from what is `present`.
+fn contents(
+    repository: &Repository,
+    checkout: &Checkout,
+    present: Content,
+    steps: &[&Difference],
+) -> Option<Vec<Content>> {
+    let read = |path: &str, object: &Option<Object>| match object {
+        Some(Object { id, is_file: true }) => {
+            repository.bytes(&["cat-file", "--filters", &format!("--path={path}"), id]).map(Some)
+        }
+        _ => Some(None),
+    };
+    let label = match checkout {
+        Checkout::Merge { commits } => commits.first()?,
+        _ => "theirs",
+    };
+    let mut contents: Vec<Content> = Vec::new();
+    for step in steps {
+        let theirs = read(&step.path, &step.new)?;
+        let next = match (contents.last().unwrap_or(&present), &theirs) {
+            (Some(ours), Some(new)) if ours != new && !matches!(checkout, Checkout::Restore { .. }) => {
+                let base = read(&step.path, &step.old)?.unwrap_or_default();
+                let merge = ["merge-file", "--stdout", "-L", "HEAD", "-L", "base", "-L", label];
+                // Its status is the number of conflicts, or 255 for an error.
+                let merged = (*ours != base).then(|| repository.run(&merge, &[ours, &base, new])).flatten();
+                merged
+                    .filter(|output| output.status.code().is_some_and(|code| code < 128))
+                    .map(|output| output.stdout)
+                    .or(theirs)
+            }
+            _ => theirs,
+        };
+        contents.push(next);
+    }
+    Some(contents)
+}
+
+/// The paths that `files.protect` names, also in agents' worktrees and in subdirectories' skills.
+struct Protected<'a> {
+    config: &'a Config,
+    /// The first part of each entry, such as `.vscode`. `None` if an entry has no such part.
+    first_names: Option<Vec<&'a str>>,
+}
+
+impl<'a> Protected<'a> {
+    fn new(config: &'a Config) -> Self {
+        let first_name = |entry: &'a String| {
+            let first = entry.trim_start_matches("~/").split('/').next()?;
+            (!["", ".", "..", "~"].contains(&first) && !first.contains(WILDCARDS)).then_some(first)
+        };
+        Self { config, first_names: config.profile.settings.files.protect.iter().map(first_name).collect() }
+    }
+
+    /// A cheap test on a path from the top of a work tree. A repository inside a protected directory escapes it.
+    fn may_cover(&self, path: &str) -> bool {
+        self.first_names.as_ref().is_none_or(|names| path.split('/').any(|part| names.contains(&part)))
+    }
+
+    /// Whether a link at `path` would redirect a protected path.
+    fn is_on_the_way(&self, path: &Path) -> bool {
+        self.config
+            .profile
+            .settings
+            .files
+            .protect
+            .iter()
+            .any(|entry| self.config.workspace.resolve(entry).starts_with(path))
+    }
+
+    fn patterns(&self) -> GlobSet {
+        let (files, workspace) = (&self.config.profile.settings.files, &self.config.workspace);
+        let literal = |path: &Path| globset::escape(&path.to_string_lossy());
+        let root = literal(&workspace.root);
+        let mut patterns = Vec::new();
+        for entry in &files.protect {
+            patterns.push(match entry.find(WILDCARDS) {
+                Some(wildcard) => {
+                    let (base, rest) =
+                        entry.split_at(entry[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
+                    format!("{}/{}", literal(&workspace.resolve(base)), rest.trim_end_matches('/'))
+                }
+                None => literal(&workspace.resolve(entry)),
+            });
+        }
+        for name in files.protected_in_projects() {
+            patterns.extend(WORKTREE_PARENTS.map(|parent| format!("{root}/**/{parent}/*/{name}")));
+            patterns.extend((name == SKILLS).then(|| format!("{root}/**/{name}")));
+        }
+        let with_contents = patterns.into_iter().flat_map(|pattern| [format!("{pattern}/**"), pattern]);
+        let globs = with_contents
+            .filter_map(|pattern| GlobBuilder::new(&pattern).literal_separator(true).build().ok());
+        GlobSet::new(globs).unwrap_or_default()
+    }
+}
+
+const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
