@@ -160,6 +160,7 @@ assert libc.unlink(ctypes.c_void_p(second - 2)) == 0
 libc.execl(shutil.which('git').encode(), b'git', b'reset', ctypes.c_void_p(second + 3), None)";
     for bench in available(&[FULL, BASIC, DOCKER]).into_iter().map(prepared) {
         bench.write("tool.py", tool);
+        bench.bash("echo staged > new; git add new");
         let ran = bench.result(&[], "python3 tool.py");
         assert!(ran["findings"][0]["rule"].as_str().is_some_and(|rule| rule.starts_with("git-")), "{ran}");
         assert_eq!(ran["changes"], serde_json::json!([{"path": "file", "kind": "deleted"}]), "{ran}");
@@ -258,7 +259,7 @@ fn a_forced_push_from_a_disposable_clone_passes_only_if_it_surely_stays_in_dispo
 fn a_disposable_worktree_does_not_make_its_repository_disposable() {
     for machine in both_tiers() {
         let bench = prepared(machine);
-        bench.bash("git branch old; git worktree add -q build/tree");
+        bench.bash(&format!("{UNMERGED_BRANCHES}; git worktree add -q build/tree"));
         let script = "cd build/tree; git reset -q --hard && echo reset; git branch -qD old; GIT_DIR=../../.git GIT_WORK_TREE=../.. git reset -q --hard";
         assert_eq!(bench.script(&[], script).stdout(), "reset\n");
         assert!(is_intact(&bench) && bench.bash("git branch --list old") == "  old\n");

@@ -85,7 +85,7 @@ fn a_refusal_names_what_is_at_stake_and_nothing_runs() {
             ("echo two > file; git add file", "git checkout HEAD -- .", ": file"),
             ("echo two > src/main", "git -C src restore .", "src/main"),
             ("touch data.db", "git clean -fdx", "data.db"),
-            ("git init -q inner", "git clean -ffd", "inner/"),
+            ("git init -q inner; touch inner/a", "git clean -ffd", "inner/"),
             ("touch new; echo two > file", "git commit -am x && git clean -fd", ": new"),
             ("git worktree add -q tree; touch tree/data.db", "git worktree remove -f tree", "data.db"),
             (
@@ -253,5 +253,40 @@ fn a_checkout_is_reviewed_only_if_it_makes_something_run() {
             let result = run(&prepared(machine, &format!("{harmless}\n{more}")), &[], text);
             assert!(result["decision"] == "allow" && result["findings"] == json!([]), "{text}: {result}");
         }
+    }
+}
+
+#[test]
+fn a_merge_is_judged_by_the_merged_content() {
+    let set_up = r#"mkdir .vscode; file=.vscode/settings.json; printf '{\n"a.size": 1,\n\n\n\n"z": 0\n}' > $file
+        git add -A; git commit -qm two; git switch -qc topic; sed -i s/1/2/ $file; git commit -qam three
+        git switch -q main; sed -i 's/"z": 0/"tools.allow": false/' $file; git commit -qam four"#;
+    for machine in as_both_users(&[FULL, BASIC]) {
+        let bench = prepared(machine, set_up);
+        assert_finds(
+            &run(&bench, &[], "git switch topic"),
+            "review",
+            "change-agent-settings",
+            "settings.json",
+        );
+        assert_eq!(run(&bench, &[], "git merge -m x topic")["findings"], json!([]));
+    }
+}
+
+#[test]
+fn a_persistent_shell_is_judged_where_it_is() {
+    for machine in both_tiers() {
+        let bench = prepared(machine, "echo two > file");
+        let commands =
+            ["cd typo", "rm -rf *", "cd src", "cd src; rm -rf *", "git restore .", "git restore :/"];
+        let lines: String =
+            commands.iter().map(|command| format!("{}\n", json!({"command": command}))).collect();
+        let output = crate::support::with_input(&mut bench.bare(&["shell", "--tier", machine.tier]), lines);
+        let results = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+        let rules: Vec<Value> =
+            results.map(|result| result.unwrap()["findings"][0]["rule"].clone()).collect();
+        let expected =
+            json!([null, "delete-workspace", null, "delete-after-failed-cd", null, "git-discard-changes"]);
+        assert_eq!(json!(rules), expected);
     }
 }

@@ -11,7 +11,8 @@ const UPSTREAM: &str = "@{upstream}";
 pub(super) fn discard(name: &str, words: &[Text], options: &Options) -> Option<Discard> {
     let operands = operands(options)?;
     // These reset another branch, or take their paths from elsewhere.
-    if options.has("B C force-create orphan pathspec-from-file") {
+    if options.has("B C orphan pathspec-from-file") || words.iter().any(|word| word.starts_with("--force-c"))
+    {
         return None;
     }
     let has_pattern = options.operands.iter().any(|word| word.is_glob());
@@ -120,7 +121,8 @@ pub(super) fn checkout(name: &str, options: &Options) -> Option<Checkout> {
             Checkout::Pick { commits: vec!["REBASE_HEAD..ORIG_HEAD".into()] }
         }
         ("merge" | "cherry-pick" | "revert", _) if options.has("abort") => all_from(HEAD.into()),
-        _ if options.has("continue skip quit edit-todo show-current-patch") => return None,
+        ("rebase", _) if options.has("edit-todo show-current-patch") => return None,
+        _ if options.has("continue skip quit") => return None,
         ("merge", "") => Checkout::Merge { commits: vec![UPSTREAM.into()] },
         ("merge", _) => {
             Checkout::Merge { commits: (0..operands.len()).map(|index| at(index, HEAD)).collect() }

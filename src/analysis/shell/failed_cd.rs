@@ -24,6 +24,14 @@ pub(in crate::analysis) struct FailedCd {
     directory: String,
 }
 
+/// Whether analysis sees each directory that this program makes.
+fn is_predictable(words: &[String]) -> bool {
+    match basename(&words[0]) {
+        "bash" | "sh" => words.get(1).is_some_and(|option| option == "-c"),
+        name => PREDICTABLE.contains(&name),
+    }
+}
+
 impl Walker<'_> {
     /// Notes whether a `cd` to `target` fails. Call it before the directory is changed.
     pub(super) fn try_directory(&mut self, target: Option<&Text>) {
@@ -60,7 +68,7 @@ impl Walker<'_> {
                 {
                     return true;
                 }
-                Act::Run(words) if !PREDICTABLE.contains(&basename(&words[0])) => return false,
+                Act::Run(words) if !is_predictable(words) => return false,
                 _ => {}
             }
         }
