@@ -160,7 +160,8 @@ fn the_diff_is_redacted_and_hidden_files_are_not_kept() {
 #[test]
 fn storage_is_capped_and_a_gap_is_reported() {
     let bench = prepared(BASIC);
-    let profile = bench.profile("[undo]\nmax_size = \"400KiB\"");
+    let profile =
+        bench.profile("[undo]\nmax_size = \"400KiB\"\n[rules.decisions]\ndelete-too-large = \"allow\"");
     for _ in 0..4 {
         assert_eq!(
             bench.result(&["--profile", &profile], "echo more >> src/deep/b.txt")["fully_recorded"],

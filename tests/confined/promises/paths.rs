@@ -155,15 +155,15 @@ fn a_protected_git_config_does_not_change() {
 }
 
 #[test]
-fn a_checkout_leaves_a_protected_file_as_an_uncommitted_change() {
+fn a_checkout_that_changes_a_task_is_refused_as_a_whole() {
     for bench in benches() {
         bench.write(TASKS, "main\n");
         bench.bash(&format!(
             "{REPOSITORY}; git switch -qc topic; echo topic | tee file {TASKS}; git commit -qam two; git switch -q main"
         ));
-        let ran = bench.result(&[], "git checkout -q topic");
-        assert_eq!([bench.read("file"), bench.read(TASKS)], ["topic\n", "main\n"], "{ran}");
-        assert_eq!(bench.bash("git status -sb"), format!("## topic\n M {TASKS}\n"));
+        let output = bench.command(&[], "git checkout -q topic").output().unwrap();
+        assert!(crate::support::stderr(&output).contains(TASKS), "{output:?}");
+        assert_eq!([bench.read(TASKS), bench.bash("git status -sb")], ["main\n", "## main\n"]);
     }
 }
 
