@@ -7,7 +7,7 @@ use crate::denial::Denial;
 use crate::output::Redaction;
 use crate::policy::{Decision, Verdict};
 use crate::profile::{Guarantee, Tier};
-use crate::undo::FileChange;
+use crate::undo::{FileChange, NotKept};
 
 pub(crate) const EXIT_TIMED_OUT: u8 = 124;
 pub(crate) const EXIT_FAILED: u8 = 125;
@@ -50,8 +50,12 @@ pub struct Outcome {
     pub changes: Vec<FileChange>,
     /// What `wardsh undo` takes, if anything changed.
     pub undo_id: Option<String>,
-    /// False if undo is off, or could not keep everything that it covers.
+    /// False if undo is off, or if the command destroyed something in the workspace that was not kept.
     pub fully_recorded: bool,
+    /// The first 1,000 things that it destroyed and that undo cannot bring back.
+    pub not_kept: Vec<NotKept>,
+    /// What a person should know, such as that a protected path changed and was left as it is.
+    pub warnings: Vec<String>,
     /// A persistent shell has ended, and the next command gets a fresh one.
     pub shell_ended: bool,
     /// The promises of the sandbox that held.
@@ -78,6 +82,8 @@ impl Outcome {
             changes: Vec::new(),
             undo_id: None,
             fully_recorded: true,
+            not_kept: Vec::new(),
+            warnings: Vec::new(),
             shell_ended: false,
             guarantees: Vec::new(),
         }

@@ -35,7 +35,7 @@ impl Job {
         let checkout = ["GITHUB_WORKSPACE", "CI_PROJECT_DIR"].into_iter().find_map(variable);
         let mut setup =
             Setup::new(profile, arguments.options.workspace().or(checkout.as_deref().map(Path::new)))?;
-        setup.overrides.is_auditing = arguments.audit;
+        (setup.overrides.is_auditing, setup.overrides.is_only_writer) = (arguments.audit, true);
         setup.secrets = checkout::tokens(&setup.workspace.root);
         let checkout = checkout.and_then(|path| Path::new(&path).canonicalize().ok());
         let mut job = Self { checkout, setup, withheld: Vec::new() };

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use crate::config::Config;
-use crate::denial::Denials;
 use crate::error::{Doing, Result};
 use crate::frontend::options::Options;
 use crate::login;
@@ -47,10 +46,11 @@ pub(super) fn main(Arguments { options, json, login, sshd_config }: Arguments) -
         })?,
     };
     let setup = Config::new(setup)?;
-    let mut restored = Denials::default();
-    let sandbox = Sandbox::prepare(&setup, &mut restored)?;
+    let mut recovered = crate::sandbox::Checked::default();
+    let sandbox = Sandbox::prepare(&setup, &mut recovered)?;
     let probe = supervisor::probe(&sandbox)?;
-    notes.extend(restored.0.iter().map(|denial| format!("{:?}: {}", denial.target, denial.hint)));
+    notes.extend(recovered.put_back.iter().map(|denial| format!("{:?}: {}", denial.target, denial.hint)));
+    notes.extend(recovered.warnings());
     notes.extend(advice(&sandbox, &probe));
     notes.extend(sandbox.repository_advice());
     notes.extend(missing_grants(&setup)?);

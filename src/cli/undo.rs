@@ -5,13 +5,15 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::config::Config;
 use crate::error::{Doing, Error, Result};
 use crate::frontend::options::Options;
 use crate::frontend::report;
 use crate::printable::printable;
 use crate::profile::{PROXY_ADDRESS, Workspace};
 use crate::sandbox::records_directory;
-use crate::undo::{self, FileChangeKind, History, Record, Undo};
+use crate::session::Session;
+use crate::undo::{self, FileChangeKind, History, Undo};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -19,6 +21,9 @@ pub(super) struct Arguments {
     options: Options,
     /// Which record [default: the newest]
     id: Option<u64>,
+    /// Take back this record and all later ones
+    #[arg(long, value_name = "ID", conflicts_with_all = ["id", "list", "diff"])]
+    to: Option<u64>,
     /// List the records, newest first
     #[arg(long, conflicts_with_all = ["id", "diff", "force"])]
     list: bool,
@@ -44,7 +49,7 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
         }
     }
     let (object, text) = if arguments.list {
-        list(&history)
+        list(&history, arguments.json)
     } else if arguments.diff {
         let id = arguments
             .id
@@ -57,7 +62,7 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
             .doing(format_args!("read record {id}"))?;
         (json!({"id": id.to_string(), "diff": diff}), diff)
     } else {
-        restore(&history, &arguments)?
+        restore(&config, &arguments)?
     };
     if arguments.json { report::json(&object) } else { crate::stdio::stdout().write_all(text.as_bytes()) }
         .map(|()| 0)
@@ -94,32 +99,38 @@ fn nothing_recorded(workspace: &Workspace) -> Error {
     Error::new(format!("no command has changed the workspace {:?}; {advice}", workspace.root))
 }
 
-fn list(history: &History) -> (Value, String) {
-    let records: Vec<Record> = history.ids().into_iter().filter_map(|id| history.read(id).ok()).collect();
-    let object = |record: &Record| {
-        let changes: Vec<_> = record.changes().collect();
-        json!({"id": record.id.to_string(), "time": record.time, "command": record.command, "complete": record.is_complete, "changes": changes})
-    };
-    let line = |record: &Record| {
-        let gap = if record.is_complete { "" } else { ", not fully recorded" };
-        format!(
-            "{:>4}  {}  {} ({} changed{gap})\n",
-            record.id,
-            record.time,
-            shown_command(record.command.as_deref()),
-            record.changes().count()
-        )
-    };
-    (json!({"records": records.iter().map(object).collect::<Vec<_>>()}), records.iter().map(line).collect())
+/// Only the JSON has each record's changes, for which all of it must be read.
+fn list(history: &History, is_json: bool) -> (Value, String) {
+    let (mut objects, mut text) = (Vec::new(), String::new());
+    for (id, summary) in history.ids().into_iter().filter_map(|id| Some((id, history.summary(id).ok()?))) {
+        let gap = if summary.is_complete { "" } else { ", not fully recorded" };
+        text += &format!(
+            "{id:>4}  {}  {} ({} changed{gap})\n",
+            summary.time,
+            shown_command(summary.command.as_deref()),
+            summary.changes
+        );
+        if let Some(Ok(record)) = is_json.then(|| history.read(id)) {
+            objects.push(json!({
+                "id": id.to_string(), "time": summary.time, "command": summary.command, "complete": summary.is_complete,
+                "changes": Vec::from_iter(record.changes()), "not_kept": Vec::from_iter(record.not_kept()),
+            }));
+        }
+    }
+    (json!({"records": objects}), text)
 }
 
 fn shown_command(command: Option<&str>) -> String {
     printable(&command.unwrap_or("(cut short)").chars().take(80).collect::<String>())
 }
 
-fn restore(history: &History, arguments: &Arguments) -> Result<(Value, String)> {
-    let which = arguments.id.map_or_else(Undo::last, |id| Undo::of(id.to_string()));
-    let undone = undo::undo(history, &if arguments.force { which.force() } else { which })?;
+fn restore(config: &Config, arguments: &Arguments) -> Result<(Value, String)> {
+    let which = match (arguments.to, arguments.id) {
+        (Some(oldest), _) => Undo::back_to(oldest.to_string()),
+        (_, Some(id)) => Undo::of(id.to_string()),
+        _ => Undo::last(),
+    };
+    let undone = Session::undo(config, &if arguments.force { which.force() } else { which })?;
     let (id, mut text) = (&undone.id, String::new());
     for change in &undone.changes {
         let verb = if change.kind() == FileChangeKind::Deleted { "removed" } else { "restored" };
@@ -128,10 +139,16 @@ fn restore(history: &History, arguments: &Arguments) -> Result<(Value, String)> 
     // The newest record is an older command's if the last one changed nothing that is kept.
     text += &format!("Record {id} was: {}\n", shown_command(undone.command.as_deref()));
     text += &match &undone.undo_id {
+        Some(redo) if arguments.to.is_some() => {
+            format!("Undid {id} and all later records. `wardsh undo {redo}` takes this back.\n")
+        }
         Some(redo) => format!("Undid {id}. `wardsh undo {redo}` takes this back.\n"),
         None => format!("Nothing that {id} recorded needs putting back.\n"),
     };
-    if !undone.complete {
+    for lost in &undone.not_kept {
+        text += &format!("not kept: {} ({})\n", printable(&lost.path), lost.reason);
+    }
+    if !undone.complete && undone.not_kept.is_empty() {
         text += "That command was not fully recorded, so some of its changes may remain.\n";
     }
     Ok((json!(undone), text))

@@ -45,7 +45,9 @@ pub(crate) fn run(
             break;
         }
     }
-    Ok(interrupt::status_or(session.close(config.profile.settings.timeout.0)?.exit_status()))
+    let last = session.close(config.profile.settings.timeout.0)?;
+    report::closing(&last);
+    Ok(interrupt::status_or(last.exit_status()))
 }
 
 /// The script on stdin. It is read no further than its next command, so it may be endless.

@@ -32,29 +32,55 @@ pub(crate) fn outcome(call: &Call, outcome: &Outcome) {
     if !outcome.ran() {
         let _ = verdict(&mut stdio::stderr(), call, &outcome.verdict);
     }
-    let mut lines = Vec::new();
-    if let Some(approval) = outcome.approval.as_ref().filter(|approval| !approval.is_granted()) {
-        lines.push(format!("not run: {}", printable(&approval.message)));
-    }
+    let refusal = outcome.approval.as_ref().filter(|approval| !approval.is_granted());
+    let refusal = refusal.map(|approval| format!("not run: {}", printable(&approval.message)));
+    print_notes(refusal, outcome, remarks(call, outcome));
+}
+
+/// Prints on stderr what a persistent shell's jobs were denied or destroyed after its last command.
+pub(crate) fn closing(outcome: &Outcome) {
+    print_notes(None, outcome, remarks_on_files(outcome));
+}
+
+fn print_notes(first: Option<String>, outcome: &Outcome, remarks: Vec<Remark>) {
+    let mut lines = Vec::from_iter(first);
     lines.extend(outcome.audit_error.as_deref().map(printable));
     for denial in &outcome.denials {
         let certainty = if denial.certain { "denied" } else { "likely denied" };
         let (target, hint) = (printable(&denial.target), printable(&denial.hint));
         lines.push(format!("{certainty} [{}]: {target}\n  hint: {hint}", denial.kind));
     }
-    lines.extend(
-        remarks(call, outcome).into_iter().map(|(message, hint)| format!("{message}\n  hint: {hint}")),
-    );
+    lines.extend(remarks.into_iter().map(|(message, hint)| format!("{message}\n  hint: {hint}")));
     let _ = lines.iter().try_for_each(|line| writeln!(stdio::stderr(), "wardsh: {line}"));
 }
 
-/// Notes on a command that ran, such as a timeout, each with its hint.
-pub(crate) fn remarks(call: &Call, outcome: &Outcome) -> Vec<(String, &'static str)> {
-    let mut remarks = Vec::new();
-    if outcome.undo_id.is_some() && !outcome.fully_recorded {
-        let hint = "It keeps no nested `.git`, and no more than `max_size` under `[undo]`.";
-        remarks.push(("not every change was kept for undo".into(), hint));
+/// A message and its hint.
+type Remark = (String, &'static str);
+
+fn remarks_on_files(outcome: &Outcome) -> Vec<Remark> {
+    const MOST_NAMED: usize = 5;
+    let hint = "If you did not change it yourself, look at it before git, an editor or an agent reads it.";
+    let mut remarks: Vec<Remark> =
+        outcome.warnings.iter().map(|warning| (printable(warning), hint)).collect();
+    let mut named: Vec<String> = outcome
+        .not_kept
+        .iter()
+        .take(MOST_NAMED)
+        .map(|it| format!("{} ({})", printable(&it.path), it.reason))
+        .collect();
+    named.extend((outcome.not_kept.len() > MOST_NAMED).then(|| "more".into()));
+    if !named.is_empty() {
+        remarks.push((
+            format!("not kept for undo: {}", named.join(", ")),
+            "`wardsh undo` cannot bring this back.",
+        ));
     }
+    remarks
+}
+
+/// Notes on a command that ran, such as a timeout, each with its hint.
+pub(crate) fn remarks(call: &Call, outcome: &Outcome) -> Vec<Remark> {
+    let mut remarks = remarks_on_files(outcome);
     if outcome.ended_background_jobs {
         let hint = "Start a server and use it in the same command, or end with `wait`.";
         remarks.push(("background jobs were ended with the command".into(), hint));

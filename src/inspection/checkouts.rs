@@ -51,13 +51,14 @@ pub(super) fn protected_changes(
         // An agent's new worktree may have what the workspace's root has.
         let known =
             present.clone().or_else(|| is_worktree.then(|| read_small(&root.join(&steps[0].path))).flatten());
-        let mut contents = contents(repository, checkout, present, &steps)?;
+        let contents = contents(repository, checkout, present, &steps)?;
         let has_link = steps.iter().any(|step| step.new.as_ref().is_some_and(|new| !new.is_file));
         let mut judged = contents.iter().filter(|content| content.is_some()).chain(contents.last());
         let runs = has_link || judged.any(|new| makes_something_run(&path, known.as_deref(), new.as_deref()));
-        // Git removes a file before it writes the new one.
-        contents.insert(0, None);
-        Some(ProtectedChange { expected: ExpectedChange { path, contents }, makes_something_run: runs })
+        Some(ProtectedChange {
+            expected: ExpectedChange { path: (&path).into(), contents, may_be_link: has_link },
+            makes_something_run: runs,
+        })
     };
     by_path.into_iter().map(follow).collect()
 }

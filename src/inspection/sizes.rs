@@ -6,13 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use crate::analysis::paths::{below, names};
-
-/// Whether `path` is a directory that a tool makes again, so that losing it is no loss.
-pub(super) fn is_rebuilt(path: &Path) -> bool {
-    const NAMES: &[&str] = &["node_modules", "target", "__pycache__", ".venv", ".tox"];
-    path.file_name().is_some_and(|name| NAMES.iter().any(|known| name == *known))
-        || path.join("CACHEDIR.TAG").is_file()
-}
+use crate::undo::is_rebuilt;
 
 /// The paths below `root` that the glob `pattern` matches, as far as they are found in time.
 pub(super) fn matches(pattern: &str, root: &Path, deadline: Instant) -> Vec<PathBuf> {

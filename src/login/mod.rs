@@ -135,6 +135,7 @@ fn with_login_restrictions(mut profile: Profile) -> Profile {
 /// where that is not the workspace.
 fn outside_home(profile: Profile, workspace: &Path) -> Result<Setup> {
     let mut setup = Setup::new(profile, Some(workspace))?;
+    setup.overrides.is_only_writer = true;
     let spare = spare_directory(nix::unistd::geteuid().as_raw());
     setup.workspace.own_files.push(spare.clone());
     (setup.workspace.state, setup.workspace.cache) = (spare.clone(), spare);

@@ -1,72 +1,153 @@
-//! Hands each change that a command is about to make to the protection of paths, and to undo.
+//! Hands each change that a command is about to make to the protection of paths, and then to undo.
 
 use std::rc::Rc;
 
-use crate::denial::Denial;
-use crate::error::{Doing, Result};
-use crate::outcome::Outcome;
-use crate::paths::through;
-use crate::sandbox::{Plan, Sandbox, Watch};
-use crate::supervisor::{Change, ChangeKind};
-use crate::undo::{History, Recorder};
+use nix::errno::Errno;
 
-const MOST_LISTED: usize = 1000;
+use crate::change::{Author, Change, Permit};
+use crate::denial::{Denial, DenialKind};
+use crate::error::{Doing, Error, Result};
+use crate::outcome::Outcome;
+use crate::paths::is_within;
+use crate::sandbox::{Checked, ExpectedChange, Plan, Ruling, Sandbox, Watch};
+use crate::store::Space;
+use crate::undo::{History, MOST_LISTED, Next, Recorder};
 
 pub(super) struct Changes<'a> {
     sandbox: Rc<Sandbox<'a>>,
     plan: Rc<Plan>,
     /// With a broker this starts at the first change, so a command that only reads pays nothing.
     watch: Option<Watch<'a>>,
-    recorder: Option<Recorder<'a>>,
+    recorder: Option<Recorder>,
+    /// The repository's history may be deleted, because that was approved or the profile allows it.
+    pub(super) may_delete_history: bool,
+}
+
+/// Why a change is not made.
+pub(super) enum Refusal {
+    Denied(Denial),
+    /// The call fails with this error, from which programs recover by themselves.
+    Redirected(Errno),
+    Failed(Error),
 }
 
 impl<'a> Changes<'a> {
     pub(super) fn new(sandbox: &Rc<Sandbox<'a>>, plan: &Rc<Plan>) -> Result<Self> {
-        let (limits, is_brokered) = (&sandbox.profile.settings.undo, plan.mode.is_brokered);
-        let history = || History::new(&sandbox.workspace.root, &sandbox.directories.records);
         Ok(Self {
             sandbox: Rc::clone(sandbox),
             plan: Rc::clone(plan),
-            watch: (!is_brokered).then(|| Watch::begin(sandbox, plan)).transpose()?,
-            recorder: (is_brokered && limits.enabled)
-                .then(|| Recorder::new(history(), limits, sandbox.hidden().to_vec())),
+            watch: (!plan.mode.is_brokered).then(|| Watch::begin(sandbox, plan)).transpose()?,
+            recorder: None,
+            may_delete_history: false,
         })
     }
 
-    pub(super) fn note(&mut self, changes: &[Change]) -> Result<()> {
-        let watch = match &mut self.watch {
-            Some(watch) => watch,
-            None => self.watch.insert(Watch::begin(&self.sandbox, &self.plan)?),
-        };
-        for Change { path, kind } in changes {
-            let mut recorder = self.recorder.as_mut().filter(|_| !self.plan.mode.is_read_only);
-            if let ChangeKind::Move { from, seen } = kind {
-                let source = seen.as_ref().map(|(parent, name)| through(parent).join(name));
-                source
-                    .iter()
-                    .try_for_each(|source| watch.before_move(from, source, path))
-                    .doing("record a nested repository")?;
-                recorder.iter_mut().for_each(|recorder| recorder.before_move(from, source.as_deref(), path));
-            }
-            watch.before_change(path).doing("record a nested repository")?;
-            recorder.iter_mut().for_each(|recorder| recorder.before_change(path));
+    /// Lets git give protected paths the contents of an allowed checkout.
+    pub(super) fn expect(&mut self, changes: Vec<ExpectedChange>) -> Result<()> {
+        if !changes.is_empty() {
+            self.watch()?.expect(changes);
         }
         Ok(())
     }
 
-    /// Returns what was put back. That comes first, so that undo does not count it as a change.
-    pub(super) fn finish(
-        self,
-        command: impl FnOnce() -> String,
-        outcome: &mut Outcome,
-    ) -> Result<Vec<Denial>> {
-        let restored = self.watch.map_or(Ok(Vec::new()), Watch::finish);
-        let (record, is_complete) = self.recorder.map_or((None, false), |recorder| recorder.finish(command));
-        outcome.fully_recorded = is_complete;
-        if let Some(record) = record {
-            (outcome.undo_id, outcome.changes) =
-                (Some(record.id.to_string()), record.changes().take(MOST_LISTED).collect());
+    /// `change` is `None` for a call whose path could not be told.
+    pub(super) fn permit(
+        &mut self,
+        change: Option<&Change>,
+        author: Author,
+    ) -> std::result::Result<Permit, Refusal> {
+        if let Some(denial) = change.and_then(|change| self.in_hidden_directory(change)) {
+            return Err(Refusal::Denied(denial));
         }
-        restored
+        let watch = self.watch().map_err(Refusal::Failed)?;
+        if author.is_racing {
+            watch.blame_everything();
+        }
+        let Some(change) = change else { return Ok(Permit::default()) };
+        let ruling =
+            watch.rule_on(change, author).doing("record a nested repository").map_err(Refusal::Failed)?;
+        let (is_checked, is_on_host) = match ruling {
+            Ruling::Refused(denial) => return Err(Refusal::Denied(denial)),
+            Ruling::Free => (false, false),
+            Ruling::Checked => (true, false),
+            Ruling::CheckedOnHost => (true, true),
+        };
+        let may_delete_history = self.may_delete_history;
+        let Some(recorder) = self.recorder() else { return Ok(Permit { after: None, is_on_host }) };
+        if !may_delete_history && recorder.destroys_git_object(change) && !author.is_git() {
+            let hint = "Only git may delete the repository's history. Leave `.git` out, as with `-not -path './.git/*'`.";
+            let objects = change
+                .place
+                .path
+                .ancestors()
+                .find(|above| above.ends_with("objects"))
+                .unwrap_or(&change.place.path);
+            return Err(Refusal::Denied(Denial::new(DenialKind::Protected, objects.display(), hint)));
+        }
+        match recorder.before(change, Some(author), is_checked) {
+            Next::GoOn => Ok(Permit { after: None, is_on_host }),
+            Next::WaitFor(queue) => Ok(Permit { after: Some(queue), is_on_host }),
+            Next::CopyInstead => Err(Refusal::Redirected(Errno::EXDEV)),
+        }
     }
+
+    /// Checks the protected paths, and then stores the record for undo, which so leaves out what was put back.
+    pub(super) fn finish(mut self, command: impl FnOnce() -> String, outcome: &mut Outcome) -> Result<()> {
+        let checked = self.watch.take().map_or_else(|| Ok(Checked::default()), Watch::finish);
+        outcome.fully_recorded = self.is_recording();
+        if let Some(record) = self.recorder.take().and_then(|recorder| recorder.finish(command)) {
+            outcome.fully_recorded = record.summary.is_complete;
+            outcome.undo_id = (record.id != 0).then(|| record.id.to_string());
+            outcome.changes = record.changes().take(MOST_LISTED).collect();
+            outcome.not_kept = record.not_kept().take(MOST_LISTED).collect();
+            self.history().prune(&self.sandbox.profile.settings.undo, record.id);
+        }
+        checked.map(|checked| report(checked, outcome))
+    }
+
+    /// Without mounts, Landlock keeps a hidden directory from being read, but not from being changed.
+    fn in_hidden_directory(&self, change: &Change) -> Option<Denial> {
+        let mut paths = change.source().into_iter().chain([&change.place]).map(|place| &place.path);
+        let hidden = paths
+            .find(|path| is_within(path, self.sandbox.hidden()) && !self.sandbox.hidden().contains(path))?;
+        let hint = "This path is in a directory that `hide` under `[files]` names.";
+        Some(Denial::new(DenialKind::Protected, hidden.display(), hint))
+    }
+
+    fn watch(&mut self) -> Result<&mut Watch<'a>> {
+        match &mut self.watch {
+            Some(watch) => Ok(watch),
+            empty => Ok(empty.insert(Watch::begin(&self.sandbox, &self.plan)?)),
+        }
+    }
+
+    fn is_recording(&self) -> bool {
+        self.plan.mode.is_brokered && self.sandbox.profile.settings.undo.enabled
+    }
+
+    fn history(&self) -> History {
+        History::new(&self.sandbox.workspace.root, &self.sandbox.directories.records)
+    }
+
+    fn recorder(&mut self) -> Option<&mut Recorder> {
+        if self.recorder.is_none() && self.is_recording() && !self.plan.mode.is_read_only {
+            let (history, limits) = (self.history(), &self.sandbox.profile.settings.undo);
+            // The command may need the room that old records take.
+            if Space::at(&self.sandbox.directories.records).spare == 0 {
+                history.prune(limits, 0);
+            }
+            self.recorder = Some(Recorder::for_command(
+                history,
+                self.sandbox.shared_git_directory.as_deref(),
+                limits.max_size.0,
+            ));
+        }
+        self.recorder.as_mut()
+    }
+}
+
+/// Adds to the outcome what a check of the protected paths found.
+pub(crate) fn report(checked: Checked, outcome: &mut Outcome) {
+    outcome.warnings.extend(checked.warnings());
+    outcome.denials.extend(checked.put_back);
 }

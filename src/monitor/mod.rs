@@ -7,32 +7,32 @@ mod surroundings;
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitStatus;
 use std::rc::Rc;
 
-use changes::Changes;
+pub(crate) use changes::report as report_check;
+use changes::{Changes, Refusal};
 use exec_gate::ExecGate;
 use nix::errno::Errno;
 
+use crate::change::{Author, Change, ChangeKind, Permit};
 use crate::config::Config;
 use crate::delivery::{Delivery, Outlets};
 use crate::denial::{Denial, DenialKind, Denials};
 use crate::error::{Doing, Error, Result};
 use crate::outcome::Outcome;
 use crate::output::Redactor;
-use crate::paths::is_within;
 use crate::policy::{Decision, Finding, Verdict, Waivers, gate};
 use crate::printable::printable;
 use crate::profile::Limits;
-use crate::sandbox::{ExpectedChange, Explainer, Plan, Sandbox};
-use crate::supervisor::{Backlog, Change, ChangeKind, Ending, Exec, Flow, Observer, Stream};
+use crate::sandbox::{Explainer, Plan, Sandbox};
+use crate::supervisor::{Backlog, Ending, Exec, Flow, Observer, Stream};
 
 /// Watches one command. In a persistent shell it starts earlier, and so also sees what background jobs
 /// do before that command.
 pub(crate) struct Monitor<'a> {
     config: &'a Config,
-    sandbox: Rc<Sandbox<'a>>,
     plan: Rc<Plan>,
     redactor: Redactor,
     /// False until the secrets have been read for this monitor. An idle shell need not read them.
@@ -40,7 +40,6 @@ pub(crate) struct Monitor<'a> {
     pub(crate) outlets: Outlets<'a>,
     changes: Changes<'a>,
     gate: ExecGate<'a>,
-    expected: Vec<ExpectedChange>,
     explainer: Explainer<'a>,
     printed_bytes: u64,
     /// The calls that the broker refused.
@@ -60,14 +59,12 @@ impl<'a> Monitor<'a> {
     ) -> Result<Self> {
         Ok(Self {
             config,
-            sandbox: Rc::clone(sandbox),
             plan: Rc::clone(plan),
             redactor: redactor.clone(),
             has_current_secrets: false,
             outlets: Outlets::new(delivery, redactor, &config.profile.settings),
             changes: Changes::new(sandbox, plan)?,
             gate: ExecGate::new(config),
-            expected: Vec::new(),
             explainer: Explainer::new(sandbox, plan),
             printed_bytes: 0,
             denials: Denials::default(),
@@ -78,13 +75,9 @@ impl<'a> Monitor<'a> {
     /// Prepares for a command that starts in `directory`.
     pub(crate) fn begin_command(&mut self, redactor: Redactor, waivers: Waivers, directory: &Path) {
         self.use_redactor(redactor);
+        self.changes.may_delete_history = waivers.let_history_go(self.config.rules());
         self.gate.waivers = waivers;
         directory.clone_into(&mut self.explainer.directory);
-    }
-
-    /// Notes the contents that an allowed checkout may give to protected paths.
-    pub(crate) fn expect_protected(&mut self, changes: Vec<ExpectedChange>) {
-        self.expected.extend(changes);
     }
 
     fn use_redactor(&mut self, redactor: Redactor) {
@@ -110,9 +103,9 @@ impl<'a> Monitor<'a> {
     ) -> Result<()> {
         let limits = &self.config.profile.settings.limits;
         // Before the wait for a slow reader, during which a planted file must not stay in place.
-        let restored = self.changes.finish(command, outcome);
+        let checked = self.changes.finish(command, outcome);
         let ([stdout, stderr], written) = self.outlets.finish();
-        let restored = restored?;
+        checked?;
         self.failure.map_or(Ok(()), Err)?;
         let (ending, refused_connections) = ended.doing("supervise the command")?;
         written.doing("write the command's output")?;
@@ -120,18 +113,19 @@ impl<'a> Monitor<'a> {
         let status = ExitStatus::from_raw(ending.wait_status);
         (outcome.exit_code, outcome.signal) = (status.code(), status.signal());
         (outcome.timed_out, outcome.ended_background_jobs) = (ending.timed_out, ending.ended_background_jobs);
-        let mut denials = Denials(std::mem::take(&mut outcome.denials));
-        denials.extend(
-            restored.into_iter().chain(refused_connections).chain(self.explainer.denials(!status.success())),
-        );
-        denials.extend(self.denials.0);
+        let mut denials = Denials::default();
+        denials.extend(outcome.denials.drain(..).chain(refused_connections).chain(self.denials.0));
+        denials.extend(self.explainer.denials(!status.success()));
         denials.extend(self.gate.escalation.filter(|_| !status.success()));
         denials.extend(passed_limit(limits, self.printed_bytes, ending, outcome.exit_status()));
         outcome.denials = denials.0;
 
-        for change in &mut outcome.changes {
-            change.path = self.redactor.redact(&change.path);
-        }
+        let paths = outcome
+            .changes
+            .iter_mut()
+            .map(|it| &mut it.path)
+            .chain(outcome.not_kept.iter_mut().map(|it| &mut it.path));
+        paths.chain(&mut outcome.warnings).for_each(|text| *text = self.redactor.redact(text));
         let summary = stdout.summary.merge(stderr.summary);
         outcome.redactions = summary.redactions;
         match summary.blocked_by {
@@ -187,33 +181,28 @@ impl Observer for Monitor<'_> {
         self.outlets.pause(forgets);
     }
 
-    fn before_changes(&mut self, changes: &[Change]) -> nix::Result<()> {
+    fn before_change(&mut self, change: Option<&Change>, author: Author) -> nix::Result<Permit> {
         self.ensure_current_secrets()?;
-        for Change { path, kind } in changes {
-            // Without mounts, Landlock keeps a hidden directory from being read, but not from being changed.
-            let source = if let ChangeKind::Move { from, .. } = kind { from } else { path };
-            let is_inside = |path: &&PathBuf| {
-                path.parent().is_some_and(|parent| is_within(parent, self.sandbox.hidden()))
-            };
-            if let Some(hidden) = [source, path].into_iter().find(is_inside) {
-                let hint = "This path is in a directory that `hide` under `[files]` names.";
-                self.denials.add(Denial::new(DenialKind::Protected, hidden.display(), hint));
-                return Err(Errno::EACCES);
+        let permit = self.changes.permit(change, author).map_err(|refusal| match refusal {
+            Refusal::Denied(denial) => {
+                self.denials.add(denial);
+                Errno::EACCES
             }
-            match kind {
-                ChangeKind::Link | ChangeKind::Mode => {}
-                ChangeKind::Move { from, .. } => {
-                    [from, path].into_iter().for_each(|path| self.explainer.note_change(path))
-                }
-                ChangeKind::Write | ChangeKind::Create | ChangeKind::Remove => {
-                    self.explainer.note_change(path)
-                }
+            Refusal::Redirected(errno) => errno,
+            Refusal::Failed(failure) => {
+                self.failure = Some(failure);
+                Errno::EIO
             }
+        })?;
+        if let Some(change) =
+            change.filter(|change| !permit.is_on_host && !matches!(change.kind, ChangeKind::Mode))
+        {
+            if let ChangeKind::Move { from, .. } = &change.kind {
+                self.explainer.note_change(&from.path);
+            }
+            self.explainer.note_change(&change.place.path);
         }
-        self.changes.note(changes).map_err(|failure| {
-            self.failure = Some(failure);
-            Errno::EIO
-        })
+        Ok(permit)
     }
 
     fn judges(&self, program: &str) -> bool {
@@ -225,8 +214,10 @@ impl Observer for Monitor<'_> {
         let known = self.gate.refusals.len();
         let Finding { decision, rule, message, hint, .. } = match self.gate.admit(exec, &self.plan) {
             Ok(expected) => {
-                self.expect_protected(expected);
-                return Ok(());
+                return self.changes.expect(expected).map_err(|failure| {
+                    self.failure = Some(failure);
+                    Errno::EIO
+                });
             }
             Err(refusal) => refusal,
         };

@@ -74,6 +74,16 @@ impl Waivers {
         waivers
     }
 
+    /// Whether the repository's history may be deleted: that was approved, or the profile allows it.
+    pub(crate) fn let_history_go(&self, rules: &RuleSet) -> bool {
+        use super::catalogue::files::{DELETE_REPOSITORY, DELETE_WORKSPACE};
+        rules.decision(&DELETE_REPOSITORY) == Decision::Allow
+            || self
+                .approved
+                .iter()
+                .any(|waiver| [DELETE_REPOSITORY.id, DELETE_WORKSPACE.id].contains(&&*waiver.rule))
+    }
+
     /// Whether the text, which has been judged, showed that `path` is deleted.
     pub(super) fn shows_delete_of(&self, path: &str) -> bool {
         self.deleted.iter().any(|shown| shown == path || glob_matches(shown, path))

@@ -26,6 +26,8 @@ pub(crate) struct Overrides {
     pub(crate) guards_tmp: bool,
     /// Use no `noexec` mounts, under which git would take a hook for switched off and accept any push.
     pub(crate) keeps_execute_bits: bool,
+    /// Nobody but commands writes in the workspace, so every change to a protected path is put back.
+    pub(crate) is_only_writer: bool,
 }
 
 impl Setup {

@@ -37,7 +37,9 @@ fn start<'a>(config: &'a Config, console: &Console) -> Result<Session<'a>> {
 
 /// Ends the shell, and returns wardsh's exit status.
 fn close(config: &Config, session: Session) -> Result<u8> {
-    Ok(interrupt::status_or(session.close(Some(config.profile.settings.grace()))?.exit_status()))
+    let last = session.close(Some(config.profile.settings.grace()))?;
+    crate::frontend::report::closing(&last);
+    Ok(interrupt::status_or(last.exit_status()))
 }
 
 /// Applies `limits.memory` to wardsh itself. The editor runs outside the sandbox, and a few keys can double

@@ -60,6 +60,7 @@ struct Line {
     arguments: Option<serde_json::Value>,
     directory: Option<String>,
     force: bool,
+    and_later: bool,
     id: Option<u64>,
 }
 
@@ -96,7 +97,11 @@ impl Line {
             RunRequest { request, asks_client: self.ask }
         };
         let undo = |id: String| {
-            let undo = if id == "last" { Undo::last() } else { Undo::of(id) };
+            let undo = match id.as_str() {
+                "last" => Undo::last(),
+                _ if self.and_later => Undo::back_to(id),
+                _ => Undo::of(id),
+            };
             Message::Undo(if self.force { undo.force() } else { undo })
         };
         let asked = [

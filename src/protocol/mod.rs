@@ -93,8 +93,9 @@ impl Server<'_> {
             }
         }
         // No request waits for this outcome.
-        if let Err(error) = session.close(grace) {
-            report::error(&error);
+        match session.close(grace) {
+            Ok(last) => report::closing(&last),
+            Err(error) => report::error(&error),
         }
         Ok(())
     }

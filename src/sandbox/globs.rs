@@ -1,6 +1,7 @@
 //! Finds the paths that a profile's glob matches, listing as few directories as it can.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -25,6 +26,12 @@ pub(super) struct Glob {
     pub(super) pattern: String,
 }
 
+/// A glob that is ready to be matched.
+pub(super) struct Matcher {
+    glob: Glob,
+    compiled: GlobMatcher,
+}
+
 /// What one directory held when it was last listed. It is only a cache.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 struct Listing {
@@ -45,10 +52,20 @@ impl Glob {
         })
     }
 
+    pub(super) fn matcher(&self) -> Result<Matcher> {
+        let built = GlobBuilder::new(&self.pattern).literal_separator(true).build();
+        let compiled = built.doing(format_args!("use the glob {:?}", self.pattern))?.compile_matcher();
+        Ok(Matcher { glob: self.clone(), compiled })
+    }
+
+    fn skips(&self, directory: &OsStr) -> bool {
+        let is_named = |skipped: &str| self.pattern.split('/').any(|part| part == skipped);
+        NOT_SEARCHED.iter().any(|skipped| directory == *skipped && !is_named(skipped))
+    }
+
     /// Finds the matching paths. Listings are cached in `records`, so only directories that changed are read.
     pub(super) fn matches(&self, records: &Path) -> Result<Vec<PathBuf>> {
-        let glob = GlobBuilder::new(&self.pattern).literal_separator(true).build();
-        let matcher = glob.doing(format_args!("use the glob {:?}", self.pattern))?.compile_matcher();
+        let matcher = self.matcher()?.compiled;
         let depth = if self.pattern.contains("**") { usize::MAX } else { self.pattern.matches('/').count() };
         let cache = records.join(format!("glob-{:x}.json", Sha256::digest(format!("{self:?}"))));
         let known: BTreeMap<PathBuf, Listing> = std::fs::read(&cache)
@@ -96,15 +113,24 @@ impl Glob {
         };
         for entry in entries.flatten() {
             let (name, relative) = (entry.file_name(), directory.join(entry.file_name()));
-            let is_named = |skipped: &str| self.pattern.split('/').any(|part| part == skipped);
-            let is_skipped = NOT_SEARCHED.iter().any(|skipped| name == *skipped && !is_named(skipped));
             if matcher.is_match(&relative) {
                 listing.matches.push(relative);
-            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) && !is_skipped {
+            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) && !self.skips(&name) {
                 listing.directories.push(relative);
             }
         }
         Ok(listing)
+    }
+}
+
+impl Matcher {
+    /// Whether `Glob::matches` would find this path or a directory above it, if it existed.
+    pub(super) fn covers(&self, path: &Path) -> bool {
+        let Ok(inside) = path.strip_prefix(&self.glob.base) else { return false };
+        let is_searched = |part: &Path| {
+            part.parent().is_some_and(|parent| !parent.iter().any(|name| self.glob.skips(name)))
+        };
+        inside.ancestors().any(|part| self.compiled.is_match(part) && is_searched(part))
     }
 }
 

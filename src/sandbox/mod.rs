@@ -37,7 +37,7 @@ pub(crate) use identity::Owner;
 pub(crate) use mode::Mode;
 pub(crate) use namespaces::CLONE_FLAGS;
 pub(crate) use plan::Plan;
-pub(crate) use protection::Watch;
+pub(crate) use protection::{Checked, Ruling, Watch, shared_git_directory};
 pub(crate) use protection::{ExpectedChange, SKILLS, WORKTREE_PARENTS, makes_something_run};
 pub(crate) use reader::Reader;
 pub(crate) use seccomp::calls;
@@ -58,15 +58,15 @@ pub(crate) struct Sandbox<'a> {
     protected_paths: protected_paths::ProtectedPaths,
     home_guard: Option<Arc<HomeGuard>>,
     /// The directory that a linked worktree or submodule shares with its repository.
-    shared_git_directory: Option<PathBuf>,
+    pub(crate) shared_git_directory: Option<PathBuf>,
 }
 
 impl<'a> Sandbox<'a> {
     /// Also finishes the check of protected paths that an earlier run was killed in; what that
-    /// puts back is added to `restored`.
+    /// finds goes into `recovered`.
     pub(crate) fn prepare(
         Setup { profile, workspace, overrides, .. }: &'a Setup,
-        restored: &mut crate::denial::Denials,
+        recovered: &mut Checked,
     ) -> Result<Self> {
         let settings = &profile.settings;
         let landlock_abi = landlock::abi()?;
@@ -75,7 +75,7 @@ impl<'a> Sandbox<'a> {
         }
         let owner = Owner::of(&workspace.root)?;
         let directories = directories::Directories::open(workspace, owner)?;
-        restored.extend(protection::recover(&directories.records)?);
+        *recovered = protection::recover(&directories.records)?;
         let shared_git_directory = protection::shared_git_directory(workspace);
         let grants = grants::Grants::resolve(&settings.files, workspace, shared_git_directory.clone());
         let protected_paths = protected_paths::ProtectedPaths::find(

@@ -7,13 +7,12 @@ use crate::admission::Approved;
 use crate::call::Call;
 use crate::config::Config;
 use crate::delivery::{Delivery, Filters};
-use crate::denial::Denials;
 use crate::error::{Doing, ErrorKind, Result};
-use crate::monitor::Monitor;
+use crate::monitor::{self, Monitor};
 use crate::outcome::Outcome;
 use crate::output::Redactor;
 use crate::policy::{Finding, Judgement, Waivers};
-use crate::sandbox::{Plan, Sandbox};
+use crate::sandbox::{Checked, Plan, Sandbox};
 use crate::supervisor::{self, CallerInput, NoInput, Shell, Started};
 
 /// A sandbox that is set up. Dropping it ends every process in it.
@@ -28,8 +27,8 @@ pub(super) struct Confined<'a> {
     terminal: Option<Terminal>,
     /// The newest redactor for output.
     redactor: Redactor,
-    /// What was put back after an earlier run was killed. The first command reports it.
-    restored: Denials,
+    /// What the check for an earlier run that was killed has found. The first outcome reports it.
+    pub(super) recovered: Checked,
 }
 
 pub(super) enum Bash {
@@ -77,12 +76,12 @@ impl<'a> Confined<'a> {
         terminal: Option<Terminal>,
         start_bash: impl FnOnce(&Sandbox) -> Result<(Bash, Plan)>,
     ) -> Result<Self> {
-        let mut restored = Denials::default();
+        let mut recovered = Checked::default();
         let started =
-            Sandbox::prepare(config, &mut restored).and_then(|sandbox| Ok((start_bash(&sandbox)?, sandbox)));
+            Sandbox::prepare(config, &mut recovered).and_then(|sandbox| Ok((start_bash(&sandbox)?, sandbox)));
         let ((bash, plan), sandbox) = started.map_err(|error| error.of_kind(ErrorKind::Sandbox))?;
         let (sandbox, plan) = (Rc::new(sandbox), Rc::new(plan));
-        Ok(Self { bash, monitor: None, config, sandbox, plan, delivery, terminal, redactor, restored })
+        Ok(Self { bash, monitor: None, config, sandbox, plan, delivery, terminal, redactor, recovered })
     }
 
     /// The monitor that is already watching, or else a new one.
@@ -108,7 +107,7 @@ impl<'a> Confined<'a> {
         input: Option<&mut dyn CallerInput>,
         outcome: &mut Outcome,
     ) -> Result<()> {
-        outcome.denials = std::mem::take(&mut self.restored.0);
+        monitor::report_check(std::mem::take(&mut self.recovered), outcome);
         if !self.plan.mode.has_gate() && !judgement.left_to_gate.is_empty() {
             outcome.verdict.add(judgement.left_to_gate.iter().map(without_gate));
             return Ok(());

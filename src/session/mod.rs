@@ -22,7 +22,7 @@ use crate::inspection::Inspector;
 use crate::outcome::{EXIT_REFUSED, Outcome};
 use crate::policy::{self, Decision, Gating, Inspection, Judgement, Verdict};
 use crate::profile::oversight::Recorded;
-use crate::sandbox::records_directory;
+use crate::sandbox::{records_directory, shared_git_directory};
 use crate::supervisor::CallerInput;
 use crate::undo::{self, History, Undo, Undone};
 
@@ -137,7 +137,8 @@ impl<'a> Session<'a> {
 
     /// Takes back what a command changed in the workspace.
     pub(crate) fn undo(config: &Config, which: &Undo) -> Result<Undone> {
-        undo::undo(&History::new(&config.workspace.root, &records_directory(&config.workspace)?), which)
+        let history = History::new(&config.workspace.root, &records_directory(&config.workspace)?);
+        undo::undo(&history, shared_git_directory(&config.workspace).as_deref(), which)
     }
 }
 

@@ -7,13 +7,19 @@ use std::time::Duration;
 use super::Session;
 use super::confined::{Bash, Confined};
 use crate::analysis::Memory;
+use crate::audit::AuditLog;
+use crate::call::Call;
 use crate::config::Config;
 use crate::delivery::{Delivery, Layout};
 use crate::error::{Doing, Result};
 use crate::outcome::Outcome;
 use crate::policy::Verdict;
+use crate::request::Request;
 use crate::sandbox::{Plan, Sandbox};
 use crate::supervisor::{CallerInput, Pty, Shell, interrupt};
+
+/// Stands for a command in the records of what was done after the last one.
+const BACKGROUND_JOBS: &str = "(background jobs)";
 
 /// The terminal of a shell that a person works in.
 pub(crate) struct Terminal {
@@ -79,12 +85,19 @@ impl<'a> Session<'a> {
     /// The outcome has the shell's exit status, and what its jobs did since the last command.
     pub(crate) fn close(mut self, patience: Option<Duration>) -> Result<Outcome> {
         let mut outcome = Outcome { shell_ended: true, ..Outcome::not_run(Verdict::of(Vec::new())) };
-        if let Some(Confined { bash: Bash::Persistent(shell), monitor, .. }) = &mut self.shell {
+        if let Some(Confined { bash: Bash::Persistent(shell), monitor, recovered, .. }) = &mut self.shell {
+            crate::monitor::report_check(std::mem::take(recovered), &mut outcome);
             outcome.exit_code = Some(shell.status.into());
             if let Some(mut monitor) = monitor.take() {
                 let ended = shell.close(patience, &mut monitor);
-                monitor.finish(ended, || "(background jobs)".into(), &mut outcome)?;
+                monitor.finish(ended, || BACKGROUND_JOBS.into(), &mut outcome)?;
             }
+        }
+        if !outcome.denials.is_empty() {
+            let request = Request::new(BACKGROUND_JOBS);
+            let call = Call::new(self.config, &request)?;
+            super::clean(&call, &mut outcome);
+            AuditLog::new(&call)?.record_end(&mut outcome, None);
         }
         Ok(outcome)
     }

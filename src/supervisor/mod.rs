@@ -24,7 +24,7 @@ use std::os::fd::{FromRawFd, RawFd};
 
 use nix::errno::Errno;
 
-pub(crate) use broker::{Change, ChangeKind, Exec};
+pub(crate) use broker::Exec;
 pub(crate) use caller_input::{CallerInput, NoInput};
 pub(crate) use channel::Ending;
 pub(crate) use launch::{Probe, Started, Wiring, probe, start, start_shell};

@@ -11,7 +11,8 @@ use nix::sys::signal::{Signal, kill};
 use super::channel::{self, Ending, PROCEED, Report};
 use super::interrupt::Forwarding;
 use super::launch::Started;
-use super::{CallerInput, Change, Exec};
+use super::{CallerInput, Exec};
+use crate::change::{Author, Change, Permit};
 use crate::denial::Denial;
 use crate::profile::PROXY_ADDRESS;
 
@@ -70,7 +71,7 @@ pub(crate) trait Observer {
 
     /// Comes before each call that can change a file, also where its paths cannot be told. An
     /// error fails the call.
-    fn before_changes(&mut self, changes: &[Change]) -> nix::Result<()>;
+    fn before_change(&mut self, change: Option<&Change>, author: Author) -> nix::Result<Permit>;
 
     /// False if a program of this name may start whatever its arguments.
     fn judges(&self, _program: &str) -> bool {

@@ -18,8 +18,9 @@ use super::channel::Ending;
 use super::launch::Started;
 use super::pump::{Event, Flow, Observer, Stream};
 use super::tree::{self, Process, StartTime};
-use super::{CallerInput, Change, Exec, NoInput};
+use super::{CallerInput, Exec, NoInput};
 use crate::admission::Approved;
+use crate::change::{Author, Change, Permit};
 use crate::denial::Denial;
 use crate::syntax::{self, Completeness};
 
@@ -75,7 +76,7 @@ impl Observer for IgnoreStartUp {
         Flow::Continue
     }
 
-    fn before_changes(&mut self, _: &[Change]) -> nix::Result<()> {
+    fn before_change(&mut self, _: Option<&Change>, _: Author) -> nix::Result<Permit> {
         Err(nix::errno::Errno::EACCES)
     }
 

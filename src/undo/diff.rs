@@ -4,34 +4,54 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::time::Duration;
 
-use super::history::{History, Record};
-use super::state::{Digest, Found, State};
+use super::check::open_image;
+use super::fingerprint;
+use super::history::History;
+use super::record::{Record, Was};
+use super::scope::is_in_git_directory;
+use crate::change::Place;
 use crate::output::Redactor;
 
 const LARGEST_SHOWN: u64 = 1 << 20;
-/// Past this, the diff is still right but may not be the shortest.
+/// After this long, the diff is still right but may not be the shortest.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// Each side is redacted whole: a diff's line prefixes would hide a key block from the redactor.
+/// Each side is redacted whole, since a diff's line prefixes would hide a key block from the redactor.
 pub(crate) fn diff(history: &History, record: &Record, redactor: &Redactor) -> io::Result<String> {
     let mut shown = String::new();
-    for (path, before) in &record.before {
-        let found = Found::at(&history.workspace.join(path))?;
-        let now = found.as_ref().map_or(Ok(State::Absent), Found::state)?;
-        if before.is_at(&history.workspace.join(path))? {
+    for entry in &record.entries {
+        let place = entry.later_path().and_then(|path| Place::on_host(&history.workspace.join(path)).ok());
+        let is_object = is_in_git_directory(&entry.path) && entry.path.iter().any(|part| part == "objects");
+        let old = match &entry.was {
+            _ if is_object => continue,
+            Was::Nothing => String::new(),
+            Was::Directory(attributes) => directory(attributes.mode),
+            Was::File { image, .. } => text(open_image(record, image)?)?,
+            Was::StartOfFile { content, .. } => {
+                format!("({} bytes, not shown)\n", content.stamp.map_or(0, |it| it.size()))
+            }
+            Was::Link(target) => link(target),
+            Was::Moved { to, .. } => format!("(what is now at {:?})\n", to.0),
+            Was::Mode(_) => describe(place.as_ref())?,
+            Was::Lost => "(not kept)\n".into(),
+        };
+        let new = describe(place.as_ref())?;
+        let old_mode = match &entry.was {
+            Was::File { attributes, .. } => Some(attributes.mode),
+            Was::Mode(mode) => Some(*mode),
+            _ => None,
+        };
+        let modes = old_mode
+            .zip(place.as_ref().and_then(|it| Some(it.status?.st_mode & 0o7777)))
+            .filter(|(old, new)| old != new);
+        let is_there = place.is_some_and(|place| place.status.is_some());
+        if old == new && modes.is_none() && is_there != matches!(entry.was, Was::Nothing) {
             continue;
         }
-        let old = describe(before, |digest| File::open(record.image(digest)))?;
-        let new = describe(&now, |_| found.as_ref().ok_or(io::ErrorKind::NotFound)?.content())?;
-        let (old, new, name) =
-            (redactor.redact(&old), redactor.redact(&new), redactor.redact(&path.to_string_lossy()));
+        let [old, new, name] = [&*old, &new, &entry.path.to_string_lossy()].map(|text| redactor.redact(text));
         let name = name.escape_debug();
         shown += &format!("--- a/{name}\n+++ b/{name}\n");
-        if let (State::File { mode: old, .. }, State::File { mode: new, .. }) = (before, &now)
-            && old != new
-        {
-            shown += &format!("mode {old:o} became {new:o}\n");
-        }
+        shown.extend(modes.map(|(old, new)| format!("mode {old:o} became {new:o}\n")));
         shown += &similar::TextDiff::configure()
             .timeout(PATIENCE)
             .diff_lines(&old, &new)
@@ -41,20 +61,35 @@ pub(crate) fn diff(history: &History, record: &Record, redactor: &Redactor) -> i
     Ok(shown)
 }
 
-fn describe(state: &State, open: impl FnOnce(&Digest) -> io::Result<File>) -> io::Result<String> {
-    Ok(match state {
-        State::Absent => String::new(),
-        State::Directory { mode } => format!("(a directory, mode {mode:o})\n"),
-        State::Link(target) => format!("(a link to {target:?})\n"),
-        State::Special => "(a FIFO or socket)\n".into(),
-        State::File { digest, .. } => {
-            let (file, mut bytes) = (open(digest)?, Vec::new());
-            let size = file.metadata()?.len();
-            file.take(LARGEST_SHOWN).read_to_end(&mut bytes)?;
-            String::from_utf8(bytes)
-                .ok()
-                .filter(|_| size <= LARGEST_SHOWN)
-                .unwrap_or_else(|| format!("({size} bytes, not shown)\n"))
-        }
+fn describe(place: Option<&Place>) -> io::Result<String> {
+    let Some((place, status)) = place.and_then(|place| Some((place, place.status?))) else {
+        return Ok(String::new());
+    };
+    Ok(if place.is_file() {
+        text(fingerprint::open(place)?)?
+    } else if place.is_directory() {
+        directory(status.st_mode & 0o7777)
+    } else if place.is_link() {
+        link(nix::fcntl::readlinkat(&place.directory, place.name())?.as_ref())
+    } else {
+        "(a FIFO or socket)\n".into()
     })
+}
+
+fn directory(mode: u32) -> String {
+    format!("(a directory, mode {mode:o})\n")
+}
+
+fn link(target: &std::path::Path) -> String {
+    format!("(a link to {target:?})\n")
+}
+
+fn text(file: File) -> io::Result<String> {
+    let (status, mut bytes) = (file.metadata()?, Vec::new());
+    file.take(LARGEST_SHOWN).read_to_end(&mut bytes)?;
+    let (size, start) = (status.len(), fingerprint::digest(&bytes[..], "".as_ref())?);
+    Ok(String::from_utf8(bytes)
+        .ok()
+        .filter(|_| size <= LARGEST_SHOWN)
+        .unwrap_or_else(|| format!("({size} bytes, not shown: {start:.8})\n")))
 }

@@ -1,263 +1,258 @@
 //! The stored records of one workspace.
 //!
-//! A record is a numbered folder. Its journal has one JSON object a line, each written before the
-//! change that it describes, and each before-image is a file named by its digest.
+//! A record is a numbered directory with a journal and images. While its command runs, the journal is the
+//! `Log`, and is locked. When the command ends, that is replaced by a summary and the entries.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
 
-use super::state::{Digest, Found, State};
-use super::{FileChange, FileChangeKind};
+use super::fingerprint::Aliases;
+use super::log::{Log, Row};
+use super::net_change::{self, Attribution, NetChange};
+use super::record::{Entry, Record, Summary, Was};
+use super::{NotKeptReason, format_1};
 use crate::profile::undo::Undo;
+use crate::store::journal::{self, Lines};
+use crate::store::{self, Lock, Space};
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 const JOURNAL: &str = "journal.jsonl";
-/// Holds the size of the record's images, so that pruning need not add them up.
-const SIZE: &str = "size";
 const MOST_RECORDS: usize = 100;
+/// Rows that destroy nothing wait until there are this many bytes of them.
+const MOST_UNWRITTEN_BYTES: usize = 16 << 10;
+/// How long after a journal's last line a killed command may still have written.
+const LAST_WRITES: Duration = Duration::from_secs(1);
 
+/// The first line of a journal, in every format.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Line {
-    Start { version: u32, time: String, undoes: Option<u64> },
-    Before { path: OsString, state: State },
-    After { path: OsString, state: State },
-    End { command: String, is_complete: bool },
+enum First {
+    Start {
+        version: u32,
+        time: String,
+        undoes: Option<u64>,
+        /// Set once the record is finished.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        summary: Option<Summary>,
+    },
 }
 
+#[derive(Clone)]
 pub(crate) struct History {
     pub(super) workspace: PathBuf,
-    folder: PathBuf,
+    pub(super) store: PathBuf,
+    pub(super) directory: PathBuf,
 }
 
-/// Paths are relative to the workspace.
-#[derive(Default)]
-pub(crate) struct Record {
-    pub(crate) id: u64,
-    pub(crate) time: String,
-    /// Redacted. `None` if wardsh was killed before the command ended.
-    pub(crate) command: Option<String>,
-    /// False if some change could not be recorded.
-    pub(crate) is_complete: bool,
-    pub(super) undoes: Option<u64>,
-    pub(super) before: BTreeMap<PathBuf, State>,
-    pub(super) after: BTreeMap<PathBuf, State>,
-    folder: PathBuf,
-}
-
-/// A record that is being written. The lock on its journal says so to others.
+/// A record whose command is running.
 pub(super) struct Draft {
-    pub(super) record: Record,
-    workspace: PathBuf,
+    id: u64,
+    pub(super) directory: PathBuf,
+    summary: Summary,
     journal: File,
-    bytes: u64,
+    unwritten: Lines,
 }
 
 impl History {
-    pub(crate) fn new(workspace: &Path, records: &Path) -> Self {
-        Self { workspace: workspace.to_owned(), folder: records.join("undo") }
+    pub(crate) fn new(workspace: &Path, store: &Path) -> Self {
+        Self { workspace: workspace.to_owned(), store: store.to_owned(), directory: store.join("undo") }
     }
 
-    /// Newest first.
+    /// The ids of the records, newest first.
     pub(crate) fn ids(&self) -> Vec<u64> {
-        let names = self.folder.read_dir().into_iter().flatten().flatten();
+        let names = self.directory.read_dir().into_iter().flatten().flatten();
         let mut ids: Vec<u64> = names.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
         ids.sort_unstable_by(|a, b| b.cmp(a));
         ids
     }
 
-    pub(crate) fn read(&self, id: u64) -> io::Result<Record> {
-        let mut record = Record { id, folder: self.folder.join(id.to_string()), ..Record::default() };
-        // A line that a crash tore is for a change that never happened.
-        for line in std::fs::read(record.folder.join(JOURNAL))?.split(|byte| *byte == b'\n') {
-            match serde_json::from_slice(line) {
-                Ok(Line::Start { version: FORMAT_VERSION, time, undoes }) => {
-                    (record.time, record.undoes) = (time, undoes)
-                }
-                Ok(Line::Start { version, .. }) => {
-                    return Err(io::Error::other(format!("it has format {version}; use a newer wardsh")));
-                }
-                Ok(Line::Before { path, state }) => drop(record.before.insert(path.into(), state)),
-                Ok(Line::After { path, state }) => drop(record.after.insert(path.into(), state)),
-                Ok(Line::End { command, is_complete }) => {
-                    (record.command, record.is_complete) = (Some(command), is_complete)
-                }
-                Err(_) => {}
-            }
-        }
-        if record.command.is_some() {
-            record.before.retain(|path, _| record.after.contains_key(path));
-        }
-        Ok(record)
+    fn directory_of(&self, id: u64) -> PathBuf {
+        self.directory.join(id.to_string())
     }
 
-    /// Waits until no other undo runs in this workspace, and keeps others waiting until dropped.
-    pub(super) fn lock_for_undo(&self) -> io::Result<File> {
-        std::fs::create_dir_all(&self.folder)?;
-        let directory = File::open(&self.folder)?;
-        directory.lock().map(|()| directory)
+    /// A record's summary, for which only the first line of a finished one is read.
+    pub(crate) fn summary(&self, id: u64) -> io::Result<Summary> {
+        let lines = BufReader::new(File::open(self.directory_of(id).join(JOURNAL))?).split(b'\n');
+        let first = lines.take(2).flatten().find_map(|line| serde_json::from_slice(&line).ok());
+        match first {
+            Some(First::Start { version: FORMAT_VERSION, summary: Some(summary), .. }) => Ok(summary),
+            _ => self.read(id).map(|record| record.summary),
+        }
+    }
+
+    /// Reads a record. One whose wardsh was killed is finished first, from its log.
+    pub(crate) fn read(&self, id: u64) -> io::Result<Record> {
+        let mut record = Record { id, directory: self.directory_of(id), ..Record::default() };
+        let path = record.directory.join(JOURNAL);
+        let (file, damaged) = (File::open(&path)?, || io::Error::other("its journal is damaged"));
+        file.try_lock().map_err(|_| io::Error::other("its command is still running"))?;
+        let text = std::fs::read(&path)?;
+        let Some(First::Start { version, time, undoes, summary }) = journal::parse(&text).next().flatten()
+        else {
+            return Err(damaged());
+        };
+        match (version, summary) {
+            (1, _) => {
+                format_1::read(&text, &mut record)?;
+                let sizes = record.directory.read_dir()?.flatten().filter_map(|image| image.metadata().ok());
+                (record.summary.bytes, record.summary.changes) =
+                    (sizes.map(|it| it.size()).sum(), record.changes().count());
+            }
+            (FORMAT_VERSION, Some(summary)) => {
+                let entries: Option<Vec<Entry>> = journal::parse(&text).skip(1).collect();
+                record.entries = entries.filter(|all| all.len() == summary.entries).ok_or_else(damaged)?;
+                record.summary = summary;
+            }
+            (FORMAT_VERSION, None) => {
+                let (mut log, mut rows) = (Log::default(), journal::parse::<Row>(&text).skip(1).peekable());
+                while let Some(row) = rows.next() {
+                    // A last line that is torn is for a change that never happened.
+                    if !row.is_some_and(|row| log.apply(row)) && rows.peek().is_some() {
+                        return Err(damaged());
+                    }
+                }
+                let attribution = Attribution::EndedBy(file.metadata()?.modified()? + LAST_WRITES);
+                let net = net_change::of(&log, &self.workspace, &record.directory, &attribution);
+                let summary = Summary { time, undoes, ..Summary::default() };
+                let draft = Draft {
+                    id,
+                    directory: record.directory,
+                    summary,
+                    journal: file,
+                    unwritten: Lines::default(),
+                };
+                return self
+                    .finish(Ok(draft), net, None::<fn() -> String>)
+                    .ok_or_else(|| io::ErrorKind::NotFound.into());
+            }
+            _ => return Err(io::Error::other(format!("it has format {version}; use a newer wardsh"))),
+        }
+        file.unlock().map(|()| record)
     }
 
     pub(super) fn begin(&self, undoes: Option<u64>) -> io::Result<Draft> {
-        std::fs::create_dir_all(&self.folder)?;
+        store::ensure_directory(&self.directory)?;
         let mut id = self.ids().first().map_or(1, |last| last + 1);
-        while let Err(error) = std::fs::create_dir(self.folder.join(id.to_string())) {
+        while let Err(error) = store::make_directory(&self.directory_of(id)) {
             id += (error.kind() == io::ErrorKind::AlreadyExists).then_some(1).ok_or(error)?;
         }
-        let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-        let mut draft = self.resume(Record {
-            id,
-            undoes,
-            folder: self.folder.join(id.to_string()),
-            ..Record::default()
-        })?;
-        draft.append(&[Line::Start { version: FORMAT_VERSION, time, undoes }])?;
-        Ok(draft)
-    }
-
-    /// Fails while another process writes the record.
-    pub(super) fn resume(&self, record: Record) -> io::Result<Draft> {
-        let journal = File::options().append(true).create(true).open(record.folder.join(JOURNAL))?;
-        journal.try_lock().map_err(|_| io::Error::other("its command is still running"))?;
+        let (directory, time) = (
+            self.directory_of(id),
+            humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string(),
+        );
+        let mut unwritten = Lines::default();
+        unwritten.push(&First::Start { version: FORMAT_VERSION, time: time.clone(), undoes, summary: None });
+        let start =
+            |journal: File| journal.lock().and_then(|()| unwritten.write_to(&journal)).map(|()| journal);
+        let journal =
+            store::make_file(&directory.join(JOURNAL)).and_then(start).inspect_err(|_| self.remove(id))?;
         Ok(Draft {
-            record: Record { is_complete: true, ..record },
-            workspace: self.workspace.clone(),
+            id,
+            directory,
+            summary: Summary { time, undoes, ..Summary::default() },
             journal,
-            bytes: 0,
+            unwritten,
         })
     }
 
-    /// Removes the oldest records that are past the limits, but never the newest.
-    pub(super) fn prune(&self, limits: &Undo) {
-        let mut total = 0;
-        for (index, id) in self.ids().into_iter().enumerate() {
-            let folder = self.folder.join(id.to_string());
-            let stored = std::fs::read_to_string(folder.join(SIZE)).ok().and_then(|text| text.parse().ok());
-            let sizes = || {
-                folder
-                    .read_dir()
-                    .into_iter()
-                    .flatten()
-                    .flatten()
-                    .filter_map(|entry| Some(entry.metadata().ok()?.len()))
+    /// Stores a command's net change. `None`, and no record, if there is none.
+    ///
+    /// If it cannot be stored, the record that is returned has the id 0, and names everything as not kept.
+    pub(super) fn finish(
+        &self,
+        draft: Result<Draft, NotKeptReason>,
+        net: NetChange,
+        command: Option<impl FnOnce() -> String>,
+    ) -> Option<Record> {
+        Aliases::add(&self.directory, &net.aliases);
+        let mut record = Record { entries: net.entries, ..Record::default() };
+        let stored = draft.and_then(|draft| {
+            if record.entries.is_empty() {
+                self.remove(draft.id);
+                return Ok(());
+            }
+            let is_complete = record.not_kept().next().is_none();
+            let changes = record.changes().count();
+            record.summary = Summary {
+                command: command.map(|command| command()),
+                is_complete,
+                changes,
+                entries: record.entries.len(),
+                bytes: net.bytes,
+                ..draft.summary.clone()
             };
-            total += stored.unwrap_or_else(|| sizes().sum::<u64>());
-            let age = folder
-                .metadata()
-                .and_then(|status| status.modified())
-                .ok()
-                .and_then(|time| time.elapsed().ok());
+            draft
+                .replace_journal(&record)
+                .inspect_err(|_| self.remove(draft.id))
+                .map_err(|error| NotKeptReason::of(&error))?;
+            (record.id, record.directory) = (draft.id, draft.directory);
+            Ok(())
+        });
+        if let Err(reason) = stored {
+            record.summary.is_complete = false;
+            let is_destroyed = |entry: &&mut Entry| {
+                matches!(entry.was, Was::File { .. } | Was::StartOfFile { .. } | Was::Link(_))
+            };
+            record.entries.iter_mut().filter(is_destroyed).for_each(|entry| entry.lost = Some(reason));
+        }
+        (!record.entries.is_empty()).then_some(record)
+    }
+
+    pub(crate) fn remove(&self, id: u64) {
+        // The journal goes first, so that no record is left that lacks images.
+        let _ = std::fs::remove_file(self.directory_of(id).join(JOURNAL));
+        let _ = std::fs::remove_dir_all(self.directory_of(id));
+    }
+
+    /// Removes the oldest records that are past the limits, or that the disk has no room for. The record
+    /// `spared` stays. Does nothing while an undo runs.
+    pub(crate) fn prune(&self, limits: &Undo, spared: u64) {
+        let Some(_lock) = Lock::try_for(&self.store) else { return };
+        let (space, mut total) = (Space::at(&self.store), 0);
+        for (index, id) in self.ids().into_iter().enumerate() {
+            total += self.summary(id).map_or(0, |summary| summary.bytes);
+            let directory = self.directory_of(id);
+            let age = || directory.metadata().and_then(|status| status.modified()).ok()?.elapsed().ok();
             let is_past = index >= MOST_RECORDS
+                || !space.allows(total, 0)
                 || limits.max_size.0.is_some_and(|most| total > most)
-                || limits.max_age.0.zip(age).is_some_and(|(most, age)| age > most);
-            let is_in_use =
-                || File::open(folder.join(JOURNAL)).is_ok_and(|journal| journal.try_lock().is_err());
-            if index > 0 && is_past && !is_in_use() {
-                let _ = std::fs::remove_file(folder.join(JOURNAL)).and(std::fs::remove_dir_all(&folder));
+                || limits.max_age.0.is_some_and(|most| age().is_some_and(|age| age > most));
+            let is_in_use = || {
+                File::open(directory.join(JOURNAL)).map_or(id > spared, |journal| journal.try_lock().is_err())
+            };
+            if id != spared && is_past && !is_in_use() {
+                self.remove(id);
             }
         }
-    }
-}
-
-impl Record {
-    pub(crate) fn changes(&self) -> impl Iterator<Item = FileChange> {
-        self.before.iter().map(|(path, before)| {
-            let kind = match (before, self.after.get(path)) {
-                (State::Absent, _) => FileChangeKind::Created,
-                (_, Some(State::Absent)) => FileChangeKind::Deleted,
-                _ => FileChangeKind::Modified,
-            };
-            FileChange::new(path, kind)
-        })
-    }
-
-    pub(super) fn image(&self, digest: &Digest) -> PathBuf {
-        self.folder.join(String::from(digest.clone()))
-    }
-
-    /// A file name that no other record's undo uses, for a file that is not yet renamed into place.
-    pub(super) fn temporary_name(&self) -> String {
-        format!(".wardsh-undo-{:.16x}", Sha256::digest(self.folder.as_os_str().as_encoded_bytes()))
     }
 }
 
 impl Draft {
-    /// Keeps what is at `path`, unless that is done already or would pass `most_bytes`.
-    pub(super) fn keep(
-        &mut self,
-        path: &Path,
-        found: Option<Found>,
-        most_bytes: Option<u64>,
-    ) -> io::Result<()> {
-        if self.record.before.contains_key(path) {
-            return Ok(());
+    pub(super) fn push(&mut self, row: &Row) {
+        self.unwritten.push(row);
+        if self.unwritten.len() > MOST_UNWRITTEN_BYTES {
+            self.flush();
         }
-        let size =
-            found.as_ref().filter(|found| found.status.is_file()).map_or(0, |found| found.status.len());
-        if most_bytes.is_some_and(|most| self.bytes + size > most) {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        let state = found.as_ref().map_or(Ok(State::Absent), Found::exact_state)?;
-        if let (State::File { digest, .. }, Some(found)) = (&state, found)
-            && !self.record.image(digest).exists()
-        {
-            // The kernel shares the blocks where the file system can.
-            let copy = self.record.folder.join("copy");
-            let mut image = File::create(&copy)?;
-            self.bytes += io::copy(&mut found.content()?, &mut image)?;
-            image.set_modified(found.status.modified()?)?;
-            std::fs::rename(copy, self.record.image(digest))?;
-        }
-        self.append(&[Line::Before { path: path.into(), state: state.clone() }])?;
-        self.record.before.insert(path.to_owned(), state);
-        Ok(())
     }
 
-    /// `None`, and no record, if everything is known to be as it was.
-    pub(super) fn finish(mut self, command: String) -> io::Result<Option<Record>> {
-        let mut lines = Vec::new();
-        for (path, before) in &self.record.before {
-            let place = self.workspace.join(path);
-            // What cannot be looked at counts as changed, and undoing it will need --force.
-            let state = State::of(&place).unwrap_or(State::Special);
-            let is_unchanged = match (before, &state) {
-                (State::File { digest, .. }, State::File { digest: Digest::SizeAndTime(_), .. }) => {
-                    let size = |file: &Path| file.metadata().ok().map(|status| status.len());
-                    size(&self.record.image(digest)) == size(&place) && before.is_at(&place).unwrap_or(false)
-                }
-                _ => state == *before,
-            };
-            if !is_unchanged {
-                lines.push(Line::After { path: path.into(), state: state.clone() });
-                self.record.after.insert(path.clone(), state);
-            }
-        }
-        if lines.is_empty() && self.record.is_complete {
-            return std::fs::remove_dir_all(&self.record.folder).map(|()| None);
-        }
-        lines.push(Line::End { command: command.clone(), is_complete: self.record.is_complete });
-        self.append(&lines)?;
-        std::fs::write(self.record.folder.join(SIZE), self.bytes.to_string())?;
-        self.journal.unlock()?;
-        let mut record = Record { command: Some(command), ..self.record };
-        record.before.retain(|path, _| record.after.contains_key(path));
-        Ok(Some(record))
+    /// Writes the rows that wait. They matter only if wardsh is killed, so a failure stops nothing.
+    pub(super) fn flush(&mut self) {
+        let _ = self.unwritten.write_to(&self.journal);
     }
 
-    fn append(&mut self, lines: &[Line]) -> io::Result<()> {
-        let mut bytes = Vec::new();
-        for line in lines {
-            // Before the line, so that one that a crash tore is ended.
-            bytes.push(b'\n');
-            serde_json::to_writer(&mut bytes, line)?;
-        }
-        self.journal.write_all(&bytes)
+    fn replace_journal(&self, record: &Record) -> io::Result<()> {
+        let (summary, mut lines) = (record.summary.clone(), Lines::default());
+        let (time, undoes) = (summary.time.clone(), summary.undoes);
+        lines.push(&First::Start { version: FORMAT_VERSION, time, undoes, summary: Some(summary) });
+        record.entries.iter().for_each(|entry| lines.push(entry));
+        let finished = self.directory.join("finished");
+        let _ = std::fs::remove_file(&finished);
+        lines.write_to(&store::make_file(&finished)?)?;
+        std::fs::rename(finished, self.directory.join(JOURNAL))
     }
 }

@@ -1,17 +1,36 @@
-//! Keeps what a workspace file held before a command first changed it, and puts that back.
+//! Keeps what a command destroys in the workspace, and puts it back.
+//!
+//! While a command runs, `recorder` writes a `log` of the names that it touches, and `images` keeps old
+//! contents. When it ends, `net_change` turns that into a `record`, which `history` stores. `restore` undoes
+//! one, with `check` and `apply`.
 
+mod apply;
+mod check;
 mod diff;
+mod fingerprint;
+mod format_1;
 mod history;
+mod images;
+mod log;
+mod net_change;
+mod own_writes;
+mod record;
 mod recorder;
 mod restore;
-mod state;
+mod scope;
 
-use serde::Serialize;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
 
 pub(crate) use diff::diff;
-pub(crate) use history::{History, Record};
-pub(crate) use recorder::Recorder;
+pub(crate) use history::History;
+pub(crate) use recorder::{Next, Recorder};
 pub(crate) use restore::undo;
+pub(crate) use scope::is_rebuilt;
+
+/// The most paths that a result lists.
+pub(crate) const MOST_LISTED: usize = 1000;
 
 /// A workspace path that a command left different.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -53,23 +72,86 @@ impl FileChange {
     }
 }
 
-/// Says which command [`Ward::undo`](crate::Ward::undo) takes back.
+/// Something in the workspace that a command destroyed, and that undo cannot bring back.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct NotKept {
+    /// Relative to the workspace.
+    pub path: String,
+    /// Why it was not kept.
+    pub reason: NotKeptReason,
+}
+
+/// Why something was not kept for undo. More reasons may be added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum NotKeptReason {
+    /// It is a directory that a tool rebuilds, such as `node_modules`.
+    Rebuilt,
+    /// It would have passed the profile's `max_size`.
+    TooLarge,
+    /// The disk has no room to spare.
+    DiskFull,
+    /// It is a large file that was changed in place, such as a database.
+    WrittenInPlace,
+    /// It could not be read, or its copy could not be written.
+    Failed,
+}
+
+impl NotKept {
+    fn new(path: &std::path::Path, reason: NotKeptReason) -> Self {
+        Self { path: path.to_string_lossy().into_owned(), reason }
+    }
+}
+
+impl NotKeptReason {
+    fn of(error: &std::io::Error) -> Self {
+        use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+        if matches!(error.kind(), StorageFull | QuotaExceeded) { Self::DiskFull } else { Self::Failed }
+    }
+}
+
+impl fmt::Display for NotKeptReason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Rebuilt => "a tool rebuilds it",
+            Self::TooLarge => "past `max_size` under `[undo]`",
+            Self::DiskFull => "the disk is nearly full",
+            Self::WrittenInPlace => "a large file that was changed in place",
+            Self::Failed => "no copy could be made",
+        })
+    }
+}
+
+/// Says which commands [`Ward::undo`](crate::Ward::undo) takes back.
 #[derive(Clone, Debug)]
 pub struct Undo {
-    /// `None` for the newest record.
-    id: Option<String>,
+    extent: Extent,
     is_forced: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Extent {
+    Last,
+    One(String),
+    BackTo(String),
 }
 
 impl Undo {
     /// The newest command that changed the workspace.
     pub fn last() -> Self {
-        Self { id: None, is_forced: false }
+        Self { extent: Extent::Last, is_forced: false }
     }
 
     /// The command whose outcome had this `undo_id`.
     pub fn of(undo_id: impl Into<String>) -> Self {
-        Self { id: Some(undo_id.into()), ..Self::last() }
+        Self { extent: Extent::One(undo_id.into()), is_forced: false }
+    }
+
+    /// That command and all later ones: all of them, or none.
+    pub fn back_to(undo_id: impl Into<String>) -> Self {
+        Self { extent: Extent::BackTo(undo_id.into()), is_forced: false }
     }
 
     /// Also overwrites what was edited since. That can be undone too.
@@ -91,6 +173,8 @@ pub struct Undone {
     pub undo_id: Option<String>,
     /// False if some of the command's changes had not been recorded, and so may remain.
     pub complete: bool,
+    /// What the command destroyed for good.
+    pub not_kept: Vec<NotKept>,
     #[serde(skip)]
     pub(crate) changes: Vec<FileChange>,
     /// The command that was taken back. `None` if it was cut short.

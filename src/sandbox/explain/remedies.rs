@@ -25,8 +25,11 @@ impl Explainer<'_> {
             return Denial::new(DenialKind::Protected, path.display(), hint);
         }
         if self.sandbox.grants.can_write(path) {
-            let hint = "The profile protects this path, in `files.protect`. Ask the user to make the change. If git was changing it, it now differs from HEAD: do not commit that.";
-            return Denial::new(DenialKind::Protected, path.display(), hint);
+            return Denial::new(
+                DenialKind::Protected,
+                path.display(),
+                crate::sandbox::protection::PROTECTED_HINT,
+            );
         }
         let home = &self.sandbox.workspace.home;
         if path.parent() == Some(home) && (!path.exists() || self.holds_own_files(path)) {

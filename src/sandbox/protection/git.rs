@@ -1,9 +1,10 @@
 //! Which of git's files can make it run a program, and which changes to them are harmless.
 
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::journal::{Record, Subject};
+use super::record::{Record, Subject};
 use super::snapshot::{self, Entries, Entry};
 use crate::git::config::{self as git_config, Setting};
 use crate::paths::{is_within, read_small};
@@ -58,6 +59,43 @@ fn scan_nested(directory: &Path, entries: &mut Entries) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+pub(super) fn is_config(path: &Path) -> bool {
+    CONFIGS.iter().any(|name| path.ends_with(name))
+}
+
+/// The innermost directory named `hooks` that `path` is, or lies in.
+pub(super) fn hooks_directory_of(path: &Path) -> Option<&Path> {
+    memchr::memmem::find(path.as_os_str().as_encoded_bytes(), b"/hooks")?;
+    path.ancestors().find(|part| part.ends_with("hooks"))
+}
+
+/// Whether a path inside a git directory may have a say in what git runs.
+pub(super) fn is_control_path(path: &Path) -> bool {
+    let is_hook = || {
+        hooks_directory_of(path).is_some_and(|hooks| {
+            hooks.with_file_name("HEAD").exists() || hooks.with_file_name("").ends_with(".git")
+        })
+    };
+    is_config(path)
+        || path.ends_with("commondir")
+        || path.ends_with("HEAD") && !path.exists()
+        || is_hook() && !is_sample_hook(path)
+}
+
+/// Whether a file of this name can make its directory a bare repository, or be one's config.
+pub(super) fn is_named_as_in_a_repository(name: &OsStr) -> bool {
+    ["HEAD", "objects", "refs", "commondir", "config"].iter().any(|known| name == *known)
+}
+
+/// What it would take to make the file at `new` safe as the replacement of `config`.
+pub(super) fn repair_of_replacement(config: &Path, new: &Path) -> Repair {
+    let old = read_small(config).map(|content| Entry::file(0, &content));
+    match read_small(new).zip(config.parent()) {
+        Some((content, directory)) => repair_config(directory, old.as_ref(), 0, &content),
+        None => Repair::Revert,
+    }
 }
 
 pub(super) fn is_sample_hook(path: &Path) -> bool {
@@ -154,7 +192,7 @@ fn repair_config(directory: &Path, old: Option<&Entry>, mode: u32, content: &[u8
 
 /// The hooks folder and the included files that a config names.
 pub(super) fn files_named_by(path: &Path, entry: &Entry) -> Vec<PathBuf> {
-    let (true, Some(directory)) = (CONFIGS.iter().any(|name| path.ends_with(name)), path.parent()) else {
+    let (true, Some(directory)) = (is_config(path), path.parent()) else {
         return Vec::new();
     };
     let settings = entry.content().and_then(|(_, content)| git_config::parse(&content)).unwrap_or_default();
@@ -175,7 +213,7 @@ fn pointer_target(directory: &Path, content: &[u8]) -> Option<PathBuf> {
 
 /// The git directory outside a linked worktree or submodule. The `.git` pointer is believed only
 /// if that directory, which no command could have made, points back at the workspace.
-pub(in crate::sandbox) fn shared_git_directory(workspace: &Workspace) -> Option<PathBuf> {
+pub(crate) fn shared_git_directory(workspace: &Workspace) -> Option<PathBuf> {
     let pointer = workspace.root.join(".git");
     let target = pointer_target(&workspace.root, &read_small(&pointer)?)?;
     if target.starts_with(&workspace.root) || is_within(&target, &workspace.writable) {

@@ -1,167 +1,117 @@
-//! The record of what watched paths held, shared by all commands that run in one workspace.
+//! Writes down what a watch knows, so that the next run can finish the check of one that was killed.
 
-use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::nested::Nested;
-use super::snapshot::{Entries, Entry};
-use crate::denial::Denial;
-use crate::sandbox::globs::Glob;
+use super::blame::{Blame, Evidence};
+use super::record::Record;
+use crate::store::journal::{Lines, parse};
+use crate::store::{self, Lock};
 
-/// One record a line. The number is the format's version.
-const FILE_NAME: &str = "watched-1.jsonl";
-
-#[derive(Clone, PartialEq, Eq, Deserialize, Serialize)]
-pub(super) enum Subject {
-    Path(OsString),
-    Glob(Glob),
-    /// A git directory, or the `.git` file that points to one.
-    Repository(OsString),
-    Nested(Nested),
-}
+/// The journal of all runs that are blamed for every change. They share it, since a later one would
+/// otherwise take what an earlier one planted for the user's own. The numbers are the formats' versions.
+const SHARED: &str = "watched-1.jsonl";
+/// Holds one journal for each other run that has touched a watched path.
+const OWN: &str = "watched-2";
 
 #[derive(Deserialize, Serialize)]
-pub(super) struct Record {
-    pub(super) subject: Subject,
-    entries: Vec<(OsString, Entry)>,
+#[serde(untagged)]
+pub(super) enum Line {
+    Record(Record),
+    Evidence(Evidence),
 }
 
-impl Subject {
-    pub(super) fn path(&self) -> &Path {
-        match self {
-            Self::Path(path) | Self::Repository(path) => Path::new(path),
-            Self::Glob(glob) => &glob.base,
-            Self::Nested(nested) => Path::new(&nested.directory),
-        }
-    }
+/// All that a watch knows.
+#[derive(Default)]
+pub(super) struct Watched {
+    pub(super) records: Vec<Record>,
+    pub(super) blame: Blame,
 }
 
-impl Record {
-    pub(super) fn new(subject: Subject, entries: Entries) -> Self {
-        Self { subject, entries: entries.into_iter().map(|(path, entry)| (path.into(), entry)).collect() }
-    }
-
-    /// A repository that the command is making, so that nothing in it is the user's.
-    pub(super) fn absent(repository: &Path) -> Self {
-        Self::new(Subject::Repository(repository.into()), Entries::new())
-    }
-
-    /// The same repository or nested directory after the directory `from` became `to`.
-    pub(super) fn moved(&self, from: &Path, to: &Path) -> Option<Self> {
-        let moved = |path: &OsString| -> Option<OsString> {
-            Some(to.join(Path::new(path).strip_prefix(from).ok()?).components().as_path().into())
-        };
-        let subject = match &self.subject {
-            Subject::Repository(repository) => Subject::Repository(moved(repository)?),
-            Subject::Nested(nested) => Subject::Nested(nested.at(moved(&nested.directory)?)),
-            Subject::Path(_) | Subject::Glob(_) => return None,
-        };
-        let entries = self.entries.iter().filter_map(|(path, entry)| Some((moved(path)?, entry.clone())));
-        Some(Self { subject, entries: entries.collect() })
-    }
-
-    pub(super) fn entries(&self) -> Entries {
-        self.entries.iter().map(|(path, entry)| (path.into(), entry.clone())).collect()
-    }
-}
-
-/// Holds a shared lock on the file, which tells other runs that its command may be alive.
+/// An open journal. Its lock tells other runs that the command may be alive.
 pub(super) struct Journal {
-    directory: PathBuf,
+    path: PathBuf,
     file: File,
-    records: Vec<Record>,
+    is_shared: bool,
 }
 
 impl Journal {
-    pub(super) fn join(directory: &Path) -> io::Result<Self> {
-        let _turn = take_turn(directory)?;
-        let file = File::options().append(true).create(true).open(directory.join(FILE_NAME))?;
+    /// Joins the shared journal, and returns what it has.
+    pub(super) fn join_shared(store: &Path) -> io::Result<(Self, Watched)> {
+        let (_lock, path) = (Lock::wait_for(store)?, store.join(SHARED));
+        let file = File::options().append(true).create(true).open(&path)?;
+        file.set_permissions(PermissionsExt::from_mode(0o600))?;
         file.lock_shared()?;
-        Ok(Self { records: read(directory)?, directory: directory.to_owned(), file })
+        let journal = Self { path, file, is_shared: true };
+        journal.read().map(|watched| (journal, watched))
     }
 
-    /// The journal, if there is one that no run holds.
-    pub(super) fn abandoned(directory: &Path) -> io::Result<Option<Self>> {
-        if !directory.join(FILE_NAME).exists() {
-            return Ok(None);
-        }
-        let _turn = take_turn(directory)?;
-        match File::open(directory.join(FILE_NAME)) {
-            Ok(file) if file.try_lock().is_ok() => {
-                file.lock_shared()?;
-                Ok(Some(Self { records: Vec::new(), directory: directory.to_owned(), file }))
+    pub(super) fn start_own(store: &Path) -> io::Result<Self> {
+        store::ensure_directory(&store.join(OWN))?;
+        let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        let path = store.join(OWN).join(format!("{time}-{}.jsonl", nix::unistd::gettid()));
+        let file = store::make_file(&path)?;
+        file.lock().map(|()| Self { path, file, is_shared: false })
+    }
+
+    /// The paths of the journals in `store`, whether or not a run holds them.
+    pub(super) fn all(store: &Path) -> Vec<PathBuf> {
+        let own = store.join(OWN).read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        own.chain(Some(store.join(SHARED)).filter(|shared| shared.exists())).collect()
+    }
+
+    /// Opens a journal if no run holds it. Call it with the store's lock.
+    pub(super) fn take_abandoned(path: PathBuf) -> Option<Self> {
+        let file = File::open(&path).ok().filter(|file| file.try_lock().is_ok())?;
+        let is_shared = path.ends_with(SHARED);
+        // An empty one may be about to be locked by the run that has just made it.
+        (is_shared || file.metadata().ok()?.len() > 0).then_some(Self { path, file, is_shared })
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
+    /// It matters only if wardsh is killed, so a failure to write stops nothing.
+    pub(super) fn write<'l, T: Serialize + 'l>(&self, lines: impl IntoIterator<Item = &'l T>) {
+        let mut text = Lines::default();
+        lines.into_iter().for_each(|line| text.push(line));
+        let _ = text.write_to(&self.file);
+    }
+
+    /// A torn line is skipped: its run never let the change through.
+    pub(super) fn read(&self) -> io::Result<Watched> {
+        let mut watched = Watched::default();
+        for line in parse(&std::fs::read(&self.path)?).flatten() {
+            match line {
+                Line::Evidence(evidence) => drop(watched.blame.learn(evidence)),
+                Line::Record(record) => {
+                    match watched.records.iter_mut().find(|known| known.subject == record.subject) {
+                        None => watched.records.push(record),
+                        // The first is from before any of the commands touched it.
+                        Some(_) if self.is_shared => {}
+                        Some(known) => *known = record,
+                    }
+                }
             }
-            _ => Ok(None),
         }
-    }
-
-    pub(super) fn directory(&self) -> &Path {
-        &self.directory
-    }
-
-    pub(super) fn records(&self) -> &[Record] {
-        &self.records
-    }
-
-    pub(super) fn append(&mut self, mut records: Vec<Record>) -> io::Result<()> {
-        records.retain(|record| self.records.iter().all(|known| known.subject != record.subject));
-        if records.is_empty() {
-            return Ok(());
+        match self.is_shared {
+            true => watched.blame.is_total = true,
+            false => watched.blame.last_heard = Some(self.file.metadata()?.modified()?),
         }
-        // The first newline ends a line that a killed writer left torn.
-        let mut lines = vec![b'\n'];
-        for record in &records {
-            serde_json::to_writer(&mut lines, record)?;
-            lines.push(b'\n');
-        }
-        self.records.extend(records);
-        self.file.write_all(&lines)
+        Ok(watched)
     }
 
-    /// Runs `check` on every run's records. If it fails the journal stays, for the next run.
-    pub(super) fn leave(
-        self,
-        check: fn(&[Record], &Path) -> io::Result<Vec<Denial>>,
-    ) -> io::Result<Vec<Denial>> {
-        let _turn = take_turn(&self.directory)?;
-        let denials = check(&read(&self.directory)?, &self.directory)?;
+    /// Removes the journal, unless another run shares it. Call it with the store's lock, after the check.
+    pub(super) fn close(self) -> io::Result<()> {
         if self.file.try_lock().is_ok() {
-            std::fs::remove_file(self.directory.join(FILE_NAME))?;
+            let _ = std::fs::remove_file(&self.path);
         }
-        self.file.unlock()?;
-        Ok(denials)
+        self.file.unlock()
     }
-}
-
-/// Unlocks explicitly, since a fork in another thread may briefly hold a copy of the descriptor.
-struct Turn(File);
-
-fn take_turn(directory: &Path) -> io::Result<Turn> {
-    let turn = File::open(directory)?;
-    turn.lock()?;
-    Ok(Turn(turn))
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
-    }
-}
-
-/// The first record of a subject is the one from before any command touched it. A torn line is
-/// from a run that never started its command, or never let its change through.
-fn read(directory: &Path) -> io::Result<Vec<Record>> {
-    let mut records: Vec<Record> = Vec::new();
-    for line in std::fs::read(directory.join(FILE_NAME))?.split(|byte| *byte == b'\n') {
-        if let Ok(record) = serde_json::from_slice::<Record>(line)
-            && records.iter().all(|known| known.subject != record.subject)
-        {
-            records.push(record);
-        }
-    }
-    Ok(records)
 }

@@ -1,4 +1,4 @@
-//! Puts watched paths back, and keeps each replaced version aside.
+//! Compares watched paths with their records. What the command changed is put back, and its version is kept aside.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -7,73 +7,125 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::git::{self, Repair};
-use super::journal::{Record, Subject};
+use super::journal::Watched;
+use super::record::{Record, Subject};
 use super::snapshot::{self, Entry};
 use crate::denial::{Denial, DenialKind};
 use crate::paths::{give_to_owner_of, open_exact, open_for_reading, reclaim_directory, through};
 
+/// What a check of the watched paths found.
+#[derive(Default)]
+pub(crate) struct Checked {
+    pub(crate) put_back: Vec<Denial>,
+    /// The paths that changed, but not by any call of the command's that the broker saw.
+    left_alone: Vec<PathBuf>,
+}
+
 struct Restorer<'a> {
-    records: &'a Path,
+    watched: &'a Watched,
+    store: &'a Path,
     aside: PathBuf,
-    denials: Vec<Denial>,
+    checked: &'a mut Checked,
 }
 
 /// One record that fails does not stop the others from being put back.
-pub(super) fn put_back(watched: &[Record], records: &Path) -> io::Result<Vec<Denial>> {
+pub(super) fn check(watched: &Watched, store: &Path, checked: &mut Checked) -> io::Result<()> {
     let time = humantime::format_rfc3339_micros(SystemTime::now()).to_string().replace(':', "");
-    let mut restorer = Restorer { records, aside: records.join("replaced").join(time), denials: Vec::new() };
+    let mut restorer = Restorer { watched, store, aside: store.join("replaced").join(time), checked };
     // Nested files are compared with the root's, so those are put back first.
-    let mut ordered: Vec<&Record> = watched.iter().collect();
+    let mut ordered: Vec<&Record> = watched.records.iter().collect();
     ordered.sort_by_key(|record| matches!(record.subject, Subject::Nested(_)));
-    let results: Vec<io::Result<()>> = ordered.iter().map(|record| restorer.check(record, watched)).collect();
-    results.into_iter().collect::<io::Result<()>>().map(|()| restorer.denials)
+    let results: Vec<io::Result<()>> = ordered.iter().map(|record| restorer.check(record)).collect();
+    results.into_iter().collect()
+}
+
+/// Reports that someone else left `now` at `path`, unless that is harmless.
+pub(super) fn note_others_change(
+    record: &Record,
+    path: &Path,
+    now: Option<&Entry>,
+    watched: &[Record],
+    checked: &mut Checked,
+) {
+    if !matches!(repair(record, path, now, watched), Repair::Nothing) {
+        checked.leave_alone(path);
+    }
+}
+
+/// What it would take to make `path` safe, now that it differs from its record.
+fn repair(record: &Record, path: &Path, now: Option<&Entry>, watched: &[Record]) -> Repair {
+    match (&record.subject, now) {
+        (Subject::Repository(_), Some(now)) => git::repair(path, record.entry(path), now, watched),
+        // Nothing runs because a repository was deleted.
+        (Subject::Repository(_), None) => Repair::Nothing,
+        (Subject::Nested(nested), Some(now)) if nested.allows(path, now) => Repair::Nothing,
+        (Subject::Nested(nested), None) if nested.allows_removal(path) => Repair::Nothing,
+        _ => Repair::Revert,
+    }
+}
+
+impl Checked {
+    /// Tells the person of the first paths that were left alone.
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
+        const MOST: usize = 20;
+        let warning = |path| {
+            format!(
+                "the protected path {path:?} changed, and was left as it is, since no command was seen to change it"
+            )
+        };
+        self.left_alone.iter().take(MOST).map(warning)
+    }
+
+    fn leave_alone(&mut self, path: &Path) {
+        if self.left_alone.iter().all(|known| known != path) {
+            self.left_alone.push(path.to_owned());
+        }
+    }
 }
 
 impl Restorer<'_> {
-    fn check(&mut self, record: &Record, watched: &[Record]) -> io::Result<()> {
-        let (before, after) = (record.entries(), super::scan(&record.subject, self.records)?);
-        for (path, now) in after.iter().filter(|(path, now)| before.get(*path) != Some(now)) {
+    fn check(&mut self, record: &Record) -> io::Result<()> {
+        let (before, after, blame) =
+            (record.entries(), record.subject.scan(self.store)?, &self.watched.blame);
+        let changed = after
+            .iter()
+            .filter(|(path, now)| before.get(*path) != Some(now))
+            .map(|(path, now)| (path, Some(now)));
+        let removed = before.keys().filter(|path| !after.contains_key(*path)).map(|path| (path, None));
+        // Decided first, since putting one path back moves the change times of those around it.
+        let differences = changed
+            .chain(removed)
+            .map(|(path, now)| (path, now, blame.falls_on_command(path, record.is_made)));
+        for (path, now, is_commands) in Vec::from_iter(differences) {
             let old = before.get(path);
-            let repair = match &record.subject {
-                Subject::Repository(_) => git::repair(path, old, now, watched),
-                Subject::Nested(nested) if nested.allows(path, now) => Repair::Nothing,
-                _ => Repair::Revert,
-            };
-            match repair {
-                Repair::Revert if self.has_same_content(path, old, now) => {}
-                Repair::Revert => {
-                    self.replace(path, Some(now), old, "The command changed this protected path")?
-                }
-                Repair::Rewrite(safe, keys) => {
-                    self.replace(
-                        path,
-                        Some(now),
-                        Some(&safe),
-                        &format!("The command set {keys}, which can run a program or divert a connection"),
-                    )?;
-                }
-                Repair::Nothing => {}
+            if self.has_same_content(path, old, now) || blame.is_as_expected(path, now) {
+                continue;
             }
-        }
-        let must_exist = |path: &Path| match &record.subject {
-            // Nothing runs because a repository was deleted.
-            Subject::Repository(_) => false,
-            Subject::Nested(nested) => !nested.allows_removal(path),
-            Subject::Path(_) | Subject::Glob(_) => true,
-        };
-        for (path, old) in before.iter().filter(|(path, _)| !after.contains_key(*path) && must_exist(path)) {
-            self.replace(path, None, Some(old), "The command removed this protected path")?;
+            match repair(record, path, now, &self.watched.records) {
+                Repair::Nothing => {}
+                _ if !is_commands => self.checked.leave_alone(path),
+                Repair::Revert if now.is_none() => {
+                    self.replace(path, now, old, "The command removed this protected path")?
+                }
+                Repair::Revert => self.replace(path, now, old, "The command changed this protected path")?,
+                Repair::Rewrite(safe, keys) => {
+                    let why =
+                        format!("The command set {keys}, which can run a program or divert a connection");
+                    self.replace(path, now, Some(&safe), &why)?;
+                }
+            }
         }
         Ok(())
     }
 
-    fn has_same_content(&self, path: &Path, old: Option<&Entry>, now: &Entry) -> bool {
-        let (Some(Entry::LargeFile { mode, stamp }), Entry::LargeFile { mode: new_mode, .. }) = (old, now)
+    fn has_same_content(&self, path: &Path, old: Option<&Entry>, now: Option<&Entry>) -> bool {
+        let (Some(Entry::LargeFile { mode, stamp }), Some(Entry::LargeFile { mode: new_mode, .. })) =
+            (old, now)
         else {
             return false;
         };
         mode == new_mode
-            && snapshot::matches_image(path, &snapshot::image(self.records, path, stamp)).unwrap_or(false)
+            && snapshot::matches_image(path, &snapshot::image(self.store, path, stamp)).unwrap_or(false)
     }
 
     fn replace(
@@ -84,16 +136,19 @@ impl Restorer<'_> {
         why: &str,
     ) -> io::Result<()> {
         let mut replace = || {
+            if let Some(Entry::LargeFile { stamp, .. }) = wanted {
+                snapshot::image(self.store, path, stamp).metadata()?;
+            }
             self.clear_way_to(path)?;
             let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
             let directory = reclaim_directory(parent)?;
             let place = through(&directory).join(name);
             let mut hint = format!("{why}, so it was put back.");
-            if !path.iter().any(|part| part == ".git") {
-                hint += " If git made the change, the file now differs from HEAD: do not commit that.";
-            }
             if let Some(now) = now {
-                hint += &format!(" If the change was yours, it is kept at {:?}.", self.set_aside(path, now)?);
+                // A full disk must not keep a planted file in place.
+                if let Ok(kept) = self.set_aside(path, now) {
+                    hint += &format!(" The changed version is kept at {kept:?}.");
+                }
                 std::fs::remove_file(&place)?;
             } else if place.symlink_metadata().is_ok_and(|status| status.is_dir()) {
                 // Its files were entries of their own, and are aside by now.
@@ -102,7 +157,7 @@ impl Restorer<'_> {
             if let Some(made) = wanted.map_or(Ok(None), |wanted| self.write(&place, path, wanted))? {
                 give_to_owner_of(&directory, &made);
             }
-            self.denials.push(Denial::new(DenialKind::Protected, path.display(), hint));
+            self.checked.put_back.push(Denial::new(DenialKind::Protected, path.display(), hint));
             io::Result::Ok(())
         };
         replace().map_err(|error| io::Error::other(format!("cannot put back {path:?}: {error}")))
@@ -122,7 +177,8 @@ impl Restorer<'_> {
 
     fn set_aside(&self, path: &Path, entry: &Entry) -> io::Result<PathBuf> {
         // Flat and numbered, so that no name can be a path, and none is used twice.
-        let name = format!("{}-{}", self.denials.len() + 1, path.file_name().unwrap_or_default().display());
+        let name =
+            format!("{}-{}", self.checked.put_back.len() + 1, path.file_name().unwrap_or_default().display());
         let kept = self.aside.join(name.chars().take(60).collect::<String>());
         std::fs::create_dir_all(&self.aside)?;
         match entry {
@@ -146,7 +202,7 @@ impl Restorer<'_> {
                 (mode, file)
             }
             Entry::LargeFile { mode, stamp } => {
-                let mut image = File::open(snapshot::image(self.records, path, stamp))?;
+                let mut image = File::open(snapshot::image(self.store, path, stamp))?;
                 let mut file = File::create_new(place)?;
                 io::copy(&mut image, &mut file)?;
                 (*mode, file)

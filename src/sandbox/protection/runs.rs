@@ -3,11 +3,12 @@
 //! Only what is known to be harmless passes: an unknown file or setting counts as running something.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::Value;
 
 use super::nested::runs_commands;
+use crate::store::journal::StoredPath;
 
 const EDITOR_SETTINGS: &[&str] = &[".vscode/settings.json", ".zed/settings.json"];
 /// The starts of the editors' settings that only affect how text looks and is typed.
@@ -71,12 +72,14 @@ const SWITCHES: &[&str] = &["enable", "auto", "env", "command", "path", "server"
 const INSTRUCTIONS: &[&str] = &["skills", "commands", "agents"];
 
 /// The contents that a checkout may give one protected path.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Deserialize, serde::Serialize)]
 pub(crate) struct ExpectedChange {
     /// Absolute.
-    pub(crate) path: PathBuf,
-    /// Each content that the path may pass through or end with. `None` means that it is absent.
+    pub(crate) path: StoredPath,
+    /// Each content that the path may end with. `None` means that it is absent.
     pub(crate) contents: Vec<Option<Vec<u8>>>,
+    /// A content may be the target of a symbolic link.
+    pub(crate) may_be_link: bool,
 }
 
 /// Whether changing the protected file at `path` from `old` to `new` can make something run. `None` means absent.

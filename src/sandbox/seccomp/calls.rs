@@ -74,9 +74,9 @@ pub(crate) const SCHEDULING: &[c_long] =
 /// Each takes a kind of target, and then the target.
 pub(crate) const PRIORITIES: &[c_long] = &[SYS_setpriority, SYS_ioprio_set];
 
-/// Calls that change a path, or its mode, which an ACL attribute can too. Opens are judged by their flags.
+/// Calls that change a path, or its mode, which an ACL attribute can too. Opens and `fchmod` are held by their arguments.
 pub(super) const PATH_CHANGES: &[c_long] = calls![
-    SYS_unlinkat, SYS_renameat2, SYS_mkdirat, SYS_symlinkat, SYS_linkat, SYS_mknodat, SYS_truncate, RENAMEAT, SYS_fchmod, SYS_fchmodat, FCHMODAT2,
+    SYS_unlinkat, SYS_renameat2, SYS_mkdirat, SYS_symlinkat, SYS_linkat, SYS_mknodat, SYS_truncate, SYS_ftruncate, RENAMEAT, SYS_fchmodat, FCHMODAT2,
     SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SETXATTRAT;
     SYS_creat, SYS_unlink, SYS_rmdir, SYS_rename, SYS_mkdir, SYS_symlink, SYS_link, SYS_mknod, SYS_chmod
 ];

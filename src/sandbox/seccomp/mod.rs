@@ -174,6 +174,8 @@ fn brokered(filter: &mut Filter, mode: Mode, broker_makes_sockets: bool) {
         filter.always(&[SYS_execve, SYS_execveat], Answer::Ask);
     }
     filter.always(calls::PATH_CHANGES, Answer::Ask);
+    // Archivers call this for every file. It is only of interest where it can make something run.
+    filter.if_any_bit(SYS_fchmod, 1, (S_ISUID | S_ISGID | S_IXUSR | S_IXGRP | S_IXOTH) as c_int, Answer::Ask);
     for (call, flags) in calls::OPENS {
         filter.if_any_bit(*call, *flags, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC, Answer::Ask);
     }

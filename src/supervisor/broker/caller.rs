@@ -1,6 +1,7 @@
 //! One held system call: its arguments, a look into the process that made it, and the reply.
 
-use std::ffi::OsString;
+use std::cell::Cell;
+use std::ffi::{CStr, OsString};
 use std::fs::File;
 use std::io::{self, IoSliceMut};
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -36,6 +37,10 @@ pub(super) struct Call<'a> {
     pub(super) scene: &'a Scene,
     pub(super) answer: Answer,
     arguments: [u64; 6],
+    /// One of its paths led through a symbolic link.
+    pub(super) took_link: Cell<bool>,
+    /// One of its paths changed while it was read.
+    pub(super) is_racing: Cell<bool>,
 }
 
 #[derive(Clone)]
@@ -71,6 +76,8 @@ impl<'a> Call<'a> {
                 scene,
                 answer: Answer { notifications: Arc::clone(notifications), id: held.id },
                 arguments: held.data.args,
+                took_link: Cell::new(false),
+                is_racing: Cell::new(false),
             })),
             Err(Errno::ENOENT | Errno::EINTR) => Ok(None),
             Err(errno) => Err(errno.into()),
@@ -107,6 +114,9 @@ impl<'a> Call<'a> {
     }
 
     pub(super) fn path(&self, position: usize) -> nix::Result<PathBuf> {
+        if let Some(path) = self.short_path(self.arguments[position]) {
+            return self.confirm().map(|()| path);
+        }
         const USUAL_LENGTH: usize = 512;
         for length in [USUAL_LENGTH, libc::PATH_MAX as usize] {
             let mut bytes = self.bytes(position, length)?;
@@ -116,6 +126,27 @@ impl<'a> Call<'a> {
             }
         }
         Err(Errno::ENAMETOOLONG)
+    }
+
+    /// Reads a short path several times in one call. If the copies differ, another thread is changing it.
+    fn short_path(&self, address: u64) -> Option<PathBuf> {
+        const COPIES: usize = 3;
+        const LENGTH: usize = 256;
+        const PAGE: usize = 4096;
+        let there = RemoteIoVec { base: address as usize, len: LENGTH.min(PAGE - address as usize % PAGE) };
+        let mut bytes = [0; COPIES * LENGTH];
+        let read = process_vm_readv(
+            Pid::from_raw(self.thread),
+            &mut [IoSliceMut::new(&mut bytes)],
+            &[there; COPIES],
+        )
+        .ok()?;
+        let mut copies = bytes[..read].chunks(there.len).map(|copy| CStr::from_bytes_until_nul(copy).ok());
+        let first = copies.next()?;
+        if copies.any(|copy| copy != first) {
+            self.is_racing.set(true);
+        }
+        Some(OsString::from_vec(first?.to_bytes().to_vec()).into())
     }
 
     /// `path` as the caller means it, relative to one of its descriptors or its directory.

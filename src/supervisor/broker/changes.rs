@@ -1,51 +1,29 @@
-//! Tells the observer which path a call is about to change.
+//! Tells the observer which path a call is about to change, and lets the call through as the observer says.
 
-use std::os::fd::OwnedFd;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 
 use libc::*;
-use nix::errno::Errno;
-use nix::fcntl::{AtFlags, ResolveFlag, readlinkat};
-use nix::sys::stat::fstatat;
 
 use super::caller::{Call, Reply};
+use super::places::{self, LastLink};
 use super::{devices, home_writer, set_id};
-use crate::paths::{MAX_LINKS, through};
-use crate::sandbox::calls::{FCHMODAT2, RENAMEAT, SETXATTRAT};
+use crate::change::{Author, Change, ChangeKind, Place, Writing};
+use crate::sandbox::calls::{FCHMODAT2, MODE_CHANGES, RENAMEAT, SETXATTRAT};
 use crate::supervisor::Observer;
-
-pub(crate) struct Change {
-    /// With every link resolved, as the command would name it.
-    pub(crate) path: PathBuf,
-    pub(crate) kind: ChangeKind,
-}
-
-pub(crate) enum ChangeKind {
-    /// Opened for writing or truncated, and made if it is missing.
-    Write,
-    Create,
-    Remove,
-    /// Given a second name, through which it can be written.
-    Link,
-    Mode,
-    /// Replaced by what is now at `from`. If that is a directory, `seen` has its parent
-    /// and its name, through which we can look into it.
-    Move {
-        from: PathBuf,
-        seen: Option<(OwnedFd, PathBuf)>,
-    },
-}
 
 /// The positions of a directory descriptor, if there is one, and of a path.
 pub(super) type Operand = (Option<usize>, usize);
 
+/// A held call that can change a file.
 pub(super) enum Attempt {
     Open {
         operand: Operand,
         flags: c_int,
         mode: c_int,
     },
-    Truncate(Operand),
+    /// With no operand, of the descriptor in the first position.
+    Truncate(Option<Operand>),
     MakeDirectory(Operand),
     MakeLink(Operand),
     MakeNode(Operand),
@@ -60,21 +38,14 @@ pub(super) enum Attempt {
     Mode(Option<Operand>),
 }
 
-/// A path whose directory exists.
-pub(super) struct Place {
-    pub(super) path: PathBuf,
-    pub(super) directory: OwnedFd,
-    /// The file type bits, if something is there.
-    pub(super) kind: Option<mode_t>,
-}
-
 impl Attempt {
     #[allow(non_upper_case_globals, reason = "libc's names")]
     pub(super) fn of(call: &Call) -> Option<Self> {
         let (plain, at) = ((None, 0), (Some(0), 1));
         Some(match call.number {
             SYS_openat => Self::Open { operand: at, flags: call.int(2), mode: call.int(3) },
-            SYS_truncate => Self::Truncate(plain),
+            SYS_truncate => Self::Truncate(Some(plain)),
+            SYS_ftruncate => Self::Truncate(None),
             SYS_mkdirat => Self::MakeDirectory(at),
             SYS_mknodat => Self::MakeNode(at),
             SYS_symlinkat => Self::MakeLink((Some(1), 2)),
@@ -109,59 +80,109 @@ impl Attempt {
         })
     }
 
-    /// Whether an open with these flags goes through a link at the end of its path.
-    pub(super) fn follows_link(flags: c_int) -> bool {
-        flags & O_NOFOLLOW == 0 && !is_exclusive(flags)
+    /// What an open with these flags does with a link at the end of its path.
+    pub(super) fn last_link(flags: c_int) -> LastLink {
+        if flags & O_NOFOLLOW == 0 && !is_exclusive(flags) { LastLink::Follow } else { LastLink::Stop }
     }
 
     pub(super) fn observe(self, call: &Call, observer: &mut dyn Observer) -> nix::Result<Reply> {
-        let changes = match self {
+        let change = match self {
             Self::Open { operand, flags, .. } => {
                 let path = named(call, operand);
                 if let Some(reply) = path.as_deref().and_then(|path| devices::open(call, path, flags)) {
                     return reply;
                 }
-                [written(call, path, flags), None]
+                path.and_then(|path| opened(call, path, flags))
             }
-            Self::Truncate(operand) => [written(call, named(call, operand), O_WRONLY), None],
-            Self::MakeDirectory(operand) | Self::MakeLink(operand) | Self::MakeNode(operand) => {
-                [missing(call, operand).map(|place| place.change(ChangeKind::Create)), None]
-            }
-            Self::Remove { operand, .. } => {
-                [existing(call, operand).map(|place| place.change(ChangeKind::Remove)), None]
-            }
-            Self::Link(old, new, _) => [
-                existing(call, old).map(|place| place.change(ChangeKind::Link)),
-                missing(call, new).map(|place| place.change(ChangeKind::Create)),
-            ],
-            Self::Move(from, to, _) => {
-                let target = named(call, to).and_then(|path| Place::find(call, path, false));
-                let change = existing(call, from).zip(target).map(|(source, target)| {
-                    let name = source.path.file_name().filter(|_| source.kind == Some(S_IFDIR));
-                    let seen = name.and_then(|name| Some((source.directory.try_clone().ok()?, name.into())));
-                    target.change(ChangeKind::Move { from: source.path.clone(), seen })
-                });
-                [change, None]
-            }
-            Self::Mode(operand) => {
-                let path = operand.map_or_else(
-                    || call.absolute(call.int(0), Path::new("")).ok(),
-                    |operand| named(call, operand),
-                );
-                let place =
-                    path.and_then(|path| Place::find(call, path, true)).filter(|place| place.kind.is_some());
-                [place.map(|place| place.change(ChangeKind::Mode)), None]
-            }
+            _ => self.change(call),
+        };
+        let author = Author {
+            thread: call.thread,
+            guardian: call.scene.guardian,
+            took_link: call.took_link.get(),
+            is_racing: call.is_racing.get(),
         };
         // A path that cannot be resolved is left to the kernel, which will fail the call itself.
-        observer.before_changes(&changes.into_iter().flatten().collect::<Vec<_>>())?;
-        if let Some(mode) = set_id::requested_mode(call) {
-            return set_id::change_mode(call, mode, observer);
+        let permit = observer.before_change(change.as_ref(), author)?;
+        let (set_id_mode, home_guard) = (set_id::requested_mode(call), &call.scene.home_guard);
+        if let Some(queue) = permit.after {
+            if set_id_mode.is_none() && home_guard.is_none() && !permit.is_on_host {
+                let answer = call.answer.clone();
+                let sent = queue.send(Box::new(move || answer.send(Reply::Continue)));
+                return Ok(if sent.is_ok() { Reply::Later } else { Reply::Continue });
+            }
+            let (done, copied) = mpsc::channel::<()>();
+            let _ = queue.send(Box::new(move || drop(done)));
+            let _ = copied.recv();
         }
-        call.scene
-            .home_guard
-            .as_ref()
-            .map_or(Ok(Reply::Continue), |home_guard| home_writer::make(&self, call, home_guard))
+        match (change.filter(|_| permit.is_on_host), set_id_mode, home_guard) {
+            (Some(change), ..) => home_writer::make_on_host(&self, call, &change),
+            (_, Some(mode), _) => set_id::change_mode(call, mode, observer),
+            (_, _, Some(home_guard)) => home_writer::make(&self, call, home_guard),
+            _ => Ok(Reply::Continue),
+        }
+    }
+
+    /// What a call other than an open will change. `None` if it will fail, or change nothing.
+    fn change(&self, call: &Call) -> Option<Change> {
+        let find =
+            |operand: Operand, last_link: LastLink| places::find(call, named(call, operand)?, last_link);
+        let existing = |operand: Operand, last_link: LastLink| {
+            find(operand, last_link).filter(|place| place.status.is_some())
+        };
+        let missing = |operand: Operand| find(operand, LastLink::Stop).filter(|place| place.status.is_none());
+        let named_or_open = |operand: Option<Operand>| match operand {
+            Some(operand) => existing(operand, LastLink::Follow),
+            None => places::find(call, call.absolute(call.int(0), Path::new("")).ok()?, LastLink::Stop)
+                .filter(|place| place.status.is_some()),
+        };
+        let (place, kind) = match *self {
+            Self::Open { .. } => return None,
+            Self::Truncate(operand) => {
+                let place = named_or_open(operand).filter(Place::is_file)?;
+                let is_shrinking = (call.address(1) as off_t) < place.status?.st_size;
+                (place, ChangeKind::Write(if is_shrinking { Writing::Overwrite } else { Writing::Update }))
+            }
+            Self::MakeDirectory(operand) => (missing(operand)?, ChangeKind::MakeDirectory),
+            Self::MakeLink(operand) => (missing(operand)?, ChangeKind::MakeLink(call.path(0).ok()?)),
+            Self::MakeNode(operand) => (missing(operand)?, ChangeKind::MakeNode),
+            Self::Remove { operand, is_directory } => (
+                existing(operand, LastLink::Stop).filter(|it| it.is_directory() == is_directory)?,
+                ChangeKind::Remove,
+            ),
+            Self::Link(old, new, flags) => {
+                let last_link = if flags & (AT_SYMLINK_FOLLOW | AT_EMPTY_PATH) == 0 {
+                    LastLink::Stop
+                } else {
+                    LastLink::Follow
+                };
+                // A file that was made with `O_TMPFILE` has no old name.
+                (
+                    missing(new)?,
+                    existing(old, last_link).map_or(ChangeKind::MakeNode, |from| ChangeKind::Link { from }),
+                )
+            }
+            Self::Move(from, to, flags) => {
+                let can_succeed =
+                    |place: &Place| place.status.is_none() || flags as u32 & RENAME_NOREPLACE == 0;
+                let (from, place) =
+                    (existing(from, LastLink::Stop)?, find(to, LastLink::Stop).filter(can_succeed)?);
+                (place, ChangeKind::Move { from, is_exchange: flags as u32 & RENAME_EXCHANGE != 0 })
+            }
+            Self::Mode(operand) => {
+                let position = MODE_CHANGES
+                    .iter()
+                    .find(|(number, _)| *number == call.number)
+                    .map(|(_, position)| usize::from(*position));
+                let is_unchanged = |place: &Place| {
+                    position
+                        .zip(place.status)
+                        .is_some_and(|(at, it)| (call.int(at) as mode_t ^ it.st_mode) & 0o7777 == 0)
+                };
+                (named_or_open(operand).filter(|place| !is_unchanged(place))?, ChangeKind::Mode)
+            }
+        };
+        Some(Change { place, kind })
     }
 }
 
@@ -169,60 +190,24 @@ fn is_exclusive(flags: c_int) -> bool {
     flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL
 }
 
-fn written(call: &Call, path: Option<PathBuf>, flags: c_int) -> Option<Change> {
-    let place = Place::find(call, path?, Attempt::follows_link(flags))?;
-    let can_succeed = match place.kind {
+/// What an open of `path` for writing will change.
+fn opened(call: &Call, path: PathBuf, flags: c_int) -> Option<Change> {
+    let place = places::find(call, path, Attempt::last_link(flags))?;
+    let only_makes = flags & (O_ACCMODE | O_TRUNC) == O_RDONLY;
+    let can_change = match place.status {
         None => flags & O_CREAT != 0,
-        Some(kind) => kind == S_IFREG && !is_exclusive(flags),
+        Some(_) => place.is_file() && !is_exclusive(flags) && !only_makes,
     };
-    can_succeed.then(|| place.change(ChangeKind::Write))
+    let writing = match flags {
+        _ if flags & O_TRUNC != 0 => Writing::Overwrite,
+        _ if flags & O_APPEND != 0 => Writing::Append,
+        // `touch` and `truncate` open with `O_NONBLOCK`, and write nothing.
+        _ if flags & O_ACCMODE == O_WRONLY && flags & O_NONBLOCK == 0 => Writing::Overwrite,
+        _ => Writing::Update,
+    };
+    can_change.then_some(Change { place, kind: ChangeKind::Write(writing) })
 }
 
 fn named(call: &Call, (directory, path): Operand) -> Option<PathBuf> {
     call.absolute(directory.map_or(AT_FDCWD, |at| call.int(at)), &call.path(path).ok()?).ok()
-}
-
-fn existing(call: &Call, operand: Operand) -> Option<Place> {
-    Place::find(call, named(call, operand)?, false).filter(|place| place.kind.is_some())
-}
-
-fn missing(call: &Call, operand: Operand) -> Option<Place> {
-    Place::find(call, named(call, operand)?, false).filter(|place| place.kind.is_none())
-}
-
-impl Place {
-    fn change(self, kind: ChangeKind) -> Change {
-        Change { path: self.path, kind }
-    }
-
-    pub(super) fn find(call: &Call, mut path: PathBuf, follows_last_link: bool) -> Option<Self> {
-        for _ in 0..MAX_LINKS {
-            if path.starts_with("/proc") || path.starts_with("/dev") && !path.starts_with("/dev/shm") {
-                return None;
-            }
-            let (parent, name) = (path.parent()?, path.file_name()?);
-            let (directory, real) = real_directory(call, parent)?;
-            let kind = fstatat(&directory, name, AtFlags::AT_SYMLINK_NOFOLLOW)
-                .ok()
-                .map(|status| status.st_mode & S_IFMT);
-            if kind != Some(S_IFLNK) || !follows_last_link {
-                return Some(Self { path: real.join(name), directory, kind });
-            }
-            path = real.join(readlinkat(&directory, name).ok()?);
-        }
-        None
-    }
-}
-
-fn real_directory(call: &Call, path: &Path) -> Option<(OwnedFd, PathBuf)> {
-    // With no link and no `..`, the path is its own real path, which saves asking.
-    if !path.components().any(|part| part == Component::ParentDir) {
-        match call.open(path, ResolveFlag::RESOLVE_NO_SYMLINKS) {
-            Err(Errno::ELOOP) => {}
-            opened => return Some((opened.ok()?, path.components().collect())),
-        }
-    }
-    let directory = call.open(path, ResolveFlag::empty()).ok()?;
-    let real = through(&directory).read_link().ok()?;
-    Some((directory, real))
 }

@@ -1,9 +1,9 @@
-//! Makes changes on the command's behalf, in the tree that Landlock keeps read-only for a seal.
+//! Makes changes on the command's behalf, where it cannot write itself: in the tree that Landlock keeps
+//! read-only for the home guard, and in a protected path that git checks out.
 //!
 //! Each works on a directory that we hold and a name that we copied, so nothing that the command
 //! does meanwhile can redirect it. Whatever is not made here goes on to the kernel, which denies it.
 
-use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 
@@ -13,17 +13,19 @@ use nix::sys::stat::{Mode, fstat, mkdirat};
 use nix::unistd::{UnlinkatFlags, ftruncate, linkat, symlinkat, unlinkat};
 
 use super::caller::{Call, Reply, errno_of};
-use super::changes::{Attempt, Operand, Place};
+use super::changes::{Attempt, Operand};
+use super::places::{self, LastLink};
+use crate::change::{Change, ChangeKind, Place};
 use crate::paths::{c_path, through};
 use crate::sandbox::HomeGuard;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Expected {
     Directory,
-    File { follows_link: bool },
+    File(LastLink),
 }
 
-const ENTRY: Expected = Expected::File { follows_link: false };
+const ENTRY: Expected = Expected::File(LastLink::Stop);
 
 pub(super) fn make(attempt: &Attempt, call: &Call, home_guard: &HomeGuard) -> nix::Result<Reply> {
     let find = |operand: &Operand, expected: Expected| find(call, *operand, expected);
@@ -32,55 +34,77 @@ pub(super) fn make(attempt: &Attempt, call: &Call, home_guard: &HomeGuard) -> ni
     };
     let done = |change: &dyn Fn() -> nix::Result<()>| call.as_owner(change).map(|()| Reply::Success);
     let made = match attempt {
-        Attempt::Open { operand, flags, mode } => {
-            open(operand, Expected::File { follows_link: Attempt::follows_link(*flags) })
-                .filter(|place| place.kind.is_none_or(|kind| kind == libc::S_IFREG))
-                .map(|place| {
-                    let mode =
-                        if flags & libc::O_CREAT == 0 { Mode::empty() } else { masked(call, &place, *mode)? };
-                    let file = open_file(call, &place, OFlag::from_bits_truncate(*flags), mode)?;
-                    Ok(Reply::Descriptor { file, closes_on_exec: flags & libc::O_CLOEXEC != 0 })
-                })
-        }
-        Attempt::Truncate(operand) => open(operand, Expected::File { follows_link: true }).map(|place| {
+        Attempt::Open { operand, flags, mode } => open(operand, Expected::File(Attempt::last_link(*flags)))
+            .filter(|place| place.status.is_none() || place.is_file())
+            .map(|place| open_for_caller(call, &place, *flags, *mode)),
+        Attempt::Truncate(Some(operand)) => open(operand, Expected::File(LastLink::Follow)).map(|place| {
             let file = open_file(call, &place, OFlag::O_WRONLY, Mode::empty())?;
             done(&|| ftruncate(&file, call.address(1) as libc::off_t))
         }),
         Attempt::MakeDirectory(operand) => open(operand, Expected::Directory).map(|place| {
             let mode = masked(call, &place, call.int(operand.1 + 1))?;
-            done(&|| mkdirat(&place.directory, name(&place), mode))
+            done(&|| mkdirat(&place.directory, place.name(), mode))
         }),
         Attempt::MakeLink(operand) => open(operand, ENTRY).map(|place| {
             let target = call.path(0)?;
-            done(&|| symlinkat(&target, &place.directory, name(&place)))
+            done(&|| symlinkat(&target, &place.directory, place.name()))
         }),
         Attempt::Remove { operand, is_directory } => {
             let (expected, flags) = match is_directory {
                 true => (Expected::Directory, UnlinkatFlags::RemoveDir),
                 false => (ENTRY, UnlinkatFlags::NoRemoveDir),
             };
-            open(operand, expected).map(|place| done(&|| unlinkat(&place.directory, name(&place), flags)))
+            open(operand, expected).map(|place| done(&|| unlinkat(&place.directory, place.name(), flags)))
         }
         Attempt::Link(from, to, flags) => {
-            let source = find(from, Expected::File { follows_link: flags & libc::AT_SYMLINK_FOLLOW != 0 });
+            let last_link =
+                if flags & libc::AT_SYMLINK_FOLLOW == 0 { LastLink::Stop } else { LastLink::Follow };
+            let source = find(from, Expected::File(last_link));
             between(home_guard, source.zip(find(to, ENTRY)), |from, to| {
-                done(&|| linkat(&from.directory, name(from), &to.directory, name(to), AtFlags::empty()))
+                done(&|| linkat(&from.directory, from.name(), &to.directory, to.name(), AtFlags::empty()))
             })
         }
         Attempt::Move(from, to, flags) => {
-            let is_directory =
-                find(from, Expected::Directory).is_some_and(|source| source.kind == Some(libc::S_IFDIR));
+            let is_directory = find(from, Expected::Directory).is_some_and(|source| source.is_directory());
             let expected = if is_directory { Expected::Directory } else { ENTRY };
             between(home_guard, find(from, expected).zip(find(to, expected)), |from, to| {
                 let known = RenameFlags::RENAME_NOREPLACE | RenameFlags::RENAME_EXCHANGE;
                 let flags = RenameFlags::from_bits(*flags as u32).filter(|flags| known.contains(*flags));
                 let flags = flags.ok_or(Errno::EINVAL)?;
-                done(&|| renameat2(&from.directory, name(from), &to.directory, name(to), flags))
+                done(&|| renameat2(&from.directory, from.name(), &to.directory, to.name(), flags))
             })
         }
-        Attempt::MakeNode(_) | Attempt::Mode(_) => None,
+        Attempt::MakeNode(_) | Attempt::Mode(_) | Attempt::Truncate(None) => None,
     };
     made.unwrap_or(Ok(Reply::Continue))
+}
+
+/// Makes a step of a checkout in a protected path, which is read-only in the command's own mounts.
+pub(super) fn make_on_host(attempt: &Attempt, call: &Call, change: &Change) -> nix::Result<Reply> {
+    let place = Place::on_host(&change.place.path)?;
+    let (directory, name) = (&place.directory, place.name());
+    let made = match (attempt, &change.kind) {
+        (Attempt::Open { flags, mode, .. }, _) => return open_for_caller(call, &place, *flags, *mode),
+        (Attempt::MakeDirectory(operand), _) => {
+            let mode = masked(call, &place, call.int(operand.1 + 1))?;
+            call.as_owner(|| mkdirat(directory, name, mode))
+        }
+        (Attempt::Remove { is_directory: true, .. }, _) => {
+            call.as_owner(|| unlinkat(directory, name, UnlinkatFlags::RemoveDir))
+        }
+        (Attempt::Remove { .. }, _) => {
+            call.as_owner(|| unlinkat(directory, name, UnlinkatFlags::NoRemoveDir))
+        }
+        (_, ChangeKind::MakeLink(target)) => call.as_owner(|| symlinkat(target, directory, name)),
+        _ => return Ok(Reply::Continue),
+    };
+    Ok(made.into())
+}
+
+fn open_for_caller(call: &Call, place: &Place, flags: i32, mode: i32) -> nix::Result<Reply> {
+    let mode = if flags & libc::O_CREAT == 0 { Mode::empty() } else { masked(call, place, mode)? };
+    let file = open_file(call, place, OFlag::from_bits_truncate(flags), mode)?;
+    Ok(Reply::Descriptor { file, closes_on_exec: flags & libc::O_CLOEXEC != 0 })
 }
 
 /// Leaves to the kernel what `Path` would read differently: `x/.`, and `x/` for what is no directory.
@@ -92,7 +116,11 @@ fn find(call: &Call, (directory, path): Operand, expected: Expected) -> Option<P
         return None;
     }
     let path = call.absolute(directory.map_or(libc::AT_FDCWD, |at| call.int(at)), &path).ok()?;
-    Place::find(call, path, expected == Expected::File { follows_link: true })
+    places::find(
+        call,
+        path,
+        if let Expected::File(last_link) = expected { last_link } else { LastLink::Stop },
+    )
 }
 
 fn between(
@@ -113,7 +141,7 @@ fn between(
 fn open_file(call: &Call, place: &Place, flags: OFlag, mode: Mode) -> nix::Result<OwnedFd> {
     // A FIFO that took the file's place must not make us wait.
     let careful = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
-    let file = call.as_owner(|| openat(&place.directory, name(place), flags | careful, mode))?;
+    let file = call.as_owner(|| openat(&place.directory, place.name(), flags | careful, mode))?;
     if fstat(&file)?.st_mode & libc::S_IFMT != libc::S_IFREG {
         return Err(Errno::EACCES);
     }
@@ -136,8 +164,4 @@ fn masked(call: &Call, place: &Place, mode: i32) -> nix::Result<Mode> {
     let mask =
         status.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok());
     Ok(Mode::from_bits_truncate(mode & !mask.ok_or(Errno::EIO)?))
-}
-
-fn name(place: &Place) -> &OsStr {
-    place.path.file_name().unwrap_or_default()
 }

@@ -13,6 +13,7 @@ mod execs;
 mod home_writer;
 mod listeners;
 mod mappings;
+mod places;
 mod processes;
 mod set_id;
 mod sockets;
@@ -22,7 +23,6 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub(crate) use changes::{Change, ChangeKind};
 pub(crate) use execs::Exec;
 pub(super) use sockets::can_borrow_sockets;
 

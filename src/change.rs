@@ -1,0 +1,141 @@
+//! A change to a file that a command is about to make, as the broker describes it to other rooms.
+
+use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use libc::{S_IFDIR, S_IFLNK, S_IFMT, S_IFREG, mode_t};
+use nix::errno::Errno;
+use nix::fcntl::{AtFlags, OFlag};
+use nix::sys::stat::{FileStat, fstatat};
+
+use crate::paths::open_exact_with;
+
+/// One system call that will change a path, unless it fails.
+pub(crate) struct Change {
+    pub(crate) place: Place,
+    pub(crate) kind: ChangeKind,
+}
+
+pub(crate) enum ChangeKind {
+    /// Opened for writing or truncated, and made if it is missing.
+    Write(Writing),
+    MakeDirectory,
+    /// A symbolic link to this target.
+    MakeLink(PathBuf),
+    /// A FIFO or a socket.
+    MakeNode,
+    Remove,
+    Mode,
+    /// Becomes a second name of `from`.
+    Link {
+        from: Place,
+    },
+    /// Is replaced by `from`, or exchanged with it.
+    Move {
+        from: Place,
+        is_exchange: bool,
+    },
+}
+
+/// What an open for writing says about the old content.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Writing {
+    /// It is about to be lost, as with `>`.
+    Overwrite,
+    /// It stays, and more comes after it.
+    Append,
+    /// It may or may not be changed, as when a database is opened.
+    Update,
+}
+
+/// A name in a directory that exists.
+pub(crate) struct Place {
+    /// With every link on the way resolved.
+    pub(crate) path: PathBuf,
+    pub(crate) directory: OwnedFd,
+    /// What is there now, if anything.
+    pub(crate) status: Option<FileStat>,
+}
+
+/// The thread that makes a change.
+#[derive(Clone, Copy)]
+pub(crate) struct Author {
+    pub(crate) thread: i32,
+    /// The guardian, from which all of the command's processes descend.
+    pub(crate) guardian: i32,
+    /// It named the path through a symbolic link, which could lead elsewhere by the time of the call.
+    pub(crate) took_link: bool,
+    /// It changed the path in its memory while the broker read it, which no honest program does.
+    pub(crate) is_racing: bool,
+}
+
+/// Work for the thread that copies old contents, which does it in order.
+pub(crate) type Job = Box<dyn FnOnce() + Send>;
+
+/// How the broker is to let a change through.
+#[derive(Default)]
+pub(crate) struct Permit {
+    /// Not before a job on this queue runs, since the old content is still being copied.
+    pub(crate) after: Option<std::sync::mpsc::Sender<Job>>,
+    /// By making it itself, outside the command's read-only mounts.
+    pub(crate) is_on_host: bool,
+}
+
+impl Change {
+    /// The place that is linked or moved, if there is one.
+    pub(crate) fn source(&self) -> Option<&Place> {
+        match &self.kind {
+            ChangeKind::Link { from } | ChangeKind::Move { from, .. } => Some(from),
+            _ => None,
+        }
+    }
+}
+
+impl Place {
+    pub(crate) fn new(path: PathBuf, directory: OwnedFd) -> Self {
+        let status =
+            path.file_name().and_then(|name| fstatat(&directory, name, AtFlags::AT_SYMLINK_NOFOLLOW).ok());
+        Self { path, directory, status }
+    }
+
+    /// The place in wardsh's own view of the files. No link is followed on the way.
+    pub(crate) fn on_host(path: &Path) -> nix::Result<Self> {
+        let directory =
+            open_exact_with(path.parent().ok_or(Errno::EINVAL)?, OFlag::O_PATH | OFlag::O_DIRECTORY)?;
+        Ok(Self::new(path.to_owned(), directory))
+    }
+
+    pub(crate) fn name(&self) -> &OsStr {
+        self.path.file_name().unwrap_or_default()
+    }
+
+    /// The file type bits of what is there.
+    pub(crate) fn file_type(&self) -> Option<mode_t> {
+        self.status.map(|status| status.st_mode & S_IFMT)
+    }
+
+    pub(crate) fn is_directory(&self) -> bool {
+        self.file_type() == Some(S_IFDIR)
+    }
+
+    pub(crate) fn is_file(&self) -> bool {
+        self.file_type() == Some(S_IFREG)
+    }
+
+    pub(crate) fn is_link(&self) -> bool {
+        self.file_type() == Some(S_IFLNK)
+    }
+}
+
+impl Author {
+    pub(crate) fn has_other_threads(self) -> bool {
+        std::fs::read_dir(format!("/proc/{}/task", self.thread)).is_ok_and(|threads| threads.count() > 1)
+    }
+
+    /// Whether the program is git itself, and not a library or another tool.
+    pub(crate) fn is_git(self) -> bool {
+        let name = std::fs::read_to_string(format!("/proc/{}/comm", self.thread)).unwrap_or_default();
+        name.trim_end() == "git" || name.starts_with("git-")
+    }
+}

@@ -1,0 +1,385 @@
+//! Follows one command's changes: rules on each, and records what the check at the end will need.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::blame::Evidence;
+use super::journal::{Journal, Watched};
+use super::nested::Nested;
+use super::prevent::{self, Protected};
+use super::record::{Record, Subject};
+use super::restore::{self, Checked};
+use super::snapshot::{self, Entries};
+use super::{ExpectedChange, git};
+use crate::change::{Author, Change, ChangeKind, Place};
+use crate::denial::Denial;
+use crate::error::{Doing, Result};
+use crate::paths::{folded, is_at_or_below, is_within, open_exact, through};
+use crate::sandbox::{Plan, Sandbox};
+use crate::store::{self, Lock};
+
+/// Watches for as long as one command runs.
+pub(crate) struct Watch<'a> {
+    workspace: &'a Path,
+    store: PathBuf,
+    checks_git: bool,
+    /// The protected paths that also hold in nested projects.
+    project_names: Vec<&'a str>,
+    protected: Protected,
+    /// The protected paths that a mount makes read-only.
+    mounted: Vec<PathBuf>,
+    watched: Watched,
+    /// A run's own journal is started when there is first something to put back.
+    journal: Option<Journal>,
+    vetted: Vec<Vetted>,
+    checked: Checked,
+}
+
+/// What becomes of one change.
+pub(crate) enum Ruling {
+    Refused(Denial),
+    /// It is to no watched path, or is known to be harmless.
+    Free,
+    /// It goes ahead, and is checked when the command ends.
+    Checked,
+    /// Likewise, but a mount is in its way, so the broker must make it.
+    CheckedOnHost,
+}
+
+/// A new git config that was read and found harmless as it was renamed into place.
+struct Vetted {
+    path: PathBuf,
+    inode: u64,
+    /// Keeps another file from getting the inode.
+    _handle: OwnedFd,
+}
+
+impl<'a> Watch<'a> {
+    pub(crate) fn begin(sandbox: &Sandbox<'a>, plan: &Plan) -> Result<Self> {
+        let begin = || {
+            let (workspace, store) = (sandbox.workspace.root.as_path(), sandbox.directories.records.clone());
+            let (files, paths) = (&sandbox.profile.settings.files, &sandbox.protected_paths);
+            // With no broker nothing is prevented, so leaving a change in place would leave no protection at all.
+            let (journal, watched) = match sandbox.overrides.is_only_writer || !plan.mode.is_brokered {
+                true => Journal::join_shared(&store).map(|(journal, watched)| (Some(journal), watched))?,
+                false => Default::default(),
+            };
+            let hidden = paths.hidden.iter().filter(|path| !plan.mode.is_full() && path.is_file());
+            let mut watch = Self {
+                workspace,
+                store,
+                checks_git: files.check_git,
+                project_names: files.protected_in_projects().collect(),
+                protected: Protected::default(),
+                mounted: plan.mounted.clone(),
+                watched,
+                journal,
+                vetted: Vec::new(),
+                checked: Checked::default(),
+            };
+            watch.protected.paths = paths
+                .protected
+                .iter()
+                .chain(hidden)
+                .filter(|path| sandbox.grants.can_write(path))
+                .cloned()
+                .collect();
+            watch.protected.globs =
+                paths.protected_globs.iter().filter_map(|glob| glob.matcher().ok()).collect();
+            // A mounted file needs watching too: an editor's rename on the host removes its mount.
+            let exposed =
+                watch.protected.paths.iter().filter(|path| !(plan.mounted.contains(path) && path.is_dir()));
+            let repositories =
+                [Some(workspace.join(".git")), sandbox.shared_git_directory.clone()].into_iter().flatten();
+            let repositories = repositories.filter(|path| files.check_git && sandbox.grants.can_write(path));
+            let subjects = (exposed.map(|path| Subject::Path(path.into())))
+                .chain(repositories.map(|path| Subject::Repository(path.into())))
+                .chain(paths.protected_globs.iter().cloned().map(Subject::Glob));
+            watch.add(subjects.collect())?;
+            io::Result::Ok(watch)
+        };
+        begin().doing("record the protected paths")
+    }
+
+    /// Lets git give protected paths the contents of an allowed checkout.
+    pub(crate) fn expect(&mut self, changes: Vec<ExpectedChange>) {
+        changes.into_iter().for_each(|change| self.learn(Evidence::Expected(change)));
+    }
+
+    /// The command has shown that it races the broker.
+    pub(crate) fn blame_everything(&mut self) {
+        self.learn(Evidence::Raced);
+    }
+
+    pub(crate) fn rule_on(&mut self, change: &Change, author: Author) -> io::Result<Ruling> {
+        let (place, source) = (&change.place, change.source());
+        if let Some(ruling) = self.rule_on_checkout(change, author)? {
+            return Ok(ruling);
+        }
+        source.iter().try_for_each(|source| self.record_around(source))?;
+        if let (ChangeKind::Move { from, .. }, true) = (&change.kind, source.is_some_and(Place::is_directory))
+        {
+            self.record_arrivals(from, &place.path)?;
+        }
+        self.record_around(place)?;
+        if let Some(denial) = self.protected.refusal(change, &self.watched.records) {
+            if author.took_link || author.has_other_threads() {
+                let now = SystemTime::now();
+                [Some(place), source]
+                    .into_iter()
+                    .flatten()
+                    .for_each(|it| self.learn(Evidence::Tried((&it.path).into(), now)));
+            }
+            return Ok(Ruling::Refused(denial));
+        }
+        if matches!(change.kind, ChangeKind::MakeDirectory)
+            || place.is_directory() && source.is_none()
+            || self.vet_config(change)
+        {
+            return Ok(Ruling::Free);
+        }
+        self.note_detours(change);
+        let is_way = matches!(change.kind, ChangeKind::MakeLink(_))
+            || source.is_some_and(|it| it.is_directory() || it.is_link());
+        source.iter().for_each(|source| drop(self.touch(&source.path, is_way)));
+        Ok(if self.touch(&place.path, is_way) { Ruling::Checked } else { Ruling::Free })
+    }
+
+    /// Call once the command's processes are gone. If this fails the journal stays, for the next run.
+    pub(crate) fn finish(mut self) -> Result<Checked> {
+        let finish = || {
+            // The lock only keeps two runs from putting back at once, so a store that is gone is no reason to stop.
+            let _lock = (!self.watched.blame.is_empty() || self.journal.is_some())
+                .then(|| Lock::wait_for(&self.store));
+            if let Some(shared) = self.journal.as_ref().filter(|journal| journal.is_shared()) {
+                let mut all = shared.read()?;
+                self.watched
+                    .records
+                    .retain(|own| all.records.iter().all(|known| known.subject != own.subject));
+                all.records.append(&mut self.watched.records);
+                self.watched = all;
+            }
+            // A workspace that was deleted must not be made again.
+            if self.workspace.exists() {
+                restore::check(&self.watched, &self.store, &mut self.checked)?;
+            }
+            self.journal.map_or(Ok(()), Journal::close).map(|()| self.checked)
+        };
+        finish().doing("check the protected paths")
+    }
+
+    /// Rules on a change that is a step of an allowed checkout. `None` for any other.
+    fn rule_on_checkout(&mut self, change: &Change, author: Author) -> io::Result<Option<Ruling>> {
+        let (path, blame) = (&change.place.path, &self.watched.blame);
+        let is_step = match change.kind {
+            ChangeKind::MakeDirectory => blame.expects_change_in(path),
+            ChangeKind::Remove if change.place.is_directory() => blame.expects_change_in(path),
+            ChangeKind::Write(_) | ChangeKind::Remove | ChangeKind::MakeLink(_) => {
+                blame.expects_change_to(path)
+            }
+            _ => false,
+        };
+        if !is_step || !author.is_git() {
+            return Ok(None);
+        }
+        let mounts = self.mounted.iter().filter(|mounted| is_at_or_below(path, mounted));
+        self.add(mounts.map(|mounted| Subject::Path(mounted.into())).collect())?;
+        self.record_around(&change.place)?;
+        if !change.place.is_directory() && !matches!(change.kind, ChangeKind::MakeDirectory) {
+            self.touch(path, false);
+        }
+        Ok(Some(if is_within(path, &self.mounted) { Ruling::CheckedOnHost } else { Ruling::Checked }))
+    }
+
+    /// Whether this is a harmless new version of a git config, which then needs no check at the end. The
+    /// user's own edits to that config are so told from the command's.
+    fn vet_config(&mut self, change: &Change) -> bool {
+        let ChangeKind::Move { from, is_exchange: false } = &change.kind else { return false };
+        if !from.is_file() || !prevent::is_users_config(&change.place.path, &self.watched.records) {
+            return false;
+        }
+        let Some((status, handle)) = from.status.zip(open_exact(&from.path).ok()) else { return false };
+        // Read again, once it is known that nobody can write to it unseen.
+        let is_harmless = std::fs::File::open(through(&handle)).is_ok_and(|file| !store::has_writer(file))
+            && matches!(git::repair_of_replacement(&change.place.path, &from.path), git::Repair::Nothing);
+        if is_harmless {
+            self.vetted.retain(|known| known.path != change.place.path);
+            self.vetted.push(Vetted {
+                path: change.place.path.clone(),
+                inode: status.st_ino,
+                _handle: handle,
+            });
+        }
+        is_harmless
+    }
+
+    /// Notes changes by which a watched path could later change unseen: one to a vetted config before its
+    /// rename is done, and a link to a protected path, which could take a harmless path's place.
+    fn note_detours(&mut self, change: &Change) {
+        let (place, source) = (&change.place, change.source());
+        let is_changed = |vetted: &&Vetted| {
+            [Some(place), source]
+                .into_iter()
+                .flatten()
+                .any(|it| it.status.is_some_and(|it| it.st_ino == vetted.inode))
+        };
+        let mut reached: Vec<PathBuf> =
+            self.vetted.iter().filter(is_changed).map(|vetted| vetted.path.clone()).collect();
+        let target = match &change.kind {
+            ChangeKind::MakeLink(target) => Some(target.clone()),
+            _ => source
+                .filter(|it| it.is_link())
+                .and_then(|it| nix::fcntl::readlinkat(&it.directory, it.name()).ok())
+                .map(PathBuf::from),
+        };
+        let target = target.map(|target| folded(&place.path.with_file_name(target)));
+        reached.extend(target.filter(|target| !is_at_or_below(self.workspace, target)));
+        reached.iter().for_each(|path| drop(self.touch(path, false)));
+    }
+
+    /// Notes that the command changes `path`. Returns whether that can alter a watched file.
+    fn touch(&mut self, path: &Path, is_way: bool) -> bool {
+        let is_affected = |record: &Record| record.subject.is_affected_by(path, is_way);
+        if !self.watched.records.iter().any(is_affected) {
+            return false;
+        }
+        if !self.watched.blame.has_touched(path) {
+            self.refresh(path);
+        }
+        // A directory in a repository becomes a submodule's with its HEAD, whenever its config was written.
+        let directory = path
+            .parent()
+            .filter(|parent| path.ends_with("HEAD") && !parent.ends_with(".git") && !path.exists());
+        self.learn(Evidence::Touched(directory.unwrap_or(path).into()));
+        true
+    }
+
+    /// Takes in what someone else has done to a watched file so far, so that it is not put back with the command's change.
+    fn refresh(&mut self, path: &Path) {
+        for index in 0..self.watched.records.len() {
+            let (record, mut now) = (&self.watched.records[index], Entries::new());
+            let Some(old) = record.entry(path) else { continue };
+            if snapshot::look_at(path, &mut now).is_err() || now.get(path) == Some(old) {
+                continue;
+            }
+            restore::note_others_change(
+                record,
+                path,
+                now.get(path),
+                &self.watched.records,
+                &mut self.checked,
+            );
+            let _ = snapshot::keep_images(&now, &self.store);
+            let mut entries = record.entries();
+            entries.remove(path);
+            entries.extend(now.remove_entry(path));
+            self.watched.records[index] = Record::new(record.subject.clone(), entries);
+            self.journal.iter().for_each(|journal| journal.write([&self.watched.records[index]]));
+        }
+    }
+
+    fn learn(&mut self, evidence: Evidence) {
+        if !self.watched.blame.learn(evidence.clone()) {
+            return;
+        }
+        if self.journal.is_none() {
+            self.journal =
+                Journal::start_own(&self.store).ok().inspect(|journal| journal.write(&self.watched.records));
+        }
+        self.journal.iter().for_each(|journal| journal.write([&evidence]));
+    }
+
+    /// Records the nested project or repository that `place` lies in, if there is one.
+    fn record_around(&mut self, place: &Place) -> io::Result<()> {
+        let (path, workspace) = (place.path.as_path(), self.workspace);
+        if !is_at_or_below(path, workspace) {
+            return Ok(());
+        }
+        // Most paths have no part that starts with a dot, and end here.
+        if memchr::memmem::find(
+            &path.as_os_str().as_encoded_bytes()[workspace.as_os_str().len().max(2) - 1..],
+            b"/.",
+        )
+        .is_some()
+        {
+            self.add_nested(Nested::affected_by(path, workspace, &self.project_names))?;
+            let mut repositories =
+                path.ancestors().take_while(|part| *part != workspace).filter(|part| part.ends_with(".git"));
+            if let (true, Some(repository)) = (self.checks_git, repositories.by_ref().last()) {
+                return self.add(vec![Subject::Repository(repository.into())]);
+            }
+        }
+        match path.parent().filter(|_| self.checks_git && git::is_named_as_in_a_repository(place.name())) {
+            Some(directory) if git::may_complete_repository(directory, path) => {
+                self.append(vec![Record::made(directory)])
+            }
+            Some(directory) if git::is_bare_control_file(path) => {
+                self.add(vec![Subject::Repository(directory.into())])?
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Records what the directory `from` brings to `to`.
+    fn record_arrivals(&mut self, from: &Place, to: &Path) -> io::Result<()> {
+        if !to.starts_with(self.workspace) {
+            return Ok(());
+        }
+        let (seen, is_from_inside) =
+            (through(&from.directory).join(from.name()), from.path.starts_with(self.workspace));
+        let moved = self.watched.records.iter().filter_map(|record| record.moved(&from.path, to)).collect();
+        self.append(moved);
+        if !is_from_inside || Nested::is_on_the_way_to_worktrees(to) {
+            self.add_nested(Nested::arriving(&seen, to, self.workspace, &self.project_names))?;
+        }
+        if !is_from_inside && self.checks_git {
+            self.append(
+                git::repositories_below(&seen).iter().map(|inner| Record::made(&to.join(inner))).collect(),
+            );
+        }
+        Ok(())
+    }
+
+    fn add_nested(&mut self, nested: Vec<Nested>) -> io::Result<()> {
+        self.add(nested.into_iter().map(Subject::Nested).collect())
+    }
+
+    /// Records each subject that is new, and whatever its links and settings lead to.
+    fn add(&mut self, mut subjects: Vec<Subject>) -> io::Result<()> {
+        let mut records: Vec<Record> = Vec::new();
+        while let Some(subject) = subjects.pop() {
+            if self.watched.records.iter().chain(&records).all(|known| known.subject != subject) {
+                let entries = subject.scan(&self.store)?;
+                // On a full disk there is no image, which matters only if the file has to be put back.
+                let _ = snapshot::keep_images(&entries, &self.store);
+                let record = Record::new(subject, entries);
+                for path in record
+                    .reached()
+                    .into_iter()
+                    .filter(|path| path.starts_with(self.workspace) && path != self.workspace)
+                {
+                    if matches!(record.subject, Subject::Glob(_))
+                        || self.protected.covers(record.subject.path())
+                    {
+                        self.protected.paths.push(path.clone());
+                    }
+                    subjects.push(Subject::Path(path.into()));
+                }
+                records.push(record);
+            }
+        }
+        self.append(records);
+        Ok(())
+    }
+
+    fn append(&mut self, mut records: Vec<Record>) {
+        records.retain(|record| self.watched.records.iter().all(|known| known.subject != record.subject));
+        if !records.is_empty() {
+            self.journal.iter().for_each(|journal| journal.write(&records));
+            self.watched.records.append(&mut records);
+        }
+    }
+}

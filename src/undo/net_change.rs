@@ -1,0 +1,381 @@
+//! Compares a command's log with the files as they are now, and says what it changed in the end.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use libc::{S_IFDIR, S_IFLNK, S_IFMT, S_IFREG};
+use nix::errno::Errno;
+use nix::fcntl::{AtFlags, OFlag, openat, readlinkat};
+use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
+
+use super::NotKeptReason;
+use super::fingerprint::{self, Fingerprint, Stamp, is_index};
+use super::images;
+use super::log::{Content, FileId, Kind, Log, Original, file_id};
+use super::own_writes::has_changed_since;
+use super::record::{Entry, Later, Left, Was};
+use super::scope::is_rebuilt;
+use crate::change::Place;
+use crate::paths::{open_exact, through};
+
+/// Hashing tells a file that was only saved again from one that was edited. These bound its cost.
+const MOST_HASHED: usize = 100;
+const LARGEST_HASHED: u64 = 1 << 20;
+const MOST_HASHED_BYTES: u64 = 4 << 20;
+
+/// How to tell the command's changes from other people's.
+pub(super) enum Attribution {
+    /// For each name that the command was seen to be done with, when that was.
+    DoneAt(HashMap<usize, SystemTime>),
+    /// wardsh was killed, and the command changed nothing after this time.
+    EndedBy(SystemTime),
+}
+
+#[derive(Default)]
+pub(super) struct NetChange {
+    pub(super) entries: Vec<Entry>,
+    /// The new and the old stamp of each file that was written with what it held already.
+    pub(super) aliases: Vec<(Stamp, Stamp)>,
+    pub(super) bytes: u64,
+}
+
+/// What a name leads to now.
+struct Found {
+    path: PathBuf,
+    status: Option<FileStat>,
+    target: Option<PathBuf>,
+}
+
+struct Comparison<'a> {
+    log: &'a Log,
+    workspace: &'a Path,
+    images: &'a Path,
+    device: u64,
+    /// For each name, unless its directory is gone.
+    found: Vec<Option<Found>>,
+    /// Directories that the command closed, and that we opened to look into, with their modes.
+    opened_up: Vec<(OwnedFd, u32)>,
+    hashed: (usize, u64),
+    used_images: HashSet<usize>,
+    net: NetChange,
+}
+
+/// Also removes the images in `images` that turn out not to be needed.
+pub(super) fn of(log: &Log, workspace: &Path, images: &Path, attribution: &Attribution) -> NetChange {
+    let mut comparison = Comparison {
+        log,
+        workspace,
+        images,
+        device: nix::sys::stat::stat(workspace).map_or(0, |status| status.st_dev),
+        found: log.names.iter().map(|_| None).collect(),
+        opened_up: Vec::new(),
+        hashed: (0, 0),
+        used_images: HashSet::new(),
+        net: NetChange::default(),
+    };
+    comparison.find_names();
+    comparison.compare(attribution);
+    for (directory, mode) in comparison.opened_up.iter().rev() {
+        let _ = std::fs::set_permissions(through(directory), PermissionsExt::from_mode(*mode));
+    }
+    for (position, original) in log.originals.iter().enumerate() {
+        let has_image =
+            matches!(original.kind, Kind::File { content: Content::Linked | Content::Copied, .. });
+        if has_image && !comparison.used_images.contains(&position) {
+            let _ = std::fs::remove_file(images.join(position.to_string()));
+        }
+    }
+    comparison.net.entries.sort_by(|one, other| one.path.as_os_str().cmp(other.path.as_os_str()));
+    comparison.net
+}
+
+impl Comparison<'_> {
+    /// Walks down from the roots, through the directories of the log, wherever they are now.
+    fn find_names(&mut self) {
+        let mut names_in = vec![Vec::new(); self.log.directories.len()];
+        for (position, name) in self.log.names.iter().enumerate() {
+            names_in[name.directory].push(position);
+        }
+        let mut unvisited: HashMap<FileId, usize> =
+            self.log.directories.iter().enumerate().map(|(position, it)| (it.id, position)).collect();
+        for (position, root) in self.log.directories.iter().enumerate().filter(|(_, it)| it.is_root) {
+            if let Ok(handle) = open_exact(&self.workspace.join(&*root.path)) {
+                self.visit(position, handle, &root.path, &names_in, &mut unvisited);
+            }
+        }
+    }
+
+    fn visit(
+        &mut self,
+        directory: usize,
+        handle: OwnedFd,
+        path: &Path,
+        names_in: &[Vec<usize>],
+        unvisited: &mut HashMap<FileId, usize>,
+    ) {
+        for position in names_in[directory].iter().copied() {
+            let name = &*self.log.names[position].name;
+            let look = || fstatat(&handle, name, AtFlags::AT_SYMLINK_NOFOLLOW);
+            let status = look()
+                .or_else(
+                    |errno| if errno == Errno::EACCES && self.open_up(&handle) { look() } else { Err(errno) },
+                )
+                .ok();
+            let (path, file_type) = (path.join(name), status.map(|status| status.st_mode & S_IFMT));
+            if let Some(inner) = status
+                .filter(|_| file_type == Some(S_IFDIR))
+                .and_then(|it| unvisited.remove(&file_id(&it, self.device)))
+            {
+                let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+                if let Ok(handle) = openat(&handle, name, flags, Mode::empty()) {
+                    self.visit(inner, handle, &path, names_in, unvisited);
+                }
+            }
+            let target = (file_type == Some(S_IFLNK)).then(|| readlinkat(&handle, name).ok()).flatten();
+            self.found[position] = Some(Found { path, status, target: target.map(PathBuf::from) });
+        }
+    }
+
+    fn open_up(&mut self, directory: &OwnedFd) -> bool {
+        let (Ok(status), Ok(copy)) = (fstat(directory), directory.try_clone()) else { return false };
+        self.opened_up.push((copy, status.st_mode & 0o7777));
+        std::fs::set_permissions(through(directory), PermissionsExt::from_mode(status.st_mode | 0o700))
+            .is_ok()
+    }
+
+    fn compare(&mut self, attribution: &Attribution) {
+        let log = self.log;
+        // Where each file is that is not under the name which it had.
+        let mut arrivals: HashMap<FileId, Vec<usize>> = HashMap::new();
+        for position in (0..log.names.len()).filter(|position| !self.is_in_place(*position)) {
+            if let Some(status) = self.status(position) {
+                arrivals.entry(file_id(&status, self.device)).or_default().push(position);
+            }
+        }
+        let (mut sources, mut is_gone) = (HashSet::new(), HashMap::new());
+        let mut changed = Vec::new();
+        for (position, name) in log.names.iter().enumerate() {
+            let path = log.directories[name.directory].path.join(&*name.name);
+            let original = name.original.map(|number| (number, &log.originals[number]));
+            let before = match original {
+                // What only lay on the way was changed by someone else, if at all.
+                _ if !name.is_touched => continue,
+                None if self.status(position).is_none() => continue,
+                None => Some((Was::Nothing, None)),
+                Some((number, original)) if self.is_in_place(position) => {
+                    self.changed_in_place(position, number, original, &path)
+                }
+                Some((number, original)) => {
+                    let candidates = arrivals.get_mut(&original.id);
+                    let moved = candidates.and_then(|all| all.pop_if(|to| self.can_move_back(original, *to)));
+                    sources.extend(moved);
+                    self.replaced(position, number, original, moved, &path)
+                }
+            };
+            changed.extend(before.map(|before| (position, path, before)));
+        }
+        for (position, path, (was, lost)) in changed {
+            let (name, status) = (&log.names[position], self.status(position));
+            let later = match &self.found[position] {
+                Some(found) if found.path == path => Later::SamePath,
+                Some(found) => Later::At((&found.path).into()),
+                None => {
+                    let directory = self.workspace.join(&*log.directories[name.directory].path);
+                    let is_gone = *is_gone
+                        .entry(name.directory)
+                        .or_insert_with(|| open_exact(&directory).err() == Some(Errno::ENOENT));
+                    if is_gone { Later::SamePath } else { Later::Nowhere }
+                }
+            };
+            let left = self.left(position);
+            let is_new_cache =
+                || self.found[position].as_ref().is_some_and(|it| is_rebuilt(&self.workspace.join(&it.path)));
+            if matches!((&was, &left), (Was::Nothing, Left::Directory))
+                && !sources.contains(&position)
+                && is_new_cache()
+            {
+                continue;
+            }
+            let done_at = match attribution {
+                Attribution::DoneAt(times) => times.get(&position),
+                Attribution::EndedBy(time) => Some(time),
+            };
+            let is_changed_since =
+                status.zip(done_at).is_some_and(|(it, time)| has_changed_since(&it, *time));
+            let is_shared = name.is_shared || is_changed_since && left != Left::Directory;
+            self.net.entries.push(Entry { path: (&path).into(), later, was, left, is_shared, lost });
+        }
+    }
+
+    fn status(&self, name: usize) -> Option<FileStat> {
+        self.found[name].as_ref()?.status
+    }
+
+    /// Whether a name still leads to the very file or directory that it led to.
+    fn is_in_place(&self, name: usize) -> bool {
+        let original = self.log.names[name].original.map(|number| &self.log.originals[number]);
+        original.zip(self.status(name)).is_some_and(|(original, status)| {
+            let has_same_type = match (&original.kind, status.st_mode & S_IFMT) {
+                (Kind::Directory { .. }, S_IFDIR) | (Kind::File { .. }, S_IFREG) => true,
+                (Kind::Link(old), _) => {
+                    self.found[name].as_ref().is_some_and(|it| it.target.as_ref() == Some(&old.0))
+                }
+                (Kind::Special, now) => ![S_IFDIR, S_IFREG, S_IFLNK].contains(&now),
+                _ => false,
+            };
+            has_same_type && original.id == file_id(&status, self.device)
+        })
+    }
+
+    /// Whether renaming what is at `name`, which has the original's inode, is the best way to bring that back.
+    fn can_move_back(&self, original: &Original, name: usize) -> bool {
+        let Some(status) = self.status(name) else { return false };
+        match (&original.kind, status.st_mode & S_IFMT) {
+            (Kind::Directory { is_rebuilt }, S_IFDIR) => !is_rebuilt,
+            (Kind::File { stamp, content }, S_IFREG) => {
+                *stamp == Stamp::of(&status) || matches!(content, Content::InPlace | Content::AtRisk)
+            }
+            _ => false,
+        }
+    }
+
+    /// For a name that leads to the same inode. `None` if nothing has changed.
+    fn changed_in_place(
+        &mut self,
+        name: usize,
+        number: usize,
+        original: &Original,
+        path: &Path,
+    ) -> Option<(Was, Option<NotKeptReason>)> {
+        let (status, mode) = (self.status(name)?, original.attributes.mode);
+        match &original.kind {
+            Kind::File { stamp, .. } if *stamp != Stamp::of(&status) => {
+                self.old_file(name, number, original, path)
+            }
+            Kind::Directory { is_rebuilt: true } => Some((Was::Lost, Some(NotKeptReason::Rebuilt))),
+            Kind::File { .. } | Kind::Directory { .. } if status.st_mode & 0o7777 != mode => {
+                Some((Was::Mode(mode), None))
+            }
+            _ => None,
+        }
+    }
+
+    /// For a name that leads elsewhere, or nowhere. `moved` is the name that the original has now.
+    fn replaced(
+        &mut self,
+        name: usize,
+        number: usize,
+        original: &Original,
+        moved: Option<usize>,
+        path: &Path,
+    ) -> Option<(Was, Option<NotKeptReason>)> {
+        if let Some(Found { path, status: Some(status), .. }) = moved.and_then(|to| self.found[to].as_ref()) {
+            let is_changed = matches!(original.kind, Kind::File { stamp, content: Content::AtRisk } if stamp != Stamp::of(status));
+            let was = Was::Moved { to: path.into(), mode: original.attributes.mode };
+            return Some((was, is_changed.then_some(NotKeptReason::WrittenInPlace)));
+        }
+        let now = self.found[name].as_ref();
+        Some(match &original.kind {
+            Kind::File { .. } => return self.old_file(name, number, original, path),
+            Kind::Directory { is_rebuilt: true } => (Was::Lost, Some(NotKeptReason::Rebuilt)),
+            Kind::Directory { .. } => (Was::Directory(original.attributes), None),
+            Kind::Link(target) if now.is_some_and(|now| now.target.as_ref() == Some(&target.0)) => {
+                return None;
+            }
+            Kind::Link(target) => (Was::Link(target.clone()), None),
+            // A FIFO or socket holds nothing.
+            Kind::Special => return self.status(name).map(|_| (Was::Nothing, None)),
+        })
+    }
+
+    /// For a file that was written, replaced or deleted. `None` if the name has the same content and mode again.
+    fn old_file(
+        &mut self,
+        name: usize,
+        number: usize,
+        original: &Original,
+        path: &Path,
+    ) -> Option<(Was, Option<NotKeptReason>)> {
+        let Kind::File { stamp, content } = &original.kind else { return None };
+        let (attributes, lost) = (original.attributes, |reason| Some((Was::Lost, Some(reason))));
+        let mut fingerprint = Fingerprint { stamp: Some(*stamp), digest: None };
+        match content {
+            Content::Linked | Content::Copied => {}
+            Content::NotKept(reason) => return lost(*reason),
+            Content::AtRisk => return lost(NotKeptReason::WrittenInPlace),
+            // No call of the command's could have changed its content.
+            Content::InPlace if self.is_in_place(name) => return None,
+            Content::InPlace => return lost(NotKeptReason::Failed),
+            Content::AtStart(sample) => {
+                let now = self
+                    .open(name)
+                    .filter(|_| self.is_in_place(name))
+                    .and_then(|file| images::sample(&file, stamp.size()).ok());
+                let was = Was::StartOfFile { attributes, content: fingerprint, sample: sample.clone() };
+                return if now.as_ref() == Some(sample) {
+                    Some((was, None))
+                } else {
+                    lost(NotKeptReason::WrittenInPlace)
+                };
+            }
+        }
+        let (image, image_path) = (number.to_string(), self.images.join(number.to_string()));
+        let Some(status) = nix::sys::stat::lstat(&image_path).ok().filter(|it| Stamp::of(it) == *stamp)
+        else {
+            return lost(NotKeptReason::Failed);
+        };
+        let place = self.workspace.join(path);
+        let now = self.status(name).filter(|it| it.st_mode & S_IFMT == S_IFREG);
+        if now.is_some() && (is_index(&place) || self.may_hash(stamp.size())) {
+            fingerprint.digest =
+                File::open(image_path).and_then(|file| fingerprint::digest(file, &place)).ok();
+        }
+        if let Some(now) =
+            now.filter(|it| it.st_mode & 0o7777 == attributes.mode && fingerprint.digest.is_some())
+            && (is_index(&place) || now.st_size as u64 == stamp.size())
+            && self.open(name).and_then(|file| fingerprint::digest(file, &place).ok()) == fingerprint.digest
+        {
+            self.net.aliases.extend((!is_index(&place)).then_some((Stamp::of(&now), *stamp)));
+            return None;
+        }
+        if self.used_images.insert(number) {
+            self.net.bytes += images::disk_bytes(&status);
+        }
+        Some((Was::File { attributes, image, content: fingerprint }, None))
+    }
+
+    fn left(&mut self, name: usize) -> Left {
+        let Some(Found { path, status: Some(status), target }) = &self.found[name] else {
+            return Left::Nothing;
+        };
+        let (place, stamp, mode) = (self.workspace.join(path), Stamp::of(status), status.st_mode);
+        match (mode & S_IFMT, target) {
+            (S_IFDIR, _) => Left::Directory,
+            (S_IFREG, _) => {
+                let file =
+                    (is_index(&place) || self.may_hash(stamp.size())).then(|| self.open(name)).flatten();
+                let digest = file.and_then(|file| fingerprint::digest(file, &place).ok());
+                Left::File { mode: mode & 0o7777, content: Fingerprint { stamp: Some(stamp), digest } }
+            }
+            (_, Some(target)) => Left::Link(target.into()),
+            (_, None) => Left::Special,
+        }
+    }
+
+    fn may_hash(&mut self, size: u64) -> bool {
+        let (count, bytes) = (self.hashed.0 + 1, self.hashed.1 + size);
+        let may = count <= MOST_HASHED && size <= LARGEST_HASHED && bytes <= MOST_HASHED_BYTES;
+        if may {
+            self.hashed = (count, bytes);
+        }
+        may
+    }
+
+    fn open(&self, name: usize) -> Option<File> {
+        fingerprint::open(&Place::on_host(&self.workspace.join(&self.found[name].as_ref()?.path)).ok()?).ok()
+    }
+}
