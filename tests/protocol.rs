@@ -83,6 +83,34 @@ fn a_check_takes_a_tools_other_arguments_and_directory() {
 }
 
 #[test]
+fn a_checks_directory_is_judged_where_its_links_lead() {
+    let scratch = Scratch::new();
+    scratch.write("build/a/b/file", "");
+    scratch.write("../documents/file", "");
+    for (link, target) in [
+        ("home", scratch.home.to_str().unwrap()),
+        ("chain", "home"),
+        ("documents", "../documents"),
+        ("deep", "build/a/b"),
+        ("out", "build"),
+        ("circle", "circle"),
+    ] {
+        std::os::unix::fs::symlink(target, scratch.workspace.join(link)).unwrap();
+    }
+    let absolute = scratch.workspace.join("home");
+    let mut client = Client::start(&scratch, &[]);
+    let mut check = |directory: &str| client.ask(json!({"check": "rm -rf *", "directory": directory}));
+    let to_home = ["home", "chain/", "~/project/home", "documents/..", "deep/../..", "deep/../home"];
+    for directory in to_home.into_iter().chain(absolute.to_str()) {
+        assert_eq!(check(directory)["findings"][0]["rule"], "wipe-system", "{directory}");
+    }
+    assert_ne!(check("home/not-made-yet")["decision"], "allow");
+    for directory in ["out", "deep", "out/not-made-yet", "circle"] {
+        assert_eq!(check(directory)["decision"], "allow", "{directory}");
+    }
+}
+
+#[test]
 fn run_gets_a_fresh_bash_beside_the_shell_and_can_be_undone() {
     let scratch = Scratch::new();
     scratch.write("notes", "mine");

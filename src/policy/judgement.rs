@@ -1,7 +1,5 @@
 //! Judges a command's text: parses it, works out its effects, and applies the rules.
 
-use std::borrow::Cow;
-
 use super::{Decision, Finding, Inspection, RuleSet, Verdict, failing_closed, gate, stakes};
 use crate::analysis::{self, Effect, Memory};
 use crate::profile::Workspace;
@@ -43,7 +41,6 @@ pub(crate) fn judge(
         if request.text.is_empty() && request.tool_arguments.is_some() {
             return Verdict::of(Vec::new());
         }
-        let workspace = &*starting_in(request.directory.as_deref(), workspace);
         let script = syntax::parse(&request.text);
         let lacks_directory = |path: &str| inspection.is_some_and(|it| it.lacks_directory(path));
         let lacks_directory = inspection.and(Some(&lacks_directory as analysis::LacksDirectory));
@@ -67,12 +64,4 @@ pub(crate) fn judge(
         verdict
     });
     Judgement { verdict, effects, left_to_gate, memory }
-}
-
-fn starting_in<'a>(directory: Option<&str>, workspace: &'a Workspace) -> Cow<'a, Workspace> {
-    let Some(directory) = directory else { return Cow::Borrowed(workspace) };
-    Cow::Owned(Workspace {
-        directory: workspace.resolve_from(&workspace.directory, directory),
-        ..workspace.clone()
-    })
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Profile;
 use crate::error::{Doing, Error, Result};
-use crate::paths::folded;
+use crate::paths::{folded, way_to};
 
 /// Where commands run, and what they are given there. Paths are absolute.
 #[derive(Clone, Debug)]
@@ -63,15 +63,40 @@ impl Workspace {
 
     /// The absolute form of a path as a profile writes it.
     pub(crate) fn resolve(&self, path: &str) -> PathBuf {
-        self.resolve_from(&self.root, path)
+        folded(&self.joined(&self.root, path))
     }
 
     /// The absolute form of a path that starts with `/` or `~`, or is relative to `base`.
-    pub(crate) fn resolve_from(&self, base: &Path, path: &str) -> PathBuf {
-        folded(&match Path::new(path).strip_prefix("~") {
+    fn joined(&self, base: &Path, path: &str) -> PathBuf {
+        match Path::new(path).strip_prefix("~") {
             Ok(rest) => self.home.join(rest),
             Err(_) => base.join(path),
-        })
+        }
+    }
+
+    /// Each path to judge a command in when a caller names its starting directory. There is at least one.
+    ///
+    /// Links are followed in both ways, since `chdir` takes `link/..` to the parent of the link's target and
+    /// `cd` takes it to the link's own. The path as written counts too, as rules know `~/.ssh` by that name.
+    pub(crate) fn starting_directories(&self, named: &str) -> Vec<PathBuf> {
+        let written = self.joined(&self.directory, named);
+        let mut directories = vec![folded(&written)];
+        for real in [&written, &directories[0]].map(|path| self.through_links(path)).into_iter().flatten() {
+            if !directories.contains(&real) {
+                directories.push(real);
+            }
+        }
+        directories
+    }
+
+    /// Where `path` leads, also if its end does not exist yet. `None` if it is too long for the kernel.
+    fn through_links(&self, path: &Path) -> Option<PathBuf> {
+        let path = Some(path).filter(|path| path.as_os_str().len() < libc::PATH_MAX as usize)?;
+        let real = folded(&way_to(path).last()?.path);
+        // Rules know the home directory by `$HOME`, which may itself be behind a link.
+        let real_home = self.home.canonicalize().ok().filter(|_| !real.starts_with(&self.root));
+        let in_home = real_home.and_then(|home| Some(folded(&self.home.join(real.strip_prefix(home).ok()?))));
+        Some(in_home.unwrap_or(real))
     }
 
     /// Like `resolve`, but `$NAME/rest` stands for `rest` below each directory in that variable.

@@ -21,6 +21,7 @@ use crate::error::Result;
 use crate::inspection::Inspector;
 use crate::outcome::{EXIT_REFUSED, Outcome};
 use crate::policy::{self, Decision, Gating, Inspection, Judgement, Verdict};
+use crate::profile::Workspace;
 use crate::profile::oversight::Recorded;
 use crate::sandbox::records_directory;
 use crate::supervisor::CallerInput;
@@ -147,8 +148,15 @@ fn judge(call: &Call, memory: &Memory, check: Check) -> Judgement {
         Check::Final => (Gating::Ungated, None),
         Check::BeforeRun => (call.config.gating(), Some(&inspector as &dyn Inspection)),
     };
-    let judgement =
-        policy::judge(call.request, call.config.rules(), call.workspace, memory, gating, inspection);
+    let judge_in = |workspace: &Workspace| {
+        policy::judge(call.request, call.config.rules(), workspace, memory, gating, inspection)
+    };
+    let named = call.request.directory.iter().flat_map(|named| call.workspace.starting_directories(named));
+    // Where a link makes the caller's directory ambiguous, the strictest verdict holds.
+    let judgement = named
+        .map(|directory| judge_in(&Workspace { directory, ..call.workspace.clone() }))
+        .max_by_key(|judgement| judgement.verdict.decision)
+        .unwrap_or_else(|| judge_in(call.workspace));
     Judgement { verdict: policy::failing_closed(|| admission::examine(call, judgement.verdict)), ..judgement }
 }
 
