@@ -87,6 +87,7 @@ mod sandbox;
 mod session;
 mod state;
 mod stdio;
+mod storage;
 mod supervisor;
 mod syntax;
 mod undo;

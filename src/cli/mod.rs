@@ -1,6 +1,7 @@
 //! The command line: one thin file for each subcommand that has no room of its own.
 
 mod check;
+mod clean;
 mod doctor;
 mod generate;
 mod hol_guard;
@@ -49,6 +50,8 @@ enum Cli {
     Log(log::Arguments),
     /// Take back what a command changed in the workspace
     Undo(undo::Arguments),
+    /// Show the space that undo records and caches take, and free that of deleted workspaces
+    Clean(clean::Arguments),
     /// Serve a program: JSON requests on stdin, JSON results on stdout
     Shell(shell::Arguments),
     /// Serve the Model Context Protocol on stdin and stdout
@@ -106,6 +109,7 @@ fn dispatch(words: &[OsString], first: Option<&str>) -> Result<u8> {
         Ok(Cli::Profile(arguments)) => profile::main(arguments),
         Ok(Cli::Log(arguments)) => log::main(arguments),
         Ok(Cli::Undo(arguments)) => undo::main(arguments),
+        Ok(Cli::Clean(arguments)) => clean::main(arguments),
         Ok(Cli::Shell(arguments)) => shell::main(arguments),
         Ok(Cli::Mcp(arguments)) => mcp::main(arguments),
         Ok(Cli::Hook(arguments)) => hook::main(arguments),

@@ -2,16 +2,14 @@
 
 use std::fs::DirBuilder;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-
-use sha2::{Digest, Sha256};
 
 use super::Owner;
 use crate::error::{Doing, Result};
 use crate::paths::{is_within, reclaim_directory};
-use crate::profile::{Workspace, spare_directory};
+use crate::profile::{Time, Workspace, spare_directory};
+use crate::storage::{Lock, Marker, WORKSPACES, directory_name};
 
 pub(crate) struct Directories {
     /// Out of the command's reach.
@@ -22,32 +20,51 @@ pub(crate) struct Directories {
     pub(super) cache: PathBuf,
     /// Not granted either: links to the sealed copies of running scripts.
     pub(crate) scripts: PathBuf,
+    /// Keep `wardsh clean` and pruning away while the directories are in use.
+    _locks: Vec<Lock>,
 }
 
 impl Directories {
-    pub(super) fn open(workspace: &Workspace, owner: Option<Owner>) -> Result<Self> {
-        let (name, records) = (folder_name(workspace), records_directory(workspace)?);
-        // Another user cannot get through root's home, and shares nothing with root.
-        let preferred = Some(workspace.cache.as_path())
-            .filter(|cache| owner.is_none() && !is_within(cache, &workspace.writable));
-        let scratch = private_directory(preferred, &name, owner)
-            .doing(format_args!("keep temporary files in {:?}", workspace.cache))?;
+    /// `max_age` is how long the profile keeps undo records.
+    pub(super) fn open(workspace: &Workspace, owner: Option<Owner>, max_age: Time) -> Result<Self> {
+        const MOST_ATTEMPTS: usize = 3;
+        let mut attempts = 0;
+        let (records, scratch, locks) = loop {
+            let (records, scratch) = (records_directory(workspace)?, scratch_directory(workspace, owner)?);
+            let marker = Marker::new(&workspace.root, &scratch, max_age);
+            let locks = [marker.hold(&records), marker.hold(&scratch)];
+            let was_cleaned = locks
+                .iter()
+                .any(|lock| lock.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound));
+            attempts += 1;
+            if !was_cleaned || attempts == MOST_ATTEMPTS {
+                // A marker that cannot be made is no reason to refuse a command.
+                break (records, scratch, locks.into_iter().flatten().collect());
+            }
+        };
         let [tmp, cache, scripts] = ["tmp", "cache", "scripts"].map(|name| scratch.join(name));
         for directory in [&tmp, &cache, &scripts] {
             reclaim_directory(directory).doing(format_args!("prepare {directory:?}"))?;
         }
-        Ok(Self { records, scratch, tmp, cache, scripts })
+        Ok(Self { records, scratch, tmp, cache, scripts, _locks: locks })
     }
 }
 
 pub(crate) fn records_directory(workspace: &Workspace) -> Result<PathBuf> {
-    private_directory(Some(&workspace.state), &format!("workspaces/{}", folder_name(workspace)), None)
-        .doing(format_args!("keep records in {:?}", workspace.state))
+    private_directory(
+        Some(&workspace.state),
+        &format!("{WORKSPACES}/{}", directory_name(&workspace.root)),
+        None,
+    )
+    .doing(format_args!("keep records in {:?}", workspace.state))
 }
 
-/// Short, because a socket's path under TMPDIR may have only 107 bytes.
-fn folder_name(workspace: &Workspace) -> String {
-    format!("{:x}", Sha256::digest(workspace.root.as_os_str().as_bytes()))[..16].to_owned()
+fn scratch_directory(workspace: &Workspace, owner: Option<Owner>) -> Result<PathBuf> {
+    // Another user cannot get through root's home, and shares nothing with root.
+    let preferred = Some(workspace.cache.as_path())
+        .filter(|cache| owner.is_none() && !is_within(cache, &workspace.writable));
+    private_directory(preferred, &directory_name(&workspace.root), owner)
+        .doing(format_args!("keep temporary files in {:?}", workspace.cache))
 }
 
 /// Makes `name` below `preferred`, or below the spare directory where that cannot be written.

@@ -74,7 +74,7 @@ impl<'a> Sandbox<'a> {
             return Err(Error::new("/proc is not mounted for this process namespace; mount it"));
         }
         let owner = Owner::of(&workspace.root)?;
-        let directories = directories::Directories::open(workspace, owner)?;
+        let directories = directories::Directories::open(workspace, owner, settings.undo.max_age)?;
         restored.extend(protection::recover(&directories.records)?);
         let shared_git_directory = protection::shared_git_directory(workspace);
         let grants = grants::Grants::resolve(&settings.files, workspace, shared_git_directory.clone());

@@ -59,7 +59,7 @@ impl Reader {
         let owner = Owner::of(&workspace.root)?;
         let shared = protection::shared_git_directory(workspace);
         let grants = Grants::resolve(&settings.files, workspace, shared.clone());
-        let directories = Directories::open(workspace, owner)?;
+        let directories = Directories::open(workspace, owner, settings.undo.max_age)?;
         let paths = ProtectedPaths::find(settings, workspace, &grants, &directories, shared.as_deref())?;
         let confine = || {
             let (domain, hidden) = (Domain::new(mode)?, paths.hidden_within(&grants));

@@ -14,6 +14,7 @@ use crate::outcome::Outcome;
 use crate::output::Redactor;
 use crate::policy::{Finding, Judgement, Waivers};
 use crate::sandbox::{Plan, Sandbox};
+use crate::storage::Pruning;
 use crate::supervisor::{self, CallerInput, NoInput, Shell, Started};
 
 /// A sandbox that is set up. Dropping it ends every process in it.
@@ -30,6 +31,8 @@ pub(super) struct Confined<'a> {
     redactor: Redactor,
     /// What was put back after an earlier run was killed. The first command reports it.
     restored: Denials,
+    /// The daily pruning, if it was due. Dropping it may wait briefly, so it comes last.
+    _pruning: Option<Pruning>,
 }
 
 pub(super) enum Bash {
@@ -82,7 +85,20 @@ impl<'a> Confined<'a> {
             Sandbox::prepare(config, &mut restored).and_then(|sandbox| Ok((start_bash(&sandbox)?, sandbox)));
         let ((bash, plan), sandbox) = started.map_err(|error| error.of_kind(ErrorKind::Sandbox))?;
         let (sandbox, plan) = (Rc::new(sandbox), Rc::new(plan));
-        Ok(Self { bash, monitor: None, config, sandbox, plan, delivery, terminal, redactor, restored })
+        let max_age = config.profile.settings.undo.max_age;
+        let _pruning = Pruning::start_if_due(&sandbox.directories.records, &config.workspace, max_age);
+        Ok(Self {
+            bash,
+            monitor: None,
+            config,
+            sandbox,
+            plan,
+            delivery,
+            terminal,
+            redactor,
+            restored,
+            _pruning,
+        })
     }
 
     /// The monitor that is already watching, or else a new one.
