@@ -88,6 +88,7 @@ mod sandbox;
 mod session;
 mod state;
 mod stdio;
+mod storage;
 mod store;
 mod supervisor;
 mod syntax;

@@ -13,6 +13,7 @@ use crate::outcome::Outcome;
 use crate::output::Redactor;
 use crate::policy::{Finding, Judgement, Waivers};
 use crate::sandbox::{Checked, Plan, Sandbox};
+use crate::storage::Pruning;
 use crate::supervisor::{self, CallerInput, NoInput, Shell, Started};
 
 /// A sandbox that is set up. Dropping it ends every process in it.
@@ -29,6 +30,8 @@ pub(super) struct Confined<'a> {
     redactor: Redactor,
     /// What the check for an earlier run that was killed has found. The first outcome reports it.
     pub(super) recovered: Checked,
+    /// The daily pruning, if it was due. Dropping it may wait briefly, so it comes last.
+    _pruning: Option<Pruning>,
 }
 
 pub(super) enum Bash {
@@ -81,7 +84,9 @@ impl<'a> Confined<'a> {
             Sandbox::prepare(config, &mut recovered).and_then(|sandbox| Ok((start_bash(&sandbox)?, sandbox)));
         let ((bash, plan), sandbox) = started.map_err(|error| error.of_kind(ErrorKind::Sandbox))?;
         let (sandbox, plan) = (Rc::new(sandbox), Rc::new(plan));
-        Ok(Self { bash, monitor: None, config, sandbox, plan, delivery, terminal, redactor, recovered })
+        let max_age = config.profile.settings.undo.max_age;
+        let _pruning = Pruning::start_if_due(&sandbox.directories.records, &config.workspace, max_age);
+        Ok(Self { bash, monitor: None, config, sandbox, plan, delivery, terminal, redactor, recovered, _pruning })
     }
 
     /// The monitor that is already watching, or else a new one.
