@@ -1,4 +1,4 @@
-//! The `[calls]` section: which tools may be called, when, how often, and with what in them.
+//! The `[calls]` section: which tools may be called, when, how often, and with what sensitive content.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,27 +8,35 @@ use wildmatch::WildMatch;
 
 use super::Decision;
 
-const LONGEST_TOOL_NAME: usize = 128;
-const MOST_CALLS: u32 = 1_000_000;
+const MAX_TOOL_NAME_BYTES: usize = 128;
+const MAX_CALLS: u32 = 1_000_000;
 const PERIODS: [(&str, u64); 4] = [("second", 1), ("minute", 60), ("hour", 3600), ("day", 86_400)];
 
+/// The `[calls]` section.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Calls {
-    /// An empty list allows every tool.
+    /// The tools that may be called. An empty list allows every tool.
     pub(crate) allow_tools: Vec<ToolGlob>,
+    /// The tools that may not be called, even if `allow_tools` matches them.
     pub(crate) deny_tools: Vec<ToolGlob>,
+    /// What to do with a command that contains a known secret, a provider's token or a private key.
     pub(crate) secrets: Action,
-    /// Values that are as often a fixture as a secret.
+    /// What to do with a command that contains what may be a secret or only test data, such as a JWT.
     pub(crate) possible_secrets: Action,
+    /// What to do with a command that contains personal data.
     pub(crate) personal: Action,
+    /// What to do with a command that contains `[REDACTED:kind]`, which it might write over the real value.
     pub(crate) markers: Action,
-    /// The machine's own, unless set.
+    /// The time zone of `time_windows`. The default is `TZ`, or else the machine's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) time_zone: Option<Zone>,
-    /// Each with the reason to show.
+    /// The tools whose calls need approval, each with the reason to show.
     pub(crate) review_tools: ByTool<String>,
+    /// How often each tool may be called.
     pub(crate) rate_limits: ByTool<Rate>,
+    /// The time of day at which each tool may be called.
     pub(crate) time_windows: ByTool<Window>,
 }
 
@@ -49,18 +57,23 @@ impl Default for Calls {
     }
 }
 
-/// What becomes of a command that holds something sensitive.
+/// What to do with a command that contains something sensitive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Action {
+    /// Do not look for it.
     Off,
-    /// A finding that refuses nothing.
+    /// Report a finding, and allow the command.
     Flag,
+    /// Run the command only with approval.
     Review,
+    /// Refuse the command.
     Block,
 }
 
 impl Action {
+    /// The decision of the finding to report, or `None` for no finding.
     pub(crate) fn decision(self) -> Option<Decision> {
         match self {
             Self::Off => None,
@@ -71,12 +84,15 @@ impl Action {
     }
 }
 
+/// Whether `name` has the length and characters of a valid tool name.
 pub(crate) fn is_tool_name(name: &str) -> bool {
-    (1..=LONGEST_TOOL_NAME).contains(&name.len())
+    (1..=MAX_TOOL_NAME_BYTES).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.:/".contains(&byte))
 }
 
+/// A pattern for tool names, with the wildcards `*` and `?`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub(crate) struct ToolGlob(pub(crate) String);
 
@@ -97,11 +113,13 @@ impl TryFrom<String> for ToolGlob {
     }
 }
 
+/// A table whose keys are patterns for tool names. Only the most specific match applies.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(inline))]
 pub(crate) struct ByTool<T>(BTreeMap<ToolGlob, T>);
 
 impl<T> ByTool<T> {
-    /// The entry whose glob spells out most of the name, so that an exception beats `*`.
+    /// Finds the matching entry with the most literal characters, so that `read_*` wins over `*`.
     pub(crate) fn most_specific(&self, tool: &str) -> Option<(&ToolGlob, &T)> {
         self.0.iter().filter(|(glob, _)| glob.matches(tool)).min_by_key(|(glob, _)| {
             let wildcards = glob.0.matches(['*', '?']).count();
@@ -110,12 +128,14 @@ impl<T> ByTool<T> {
     }
 }
 
-/// At most `count` calls in any stretch of `period`.
+/// A rate limit such as `100/hour`: the most calls in any second, minute, hour or day.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String", into = "String")]
 pub(crate) struct Rate {
     pub(crate) count: u32,
     pub(crate) period: Duration,
+    /// The limit as the profile wrote it.
     pub(crate) text: String,
 }
 
@@ -124,13 +144,13 @@ impl TryFrom<String> for Rate {
 
     fn try_from(text: String) -> Result<Self, String> {
         let parsed = text.split_once('/').and_then(|(count, unit)| {
-            let count = count.parse().ok().filter(|count| (1..=MOST_CALLS).contains(count))?;
+            let count = count.parse().ok().filter(|count| (1..=MAX_CALLS).contains(count))?;
             Some((count, PERIODS.iter().find(|(name, _)| *name == unit)?.1))
         });
         match parsed {
             Some((count, seconds)) => Ok(Self { count, period: Duration::from_secs(seconds), text }),
             None => Err(format!(
-                "{text:?} is no rate; write it like \"100/hour\", with 1 to {MOST_CALLS} calls a \
+                "{text:?} is no rate; write it like \"100/hour\", with 1 to {MAX_CALLS} calls a \
                  second, minute, hour or day"
             )),
         }
@@ -143,12 +163,16 @@ impl From<Rate> for String {
     }
 }
 
-/// A time of day, with its first and last minute included.
+/// A range of the day such as `09:00-17:00`. It includes both ends, and may cross midnight.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String", into = "String")]
 pub(crate) struct Window {
+    /// The hour and minute at which the window opens.
     first: (i8, i8),
+    /// The last hour and minute at which it is open.
     last: (i8, i8),
+    /// The window as the profile wrote it.
     pub(crate) text: String,
 }
 
@@ -163,12 +187,12 @@ impl TryFrom<String> for Window {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let below = |digits: &str, limit| digits.parse().ok().filter(|number| (0..limit).contains(number));
-        let clock = |time: &str| {
+        let number_below = |digits: &str, limit| digits.parse().ok().filter(|number| (0..limit).contains(number));
+        let hour_and_minute = |time: &str| {
             let (hour, minute) = time.split_once(':').filter(|(_, minute)| minute.len() == 2)?;
-            below(hour, 24).zip(below(minute, 60))
+            number_below(hour, 24).zip(number_below(minute, 60))
         };
-        match text.split_once('-').and_then(|(first, last)| clock(first).zip(clock(last))) {
+        match text.split_once('-').and_then(|(first, last)| hour_and_minute(first).zip(hour_and_minute(last))) {
             Some((first, last)) => Ok(Self { first, last, text }),
             None => Err(format!("{text:?} is no window; write it like \"09:00-17:00\" or \"22:00-05:59\"")),
         }
@@ -181,7 +205,9 @@ impl From<Window> for String {
     }
 }
 
+/// A time zone, by its IANA name, such as `Europe/Oslo`.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String", into = "String")]
 pub(crate) struct Zone {
     pub(crate) rules: jiff::tz::TimeZone,

@@ -7,10 +7,11 @@ use wildmatch::WildMatch;
 
 use super::Environment;
 
-/// The longest name or value that a pattern in `export` passes.
-const LONGEST_WORD: usize = 128;
-/// Names that `export` must not cover: one for each family of variables that can make a program run code. The
-/// list only catches mistakes in `export`. A variable that is not exported is harmless without being here.
+/// The longest name or value that may be exported through a pattern in `export`.
+const MAX_WORD_BYTES: usize = 128;
+/// Names that `export` must not match: one from each family of variables that can make a program run code.
+/// The list need not be complete. It only catches patterns that are too wide, since nothing is exported by
+/// default.
 const NEVER_EXPORTED: &[&str] = &[
     "ACTIONS_ALLOW_UNSECURE_COMMANDS",
     "BASH_ENV",
@@ -33,14 +34,17 @@ const NEVER_EXPORTED: &[&str] = &[
     "XDG_STATE_HOME",
 ];
 
+/// The `[ci]` section.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Ci {
-    /// Exact names of variables that pass although they are secret, and are redacted.
+    /// The exact names of secret variables that a step gets. Their values are redacted from its output.
     pub(crate) secrets: Vec<String>,
-    /// Names or `*` patterns of variables that do not pass although they look harmless.
+    /// Names or `*` patterns of variables that a step does not get, although they do not look secret.
     withhold: Vec<String>,
-    /// Names or `*` patterns of what may go through GITHUB_ENV or GITLAB_ENV to steps outside the sandbox.
+    /// Names or `*` patterns of variables that a step may set, through GITHUB_ENV or GITLAB_ENV, for later
+    /// steps outside the sandbox.
     pub(crate) export: Vec<String>,
     /// Whether git may use the credentials that `actions/checkout` or GitLab's runner keeps outside the repository.
     pub(crate) git_credentials: bool,
@@ -57,14 +61,14 @@ impl Ci {
         self.withhold.iter().any(|pattern| pattern != "*" && WildMatch::new(pattern).matches(name))
     }
 
-    /// Whether a step may set this variable outside the sandbox. An exact name passes any value. A pattern
-    /// passes only a plain word, which can be neither a path, an option nor shell syntax. It never replaces
-    /// `current`, the job's own value, which may pin a version.
+    /// Whether a step may set this variable outside the sandbox. A variable listed by its exact name may have
+    /// any value. One that matches a pattern must have a plain word as its value, so no path, option or shell
+    /// syntax. It also may not change `current`, the value that the job set, which may pin a version.
     pub(crate) fn exports(&self, name: &str, value: &str, current: Option<OsString>) -> bool {
-        let is_plain = |text: &str, signs: &[u8]| {
-            text.len() <= LONGEST_WORD
+        let is_plain = |text: &str, punctuation: &[u8]| {
+            text.len() <= MAX_WORD_BYTES
                 && text.starts_with(|first: char| first.is_ascii_alphanumeric())
-                && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || signs.contains(&byte))
+                && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(&byte))
         };
         let matches = |pattern: &String| WildMatch::new(pattern).matches(name);
         self.export.iter().any(|exact| exact == name)
@@ -74,15 +78,15 @@ impl Ci {
                 && self.export.iter().any(matches)
     }
 
-    /// Rejects unsafe entries in `secrets` and `export`. `read` is `[files] read`: its variables decide what
-    /// later steps may read, so they cannot be exported.
+    /// Rejects unsafe entries in `secrets` and `export`. `read` is `[files] read`. The variables that it
+    /// names decide what later steps may read, so they cannot be exported.
     pub(crate) fn check(&self, read: &[String]) -> Result<(), String> {
         if let Some(pattern) = self.secrets.iter().find(|name| name.contains(['*', '=', ',', ' '])) {
             let name = pattern.split('=').next().unwrap_or_default();
             return Err(format!("a secret is passed by one exact name, with no value; look at {name:?}"));
         }
-        let granting = read.iter().filter_map(|entry| entry.strip_prefix('$')?.split('/').next());
-        let unsafe_names: Vec<&str> = NEVER_EXPORTED.iter().copied().chain(granting).collect();
+        let named_in_read = read.iter().filter_map(|entry| entry.strip_prefix('$')?.split('/').next());
+        let unsafe_names: Vec<&str> = NEVER_EXPORTED.iter().copied().chain(named_in_read).collect();
         for entry in &self.export {
             let pattern = WildMatch::new(entry);
             if let Some(name) = unsafe_names.iter().find(|name| pattern.matches(name)) {

@@ -1,4 +1,4 @@
-//! Adds hosts to a profile file, and keeps everything else in it as it was.
+//! Adds hosts to a profile file, keeping its comments and layout.
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -11,14 +11,15 @@ use crate::error::{Doing, Error, Result};
 
 const NEW_PROFILE: &str = "version = 1\nextends = \"agent\"\n";
 
-/// With no `file`, changes the user's own profile, and makes it if needed. Returns its path.
+/// Adds `hosts` to `network.allow_hosts` in `file`, and returns the file's path. With no `file`, it edits the
+/// user's own profile, which it creates if needed.
 pub(crate) fn allow_hosts(file: Option<PathBuf>, hosts: Vec<HostGrant>) -> Result<PathBuf> {
-    let is_users = file.is_none();
+    let is_user_profile = file.is_none();
     let path = file
         .or_else(user_profile_path)
         .ok_or_else(|| Error::new("cannot tell the home directory; set HOME"))?;
     let (text, mut granted) = match std::fs::read_to_string(&path) {
-        Err(error) if is_users && error.kind() == ErrorKind::NotFound => (NEW_PROFILE.to_owned(), Vec::new()),
+        Err(error) if is_user_profile && error.kind() == ErrorKind::NotFound => (NEW_PROFILE.to_owned(), Vec::new()),
         read => (read.doing(format_args!("read {path:?}"))?, load_file(&path)?.settings.network.allow_hosts),
     };
     let mut document: DocumentMut = text.parse().doing(format_args!("edit {path:?}"))?;
@@ -35,7 +36,7 @@ pub(crate) fn allow_hosts(file: Option<PathBuf>, hosts: Vec<HostGrant>) -> Resul
 }
 
 impl Profile {
-    /// The command that adds a host to this profile, if it is a file or the default.
+    /// The command line that adds a host to this profile. `None` for a built-in profile that was named.
     pub(crate) fn granting_command(&self) -> Option<String> {
         const COMMAND: &str = "wardsh profile allow-host";
         match self.sources.first() {

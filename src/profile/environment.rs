@@ -6,15 +6,20 @@ use std::ffi::OsString;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
+/// The `[environment]` section.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Environment {
-    /// Names or `*` patterns. A secret passes only by its exact name.
+    /// Names or `*` patterns of the variables that commands inherit. A variable whose name looks secret must
+    /// be listed by its exact name, and its value is redacted.
     pub(crate) keep: Vec<String>,
+    /// Variables to set for commands, with their values.
     pub(crate) set: BTreeMap<String, String>,
 }
 
-/// Each of these makes bash run code that was not judged, or read the command differently.
+/// Variables that no command gets. Each makes bash run code that was not judged, or parse the command
+/// differently.
 const NEVER_PASSED: &[&str] = &[
     "BASH_ENV",
     "ENV",
@@ -29,6 +34,7 @@ const NEVER_PASSED: &[&str] = &[
     "GLOBIGNORE",
 ];
 
+/// Words that mark a variable's name as that of a secret.
 const SECRET_WORDS: &[&str] = &[
     "TOKEN",
     "SECRET",
@@ -49,14 +55,14 @@ const SECRET_WORDS: &[&str] = &[
     "WEBHOOK",
 ];
 
-/// A name that ends in one of these says where a secret is, or something about it.
+/// Last words that mark a variable as describing a secret and not holding one, as in `TOKEN_FILE`.
 const DESCRIBING_WORDS: &[&str] = &[
     "FILE", "PATH", "DIR", "SOCK", "ID", "NAME", "USER", "USERNAME", "TYPE", "METHOD", "MODE", "ENABLED",
     "LENGTH", "LIMIT", "TTL", "TIMEOUT", "EXPIRY", "HOST", "DOMAIN", "PROVIDER",
 ];
 
-/// Words that make a `KEY` an ordinary one.
-const PLAIN_KEYS: &[&str] = &["PUBLIC", "PUBLISHABLE", "CACHE", "PRIMARY", "SORT", "PARTITION"];
+/// Words that mark a `KEY` as not secret, as in `CACHE_KEY`.
+const NON_SECRET_KEY_WORDS: &[&str] = &["PUBLIC", "PUBLISHABLE", "CACHE", "PRIMARY", "SORT", "PARTITION"];
 
 /// Whether a variable of this name is taken to hold a secret.
 pub(crate) fn is_secret_name(name: &str) -> bool {
@@ -64,7 +70,7 @@ pub(crate) fn is_secret_name(name: &str) -> bool {
     let words: Vec<&str> = name.split(['_', '-', '.']).collect();
     let has = |list: &[&str]| words.iter().any(|word| list.contains(word));
     let is_secret_word = |word: &&str| match *word {
-        "KEY" => words.len() > 1 && !has(PLAIN_KEYS),
+        "KEY" => words.len() > 1 && !has(NON_SECRET_KEY_WORDS),
         "PASS" | "AUTH" | "PAT" => words.len() > 1 && words.last() == Some(word),
         "PWD" => words.len() > 1,
         _ => {
@@ -76,7 +82,7 @@ pub(crate) fn is_secret_name(name: &str) -> bool {
 }
 
 impl Environment {
-    /// The part of `inherited` that a command may see, plus what the profile sets.
+    /// Builds a command's environment: the `inherited` variables that `keep` matches, and those in `set`.
     pub(super) fn passed(
         &self,
         inherited: impl Iterator<Item = (OsString, OsString)>,

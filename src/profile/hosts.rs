@@ -6,26 +6,30 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// Where a command finds the proxy. The port is above those that the kernel hands out.
+/// The address at which a command reaches wardsh's proxy. The port is above the kernel's ephemeral range.
 pub(crate) const PROXY_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 61_080);
-/// What a grant without a port covers.
+/// The ports that a grant covers if it names none.
 const WEB_PORTS: [u16; 2] = [80, 443];
 
+/// The `[network]` section.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Network {
+    /// The hosts that commands may reach. An entry without a port covers ports 80 and 443.
     pub(crate) allow_hosts: Vec<HostGrant>,
 }
 
-/// A lower-case name without a final dot, or an address.
+/// A host: a lower-case name without a final dot, or an IP address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Host {
     Name(String),
     Address(IpAddr),
 }
 
-/// `example.com`, `*.example.com`, `127.0.0.1:5432` or `[::1]:5432`.
+/// A host that may be reached: `example.com`, `*.example.com`, `127.0.0.1:5432` or `[::1]:5432`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String", into = "String")]
 pub(crate) struct HostGrant {
     pub(crate) host: Host,
@@ -72,7 +76,7 @@ impl HostGrant {
         self.port.as_ref().map_or(&WEB_PORTS, std::slice::from_ref)
     }
 
-    /// The narrowest text that would grant this destination.
+    /// Writes the narrowest `allow_hosts` entry that covers this host and port.
     pub(crate) fn text_for(host: &Host, port: u16) -> String {
         match WEB_PORTS.contains(&port) {
             true => host.to_string(),

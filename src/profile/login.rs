@@ -4,7 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// The `[login]` section.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Login {
     /// Whether the account may run commands and use the prompt.
@@ -19,8 +21,9 @@ impl Default for Login {
     }
 }
 
-/// A binary protocol that a client speaks over SSH.
+/// A file transfer protocol that a client can use over SSH.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Service {
     Sftp,

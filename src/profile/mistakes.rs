@@ -1,28 +1,33 @@
-//! Words a mistake in a profile so that the fix is plain.
+//! Error messages for mistakes in a profile, with the line and a suggested fix.
 
 use std::path::PathBuf;
 
 use toml::de::{DeTable, DeValue};
 
-use super::{Profile, Settings};
+use super::Profile;
 use crate::error::Error;
 
-/// Below this, a suggestion misleads more often than it helps.
-const LEAST_LIKENESS: f64 = 0.8;
+/// The least Jaro-Winkler similarity at which a spelling is suggested. Lower ones mostly mislead.
+const MIN_SIMILARITY: f64 = 0.8;
 
-/// A place in `[rules]`, which is checked only once the layers are merged.
+/// An entry in `[rules]` that has a mistake. These are checked after the layers are merged, so their lines
+/// must be looked up again.
 #[derive(Clone, Copy)]
 pub(crate) enum InRules<'a> {
+    /// The `programs` list.
     Programs,
+    /// The entry in `decisions` with this name.
     Decision(&'a str),
+    /// The custom rule with this id.
     Custom(&'a str),
 }
 
 impl Profile {
-    /// Names the outermost file that has `place`, and the line.
+    /// Builds an error that names the file and line of `place`. If several layers have it, the outermost is
+    /// named.
     pub(crate) fn mistake(&self, place: InRules, message: &str) -> Error {
         let located = |path: &PathBuf| {
-            // A pipe has been read already, and opening it again could wait for ever.
+            // Only a regular file is read again. Opening a pipe a second time could block for ever.
             let text = path.is_file().then(|| std::fs::read_to_string(path).ok())??;
             let line = text.get(..place.offset_in(&text)?)?.matches('\n').count() + 1;
             Some(format!("{}:{line}", path.display()))
@@ -35,6 +40,7 @@ impl Profile {
 }
 
 impl InRules<'_> {
+    /// Finds this entry's byte offset in a profile's text.
     fn offset_in(self, text: &str) -> Option<usize> {
         let file = DeValue::Table(DeTable::parse(text).ok()?.into_inner());
         let rules = file.get("rules")?.get_ref();
@@ -49,30 +55,30 @@ impl InRules<'_> {
     }
 }
 
-/// The candidate that is spelled most like `typed`, if any is close.
+/// Finds the candidate that is spelled most like `typed`, if any is close.
 pub(crate) fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
     // Jaro-Winkler alone misses swapped letters in a short word.
-    let likeness = |candidate: &str| {
-        let is_one_slip = typed.len() > 2 && strsim::damerau_levenshtein(&typed, candidate) == 1;
-        strsim::jaro_winkler(&typed, candidate).max(if is_one_slip { 0.95 } else { 0.0 })
+    let similarity = |candidate: &str| {
+        let is_one_edit_away = typed.len() > 2 && strsim::damerau_levenshtein(&typed, candidate) == 1;
+        strsim::jaro_winkler(&typed, candidate).max(if is_one_edit_away { 0.95 } else { 0.0 })
     };
-    let scored = candidates.into_iter().map(|candidate| (likeness(candidate), candidate));
-    scored.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|best| best.0 >= LEAST_LIKENESS).map(|best| best.1)
+    let scored = candidates.into_iter().map(|candidate| (similarity(candidate), candidate));
+    scored.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|best| best.0 >= MIN_SIMILARITY).map(|best| best.1)
 }
 
-/// Turns serde's and toml's words into those of someone who writes a profile.
-pub(super) fn explained(message: &str) -> String {
+/// Rewords an error from serde or toml for someone who writes a profile, and suggests a fix.
+pub(super) fn reword(message: &str) -> String {
     let (kind, rest) =
         match (message.strip_prefix("unknown field "), message.strip_prefix("unknown variant ")) {
             (Some(rest), _) => ("key", rest),
             (_, Some(rest)) => ("value", rest),
-            _ => return in_plain_words(message),
+            _ => return in_toml_terms(message),
         };
     let mut quoted = rest.split('`').skip(1).step_by(2);
     let typed = quoted.next().unwrap_or_default();
     let valid: Vec<&str> = quoted.collect();
-    let places = if kind == "key" { places_of(typed) } else { Vec::new() };
+    let places = if kind == "key" { valid_places(typed) } else { Vec::new() };
     let advice = match nearest(typed, valid.iter().copied()) {
         Some(best) if places.is_empty() => format!("; did you mean `{best}`?"),
         _ if !places.is_empty() => format!("; it belongs {}.", places.join(" or ")),
@@ -82,9 +88,9 @@ pub(super) fn explained(message: &str) -> String {
     format!("unknown {kind} `{typed}`{advice} Valid here: {}", valid.join(", "))
 }
 
-/// Where the format has a key of this name.
-fn places_of(key: &str) -> Vec<String> {
-    let top = toml::Table::try_from(Settings::default()).unwrap_or_default();
+/// Lists where a key of this name belongs, as phrases such as "under \[files\]".
+fn valid_places(key: &str) -> Vec<String> {
+    let top = super::layers::default_table();
     let is_on_top = key == "extends" || top.get(key).is_some_and(|value| !value.is_table());
     let sections = top.iter().filter(|(_, section)| section.get(key).is_some());
     (is_on_top.then(|| "above the first section".to_owned()).into_iter())
@@ -92,7 +98,8 @@ fn places_of(key: &str) -> Vec<String> {
         .collect()
 }
 
-fn in_plain_words(message: &str) -> String {
+/// Replaces Rust's terms in an error, such as "a sequence" and "u64", with TOML's.
+fn in_toml_terms(message: &str) -> String {
     match message.rsplit_once(", expected ") {
         Some((found, "a sequence")) => format!("{found}, expected a list in brackets, as in [\"a\", \"b\"]"),
         Some((found, "u8" | "u16" | "u32" | "u64" | "usize")) if found.starts_with("invalid type") => {

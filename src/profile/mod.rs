@@ -1,4 +1,7 @@
-//! Loads, layers and validates profiles. Every other room imports this one.
+//! Loads, merges and validates profiles: the TOML files that hold the operator's settings.
+//!
+//! To add a key, add a field to its section's struct, with a doc comment for the JSON Schema. Then describe
+//! it in `docs/`, and regenerate `schemas/` as `src/schemas.rs` says.
 
 pub(crate) mod calls;
 pub(crate) mod ci;
@@ -38,45 +41,68 @@ use crate::error::{Doing, ErrorKind, Result};
 /// The operator's choices: what is refused, what the sandbox grants and what is redacted.
 #[derive(Clone)]
 pub struct Profile {
-    /// A built-in name, or the path of the outermost file.
+    /// The built-in profile's name, or the path of the file that the user named.
     pub(crate) name: String,
-    /// Every file that was read, so that the sandbox can protect them.
+    /// Every profile file that was read. The sandbox protects them from commands.
     pub(crate) sources: Vec<PathBuf>,
-    /// The links through which those were reached, each of which could be pointed at another.
+    /// The symbolic links on the way to those files. They are protected too, so that none can be redirected.
     pub(crate) links: Vec<PathBuf>,
+    /// The settings of all layers, merged.
     pub(crate) settings: Settings,
-    /// Chosen because no profile was named.
+    /// Whether this profile was chosen because none was named.
     is_default: bool,
 }
 
-/// One TOML layer, or all of them merged.
+/// The keys of a profile: those of one file, or of all layers merged.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
+    /// The version of the profile format. It is required, and must be 1.
+    #[cfg_attr(test, schemars(extend("const" = layers::FORMAT_VERSION)))]
     version: u32,
+    /// The profile to start from: a built-in name, or a path relative to this file. The default is `agent`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     extends: Option<toml::Spanned<String>>,
-    /// Lists that this layer replaces instead of adding to.
+    /// The lists, such as `files.write`, that this file replaces instead of adding to.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
     replace: Vec<toml::Spanned<String>>,
+    /// How long a command may run before its processes get SIGTERM.
     pub(crate) timeout: Time,
-    /// Between SIGTERM and SIGKILL.
+    /// How long processes have between SIGTERM and SIGKILL.
     pub(crate) grace: Time,
+    /// How strongly commands are confined.
     pub(crate) sandbox: Sandbox,
+    /// Which paths commands may read and write.
     pub(crate) files: Files,
+    /// Which hosts commands may reach.
     pub(crate) network: Network,
+    /// Which environment variables commands get.
     pub(crate) environment: Environment,
+    /// Limits on the resources that a command may use.
     pub(crate) limits: Limits,
+    /// How the text of a command is judged.
     pub(crate) rules: rules::Rules,
+    /// What is redacted from a command's output.
     pub(crate) output: output::Output,
+    /// How changes to the workspace are recorded for `wardsh undo`.
     pub(crate) undo: undo::Undo,
+    /// Which tools may be called, when, how often, and with what sensitive content.
     pub(crate) calls: calls::Calls,
+    /// Who is asked about a command that needs review.
     pub(crate) approval: oversight::Approval,
+    /// A language model that scores calls and their output. Without this section, none is asked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) judge: Option<oversight::Judge>,
+    /// What the audit log records, and where.
     pub(crate) audit: oversight::Audit,
+    /// Which variables enter and leave a step under `wardsh ci`.
     pub(crate) ci: ci::Ci,
+    /// What an SSH account may do under `wardsh login`.
     pub(crate) login: login::Login,
+    /// Settings of the interactive prompt.
     pub(crate) prompt: prompt::Prompt,
 }
 
@@ -87,12 +113,12 @@ impl Settings {
     }
 }
 
-/// Where records go for every workspace that does not itself hold that directory.
+/// The default directory for logs and undo records. A workspace that contains it gets another one.
 pub(crate) fn usual_state_directory() -> Option<PathBuf> {
     workspace::base_directory("XDG_STATE_HOME", ".local/state")
 }
 
-/// Leaves out the settings, which may hold canaries and the values of variables.
+/// Shows only the name, since the settings may hold canaries and the values of variables.
 impl std::fmt::Debug for Profile {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.debug_struct("Profile").field("name", &self.name).finish_non_exhaustive()
@@ -106,22 +132,22 @@ impl Profile {
         layers::load(name_or_path).map_err(|error| error.of_kind(ErrorKind::Profile))
     }
 
-    /// Anything else names a built-in profile.
+    /// Whether `name` is a file's path, and not the name of a built-in profile.
     pub(crate) fn is_file_name(name: &str) -> bool {
         name.contains('/') || name.ends_with(".toml")
     }
 
-    /// The user's own profile if there is one, else `agent`.
+    /// Loads the user's own profile if there is one, and otherwise `agent`.
     pub(crate) fn for_user() -> Result<Self> {
         let profile = match layers::user_profile_path() {
             Some(path) if path.symlink_metadata().is_ok() => layers::load_file(&path),
-            _ => Self::load(layers::ROOT),
+            _ => Self::load(layers::BASE_PROFILE),
         };
         Ok(Self { is_default: true, ..profile? })
     }
 
-    /// The effective settings, as a file that loads to the same settings.
+    /// Writes the merged settings as one TOML file, which loads to the same settings.
     pub(crate) fn to_toml(&self) -> Result<String> {
-        layers::flattened(&self.settings).doing("print the profile")
+        layers::to_single_file(&self.settings).doing("print the profile")
     }
 }

@@ -7,26 +7,37 @@ use serde::{Deserialize, Serialize};
 
 use super::Bytes;
 
-const SHORTEST_CANARY: usize = 8;
-const LONGEST_TEXT: usize = 1024;
-const LONGEST_KIND: usize = 40;
+const MIN_CANARY_CHARS: usize = 8;
+const MAX_TEXT_BYTES: usize = 1024;
+const MAX_KIND_BYTES: usize = 40;
 const MAX_REGEX_BYTES: usize = 1 << 20;
 
+/// The `[output]` section.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Output {
     /// How much of each captured stream is kept.
     pub(crate) max_size: Bytes,
+    /// What to do with secrets in the output.
     pub(crate) secrets: Mode,
-    /// Whether a value is taken for a secret because of the name that it is assigned to.
+    /// Whether a value counts as a secret because of the name that it is assigned to, as in `PASSWORD=…`.
     pub(crate) assignments: bool,
+    /// Whether to read the workspace's `.env` files, and redact the secrets in them.
     pub(crate) env_files: bool,
+    /// More files whose secrets are redacted, relative to the workspace or `~`. A missing one is skipped.
     pub(crate) secret_files: Vec<String>,
+    /// A file with the key for the mode `hash`, at least 32 bytes long. Keep it where commands cannot read
+    /// it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) hash_key_file: Option<String>,
+    /// Whether terminal escapes and invisible characters are removed from captured output.
     pub(crate) remove_invisible: bool,
+    /// Texts that you plant to detect a leak. A command or captured output that contains one is blocked.
     pub(crate) canaries: Vec<Canary>,
+    /// What to do with each kind of personal data.
     pub(crate) personal: Personal,
+    /// Your own patterns to redact.
     pub(crate) rules: Vec<Rule>,
 }
 
@@ -47,32 +58,48 @@ impl Default for Output {
     }
 }
 
-/// What becomes of a match.
+/// What to do with sensitive text in the output.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "OutputMode"))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Mode {
+    /// Leave it unchanged.
     #[default]
     Off,
+    /// Replace it with `[REDACTED:kind]`.
     Redact,
+    /// Replace it with a marker that shows a few of its characters.
     Mask,
+    /// Replace it with a marker that holds a keyed hash, so that equal texts get equal markers.
     Hash,
+    /// Withhold all captured output. Streamed output is redacted instead.
     Block,
 }
 
+/// The `[output.personal]` section.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Personal {
+    /// What to do with email addresses.
     pub(crate) email: Mode,
+    /// What to do with phone numbers.
     pub(crate) phone: Mode,
+    /// What to do with payment card numbers.
     pub(crate) card: Mode,
+    /// What to do with US Social Security numbers.
     pub(crate) ssn: Mode,
+    /// What to do with international bank account numbers.
     pub(crate) iban: Mode,
+    /// What to do with IP addresses.
     pub(crate) ip: Mode,
+    /// What to do with cryptocurrency wallet addresses.
     pub(crate) wallet: Mode,
 }
 
-/// Text that was planted, and that no honest command touches.
+/// A text of at least 8 characters that is planted to detect a leak.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub(crate) struct Canary(pub(crate) String);
 
@@ -80,42 +107,53 @@ impl TryFrom<String> for Canary {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        if text.trim().chars().count() < SHORTEST_CANARY {
-            return Err(format!("a canary needs at least {SHORTEST_CANARY} characters"));
+        if text.trim().chars().count() < MIN_CANARY_CHARS {
+            return Err(format!("a canary needs at least {MIN_CANARY_CHARS} characters"));
         }
         check_text(&text).map(|()| Self(text))
     }
 }
 
-/// An operator's own rule.
+/// A redaction rule of the operator's own.
 #[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(try_from = "WrittenRule", into = "WrittenRule")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(try_from = "RuleEntry", into = "RuleEntry")]
 pub(crate) struct Rule {
     pub(crate) kind: String,
     pub(crate) wanted: Wanted,
     pub(crate) mode: Mode,
 }
 
+/// What a rule looks for.
 #[derive(Clone, Debug)]
 pub(crate) enum Wanted {
+    /// A regular expression, in the dialect of [`compile`].
     Regex(String),
-    /// In any letter case.
+    /// A literal text, in any letter case.
     Text(String),
 }
 
+/// An entry of `[[output.rules]]` as the file has it. It needs exactly one of `regex` and `text`.
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-struct WrittenRule {
+struct RuleEntry {
+    /// The name in the marker `[REDACTED:kind]`: lower-case letters, digits, `-` and `_`.
     kind: String,
+    /// A regular expression to look for, with ASCII classes. The longest match wins.
     #[serde(skip_serializing_if = "Option::is_none")]
     regex: Option<CheckedRegex>,
+    /// A literal text to look for, in any letter case.
     #[serde(skip_serializing_if = "Option::is_none")]
     text: Option<String>,
+    /// What to do with a match. The default is `redact`.
     mode: Option<Mode>,
 }
 
-/// A type of its own, so that a mistake is reported on the regex's line.
+/// A regular expression that compiles, and cannot match empty text.
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+// Checked as it is deserialized, so that a mistake is reported on its own line.
 #[serde(try_from = "String")]
 struct CheckedRegex(String);
 
@@ -130,14 +168,14 @@ impl TryFrom<String> for CheckedRegex {
     }
 }
 
-impl TryFrom<WrittenRule> for Rule {
+impl TryFrom<RuleEntry> for Rule {
     type Error = String;
 
-    fn try_from(WrittenRule { kind, regex, text, mode }: WrittenRule) -> Result<Self, String> {
+    fn try_from(RuleEntry { kind, regex, text, mode }: RuleEntry) -> Result<Self, String> {
         let is_plain = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_');
-        if !(1..=LONGEST_KIND).contains(&kind.len()) || !kind.bytes().all(is_plain) {
+        if !(1..=MAX_KIND_BYTES).contains(&kind.len()) || !kind.bytes().all(is_plain) {
             return Err(format!(
-                "{kind:?} is no kind; use 1 to {LONGEST_KIND} lower-case letters, digits, `-` and `_`"
+                "{kind:?} is no kind; use 1 to {MAX_KIND_BYTES} lower-case letters, digits, `-` and `_`"
             ));
         }
         let wanted = match (regex, text) {
@@ -149,7 +187,7 @@ impl TryFrom<WrittenRule> for Rule {
     }
 }
 
-impl From<Rule> for WrittenRule {
+impl From<Rule> for RuleEntry {
     fn from(Rule { kind, wanted, mode }: Rule) -> Self {
         let (regex, text) = match wanted {
             Wanted::Regex(regex) => (Some(CheckedRegex(regex)), None),
@@ -160,13 +198,14 @@ impl From<Rule> for WrittenRule {
 }
 
 fn check_text(text: &str) -> Result<(), String> {
-    match text.trim().is_empty() || text.len() > LONGEST_TEXT {
-        true => Err(format!("the text to look for must be 1 to {LONGEST_TEXT} bytes, and not blank")),
+    match text.trim().is_empty() || text.len() > MAX_TEXT_BYTES {
+        true => Err(format!("the text to look for must be 1 to {MAX_TEXT_BYTES} bytes, and not blank")),
         false => Ok(()),
     }
 }
 
-/// The one regex dialect: bytes, ASCII classes, `^` and `$` at each line, and the longest match.
+/// Compiles a regex for redaction. It matches bytes, has ASCII classes, matches `^` and `$` at each line, and
+/// finds the longest match.
 pub(crate) fn compile(regex: &str) -> Result<DFA, String> {
     DFA::builder()
         .configure(DFA::config().match_kind(regex_automata::MatchKind::All).skip_cache_capacity_check(true))

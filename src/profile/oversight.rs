@@ -1,24 +1,28 @@
-//! The `[approval]`, `[judge]` and `[audit]` sections: who else has a say, and what is recorded.
+//! The `[approval]`, `[judge]` and `[audit]` sections: who is asked about a command, and what is recorded.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use ureq::http::Uri;
+use hyper::Uri;
 
 use super::{Bytes, Time, is_secret_name};
 
+/// The `[approval]` section.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Approval {
-    /// Asked in place of the terminal.
+    /// A program that is asked for approval instead of the person at the terminal.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) program: Option<FixedPath>,
+    /// When to ask for approval on the terminal.
     pub(crate) terminal: Prompting,
+    /// How long to wait for an answer.
     pub(crate) timeout: Time,
 }
 
 impl Approval {
-    /// Whether someone is asked also where no person watches wardsh's messages.
+    /// Whether the profile has an approver that is asked even when wardsh runs unattended.
     pub(crate) fn names_approver(&self) -> bool {
         self.program.is_some() || self.terminal == Prompting::Always
     }
@@ -30,62 +34,91 @@ impl Default for Approval {
     }
 }
 
+/// When to ask for approval on the terminal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Prompting {
-    /// Only where wardsh's own messages go to a terminal.
+    /// Ask if stderr is a terminal, but not with `--json` or from the library.
     Auto,
+    /// Ask even if wardsh's own output does not go to the terminal.
     Always,
+    /// Do not ask on the terminal.
     Never,
 }
 
+/// The `[judge]` section.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Judge {
+    /// The API that the model's server speaks.
     pub(crate) protocol: Protocol,
+    /// The server's address.
     pub(crate) url: Endpoint,
+    /// The model's name on that server.
     pub(crate) model: String,
-    /// Has no default, since scores mean something else with each model.
+    /// The score at or above which a call or its output is refused. It has no default, since models score
+    /// differently.
     pub(crate) threshold: Threshold,
+    /// The environment variable that holds the API key. The key is sent only over https or to loopback.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) key_variable: Option<KeyVariable>,
-    #[serde(default = "half_a_minute")]
+    /// How long to wait for the scores of a call, and again for those of its output.
+    #[serde(default = "default_judge_timeout")]
     pub(crate) timeout: Time,
+    /// What to do with a call that reaches the threshold.
     #[serde(default)]
     pub(crate) calls: OnCall,
+    /// What to do with captured output that reaches the threshold.
     #[serde(default)]
     pub(crate) output: OnOutput,
 }
 
-fn half_a_minute() -> Time {
+fn default_judge_timeout() -> Time {
     Time(Some(Duration::from_secs(30)))
 }
 
+/// The API of a model's server.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Protocol {
+    /// Jev's `POST /v1/systemone`.
     Jev,
+    /// OpenAI's `POST /v1/chat/completions`.
     OpenAi,
 }
 
+/// What to do with a call that the judge objects to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum OnCall {
+    /// Do not send calls to the judge.
     Off,
+    /// Run the command only with approval.
     Review,
+    /// Refuse the command.
     #[default]
     Block,
 }
 
+/// What to do with output that the judge objects to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum OnOutput {
+    /// Do not send output to the judge.
     Off,
+    /// Withhold the output.
     #[default]
     Block,
 }
 
+/// A score above 0 and at most 1.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "f64")]
 pub(crate) struct Threshold(pub(crate) f64);
 
@@ -97,7 +130,9 @@ impl TryFrom<f64> for Threshold {
     }
 }
 
+/// An http or https URL with no password or query.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub(crate) struct Endpoint(pub(crate) String);
 
@@ -123,8 +158,10 @@ impl TryFrom<String> for Endpoint {
     }
 }
 
-/// Named like a secret, so that its value is redacted and kept from commands.
+/// The name of a variable that holds an API key. It must look secret, as by ending in `_KEY`, so that its
+/// value is redacted and commands do not inherit it.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub(crate) struct KeyVariable(pub(crate) String);
 
@@ -139,20 +176,27 @@ impl TryFrom<String> for KeyVariable {
     }
 }
 
+/// The `[audit]` section.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Audit {
+    /// Which calls are recorded.
     pub(crate) record: Recorded,
-    /// A command runs only once its record is on disk.
+    /// Whether a command is refused if its start cannot be recorded first.
     pub(crate) required: bool,
-    /// False where records are only forwarded.
+    /// Whether records are written to a file. If not, they are only forwarded.
     pub(crate) file: bool,
+    /// The log file, instead of the default. It must be where commands cannot write.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) path: Option<FixedPath>,
+    /// The size at which the log file is rotated.
     pub(crate) max_size: Bytes,
-    /// How many full files are kept beside the current one.
+    /// How many rotated files are kept beside the current one.
     pub(crate) keep: std::num::NonZeroU8,
+    /// The system log that also gets each record.
     pub(crate) forward: Forward,
+    /// The datagram socket to forward to, instead of that log's usual one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) socket: Option<FixedPath>,
 }
@@ -172,16 +216,22 @@ impl Default for Audit {
     }
 }
 
+/// Which calls the audit log records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Recorded {
+    /// Record nothing.
     None,
+    /// Record requests to run a command.
     Runs,
-    /// Checks too.
+    /// Record checks too.
     All,
 }
 
+/// The system log that audit records are forwarded to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Forward {
     None,
@@ -189,8 +239,9 @@ pub(crate) enum Forward {
     Journald,
 }
 
-/// A path that does not depend on the workspace or on PATH.
+/// A file's path that starts with `/` or `~/`, and so depends on neither the workspace nor PATH.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String")]
 pub(crate) struct FixedPath(pub(crate) String);
 

@@ -1,17 +1,20 @@
-//! The `[prompt]` section.
+//! The `[prompt]` section: settings of the interactive prompt.
 
 use serde::{Deserialize, Serialize};
 
 use super::Time;
 
+/// The `[prompt]` section.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Prompt {
-    /// Ends the prompt when it has waited this long for a key.
+    /// How long the prompt waits for a key before it exits.
     pub(crate) idle_timeout: Time,
-    /// Takes the place of the profile's `timeout`, which would end an editor in mid-sentence.
+    /// How long a command typed at the prompt may run. It replaces `timeout`, which would end a long editing
+    /// session.
     pub(crate) command_timeout: Time,
-    /// How many lines are kept for the next time.
+    /// How many lines of history are saved.
     pub(crate) history: usize,
 }
 

@@ -4,55 +4,68 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// A listed name covers the program in each of these.
+/// The directories in which a bare name in `programs` allows a program.
 pub(crate) const SYSTEM_DIRECTORIES: &[&str] = &["/bin", "/usr/bin", "/sbin", "/usr/sbin", "/usr/local/bin"];
 
 /// What happens to a command, from mildest to strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Decision {
     /// No harm was found.
     Allow,
-    /// May be meant, but cannot be taken back or cannot be read: runs only on a person's approval.
+    /// The command may be intended, but is irreversible or cannot be analysed. It runs only with approval.
     Review,
-    /// Never meant.
+    /// The command is refused, and cannot be approved.
     Block,
 }
 
+/// The `[rules]` section.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Rules {
+    /// Whether any program may run, or only those in `programs`.
     pub(crate) mode: Mode,
-    /// In allow-list mode, the programs that may run: names, paths or `*` patterns.
+    /// The programs that may run in allow-list mode: names, paths or `*` patterns.
     pub(crate) programs: Vec<String>,
-    /// By a rule's id or a category's name. The id wins.
+    /// Decisions that replace the built-in ones, by rule id or category. An id wins over its category.
     pub(crate) decisions: BTreeMap<String, Decision>,
+    /// Your own rules.
     pub(crate) custom: Vec<CustomRule>,
 }
 
+/// Which programs may run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "RulesMode"))]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Mode {
     /// Any program may run, unless a rule finds harm.
     #[default]
     Open,
+    /// Only the programs in `programs` may run.
     AllowList,
 }
 
-/// An operator's own rule, on a program's arguments as the program would get them.
+/// A rule of the operator's own. It matches a program's arguments after the shell has expanded them.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct CustomRule {
+    /// The rule's name in findings.
     pub(crate) id: String,
-    /// A program's name, then a pattern of operands and options.
+    /// What to match: a program's name, then a pattern of operands and options.
     pub(crate) command: String,
+    /// What happens to a command that matches: `review` or `block`.
     pub(crate) decision: Decision,
+    /// Why the command is refused.
     pub(crate) message: String,
+    /// What to do instead.
     #[serde(default)]
     pub(crate) hint: String,
-    /// Commands that the rule must fire on, checked when the profile loads.
+    /// Example commands that the rule must match, at least one. They are tested when the profile loads.
     pub(crate) refuses: Vec<String>,
-    /// Commands that it must not fire on.
+    /// Example commands that the rule must not match.
     #[serde(default)]
     pub(crate) allows: Vec<String>,
 }

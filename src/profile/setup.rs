@@ -1,4 +1,4 @@
-//! A profile bound to a workspace, with whatever a front end adds to them.
+//! `Setup`: a profile and a workspace, with the adjustments that a front end makes.
 
 use std::path::Path;
 
@@ -13,7 +13,7 @@ pub(crate) struct Setup {
     pub(crate) profile: Profile,
     pub(crate) workspace: Workspace,
     pub(crate) overrides: Overrides,
-    /// Values to redact, whatever they look like.
+    /// More values to redact, even if they do not look secret.
     pub(crate) secrets: Vec<String>,
 }
 
@@ -22,21 +22,23 @@ pub(crate) struct Setup {
 pub(crate) struct Overrides {
     /// For `wardsh ci --audit`: report what the rules and the host list would refuse, and let it pass.
     pub(crate) is_auditing: bool,
-    /// In the host's `/tmp`, write only regular files. GitHub's runner has a debugger on FIFOs there.
+    /// Allow writing only regular files in the host's `/tmp`. GitHub's runner keeps its debugger's FIFOs
+    /// there.
     pub(crate) guards_tmp: bool,
-    /// Use no `noexec` mounts, under which git would take a hook for switched off and accept any push.
+    /// Use no `noexec` mounts. On one, git would treat a hook as disabled, and accept any push.
     pub(crate) keeps_execute_bits: bool,
 }
 
 impl Setup {
-    /// With no `workspace`, the current directory is used, unless it holds the home directory.
+    /// Binds a profile to a workspace. The default is the current directory, unless it contains the home
+    /// directory.
     pub(crate) fn new(profile: Profile, workspace: Option<&Path>) -> Result<Self> {
         let workspace =
             Workspace::new(&profile, workspace).map_err(|error| error.of_kind(ErrorKind::Workspace))?;
         Ok(Self { profile, workspace, overrides: Overrides::default(), secrets: Vec::new() })
     }
 
-    /// For a report on a profile, where nothing runs: the workspace is a directory that always exists.
+    /// Builds a setup only to report on a profile. Nothing runs, so `/usr` stands in for the workspace.
     pub(crate) fn without_workspace(profile: Profile) -> Result<Self> {
         Self::new(profile, Some(Path::new("/usr")))
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Bytes, Time};
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Undo {
     pub(crate) enabled: bool,

@@ -1,4 +1,4 @@
-//! A profile resolved against one workspace and one environment.
+//! `Workspace`: the directories and variables that a profile comes to for one project and one user.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -8,7 +8,7 @@ use super::Profile;
 use crate::error::{Doing, Error, Result};
 use crate::paths::folded;
 
-/// Where commands run, and what they are given there. Paths are absolute.
+/// The directories in which commands run, and the variables that they get. All paths are absolute.
 #[derive(Clone, Debug)]
 pub(crate) struct Workspace {
     /// The directory that commands may change, with links resolved.
@@ -18,18 +18,19 @@ pub(crate) struct Workspace {
     pub(crate) home: PathBuf,
     /// The variables that a command inherits.
     pub(crate) environment: BTreeMap<String, OsString>,
-    /// The profile's writable trees, apart from temporary folders and caches.
+    /// The profile's writable paths, apart from temporary directories and caches.
     pub(crate) writable: Vec<PathBuf>,
-    /// Logs and other records that commands must not reach.
+    /// The directory for logs and other records, which commands must not reach.
     pub(crate) state: PathBuf,
-    /// Holds each workspace's temporary files and caches.
+    /// The directory that holds each workspace's temporary files and caches.
     pub(crate) cache: PathBuf,
     /// wardsh's own settings, state and profile files.
     pub(crate) own_files: Vec<PathBuf>,
 }
 
 impl Workspace {
-    /// With no `workspace`, the current directory is used unless it is too wide to be meant.
+    /// Resolves a profile's paths and variables. The default workspace is the current directory, unless it
+    /// contains the home directory.
     pub(crate) fn new(profile: &Profile, workspace: Option<&Path>) -> Result<Self> {
         let home = home().ok_or_else(|| Error::new("cannot tell the home directory; set HOME"))?;
         let current = std::env::current_dir();
@@ -38,12 +39,12 @@ impl Workspace {
             None => default_workspace(current.as_ref().doing("find the current directory")?, &home)?,
         };
         let directory = current.ok().filter(|current| current.starts_with(&workspace));
-        let outside = |base: Option<PathBuf>| {
+        let outside_workspace = |base: Option<PathBuf>| {
             base.filter(|base| !base.starts_with(&workspace))
                 .unwrap_or_else(|| spare_directory(nix::unistd::geteuid().as_raw()))
         };
-        let state = outside(base_directory("XDG_STATE_HOME", ".local/state"));
-        let cache = outside(base_directory("XDG_CACHE_HOME", ".cache"));
+        let state = outside_workspace(base_directory("XDG_STATE_HOME", ".local/state"));
+        let cache = outside_workspace(base_directory("XDG_CACHE_HOME", ".cache"));
         let mut own_files = [&profile.sources[..], &profile.links].concat();
         own_files.extend(base_directory("XDG_CONFIG_HOME", ".config"));
         own_files.push(state.clone());
@@ -61,12 +62,12 @@ impl Workspace {
         Ok(workspace)
     }
 
-    /// The absolute form of a path as a profile writes it.
+    /// Makes a profile's path absolute. A relative one starts at the workspace.
     pub(crate) fn resolve(&self, path: &str) -> PathBuf {
         self.resolve_from(&self.root, path)
     }
 
-    /// The absolute form of a path that starts with `/` or `~`, or is relative to `base`.
+    /// Makes a path absolute. `~` is the home directory, and a relative path starts at `base`.
     pub(crate) fn resolve_from(&self, base: &Path, path: &str) -> PathBuf {
         folded(&match Path::new(path).strip_prefix("~") {
             Ok(rest) => self.home.join(rest),
@@ -89,7 +90,7 @@ impl Workspace {
     }
 }
 
-/// Stands in for wardsh's folders in the home directory where those cannot be used.
+/// The directory for state and caches when those in the home directory cannot be used.
 pub(crate) fn spare_directory(uid: u32) -> PathBuf {
     format!("/var/tmp/wardsh-{uid}").into()
 }
@@ -98,7 +99,7 @@ fn home() -> Option<PathBuf> {
     std::env::home_dir().filter(|home| home.is_absolute())
 }
 
-/// wardsh's folder in one of the XDG base directories.
+/// wardsh's directory inside an XDG base directory: the one in `variable`, or else `below_home`.
 pub(super) fn base_directory(variable: &str, below_home: &str) -> Option<PathBuf> {
     let chosen = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
     Some(chosen.or_else(|| Some(home()?.join(below_home)))?.join("wardsh"))

@@ -1,32 +1,37 @@
-//! Checks the entries of `[files]` as they are read, so that a mistake is reported with its line.
+//! Deserializers for the lists in `[files]`. They check each entry, so that a mistake is reported with its
+//! line.
 
 use serde::de::{Deserialize, Deserializer, Error};
 
 pub(super) const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
+/// Reads `files.read`: paths, which may start with `$NAME`.
 pub(super) fn readable<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
-    checked(source, |entry| no_glob(entry).and_then(|()| plain(entry.trim_start_matches('$'))))
+    read_list(source, |entry| reject_glob(entry).and_then(|()| check_path(entry.trim_start_matches('$'))))
 }
 
+/// Reads `files.write`: paths only.
 pub(super) fn writable<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
-    checked(source, |entry| no_glob(entry).and_then(|()| plain(entry)))
+    read_list(source, |entry| reject_glob(entry).and_then(|()| check_path(entry)))
 }
 
+/// Reads `files.protect` or `files.hide`: paths or globs.
 pub(super) fn with_globs<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
-    checked(source, |entry| match entry.contains(WILDCARDS) {
-        true => globset::Glob::new(entry).map_err(|error| error.to_string()).and_then(|_| plain(entry)),
-        false => plain(entry),
+    read_list(source, |entry| match entry.contains(WILDCARDS) {
+        true => globset::Glob::new(entry).map_err(|error| error.to_string()).and_then(|_| check_path(entry)),
+        false => check_path(entry),
     })
 }
 
+/// Reads `files.seal`: file names, which may have `*` and `?`.
 pub(super) fn names<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
-    checked(source, |entry| match entry.contains(['/', '[', '{']) || entry.is_empty() {
+    read_list(source, |entry| match entry.contains(['/', '[', '{']) || entry.is_empty() {
         true => Err(format!("{entry:?}: this is one name in the home directory, with `*` or `?` at most")),
         false => Ok(()),
     })
 }
 
-fn checked<'de, D: Deserializer<'de>>(
+fn read_list<'de, D: Deserializer<'de>>(
     source: D,
     check: fn(&str) -> Result<(), String>,
 ) -> Result<Vec<String>, D::Error> {
@@ -35,14 +40,14 @@ fn checked<'de, D: Deserializer<'de>>(
     Ok(entries)
 }
 
-fn no_glob(entry: &str) -> Result<(), String> {
+fn reject_glob(entry: &str) -> Result<(), String> {
     match entry.contains('*') {
         true => Err(format!("{entry:?}: a grant cannot be a glob; name the directory")),
         false => Ok(()),
     }
 }
 
-fn plain(entry: &str) -> Result<(), String> {
+fn check_path(entry: &str) -> Result<(), String> {
     match entry.as_bytes() {
         [] => Err("a path cannot be empty; the workspace is \".\"".into()),
         [b'$', ..] | [b'~', b'A'..=b'z', ..] => {

@@ -1,8 +1,9 @@
-//! The files of `profiles/`, which the build has already parsed.
+//! The built-in profiles. `build/profiles.rs` turns `profiles/*.toml` into constants, so that no start parses
+//! them.
 
 use toml::{Table, Value};
 
-/// A TOML value that can be a constant.
+/// A TOML value in a form that a `const` can hold.
 enum Node {
     Text(&'static str),
     Integer(i64),
@@ -23,7 +24,8 @@ pub(super) fn table(name: &str) -> Option<Table> {
     PROFILES.iter().find(|(known, _)| *known == name).map(|(_, entries)| table_of(entries))
 }
 
-/// The strings of a list such as `["files", "protect"]`, as one built-in profile's own file has them.
+/// Reads a list of strings, such as `["files", "protect"]`, from one built-in profile, without its parents'
+/// entries.
 pub(super) fn list(name: &str, [section, key]: [&str; 2]) -> impl Iterator<Item = &'static str> + use<> {
     let get = |entries: Entries, key: &str| entries.iter().find(|entry| entry.0 == key).map(|entry| &entry.1);
     let profile = PROFILES.iter().find(|(known, _)| *known == name);
@@ -43,7 +45,7 @@ fn value_of(node: &Node) -> Value {
     match *node {
         Node::Text(text) => text.into(),
         Node::Integer(number) => number.into(),
-        Node::Boolean(holds) => holds.into(),
+        Node::Boolean(flag) => flag.into(),
         Node::List(nodes) => Value::Array(nodes.iter().map(value_of).collect()),
         Node::Table(entries) => table_of(entries).into(),
     }

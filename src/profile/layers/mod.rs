@@ -1,4 +1,4 @@
-//! Finds a profile's layers through `extends` and merges them.
+//! Loads a profile: follows `extends` from file to file, and merges those layers into one set of settings.
 
 mod built_in;
 
@@ -14,18 +14,21 @@ use super::{Files, Profile, Settings};
 use crate::error::{Doing, Error, Result};
 use crate::paths::way_to;
 
-/// The profile that all others start from.
-pub(super) const ROOT: &str = "agent";
-const FORMAT_VERSION: u32 = 1;
+/// The built-in profile that all others extend, directly or not.
+pub(super) const BASE_PROFILE: &str = "agent";
+pub(super) const FORMAT_VERSION: u32 = 1;
 const MAX_LAYERS: usize = 16;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
+/// One profile file or built-in profile, before it is merged with those that it extends.
 #[derive(Default)]
 struct Layer {
     name: String,
+    /// The file's path with symbolic links resolved. `None` for a built-in profile.
     path: Option<PathBuf>,
+    /// The symbolic links that were followed to reach the file.
     links: Vec<PathBuf>,
-    /// Empty for a built-in profile.
+    /// The file's text. Empty for a built-in profile.
     text: String,
     extends: Option<Spanned<String>>,
     replace: Vec<Spanned<String>>,
@@ -37,21 +40,22 @@ pub(super) fn user_profile_path() -> Option<PathBuf> {
 }
 
 impl Files {
-    /// `files.protect` of the profile that all others start from.
+    /// Lists `files.protect` of the `agent` profile.
     pub(crate) fn protected_by_default() -> impl Iterator<Item = &'static str> {
-        built_in::list(ROOT, ["files", "protect"])
+        built_in::list(BASE_PROFILE, ["files", "protect"])
     }
 }
 
 pub(super) fn load(name_or_path: &str) -> Result<Profile> {
-    resolve(Layer::find(name_or_path, Path::new(""))?)
+    load_layers(Layer::find(name_or_path, Path::new(""))?)
 }
 
 pub(super) fn load_file(path: &Path) -> Result<Profile> {
-    resolve(Layer::read(path)?)
+    load_layers(Layer::read(path)?)
 }
 
-fn resolve(outermost: Layer) -> Result<Profile> {
+/// Loads every layer that `outermost` extends, and merges them all.
+fn load_layers(outermost: Layer) -> Result<Profile> {
     let name = outermost.name.clone();
     let mut layers = vec![outermost];
     while let Some(parent) = layers[layers.len() - 1].parent()? {
@@ -81,7 +85,7 @@ fn merged(layers: Vec<Layer>) -> Table {
     all
 }
 
-/// Tables merge, lists grow, and anything else is replaced.
+/// Merges `layer` into `base`. Tables are merged, lists are appended to, and other values are replaced.
 fn merge(base: &mut Table, layer: Table) {
     for (key, value) in layer {
         match (base.get_mut(&key), value) {
@@ -92,6 +96,7 @@ fn merge(base: &mut Table, layer: Table) {
     }
 }
 
+/// Removes the key with a dotted name such as `files.write`.
 fn remove_at(table: &mut Table, dotted: &str) {
     match dotted.split_once('.') {
         None => drop(table.remove(dotted)),
@@ -103,7 +108,13 @@ fn remove_at(table: &mut Table, dotted: &str) {
     }
 }
 
-/// The dotted names of all lists in the format.
+/// The default settings as a table, from which the format's keys can be listed.
+pub(super) fn default_table() -> Table {
+    // Going through text reuses the serializer of `to_single_file`. A second one would be much more code.
+    toml::to_string_pretty(&Settings::default()).ok().and_then(|text| text.parse().ok()).unwrap_or_default()
+}
+
+/// Lists the dotted name of every key whose value is a list.
 fn list_names() -> Vec<String> {
     fn collect(table: &Table, prefix: &str, names: &mut Vec<String>) {
         for (key, value) in table {
@@ -115,12 +126,13 @@ fn list_names() -> Vec<String> {
         }
     }
     let mut names = Vec::new();
-    collect(&Table::try_from(Settings::default()).unwrap_or_default(), "", &mut names);
+    collect(&default_table(), "", &mut names);
     names
 }
 
-/// Every list is named in `replace`, or loading the text would add `agent`'s entries back.
-pub(super) fn flattened(settings: &Settings) -> std::result::Result<String, toml::ser::Error> {
+/// Writes merged settings as one file. It names every list in `replace`, since loading it would otherwise add
+/// `agent`'s entries again.
+pub(super) fn to_single_file(settings: &Settings) -> std::result::Result<String, toml::ser::Error> {
     let replace = list_names().into_iter().map(|name| Spanned::new(0..0, name));
     toml::to_string_pretty(&Settings { extends: None, replace: replace.collect(), ..settings.clone() })
 }
@@ -161,9 +173,9 @@ impl Layer {
 
     fn of_text(name: String, path: PathBuf, text: String) -> Result<Self> {
         let layer = Self { name, path: Some(path), text, ..Self::default() };
-        // A newer format's keys would otherwise be reported as typing mistakes.
+        // The version comes first, or a newer format's keys would be reported as typing mistakes.
         layer.check_version()?;
-        // Only here can a mistake still be given its line.
+        // Each file is validated by itself, since line numbers are lost when layers are merged.
         let Settings { extends, replace, .. } = layer.parse()?;
         replace.iter().try_for_each(|list| layer.check_is_list(list))?;
         Ok(Self { extends, replace, table: layer.parse()?, ..layer })
@@ -179,7 +191,7 @@ impl Layer {
     fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
-            self.mistake(offset, &mistakes::explained(error.message()))
+            self.mistake(offset, &mistakes::reword(error.message()))
         })
     }
 
@@ -217,11 +229,12 @@ impl Layer {
             Some(parent) => Self::find(parent.get_ref(), directory)
                 .map(Some)
                 .map_err(|error| self.mistake(parent.span().start, &error.to_string())),
-            None if self.path.is_none() && self.name == ROOT => Ok(None),
-            None => Self::find(ROOT, directory).map(Some),
+            None if self.path.is_none() && self.name == BASE_PROFILE => Ok(None),
+            None => Self::find(BASE_PROFILE, directory).map(Some),
         }
     }
 
+    /// Builds an error that names this file, and the line that holds the byte at `offset`.
     fn mistake(&self, offset: usize, message: &str) -> Error {
         let before = &self.text.as_bytes()[..offset.min(self.text.len())];
         let line = memchr::memchr_iter(b'\n', before).count() + 1;
@@ -235,10 +248,10 @@ mod tests {
 
     #[test]
     fn each_built_in_profile_is_its_file() {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("profiles");
-        assert_eq!(built_in::names().count(), folder.read_dir().unwrap().count());
+        let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("profiles");
+        assert_eq!(built_in::names().count(), directory.read_dir().unwrap().count());
         for name in built_in::names() {
-            let file = Layer::read(&folder.join(format!("{name}.toml"))).unwrap();
+            let file = Layer::read(&directory.join(format!("{name}.toml"))).unwrap();
             let built_in = Layer::find(name, Path::new("")).unwrap();
             assert_eq!(built_in.table, file.table, "{name}");
             assert_eq!((built_in.extends, built_in.replace), (file.extends, file.replace), "{name}");
