@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use toml::{Table, Value};
+use toml::de::{DeTable, DeValue};
 
 pub fn translate(out: &Path) {
     println!("cargo::rerun-if-changed=profiles");
@@ -13,23 +13,25 @@ pub fn translate(out: &Path) {
     files.sort();
     let profiles = files.iter().map(|file| {
         let text = fs::read_to_string(file).unwrap_or_else(|error| panic!("{file:?}: {error}"));
-        let table: Table = text.parse().unwrap_or_else(|error| panic!("{file:?}: {error}"));
-        format!("({:?}, {})", file.file_stem().unwrap_or_default(), entries(&table))
+        let table = DeTable::parse(&text).unwrap_or_else(|error| panic!("{file:?}: {error}"));
+        format!("({:?}, {})", file.file_stem().unwrap_or_default(), entries(table.get_ref()))
     });
     fs::write(out.join("profiles.rs"), slice(profiles)).expect("OUT_DIR is writable");
 }
 
-fn entries(table: &Table) -> String {
-    slice(table.iter().map(|(key, value)| format!("({key:?}, {})", node(value))))
+fn entries(table: &DeTable) -> String {
+    slice(table.iter().map(|(key, value)| format!("({:?}, {})", key.get_ref(), node(value.get_ref()))))
 }
 
-fn node(value: &Value) -> String {
+fn node(value: &DeValue) -> String {
     match value {
-        Value::String(text) => format!("Node::Text({text:?})"),
-        Value::Integer(number) => format!("Node::Integer({number})"),
-        Value::Boolean(holds) => format!("Node::Boolean({holds})"),
-        Value::Array(values) => format!("Node::List({})", slice(values.iter().map(node))),
-        Value::Table(table) => format!("Node::Table({})", entries(table)),
+        DeValue::String(text) => format!("Node::Text({text:?})"),
+        DeValue::Integer(number) => format!("Node::Integer({number})"),
+        DeValue::Boolean(holds) => format!("Node::Boolean({holds})"),
+        DeValue::Array(values) => {
+            format!("Node::List({})", slice(values.iter().map(|value| node(value.get_ref()))))
+        }
+        DeValue::Table(table) => format!("Node::Table({})", entries(table)),
         other => panic!("a built-in profile cannot hold a {}", other.type_str()),
     }
 }

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 /// Something that a running command was not allowed to do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Denial {
     /// `network`, `read`, `write`, `protected`, `privilege` or `limit`. [`Denial::kind`] gives it as an enum.

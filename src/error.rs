@@ -34,6 +34,11 @@ impl Error {
         Self { kind: ErrorKind::Other, message: message.into() }
     }
 
+    /// Says that `what` needs a Cargo feature that this build lacks.
+    pub(crate) fn missing_feature(what: &str, feature: &str) -> Self {
+        Self::new(format!("{what} needs the Cargo feature `{feature}`, and this wardsh was built without it"))
+    }
+
     /// What the error is about.
     pub fn kind(&self) -> ErrorKind {
         self.kind

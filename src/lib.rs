@@ -53,7 +53,13 @@
 //! - Results serialise to the objects that `--json` prints. They may gain fields, and fields that
 //!   name a kind may gain values.
 //!
+//! The Cargo features `mcp`, `prompt` and `judge` are on by default. The library needs only `judge`, and
+//! that only for a profile with a `[judge]` section.
+//!
 //! `examples/run_shell.rs` is a whole tool for an agent.
+
+// Some code in shared modules serves only one feature. A build with all of them still finds what is unused.
+#![cfg_attr(not(all(feature = "judge", feature = "prompt")), allow(dead_code, unused_imports))]
 
 mod admission;
 mod analysis;
@@ -71,6 +77,7 @@ mod frontend;
 mod git;
 mod hook;
 mod login;
+#[cfg_attr(not(feature = "mcp"), path = "mcp/disabled.rs")]
 mod mcp;
 mod monitor;
 mod outcome;
@@ -79,6 +86,7 @@ mod paths;
 mod policy;
 mod printable;
 mod profile;
+#[cfg_attr(not(feature = "prompt"), path = "prompt/disabled.rs")]
 mod prompt;
 mod protocol;
 mod request;

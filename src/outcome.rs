@@ -15,6 +15,7 @@ pub(crate) const EXIT_REFUSED: u8 = 126;
 
 /// The result of [`Ward::run`](crate::Ward::run), and the object that `run --json` prints.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Outcome {
     /// Why the command was allowed or refused.

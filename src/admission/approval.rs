@@ -18,6 +18,7 @@ const QUESTION_VERSION: u32 = 1;
 
 /// The result of asking for a command's approval.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Approval {
     /// `approved`, or why not: `denied`, `timeout`, `failed`, `no-approver` or `not-approvable`.
@@ -51,8 +52,10 @@ pub enum ApprovalAnswer {
 
 /// What an approver is shown. Secrets in it are redacted.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Question {
+    /// The version of this object's format.
     version: u32,
     /// The name of the tool that the agent called.
     pub tool: String,

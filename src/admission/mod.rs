@@ -7,7 +7,9 @@ pub(crate) mod approval;
 mod approved;
 mod approver_program;
 mod content;
+#[cfg_attr(not(feature = "judge"), path = "judge_disabled.rs")]
 mod judge;
+#[cfg(feature = "judge")]
 mod judge_client;
 mod rate;
 mod terminal;

@@ -38,6 +38,7 @@ use visible::{Aside, Invisible, Splitter};
 
 /// How often one kind of text was replaced in a command's output.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Redaction {
     /// The name in the marker, such as `github-token` in `[REDACTED:github-token]`.

@@ -10,6 +10,7 @@ const READ_BYTES: usize = 64 << 10;
 
 /// A text that was cleaned for a model, and the object that `redact --json` prints.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Redacted {
     /// Empty if the text is blocked.
     text: String,

@@ -8,6 +8,7 @@ pub use crate::profile::Decision;
 
 /// The judgement of one command.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Verdict {
     /// The strictest decision among the findings.
@@ -18,6 +19,7 @@ pub struct Verdict {
 
 /// One rule that fired on one part of a command.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Finding {
     /// The rule's stable id.

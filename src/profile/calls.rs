@@ -187,12 +187,14 @@ impl TryFrom<String> for Window {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let number_below = |digits: &str, limit| digits.parse().ok().filter(|number| (0..limit).contains(number));
+        let number_below =
+            |digits: &str, limit| digits.parse().ok().filter(|number| (0..limit).contains(number));
         let hour_and_minute = |time: &str| {
             let (hour, minute) = time.split_once(':').filter(|(_, minute)| minute.len() == 2)?;
             number_below(hour, 24).zip(number_below(minute, 60))
         };
-        match text.split_once('-').and_then(|(first, last)| hour_and_minute(first).zip(hour_and_minute(last))) {
+        match text.split_once('-').and_then(|(first, last)| hour_and_minute(first).zip(hour_and_minute(last)))
+        {
             Some((first, last)) => Ok(Self { first, last, text }),
             None => Err(format!("{text:?} is no window; write it like \"09:00-17:00\" or \"22:00-05:59\"")),
         }

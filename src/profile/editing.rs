@@ -19,7 +19,9 @@ pub(crate) fn allow_hosts(file: Option<PathBuf>, hosts: Vec<HostGrant>) -> Resul
         .or_else(user_profile_path)
         .ok_or_else(|| Error::new("cannot tell the home directory; set HOME"))?;
     let (text, mut granted) = match std::fs::read_to_string(&path) {
-        Err(error) if is_user_profile && error.kind() == ErrorKind::NotFound => (NEW_PROFILE.to_owned(), Vec::new()),
+        Err(error) if is_user_profile && error.kind() == ErrorKind::NotFound => {
+            (NEW_PROFILE.to_owned(), Vec::new())
+        }
         read => (read.doing(format_args!("read {path:?}"))?, load_file(&path)?.settings.network.allow_hosts),
     };
     let mut document: DocumentMut = text.parse().doing(format_args!("edit {path:?}"))?;

@@ -1,7 +1,4 @@
 //! Loads, merges and validates profiles: the TOML files that hold the operator's settings.
-//!
-//! To add a key, add a field to its section's struct, with a doc comment for the JSON Schema. Then describe
-//! it in `docs/`, and regenerate `schemas/` as `src/schemas.rs` says.
 
 pub(crate) mod calls;
 pub(crate) mod ci;

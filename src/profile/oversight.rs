@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use hyper::Uri;
+use serde::{Deserialize, Serialize};
 
 use super::{Bytes, Time, is_secret_name};
 

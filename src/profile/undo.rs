@@ -10,9 +10,11 @@ use super::{Bytes, Time};
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Undo {
+    /// Whether changes to the workspace are recorded.
     pub(crate) enabled: bool,
     /// For all of one workspace's records together.
     pub(crate) max_size: Bytes,
+    /// How long a record is kept.
     pub(crate) max_age: Time,
 }
 

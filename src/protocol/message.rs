@@ -40,26 +40,45 @@ pub(super) struct RunRequest {
 
 /// Every field that a line can have. Exactly one of those up to `approve` must be there.
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
-struct Line {
+pub(super) struct Line {
+    /// Runs this command in the persistent shell.
     command: Option<Text>,
+    /// Runs this command in a fresh bash.
     run: Option<Text>,
+    /// Judges this command, and runs nothing.
     check: Option<Text>,
+    /// Cleans this text for a model.
     redact: Option<Text>,
+    /// Takes back the command with this `undo_id`, or `last`.
     undo: Option<String>,
+    /// Asks for the workspace and the time limits.
     describe: bool,
+    /// Ends the persistent shell and its jobs.
     restart: bool,
+    /// Ends the running command, or says no to its question.
     cancel: bool,
+    /// The reply to the question with `id`.
     approve: Option<bool>,
 
+    /// The protocol's version. A line for another version is refused.
     version: Option<u32>,
+    /// For `run` and `command`: replaces the profile's timeout.
     timeout_ms: Option<u64>,
+    /// The name of the tool that the agent called.
     tool: Option<String>,
+    /// The user's own request.
     prompt: Option<String>,
+    /// For `run` and `command`: whether a review is put to the client.
     ask: bool,
+    /// For `check`: the other arguments of the tool's call.
     arguments: Option<serde_json::Value>,
+    /// For `check`: where the command would start.
     directory: Option<String>,
+    /// For `undo`: whether to overwrite what was edited since.
     force: bool,
+    /// For `approve`: the id of the question.
     id: Option<u64>,
 }
 
@@ -118,6 +137,7 @@ impl Line {
 }
 
 /// A JSON string as bytes. One that is not valid Unicode is then judged like any invalid command.
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String", inline, description = ""))]
 struct Text(Vec<u8>);
 
 impl<'de> Deserialize<'de> for Text {

@@ -4,6 +4,8 @@
 
 mod connection;
 mod message;
+#[cfg(test)]
+mod schemas;
 
 use std::path::Path;
 
@@ -29,6 +31,7 @@ use crate::supervisor::{CallerInput, interrupt};
 
 /// The answer to `describe`: what a client needs to know of the profile.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Description {
     /// The protocol's version.
     version: u32,

@@ -15,6 +15,7 @@ pub(crate) use restore::undo;
 
 /// A workspace path that a command left different.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct FileChange {
     /// Relative to the workspace.
@@ -81,6 +82,7 @@ impl Undo {
 
 /// The result of an undo, and the object that `undo --json` prints.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Undone {
     /// The `undo_id` of the command that was taken back.

@@ -70,7 +70,10 @@ fn load_layers(outermost: Layer) -> Result<Profile> {
     }
     let sources = layers.iter().filter_map(|l| l.path.clone()).collect();
     let links = layers.iter().flat_map(|l| l.links.clone()).collect();
-    let settings = merged(layers).try_into().doing(format_args!("combine the layers of {name}"))?;
+    let settings: Settings = merged(layers).try_into().doing(format_args!("combine the layers of {name}"))?;
+    if settings.judge.is_some() && !cfg!(feature = "judge") {
+        return Err(Error::missing_feature(&format!("{name}: [judge]"), "judge"));
+    }
     Ok(Profile { name, sources, links, settings, is_default: false })
 }
 
