@@ -4,6 +4,7 @@
 //! overlap its look-ups.
 
 use std::num::NonZeroU32;
+use std::sync::OnceLock;
 
 /// The number of bytes that the table is keyed by. A hit is then confirmed on up to eight.
 pub(super) const KEY_BYTES: usize = 3;
@@ -18,13 +19,16 @@ const MAX_HITS: usize = 256;
 
 /// Maps the first bytes of a possible match to the detectors to try, by their index in the catalogue.
 pub(super) struct Index {
-    /// The first, quick test: 1 at the hash of each three bytes that a trigger starts with.
-    occupied: Box<[u8; 1 << SLOT_BITS]>,
+    /// The first, quick test: 1 at the hash of each three bytes that a trigger starts with. It is built
+    /// when a text is first long enough to need it, which most commands are not.
+    occupied: OnceLock<Box<Slots>>,
     buckets: Box<[Bucket; BUCKETS]>,
     triggers: Vec<Trigger>,
     /// Detectors with no fixed start, which are tried at every position.
     everywhere: Vec<usize>,
 }
+
+type Slots = [u8; 1 << SLOT_BITS];
 
 /// The head of a linked list of the triggers whose starts hash alike.
 #[derive(Clone, Copy)]
@@ -111,7 +115,7 @@ fn slot(four_bytes: u32) -> usize {
 impl Index {
     pub(super) fn new() -> Self {
         Self {
-            occupied: Box::new([0; _]),
+            occupied: OnceLock::new(),
             buckets: Box::new([Bucket { latest: None, followers: [0; 2] }; _]),
             triggers: Vec::with_capacity(256),
             everywhere: Vec::new(),
@@ -121,24 +125,18 @@ impl Index {
     /// Registers detector `entry` to be tried wherever the text begins with `start`, or everywhere if that
     /// is too short.
     pub(super) fn add(&mut self, start: &[u8], comparison: Comparison, entry: usize) {
-        let Some(&[a, b, c]) = start.first_chunk::<KEY_BYTES>() else {
+        if start.len() < KEY_BYTES {
             return self.everywhere.push(entry);
-        };
+        }
         let followers =
             [KEY_BYTES, KEY_BYTES + 1].map(|at| start.get(at).map_or(u16::MAX, |&byte| class(byte)));
         let next_byte =
             if comparison == Comparison::WordEnd { 0xffu64.unbounded_shl(8 * start.len() as u32) } else { 0 };
         let mut start = Prefix::new(start);
-        let mut spellings = 1;
         if comparison != Comparison::Exact {
-            (start.mask, spellings) = (start.mask & !CASE_BITS, 1 << KEY_BYTES);
+            start.mask &= !CASE_BITS;
         }
-        for flips in 0..spellings {
-            let flipped = |byte: u8, at: u8| {
-                if byte.is_ascii_alphabetic() && flips >> at & 1 == 1 { byte ^ 0x20 } else { byte }
-            };
-            self.occupied[slot(u32::from_le_bytes([flipped(a, 0), flipped(b, 1), flipped(c, 2), 0]))] = 1;
-        }
+        self.occupied.take();
         let bucket = &mut self.buckets[start.bucket()];
         bucket.followers = [0, 1].map(|at| bucket.followers[at] | followers[at]);
         self.triggers.push(Trigger { start, next_byte, entry: entry as u32, next: bucket.latest });
@@ -181,12 +179,13 @@ impl Index {
     /// Fills `batch` with the table's hits from `start` on. Many positions are looked up before any is
     /// confirmed, so that no branch waits for a look-up.
     fn refill(&self, batch: &mut Batch, bytes: &[u8], start: usize) {
+        let occupied = self.occupied.get_or_init(|| self.occupied_slots());
         let (mut offset, mut count) = (0, 0);
         while let Some(block) = bytes[start + offset..]
             .first_chunk()
             .filter(|_| offset < MAX_POSITIONS && count + BLOCK <= MAX_HITS)
         {
-            let mut hits = self.hits(block);
+            let mut hits = Self::hits(occupied, block);
             let total = count + hits.count_ones() as usize;
             // Writing a few too many is cheaper than a mispredicted end of the loop.
             loop {
@@ -214,12 +213,28 @@ impl Index {
         (batch.start, batch.end, batch.count, batch.taken) = (start, start + offset, kept, 0);
     }
 
+    /// Builds the table `occupied` from the triggers, with each spelling of those that ignore case.
+    fn occupied_slots(&self) -> Box<Slots> {
+        let mut slots = Box::new([0; _]);
+        for Trigger { start, .. } in &self.triggers {
+            let [a, b, c, ..] = start.bits.to_le_bytes();
+            let spellings = if start.mask & CASE_BITS == 0 { 1 << KEY_BYTES } else { 1 };
+            for flips in 0..spellings {
+                let flipped = |byte: u8, at: u8| {
+                    if byte.is_ascii_alphabetic() && flips >> at & 1 == 1 { byte ^ 0x20 } else { byte }
+                };
+                slots[slot(u32::from_le_bytes([flipped(a, 0), flipped(b, 1), flipped(c, 2), 0]))] = 1;
+            }
+        }
+        slots
+    }
+
     /// Returns one bit for each position in a block, set where the table has a hit. It has no branch to
     /// mispredict.
-    fn hits(&self, block: &[u8; BLOCK + PREFIX_BYTES]) -> u64 {
+    fn hits(occupied: &Slots, block: &[u8; BLOCK + PREFIX_BYTES]) -> u64 {
         let hit = |at: usize| {
             let four_bytes = block[at..].first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes));
-            u64::from(self.occupied[slot(four_bytes)])
+            u64::from(occupied[slot(four_bytes)])
         };
         let sixteen = |from: usize| (from..from + 16).rev().fold(0, |hits, at| hits * 2 + hit(at)) << from;
         sixteen(0) | sixteen(16) | sixteen(32) | sixteen(48)
