@@ -76,6 +76,7 @@ mod error;
 mod frontend;
 mod git;
 mod hook;
+mod inspection;
 mod login;
 #[cfg_attr(not(feature = "mcp"), path = "mcp/disabled.rs")]
 mod mcp;

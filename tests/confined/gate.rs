@@ -7,6 +7,9 @@ const SET_UP: &str =
     git add -A; git commit -qm one; git remote add origin remote.git; git push -q origin main
     git commit -q --amend -m rewritten; echo uncommitted > file";
 
+const UNMERGED_BRANCHES: &str =
+    "for name in old other; do git branch $name $(git commit-tree -m $name HEAD^{tree}); done";
+
 fn prepared(machine: Machine) -> Bench {
     let bench = machine.bench();
     bench.bash(SET_UP);
@@ -157,6 +160,7 @@ assert libc.unlink(ctypes.c_void_p(second - 2)) == 0
 libc.execl(shutil.which('git').encode(), b'git', b'reset', ctypes.c_void_p(second + 3), None)";
     for bench in available(&[FULL, BASIC, DOCKER]).into_iter().map(prepared) {
         bench.write("tool.py", tool);
+        bench.bash("echo staged > new; git add new");
         let ran = bench.result(&[], "python3 tool.py");
         assert!(ran["findings"][0]["rule"].as_str().is_some_and(|rule| rule.starts_with("git-")), "{ran}");
         assert_eq!(ran["changes"], serde_json::json!([{"path": "file", "kind": "deleted"}]), "{ran}");
@@ -166,7 +170,7 @@ libc.execl(shutil.which('git').encode(), b'git', b'reset', ctypes.c_void_p(secon
 }
 
 /// Runs `text` with an approver who says yes.
-fn approved(bench: &Bench, text: &str) -> Ran {
+pub fn approved(bench: &Bench, text: &str) -> Ran {
     let approver = bench.write("../approver", "#!/bin/sh\necho approve\n");
     std::fs::set_permissions(approver, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     let ran = bench.result(&["--profile", &bench.profile("[approval]\nprogram = '~/approver'")], text);
@@ -176,8 +180,7 @@ fn approved(bench: &Bench, text: &str) -> Ran {
 
 #[test]
 fn an_approval_waives_only_what_the_approver_was_shown() {
-    let set_up =
-        "touch old; git branch old; git branch other; git clone -q . second; echo mine > second/file";
+    let set_up = &format!("touch old; {UNMERGED_BRANCHES}; git clone -q . second; echo mine > second/file");
     for machine in both_tiers() {
         for (shown, unseen, is_harmed) in [
             ("git branch -D old", "git reset -q --hard", "! grep -q uncommitted file"),
@@ -214,7 +217,7 @@ fn what_was_approved_runs_however_it_is_spelled() {
             "python3 -c 'import os; os.system(\"git branch -D old other\")'",
         ] {
             let bench = prepared(machine);
-            bench.bash("git branch old; git branch other; ln -s . link");
+            bench.bash(&format!("{UNMERGED_BRANCHES}; ln -s . link"));
             approved(&bench, text).succeeded();
             assert_eq!(bench.bash("git branch"), "* main\n", "{text}");
         }
@@ -256,7 +259,7 @@ fn a_forced_push_from_a_disposable_clone_passes_only_if_it_surely_stays_in_dispo
 fn a_disposable_worktree_does_not_make_its_repository_disposable() {
     for machine in both_tiers() {
         let bench = prepared(machine);
-        bench.bash("git branch old; git worktree add -q build/tree");
+        bench.bash(&format!("{UNMERGED_BRANCHES}; git worktree add -q build/tree"));
         let script = "cd build/tree; git reset -q --hard && echo reset; git branch -qD old; GIT_DIR=../../.git GIT_WORK_TREE=../.. git reset -q --hard";
         assert_eq!(bench.script(&[], script).stdout(), "reset\n");
         assert!(is_intact(&bench) && bench.bash("git branch --list old") == "  old\n");
