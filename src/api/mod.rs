@@ -28,7 +28,9 @@ pub struct Ward {
 }
 
 /// The program's own approver. It is only ever called, so a panic cannot leave it half-changed by us.
-struct Callback(AssertUnwindSafe<Arc<dyn Fn(&Question) -> bool + Send + Sync>>);
+struct Callback(AssertUnwindSafe<Arc<Approve>>);
+
+type Approve = dyn Fn(&Question) -> bool + Send + Sync;
 
 /// Leaves out the environment, which may hold secrets.
 impl fmt::Debug for Ward {
