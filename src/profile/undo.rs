@@ -7,11 +7,14 @@ use serde::{Deserialize, Serialize};
 use super::{Bytes, Time};
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Undo {
+    /// Whether changes to the workspace are recorded.
     pub(crate) enabled: bool,
     /// For all of one workspace's records together.
     pub(crate) max_size: Bytes,
+    /// How long a record is kept.
     pub(crate) max_age: Time,
 }
 
