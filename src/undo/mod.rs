@@ -75,6 +75,7 @@ impl FileChange {
 
 /// Something in the workspace that a command destroyed, and that undo cannot bring back.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct NotKept {
     /// Relative to the workspace.
@@ -85,6 +86,7 @@ pub struct NotKept {
 
 /// Why something was not kept for undo. More reasons may be added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum NotKeptReason {

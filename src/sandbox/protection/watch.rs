@@ -118,7 +118,9 @@ impl<'a> Watch<'a> {
         if let Some(ruling) = self.rule_on_checkout(change, author)? {
             return Ok(ruling);
         }
-        source.iter().try_for_each(|source| self.record_around(source))?;
+        if let Some(source) = source {
+            self.record_around(source)?;
+        }
         if let (ChangeKind::Move { from, .. }, true) = (&change.kind, source.is_some_and(Place::is_directory))
         {
             self.record_arrivals(from, &place.path)?;
@@ -143,7 +145,9 @@ impl<'a> Watch<'a> {
         self.note_detours(change);
         let is_way = matches!(change.kind, ChangeKind::MakeLink(_))
             || source.is_some_and(|it| it.is_directory() || it.is_link());
-        source.iter().for_each(|source| drop(self.touch(&source.path, is_way)));
+        if let Some(source) = source {
+            self.touch(&source.path, is_way);
+        }
         Ok(if self.touch(&place.path, is_way) { Ruling::Checked } else { Ruling::Free })
     }
 
@@ -236,7 +240,9 @@ impl<'a> Watch<'a> {
         };
         let target = target.map(|target| folded(&place.path.with_file_name(target)));
         reached.extend(target.filter(|target| !is_at_or_below(self.workspace, target)));
-        reached.iter().for_each(|path| drop(self.touch(path, false)));
+        for path in reached {
+            self.touch(&path, false);
+        }
     }
 
     /// Notes that the command changes `path`. Returns whether that can alter a watched file.
