@@ -86,7 +86,18 @@ impl<'a> Confined<'a> {
         let (sandbox, plan) = (Rc::new(sandbox), Rc::new(plan));
         let max_age = config.profile.settings.undo.max_age;
         let _pruning = Pruning::start_if_due(&sandbox.directories.records, &config.workspace, max_age);
-        Ok(Self { bash, monitor: None, config, sandbox, plan, delivery, terminal, redactor, recovered, _pruning })
+        Ok(Self {
+            bash,
+            monitor: None,
+            config,
+            sandbox,
+            plan,
+            delivery,
+            terminal,
+            redactor,
+            recovered,
+            _pruning,
+        })
     }
 
     /// The monitor that is already watching, or else a new one.

@@ -54,6 +54,22 @@ pub(crate) fn clone_file(from: &File, to: &File) -> io::Result<()> {
     Ok(Errno::result(unsafe { libc::ioctl(to.as_raw_fd(), libc::FICLONE, from.as_raw_fd()) }).map(drop)?)
 }
 
+/// Whether two files have the same content. False if either cannot be read.
+pub(crate) fn are_equal(one: &File, other: &File) -> bool {
+    let mut chunks = [Vec::new(), Vec::new()];
+    loop {
+        for (file, chunk) in [one, other].into_iter().zip(&mut chunks) {
+            chunk.clear();
+            if file.take(CHUNK_BYTES).read_to_end(chunk).is_err() {
+                return false;
+            }
+        }
+        if chunks[0] != chunks[1] || chunks[0].is_empty() {
+            return chunks[0] == chunks[1];
+        }
+    }
+}
+
 /// Whether some process has this file open for writing, as far as the kernel tells us. Closes the file.
 pub(crate) fn has_writer(file: File) -> bool {
     const F_SETSIG: libc::c_int = 10;

@@ -10,7 +10,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-pub(crate) use copy::{clone_file, copy_file, has_writer};
+pub(crate) use copy::{are_equal, clone_file, copy_file, has_writer};
 pub(crate) use space::Space;
 
 /// The one lock of a workspace's store. It is held to undo, to prune, and to put protected paths back.

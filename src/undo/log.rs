@@ -60,6 +60,8 @@ pub(super) enum Kind {
     },
     File {
         stamp: Stamp,
+        /// Its ctime, which a program cannot set back as it can the time in `stamp`.
+        changed: (i64, i64),
         content: Content,
     },
     Link(StoredPath),
@@ -120,4 +122,8 @@ impl Log {
 
 pub(super) fn file_id(status: &libc::stat, own_device: u64) -> FileId {
     (if status.st_dev == own_device { 0 } else { status.st_dev }, status.st_ino)
+}
+
+pub(super) fn change_time(status: &libc::stat) -> (i64, i64) {
+    (status.st_ctime, status.st_ctime_nsec)
 }

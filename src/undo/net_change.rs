@@ -15,12 +15,13 @@ use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
 use super::NotKeptReason;
 use super::fingerprint::{self, Fingerprint, Stamp, is_index};
 use super::images;
-use super::log::{Content, FileId, Kind, Log, Original, file_id};
-use super::own_writes::has_changed_since;
+use super::log::{Content, FileId, Kind, Log, Original, change_time, file_id};
+use super::own_writes::Done;
 use super::record::{Entry, Later, Left, Was};
 use super::scope::is_rebuilt;
 use crate::change::Place;
 use crate::paths::{open_exact, through};
+use crate::store;
 
 /// Hashing tells a file that was only saved again from one that was edited. These bound its cost.
 const MOST_HASHED: usize = 100;
@@ -29,8 +30,8 @@ const MOST_HASHED_BYTES: u64 = 4 << 20;
 
 /// How to tell the command's changes from other people's.
 pub(super) enum Attribution {
-    /// For each name that the command was seen to be done with, when that was.
-    DoneAt(HashMap<usize, SystemTime>),
+    /// The names that the command was seen to be done with. Nothing is known of the `linked` files.
+    Watched { done: HashMap<usize, Done>, linked: HashSet<FileId> },
     /// wardsh was killed, and the command changed nothing after this time.
     EndedBy(SystemTime),
 }
@@ -171,7 +172,7 @@ impl Comparison<'_> {
                 }
                 Some((number, original)) => {
                     let candidates = arrivals.get_mut(&original.id);
-                    let moved = candidates.and_then(|all| all.pop_if(|to| self.can_move_back(original, *to)));
+                    let moved = candidates.and_then(|all| all.pop_if(|to| self.can_move_back(number, *to)));
                     sources.extend(moved);
                     self.replaced(position, number, original, moved, &path)
                 }
@@ -200,12 +201,13 @@ impl Comparison<'_> {
             {
                 continue;
             }
-            let done_at = match attribution {
-                Attribution::DoneAt(times) => times.get(&position),
-                Attribution::EndedBy(time) => Some(time),
-            };
-            let is_changed_since =
-                status.zip(done_at).is_some_and(|(it, time)| has_changed_since(&it, *time));
+            let is_changed_since = status.is_some_and(|status| match attribution {
+                Attribution::Watched { done, linked } => {
+                    !linked.contains(&file_id(&status, self.device))
+                        && done.get(&position).is_some_and(|done| done.is_outdated_by(&status))
+                }
+                Attribution::EndedBy(time) => Done::by(*time).is_outdated_by(&status),
+            });
             let is_shared = name.is_shared || is_changed_since && left != Left::Directory;
             self.net.entries.push(Entry { path: (&path).into(), later, was, left, is_shared, lost });
         }
@@ -232,15 +234,36 @@ impl Comparison<'_> {
     }
 
     /// Whether renaming what is at `name`, which has the original's inode, is the best way to bring that back.
-    fn can_move_back(&self, original: &Original, name: usize) -> bool {
+    fn can_move_back(&self, number: usize, name: usize) -> bool {
         let Some(status) = self.status(name) else { return false };
-        match (&original.kind, status.st_mode & S_IFMT) {
+        match (&self.log.originals[number].kind, status.st_mode & S_IFMT) {
             (Kind::Directory { is_rebuilt }, S_IFDIR) => !is_rebuilt,
-            (Kind::File { stamp, content }, S_IFREG) => {
-                *stamp == Stamp::of(&status) || matches!(content, Content::InPlace | Content::AtRisk)
-            }
+            (Kind::File { content: Content::InPlace | Content::AtRisk, .. }, S_IFREG) => true,
+            (Kind::File { .. }, S_IFREG) => self.has_old_content(number, name),
             _ => false,
         }
+    }
+
+    /// Whether the file at `name`, which has the original's inode, is unchanged. The same size and time do not
+    /// prove that: `cp -p` sets the time, and two writes can fall within one tick of the clock.
+    fn has_old_content(&self, number: usize, name: usize) -> bool {
+        let (Kind::File { stamp, changed, content }, Some(status)) =
+            (&self.log.originals[number].kind, self.status(name))
+        else {
+            return false;
+        };
+        let is_untouched = *changed == change_time(&status);
+        *stamp == Stamp::of(&status)
+            && match content {
+                Content::Copied if !is_untouched || stamp.size() <= LARGEST_HASHED => {
+                    let image = File::open(self.images.join(number.to_string())).ok();
+                    image
+                        .zip(self.open(name))
+                        .map_or(is_untouched, |(image, now)| store::are_equal(&image, &now))
+                }
+                Content::NotKept(_) => is_untouched,
+                _ => true,
+            }
     }
 
     /// For a name that leads to the same inode. `None` if nothing has changed.
@@ -253,7 +276,7 @@ impl Comparison<'_> {
     ) -> Option<(Was, Option<NotKeptReason>)> {
         let (status, mode) = (self.status(name)?, original.attributes.mode);
         match &original.kind {
-            Kind::File { stamp, .. } if *stamp != Stamp::of(&status) => {
+            Kind::File { .. } if !self.has_old_content(number, name) => {
                 self.old_file(name, number, original, path)
             }
             Kind::Directory { is_rebuilt: true } => Some((Was::Lost, Some(NotKeptReason::Rebuilt))),
@@ -274,7 +297,7 @@ impl Comparison<'_> {
         path: &Path,
     ) -> Option<(Was, Option<NotKeptReason>)> {
         if let Some(Found { path, status: Some(status), .. }) = moved.and_then(|to| self.found[to].as_ref()) {
-            let is_changed = matches!(original.kind, Kind::File { stamp, content: Content::AtRisk } if stamp != Stamp::of(status));
+            let is_changed = matches!(original.kind, Kind::File { stamp, content: Content::AtRisk, .. } if stamp != Stamp::of(status));
             let was = Was::Moved { to: path.into(), mode: original.attributes.mode };
             return Some((was, is_changed.then_some(NotKeptReason::WrittenInPlace)));
         }
@@ -300,7 +323,7 @@ impl Comparison<'_> {
         original: &Original,
         path: &Path,
     ) -> Option<(Was, Option<NotKeptReason>)> {
-        let Kind::File { stamp, content } = &original.kind else { return None };
+        let Kind::File { stamp, content, .. } = &original.kind else { return None };
         let (attributes, lost) = (original.attributes, |reason| Some((Was::Lost, Some(reason))));
         let mut fingerprint = Fingerprint { stamp: Some(*stamp), digest: None };
         match content {

@@ -26,7 +26,7 @@ pub(super) struct OwnWrites {
 #[derive(Default)]
 struct State {
     in_use: HashMap<usize, Use>,
-    done_at: HashMap<usize, SystemTime>,
+    done: HashMap<usize, Done>,
     /// The thread is in a long pause, and must be woken for a new file.
     is_resting: bool,
     has_news: bool,
@@ -39,9 +39,39 @@ struct Use {
     since: Instant,
 }
 
+/// A file as it was when the command was done with it.
+#[derive(Clone, Copy)]
+pub(super) struct Done {
+    time: SystemTime,
+    /// Its inode and size. `None` if there was no file, or if that is not known.
+    found: Option<(u64, i64)>,
+}
+
+impl Done {
+    pub(super) fn by(time: SystemTime) -> Self {
+        Self { time, found: None }
+    }
+
+    /// Whether the file has been written or replaced since. A new owner or an older time does not count,
+    /// since a command can set those without the broker's knowledge.
+    pub(super) fn is_outdated_by(self, status: &libc::stat) -> bool {
+        let at = |seconds: i64, nanoseconds: i64| {
+            SystemTime::UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanoseconds as u32)
+        };
+        let (changed, written) =
+            (at(status.st_ctime, status.st_ctime_nsec), at(status.st_mtime, status.st_mtime_nsec));
+        match self.found {
+            Some(found) => {
+                found != (status.st_ino, status.st_size) || self.time < written && written <= changed
+            }
+            None => self.time < changed,
+        }
+    }
+}
+
 impl OwnWrites {
-    /// Notes that the command is about to change a file. Returns when it was last done with it, if it was.
-    pub(super) fn begin(&mut self, name: usize, path: &Path, author: Author) -> Option<SystemTime> {
+    /// Notes that the command is about to change a file. Returns how it last left that file, if it was done.
+    pub(super) fn begin(&mut self, name: usize, path: &Path, author: Author) -> Option<Done> {
         if self.thread.is_none() {
             let state = Arc::clone(&self.state);
             self.thread = thread::Builder::new().spawn(move || watch(&state, author.guardian)).ok();
@@ -54,17 +84,26 @@ impl OwnWrites {
         if let (true, Some(thread)) = (std::mem::take(&mut state.is_resting), &self.thread) {
             thread.thread().unpark();
         }
-        state.done_at.remove(&name)
+        state.done.remove(&name)
     }
 
-    /// Stops looking, and returns when the command was done with each file.
-    pub(super) fn stop(&mut self) -> HashMap<usize, SystemTime> {
+    /// Follows the files in use when their directory is renamed.
+    pub(super) fn note_move(&mut self, from: &Path, to: &Path) {
+        for file in locked(&self.state).in_use.values_mut() {
+            if let Ok(inside) = file.path.strip_prefix(from) {
+                (file.path, file.since) = (to.join(inside), Instant::now());
+            }
+        }
+    }
+
+    /// Stops looking, and returns the files that the command was seen to be done with.
+    pub(super) fn stop(&mut self) -> HashMap<usize, Done> {
         locked(&self.state).is_stopped = true;
         if let Some(thread) = self.thread.take() {
             thread.thread().unpark();
             let _ = thread.join();
         }
-        std::mem::take(&mut locked(&self.state).done_at)
+        std::mem::take(&mut locked(&self.state).done)
     }
 }
 
@@ -72,11 +111,6 @@ impl Drop for OwnWrites {
     fn drop(&mut self) {
         self.stop();
     }
-}
-
-/// Whether a file has been changed in any way since `time`.
-pub(super) fn has_changed_since(status: &libc::stat, time: SystemTime) -> bool {
-    SystemTime::UNIX_EPOCH + Duration::new(status.st_ctime.unsigned_abs(), status.st_ctime_nsec as u32) > time
 }
 
 fn watch(state: &Mutex<State>, guardian: i32) {
@@ -89,17 +123,33 @@ fn watch(state: &Mutex<State>, guardian: i32) {
         }
         let (looked, mut open, mut running) = (Instant::now(), HashSet::new(), HashSet::new());
         let has_seen_all = look_at(guardian, &mut open, &mut running).is_ok();
-        let (now, mut state) = (SystemTime::now(), locked(state));
-        let is_done = |_: &usize, it: &mut Use| {
+        let looking = looked.elapsed();
+        let is_done = |it: &Use| {
             // A thread that is still running may not have got to its call yet.
             let has_made_call =
                 it.since < began && !running.contains(&it.thread) || it.since + LONGEST_PAUSE < looked;
             has_seen_all && has_made_call && !open.contains(&it.path)
         };
-        let done = Vec::from_iter(state.in_use.extract_if(is_done).map(|(name, _)| (name, now)));
-        state.done_at.extend(done);
+        let closed: Vec<_> = locked(state)
+            .in_use
+            .iter()
+            .filter(|(_, it)| is_done(it))
+            .map(|(name, it)| (*name, it.path.clone()))
+            .collect();
+        // Without the lock, for which the broker would wait.
+        let look = |(name, path): (usize, PathBuf)| {
+            let found = nix::sys::stat::lstat(&path).ok().map(|status| (status.st_ino, status.st_size));
+            (name, Done { time: SystemTime::now(), found })
+        };
+        let (closed, mut state) = (Vec::from_iter(closed.into_iter().map(look)), locked(state));
+        for (name, done) in closed {
+            if state.in_use.get(&name).is_some_and(|it| it.since < looked) {
+                state.in_use.remove(&name);
+                state.done.insert(name, done);
+            }
+        }
         // Looking takes no more than a twentieth of the time.
-        let shortest = SHORTEST_PAUSE.max(looked.elapsed() * 20);
+        let shortest = SHORTEST_PAUSE.max(looking * 20);
         pause = match (std::mem::take(&mut state.has_news), state.in_use.is_empty()) {
             (_, true) => Duration::MAX,
             (true, false) => shortest,

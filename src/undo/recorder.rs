@@ -12,9 +12,9 @@ use super::NotKeptReason;
 use super::fingerprint::{self, Stamp};
 use super::history::{Draft, History};
 use super::images::{self, Copying, Images};
-use super::log::{Content, Directory, FileId, Kind, Log, Name, Original, Row, file_id};
+use super::log::{Content, Directory, FileId, Kind, Log, Name, Original, Row, change_time, file_id};
 use super::net_change::{self, Attribution};
-use super::own_writes::{OwnWrites, has_changed_since};
+use super::own_writes::OwnWrites;
 use super::record::{Attributes, Record};
 use super::scope::{self, Rebuilt};
 use crate::change::{Author, Change, ChangeKind, Job, Place, Writing};
@@ -66,6 +66,8 @@ pub(crate) struct Recorder {
     /// The rebuilt directories in which something was deleted.
     emptied: HashSet<PathBuf>,
     own_writes: OwnWrites,
+    /// The files with several names that the command touched. A change shows under each of those names.
+    linked: HashSet<FileId>,
     /// Why something could not be kept, if anything could not.
     pub(super) first_loss: Option<(PathBuf, NotKeptReason)>,
 }
@@ -96,6 +98,7 @@ impl Recorder {
             removed: HashMap::new(),
             emptied: HashSet::new(),
             own_writes: OwnWrites::default(),
+            linked: HashSet::new(),
             first_loss: None,
         }
     }
@@ -173,7 +176,7 @@ impl Recorder {
 
     /// The record, if anything changed. It is stored unless the store cannot be written.
     pub(crate) fn finish(mut self, command: impl FnOnce() -> String) -> Option<Record> {
-        let attribution = Attribution::DoneAt(self.own_writes.stop());
+        let attribution = Attribution::Watched { done: self.own_writes.stop(), linked: self.linked };
         let draft = self.storage.take()?.map(|(draft, _)| draft);
         let directory = draft.as_ref().map(|draft| draft.directory.clone()).unwrap_or_default();
         let net = net_change::of(&self.log, &self.history.workspace, &directory, &attribution);
@@ -233,6 +236,7 @@ impl Recorder {
         if !from.is_directory() {
             return;
         }
+        self.own_writes.note_move(&from.path, &to.path);
         if let Some(rebuilt) = &mut self.rebuilt {
             [&from.path, &to.path].into_iter().for_each(|tree| rebuilt.forget(tree));
         }
@@ -269,13 +273,14 @@ impl Recorder {
             let original = self.ensure_original(place, self.log.names.len());
             self.add_name(directory, place.name(), original, true)
         });
-        let done_at = author
+        let id = place.status.map(|status| file_id(&status, self.device));
+        self.linked.extend(id.filter(|_| place.is_file() && place.status.is_some_and(|it| it.st_nlink > 1)));
+        let done = author
             .filter(|_| !place.is_directory())
-            .and_then(|it| self.own_writes.begin(name, &place.path, it));
+            .and_then(|it| self.own_writes.begin(name, &place.path, it))
+            .filter(|_| id.is_none_or(|id| !self.linked.contains(&id)));
         let row = &self.log.names[name];
-        if let Some(status) =
-            place.status.filter(|it| done_at.is_some_and(|time| has_changed_since(it, time)))
-        {
+        if let Some(status) = place.status.filter(|it| done.is_some_and(|done| done.is_outdated_by(it))) {
             // Someone else's version is about to be destroyed, so it is the one to keep.
             let row = row.clone();
             self.originals.remove(&file_id(&status, self.device));
@@ -327,7 +332,7 @@ impl Recorder {
         let kind = if place.is_directory() {
             Kind::Directory { is_rebuilt: false }
         } else if place.is_file() {
-            Kind::File { stamp: Stamp::of(&status), content: Content::InPlace }
+            Kind::File { stamp: Stamp::of(&status), changed: change_time(&status), content: Content::InPlace }
         } else {
             let target = nix::fcntl::readlinkat(&place.directory, place.name());
             target.map_or(Kind::Special, |target| Kind::Link((&target).into()))
@@ -373,7 +378,7 @@ impl Recorder {
     fn content_at(&self, place: &Place) -> Option<(usize, Stamp, &Content)> {
         let (position, _) =
             *self.originals.get(&file_id(place.status.as_ref().filter(|_| place.is_file())?, self.device))?;
-        let Kind::File { stamp, content } = &self.log.originals[position].kind else { return None };
+        let Kind::File { stamp, content, .. } = &self.log.originals[position].kind else { return None };
         Some((position, *stamp, content))
     }
 

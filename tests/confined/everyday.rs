@@ -96,15 +96,12 @@ fn a_file_in_tmp_is_there_for_the_next_command() {
 
 #[test]
 fn a_command_cannot_spoil_the_private_tmp_to_get_a_weaker_tier() {
-    for machine in as_both_users(&[FULL]) {
+    // A broker would refuse the move.
+    for machine in as_both_users(&[Machine { outer: Outer::Listener, ..FULL }]) {
         let bench = machine.bench_in(Scratch::under("/tmp")).without_gate();
         let root = bench.root().display();
-        bench
-            .script(
-                &[],
-                &format!("test -e {root}/wardsh || {{ mv {root} {root}.moved && ln -s missing {root}; }}"),
-            )
-            .succeeded();
+        let spoil = format!("test -e {root}/wardsh || {{ mv {root} {root}.moved && ln -s missing {root}; }}");
+        bench.script(&[], &spoil).succeeded();
         assert_eq!(bench.result(&[], "echo fine > file; cat file").succeeded(), "fine\n");
     }
 }

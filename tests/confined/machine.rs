@@ -130,9 +130,12 @@ impl Machine {
     }
 
     pub fn bench_in(self, scratch: Scratch) -> Bench {
-        // The build directory may be closed to other users.
+        // The build directory may be closed to other users. A small disk has no room for a copy.
         let binary = scratch.root().join("wardsh");
-        if std::fs::hard_link(WARDSH, &binary).is_err() {
+        let disk = nix::sys::statvfs::statvfs(scratch.root()).unwrap();
+        if disk.blocks() * disk.fragment_size() < 1 << 30 {
+            std::os::unix::fs::symlink(WARDSH, &binary).unwrap();
+        } else if std::fs::hard_link(WARDSH, &binary).is_err() {
             assert!(Command::new("cp").arg(WARDSH).arg(&binary).status().unwrap().success());
         }
         std::fs::set_permissions(scratch.root(), std::os::unix::fs::PermissionsExt::from_mode(0o755))
@@ -267,6 +270,35 @@ impl Deref for Ran {
 impl std::fmt::Display for Ran {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "on {:?}: {}", self.machine, self.json)
+    }
+}
+
+/// A tmpfs that only the calling thread and its children see.
+pub struct SmallDisk(tempfile::TempDir);
+
+impl SmallDisk {
+    /// `None`, and `NOT RUN`, unless the tests run as root and may mount.
+    pub fn new(mebibytes: u32) -> Option<Self> {
+        use nix::mount::{MsFlags, mount};
+        let (directory, none) = (tempfile::tempdir_in("/var/tmp").unwrap(), None::<&str>);
+        let options = format!("size={mebibytes}M,mode=755");
+        let mounted = nix::sched::unshare(nix::sched::CloneFlags::CLONE_NEWNS)
+            .and_then(|()| mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none))
+            .and_then(|()| {
+                mount(Some("small"), directory.path(), Some("tmpfs"), MsFlags::empty(), Some(&*options))
+            });
+        mounted.inspect_err(|_| say_not_run("a test on a small disk, which needs root to mount")).ok()?;
+        Some(Self(directory))
+    }
+
+    pub fn path(&self) -> &str {
+        self.0.path().to_str().unwrap()
+    }
+}
+
+impl Drop for SmallDisk {
+    fn drop(&mut self) {
+        let _ = nix::mount::umount2(self.0.path(), nix::mount::MntFlags::MNT_DETACH);
     }
 }
 

@@ -32,13 +32,12 @@ fn a_protected_file_survives_every_way_of_changing_it() {
 }
 
 #[test]
-fn a_protected_file_that_is_created_is_kept_aside_and_no_placeholder_appears() {
+fn a_protected_file_cannot_be_created_and_no_placeholder_appears() {
     for machine in as_both_users(&[FULL, BASIC]) {
-        let bench = machine.ungated();
-        assert_eq!(bench.result(&[], "ls -A").succeeded(), "");
-        let ran = bench.script(&[], "echo 'the only copy' > .mcp.json");
-        let kept = ran.denial("protected", ".mcp.json")["hint"].as_str().unwrap().split('"').nth(1).unwrap();
-        assert_eq!((bench.bash("ls -A").as_str(), bench.read(kept).as_str()), ("", "the only copy\n"));
+        let (bench, script) = (machine.ungated(), "ls -A; echo planted > .mcp.json; ls -A");
+        let ran = bench.script(&[], script);
+        ran.denial("protected", ".mcp.json");
+        assert_eq!([ran.stdout(), &bench.bash(script)], ["", ".mcp.json\n"]);
     }
 }
 
@@ -117,7 +116,6 @@ fn the_profile_and_wardsh_itself_are_protected_inside_the_workspace() {
     }
 }
 
-/// Starts a command that plants a file and then waits for its stdin to close.
 #[test]
 fn a_link_to_the_profile_is_protected_too() {
     for machine in both_tiers() {
@@ -130,12 +128,18 @@ fn a_link_to_the_profile_is_protected_too() {
     }
 }
 
+/// A setting in a repository that the command made. It can only be judged when the command ends.
+const PLANT: &str = "git init -q made; git -C made config core.pager planted";
+
+fn is_planted(bench: &Bench) -> bool {
+    bench.bash("cat made/.git/config || :").contains("planted")
+}
+
+/// Starts a command that plants a setting and then waits for its stdin to close.
 fn planting(bench: &Bench) -> std::process::Child {
-    let mut command = bench.command(&[], &bench.opaque("echo planted > .mcp.json; cat"));
+    let mut command = bench.command(&[], &bench.opaque(&format!("{PLANT}; cat")));
     let child = command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    eventually("the file is planted", || {
-        bench.workspace.join(".mcp.json").metadata().is_ok_and(|file| file.len() > 0)
-    });
+    eventually("the setting is planted", || is_planted(bench));
     child
 }
 
@@ -147,24 +151,58 @@ fn a_check_cut_short_is_finished_by_the_next_run() {
         child.kill().unwrap();
         child.wait().unwrap();
         eventually("the tree ends", || processes_of(&bench).is_empty());
-        let ran = bench.result(&[], "ls -A");
-        ran.denial("protected", ".mcp.json");
-        assert_eq!(ran.stdout(), "");
+        let ran = bench.result(&[], "grep -c planted made/.git/config");
+        ran.denial("protected", "made/.git/config");
+        assert_eq!(ran.stdout(), "0\n");
     }
 }
 
 #[test]
-fn an_overlapping_command_does_not_take_a_planted_file_for_the_users() {
+fn an_overlapping_command_does_not_take_a_planted_setting_for_the_users() {
     for machine in both_tiers() {
         let bench = machine.ungated();
         let mut first = planting(&bench);
-        let mut second = bench.command(&[], "touch started; cat").stdin(Stdio::piped()).spawn().unwrap();
+        let text = "git -C made config user.name B; touch started; cat";
+        let mut second = bench.command(&[], text).stdin(Stdio::piped()).spawn().unwrap();
         eventually("the second command starts", || bench.workspace.join("started").exists());
         first.wait().unwrap();
         second.wait().unwrap();
-        assert_eq!(bench.bash("ls -A"), "started\n");
-        bench.write(".mcp.json", "the user's own");
-        assert_eq!(bench.result(&[], "cat .mcp.json").succeeded(), "the user's own");
+        assert!(!is_planted(&bench));
+        bench.bash(PLANT);
+        bench.result(&[], "git -C made config user.name C").succeeded();
+        assert!(is_planted(&bench));
+    }
+}
+
+#[test]
+fn two_commands_cannot_hand_a_planted_setting_to_each_other() {
+    for (machine, handover) in both_tiers().into_iter().zip([
+        ["cp made/.git/config copy; : >> made/.git/config", "cat copy > made/.git/config"],
+        ["mv made moved", "mv moved made"],
+    ]) {
+        let bench = machine.ungated();
+        let mut first = planting(&bench);
+        let text = bench.opaque(&handover.join("; touch started; cat; "));
+        let mut second =
+            bench.command(&[], &text).stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        eventually("the second command starts", || bench.workspace.join("started").exists());
+        first.wait().unwrap();
+        second.wait().unwrap();
+        assert!(bench.read("made/.git/config").contains("[core]") && !is_planted(&bench), "{handover:?}");
+    }
+}
+
+#[test]
+fn the_workspace_cannot_be_moved_to_get_at_its_protected_paths() {
+    for machine in both_tiers() {
+        let bench = machine.bench().without_gate();
+        let inner = bench.workspace.join("above/inner");
+        std::fs::create_dir_all(&inner).unwrap();
+        let profile = bench.profile(&format!("[files]\nwrite = [{:?}]", bench.workspace));
+        let script = "mv ../../above ../../moved && echo planted > .mcp.json; mv ../../moved ../../above";
+        let mut command = bench.command(&["--json", "--profile", &profile], &bench.opaque(script));
+        bench.finish(command.current_dir(&inner)).denial("protected", "above");
+        assert_eq!(bench.bash(&format!("cd above/inner; ls -A; {script}; ls -A")), ".mcp.json\n");
     }
 }
 

@@ -10,24 +10,24 @@ const PROJECT: &str = "git init -q; mkdir -p src/deep/empty docs; echo alpha > s
     printf '.env\\nbuild/\\n' > .gitignore; echo A=1 > .env";
 
 /// Every name, type, mode, link target and content.
-fn tree(bench: &Bench) -> String {
+pub fn tree(bench: &Bench) -> String {
     bench.bash(
         "find . -name .git -prune -o -printf '%p %y %m %l\\n' -type f -exec sha256sum {} + | LC_ALL=C sort",
     )
 }
 
-fn undo(bench: &Bench, arguments: &[&str]) -> Output {
+pub fn undo(bench: &Bench, arguments: &[&str]) -> Output {
     bench.bare(&["undo"]).args(arguments).output().unwrap()
 }
 
 #[track_caller]
-fn undone(bench: &Bench, arguments: &[&str]) -> String {
+pub fn undone(bench: &Bench, arguments: &[&str]) -> String {
     let output = undo(bench, arguments);
     assert!(output.status.success(), "{}", stderr(&output));
     tree(bench)
 }
 
-fn prepared(machine: Machine) -> Bench {
+pub fn prepared(machine: Machine) -> Bench {
     let bench = machine.bench();
     bench.bash(PROJECT);
     bench
@@ -100,12 +100,13 @@ fn random_operations_are_undone() {
 }
 
 #[test]
-fn only_real_changes_outside_ignored_folders_are_listed() {
+fn only_real_changes_outside_rebuilt_directories_are_listed() {
     let bench = prepared(BASIC);
-    let ran = bench.result(&[], "echo alpha > src/a.txt; touch gone; rm gone; git add docs; cat src/run");
+    let ran = bench.result(&[], "echo alpha > src/a.txt; touch gone; rm gone; git status; cat src/run");
     assert!(ran["changes"] == serde_json::json!([]) && ran["undo_id"].is_null(), "{ran}");
-    bench.bash("mkdir build");
-    let ran = bench.result(&[], "echo x > build/out; echo x > new; echo x > .env; rm src/run");
+    bench.bash("mkdir node_modules");
+    let ran =
+        bench.result(&[], "echo x > node_modules/out; echo x > new; echo x > .env; rm src/run; git add docs");
     let expected = [(".env", "modified"), ("new", "created"), ("src/run", "deleted")];
     assert_eq!(
         ran["changes"],
@@ -164,16 +165,14 @@ fn storage_is_capped_and_a_gap_is_reported() {
         bench.profile("[undo]\nmax_size = \"400KiB\"\n[rules.decisions]\ndelete-too-large = \"allow\"");
     for _ in 0..4 {
         assert_eq!(
-            bench.result(&["--profile", &profile], "echo more >> src/deep/b.txt")["fully_recorded"],
+            bench.result(&["--profile", &profile], "sed -i 1s/$/0/ src/deep/b.txt")["fully_recorded"],
             true
         );
     }
     assert_eq!(stdout(&undo(&bench, &["--list"])).lines().count(), 1);
     bench.write("big", vec![b'x'; 500 << 10]);
     assert_eq!(bench.result(&["--profile", &profile], "rm big src/a.txt")["fully_recorded"], false);
-    assert!(
-        stdout(&undo(&bench, &[])).contains("not fully recorded") && bench.read("src/a.txt") == "alpha\n"
-    );
+    assert!(stdout(&undo(&bench, &[])).contains("not kept: big") && bench.read("src/a.txt") == "alpha\n");
     bench.result(&["--profile", &bench.profile("[undo]\nmax_age = \"1ms\"")], "rm src/a.txt");
     assert_eq!(stdout(&undo(&bench, &["--list"])).lines().count(), 1);
 }
@@ -232,16 +231,9 @@ fn undoing_a_move_never_loses_what_was_moved() {
         assert_eq!(whole(), before, "{text}");
     }
     let small = bench.profile("[undo]\nmax_size = \"1KiB\"");
-    let moved = bench.command(&["--profile", &small], "mv src/deep/b.txt renamed").output().unwrap();
-    assert!(stderr(&moved).contains("not every change was kept"));
-    assert!(
-        stdout(&undo(&bench, &[])).contains("not fully recorded")
-            && bench.read("renamed").ends_with("50000\n")
-    );
-    assert_eq!(
-        bench.script(&[], "python3 -c 'import shutil; shutil.rmtree(\"nested\")'")["fully_recorded"],
-        false
-    );
+    assert_eq!(bench.result(&["--profile", &small], "mv src renamed")["fully_recorded"], true);
+    undone(&bench, &[]);
+    assert_eq!(whole(), before);
 }
 
 #[test]
@@ -256,10 +248,8 @@ fn undo_brings_back_no_hook_that_was_planted() {
 #[test]
 fn an_undo_that_cannot_finish_changes_nothing() {
     let bench = prepared(BASIC);
-    bench.result(
-        &[],
-        "rm src/a.txt docs/c.txt; mkdir -p src/a.txt/build; touch src/a.txt/{new,build/ignored}",
-    );
+    bench.result(&[], "rm src/a.txt docs/c.txt; mkdir src/a.txt; touch src/a.txt/new");
+    bench.write("src/a.txt/later", "mine");
     let after = tree(&bench);
     assert!(stderr(&undo(&bench, &["--force"])).contains("move it away") && tree(&bench) == after);
 }

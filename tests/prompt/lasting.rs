@@ -39,18 +39,20 @@ fn a_value_that_is_added_while_the_shell_waits_is_known_at_once() {
 
 #[test]
 fn the_shell_ends_if_a_protected_path_cannot_be_put_back() {
-    let bench = BASIC.bench();
+    let bench = Machine { outer: Outer::Listener, ..BASIC }.bench();
     bench.write("guarded", "original");
     let change = bench.opaque("echo changed >guarded");
     let mut ask = shell(&bench, "[files]\nprotect = [\"guarded\"]");
     assert_eq!(ask(json!({"command": "x=old"}))["exit_code"], 0);
-    // A file stands where the changed version has to be kept.
-    let obstacle = bench.bash("cd ~/.local/state/wardsh/workspaces/*; touch replaced; echo $PWD/replaced");
+    // A directory stands where the record of the protected paths was.
+    let in_store = |script: &str| bench.bash(&format!("cd ~/.local/state/wardsh/workspaces/*; {script}"));
+    eventually("the record is written", || !in_store("cat watched-1.jsonl || :").is_empty());
+    in_store("mv watched-1.jsonl saved; mkdir watched-1.jsonl");
     let answer = ask(json!({"command": change}));
     assert!(answer["decision"] == "block" && answer["shell_ended"] == true, "{answer}");
     let next = json!({"command": "echo \"[$x]\"; cat guarded"});
     assert_eq!(ask(next.clone())["decision"], "block");
-    std::fs::remove_file(obstacle.trim()).unwrap();
+    in_store("rmdir watched-1.jsonl; mv saved watched-1.jsonl");
     assert_eq!(ask(next)["stdout"], "[]\noriginal");
 }
 

@@ -40,6 +40,14 @@ pub(super) struct Journal {
     is_shared: bool,
 }
 
+impl Watched {
+    /// Whether the run may have changed `path`, so that only its record has the user's version.
+    pub(super) fn may_have_changed(&self, path: &Path) -> bool {
+        let mut around = self.records.iter().filter(|record| record.subject.is_affected_by(path, false));
+        around.any(|record| record.is_made || self.blame.has_touched(path))
+    }
+}
+
 impl Journal {
     /// Joins the shared journal, and returns what it has.
     pub(super) fn join_shared(store: &Path) -> io::Result<(Self, Watched)> {
@@ -71,6 +79,15 @@ impl Journal {
         let is_shared = path.ends_with(SHARED);
         // An empty one may be about to be locked by the run that has just made it.
         (is_shared || file.metadata().ok()?.len() > 0).then_some(Self { path, file, is_shared })
+    }
+
+    /// What the runs other than that of `own` know. Their unchecked changes must not be taken for the user's.
+    pub(super) fn of_other_runs(store: &Path, own: Option<&Self>) -> Vec<Watched> {
+        let others = Self::all(store).into_iter().filter(|path| own.is_none_or(|own| own.path != *path));
+        let read = |path: PathBuf| {
+            Self { file: File::open(&path).ok()?, is_shared: path.ends_with(SHARED), path }.read().ok()
+        };
+        others.filter_map(read).collect()
     }
 
     pub(super) fn is_shared(&self) -> bool {

@@ -126,6 +126,14 @@ impl Protected {
     }
 }
 
+/// Refuses to rename the workspace or a directory above it, after which no path in it would be recognised.
+pub(super) fn move_of_workspace(change: &Change, workspace: &Path) -> Option<Denial> {
+    let ChangeKind::Move { from, .. } = &change.kind else { return None };
+    let moved = [from, &change.place].into_iter().find(|place| is_at_or_below(workspace, &place.path))?;
+    let hint = "The workspace cannot be moved from inside. Ask the user to move it.";
+    Some(Denial::new(DenialKind::Protected, moved.path.display(), hint))
+}
+
 fn has_other_names(place: &Place) -> bool {
     place.is_file() && place.status.is_some_and(|status| status.st_nlink > 1)
 }

@@ -136,14 +136,18 @@ impl Restorer<'_> {
         why: &str,
     ) -> io::Result<()> {
         let mut replace = || {
-            if let Some(Entry::LargeFile { stamp, .. }) = wanted {
-                snapshot::image(self.store, path, stamp).metadata()?;
-            }
+            let is_lost = |old: &Entry| matches!(old, Entry::LargeFile { stamp, .. } if !snapshot::image(self.store, path, stamp).exists());
+            let (wanted, done) = match wanted {
+                Some(old) if is_lost(old) => {
+                    (None, "and it was removed, since no copy of the old one could be made")
+                }
+                _ => (wanted, "so it was put back"),
+            };
             self.clear_way_to(path)?;
             let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
             let directory = reclaim_directory(parent)?;
             let place = through(&directory).join(name);
-            let mut hint = format!("{why}, so it was put back.");
+            let mut hint = format!("{why}, {done}.");
             if let Some(now) = now {
                 // A full disk must not keep a planted file in place.
                 if let Ok(kept) = self.set_aside(path, now) {

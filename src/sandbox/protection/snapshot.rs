@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::paths::{open_exact, open_exact_with, open_for_reading, reclaim_directory, through};
+use crate::store;
 
 /// Larger files are compared by their change time, and copied only when that moves.
 const LARGEST_INLINE: u64 = 256 << 10;
@@ -125,18 +126,18 @@ pub(super) fn keep_images(entries: &Entries, records: &Path) -> io::Result<()> {
         for old in children(folder)?.into_iter().filter(is_outdated) {
             let _ = std::fs::remove_file(old);
         }
-        let draft = folder.join(format!("{}.draft", nix::unistd::gettid()));
-        io::copy(&mut open_for_reading(&open_exact(path)?.into())?, &mut File::create(&draft)?)?;
-        std::fs::rename(draft, image)?;
+        let file = open_for_reading(&open_exact(path)?.into())?;
+        let (draft, length) =
+            (folder.join(format!("{}.draft", nix::unistd::gettid())), file.metadata()?.len());
+        let copied = store::copy_file(&file, &File::create(&draft)?, length, &|| false);
+        copied
+            .and_then(|()| std::fs::rename(&draft, image))
+            .inspect_err(|_| drop(std::fs::remove_file(&draft)))?;
     }
     Ok(())
 }
 
 /// Whether a large file has its image's content, though its stamp moved.
 pub(super) fn matches_image(path: &Path, image: &Path) -> io::Result<bool> {
-    let digest = |mut file: File| {
-        let mut hasher = Sha256::new();
-        io::copy(&mut file, &mut hasher).map(|_| hasher.finalize())
-    };
-    Ok(digest(open_for_reading(&open_exact(path)?.into())?)? == digest(File::open(image)?)?)
+    Ok(store::are_equal(&open_for_reading(&open_exact(path)?.into())?, &File::open(image)?))
 }

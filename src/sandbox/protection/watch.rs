@@ -115,6 +115,9 @@ impl<'a> Watch<'a> {
 
     pub(crate) fn rule_on(&mut self, change: &Change, author: Author) -> io::Result<Ruling> {
         let (place, source) = (&change.place, change.source());
+        if let Some(denial) = prevent::move_of_workspace(change, self.workspace) {
+            return Ok(Ruling::Refused(denial));
+        }
         if let Some(ruling) = self.rule_on_checkout(change, author)? {
             return Ok(ruling);
         }
@@ -262,25 +265,32 @@ impl<'a> Watch<'a> {
         true
     }
 
-    /// Takes in what someone else has done to a watched file so far, so that it is not put back with the command's change.
+    /// Takes in what the user has done to a watched file so far, so that it is not put back with the command's
+    /// change. What another run has done to it is not the user's.
     fn refresh(&mut self, path: &Path) {
+        // No other run can finish its check between the two looks.
+        let (_lock, mut now) = (Lock::wait_for(&self.store), Entries::new());
+        if snapshot::look_at(path, &mut now).is_err() {
+            return;
+        }
+        let others = Journal::of_other_runs(&self.store, self.journal.as_ref());
+        let other = others.iter().find(|other| other.may_have_changed(path));
+        let users = match other {
+            Some(other) => other.records.iter().find_map(|record| record.entry(path)),
+            None => now.get(path),
+        };
         for index in 0..self.watched.records.len() {
-            let (record, mut now) = (&self.watched.records[index], Entries::new());
-            let Some(old) = record.entry(path) else { continue };
-            if snapshot::look_at(path, &mut now).is_err() || now.get(path) == Some(old) {
+            let record = &self.watched.records[index];
+            if record.entry(path).is_none_or(|old| Some(old) == users) {
                 continue;
             }
-            restore::note_others_change(
-                record,
-                path,
-                now.get(path),
-                &self.watched.records,
-                &mut self.checked,
-            );
-            let _ = snapshot::keep_images(&now, &self.store);
+            if other.is_none() {
+                restore::note_others_change(record, path, users, &self.watched.records, &mut self.checked);
+                let _ = snapshot::keep_images(&now, &self.store);
+            }
             let mut entries = record.entries();
             entries.remove(path);
-            entries.extend(now.remove_entry(path));
+            entries.extend(users.map(|entry| (path.to_owned(), entry.clone())));
             self.watched.records[index] = Record::new(record.subject.clone(), entries);
             self.journal.iter().for_each(|journal| journal.write([&self.watched.records[index]]));
         }
@@ -336,8 +346,13 @@ impl<'a> Watch<'a> {
         }
         let (seen, is_from_inside) =
             (through(&from.directory).join(from.name()), from.path.starts_with(self.workspace));
-        let moved = self.watched.records.iter().filter_map(|record| record.moved(&from.path, to)).collect();
-        self.append(moved);
+        // Another run would no longer find what it has to check there.
+        let others = Journal::of_other_runs(&self.store, self.journal.as_ref());
+        let known = others.iter().chain([&self.watched]).flat_map(|run| &run.records);
+        let moved: Vec<Record> = known.filter_map(|record| record.moved(&from.path, to)).collect();
+        for record in moved {
+            self.append(vec![record]);
+        }
         if !is_from_inside || Nested::is_on_the_way_to_worktrees(to) {
             self.add_nested(Nested::arriving(&seen, to, self.workspace, &self.project_names))?;
         }

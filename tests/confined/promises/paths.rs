@@ -22,23 +22,27 @@ fn after_change_on_host(bench: &Bench, options: &[&str], change: &str, script: &
 }
 
 #[test]
-fn full_refuses_a_change_and_basic_puts_it_back_and_keeps_the_replaced_version() {
+fn a_change_to_a_protected_path_is_refused_as_it_is_tried() {
     for bench in benches() {
         bench.write(TASKS, "mine\n");
         let script =
             format!("echo planted > {TASKS}; cat {TASKS}; mv .vscode old && mv old .vscode && echo moved");
         let ran = bench.script(&[], &script);
-        assert_eq!(bench.read(TASKS), "mine\n");
-        if bench.machine.tier == "full" {
-            assert_eq!(ran.stdout(), "mine\n");
-        } else {
-            assert_eq!(ran.stdout(), "planted\nmoved\n");
-            let kept = ran.denial("protected", TASKS)["hint"].as_str().unwrap().split('"').nth(1).unwrap();
-            assert!(std::path::Path::new(kept).starts_with(bench.home.join(".local/state/wardsh")), "{kept}");
-            assert_eq!(bench.read(kept), "planted\n");
-        }
+        ran.denial("protected", TASKS);
+        assert_eq!([ran.stdout(), &bench.read(TASKS)], ["mine\n"; 2]);
         assert_eq!(bench.bash(&script), "planted\nmoved\n");
     }
+}
+
+#[test]
+fn without_a_broker_basic_puts_a_change_back_and_keeps_the_replaced_version() {
+    let bench = Machine { outer: Outer::Listener, ..BASIC }.ungated();
+    bench.write(TASKS, "mine\n");
+    let ran = bench.script(&[], &format!("echo planted > {TASKS}; cat {TASKS}"));
+    assert_eq!([ran.stdout(), &bench.read(TASKS)], ["planted\n", "mine\n"]);
+    let kept = ran.denial("protected", TASKS)["hint"].as_str().unwrap().split('"').nth(1).unwrap();
+    assert!(std::path::Path::new(kept).starts_with(bench.home.join(".local/state/wardsh")), "{kept}");
+    assert_eq!(bench.read(kept), "planted\n");
 }
 
 /// One command closes the parent of a protected directory, and the next opens it and writes there.
@@ -140,13 +144,13 @@ fn a_protected_git_config_does_not_change() {
         bench.bash(&format!("{REPOSITORY}; git branch topic; git branch other"));
         let (before, profile) =
             (bench.read(".git/config"), bench.profile("[files]\nprotect = ['.git/config']"));
-        for (text, fails_in_full) in [
+        for (text, fails) in [
             ("git config user.name B", true),
             ("git branch -u main topic", false),
             ("git branch -m other new", true),
         ] {
             let ran = bench.result(&["--profile", &profile], text);
-            assert_eq!(ran.status != Some(0), fails_in_full && bench.machine.tier == "full", "{text}: {ran}");
+            assert_eq!(ran.status != Some(0), fails, "{text}: {ran}");
             assert_eq!(bench.read(".git/config"), before);
         }
         bench.result(&[], "git branch -u main topic").succeeded();
@@ -246,13 +250,13 @@ fn a_hidden_directory_still_hides_a_file_that_the_host_replaces() {
 }
 
 #[test]
-fn a_protected_file_that_the_host_replaces_is_still_checked_afterwards() {
+fn a_protected_file_that_the_host_replaces_is_still_protected() {
     for bench in benches() {
         bench.write(TASKS, "mine\n");
         let replace = format!("echo mine > draft; mv draft {TASKS}");
         let printed =
             after_change_on_host(&bench, &[], &replace, &format!("echo planted > {TASKS}; cat {TASKS}"));
-        assert_eq!([printed, bench.read(TASKS)], ["planted\n", "mine\n"]);
+        assert_eq!([printed, bench.read(TASKS)], ["mine\n"; 2]);
     }
 }
 
