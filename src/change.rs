@@ -62,6 +62,8 @@ pub(crate) struct Place {
 #[derive(Clone, Copy)]
 pub(crate) struct Author {
     pub(crate) thread: i32,
+    /// The system call's number, and the id that the kernel gave this one call.
+    pub(crate) call: (libc::c_long, u64),
     /// The guardian, from which all of the command's processes descend.
     pub(crate) guardian: i32,
     /// It named the path through a symbolic link, which could lead elsewhere by the time of the call.
@@ -133,9 +135,15 @@ impl Author {
         std::fs::read_dir(format!("/proc/{}/task", self.thread)).is_ok_and(|threads| threads.count() > 1)
     }
 
+    /// The program's name, as the kernel has it.
+    pub(crate) fn program(self) -> String {
+        let name = std::fs::read_to_string(format!("/proc/{}/comm", self.thread)).unwrap_or_default();
+        name.trim_end().to_owned()
+    }
+
     /// Whether the program is git itself, and not a library or another tool.
     pub(crate) fn is_git(self) -> bool {
-        let name = std::fs::read_to_string(format!("/proc/{}/comm", self.thread)).unwrap_or_default();
-        name.trim_end() == "git" || name.starts_with("git-")
+        let name = self.program();
+        name == "git" || name.starts_with("git-")
     }
 }

@@ -1,5 +1,6 @@
 //! wardsh beside bare bash and each peer that is installed, as the tables of docs/performance.md.
 
+mod changing;
 mod checking;
 mod contender;
 mod growth;
@@ -44,6 +45,8 @@ enum Table {
     Warm,
     Check,
     Work,
+    Files,
+    Signals,
     Build,
     Redact,
     Memory,
@@ -63,6 +66,8 @@ fn main() {
             Table::Warm => running::warm(&machine),
             Table::Check => checking::latency(&machine, &arguments.corpus),
             Table::Work => running::work(&machine),
+            Table::Files => changing::files(&machine),
+            Table::Signals => changing::interruptions(&machine),
             Table::Build => running::build(&machine),
             Table::Redact => redaction::throughput(&machine),
             Table::Memory => memory::peaks(&machine),

@@ -12,17 +12,26 @@ pub type Entrant<'a> = Box<dyn FnMut() + 'a>;
 pub struct Times(Vec<f64>);
 
 /// All take turns within each round, so that a busy moment slows them alike.
-pub fn race(mut entrants: Vec<Entrant>, seconds: u64) -> Vec<Times> {
+pub fn race(entrants: Vec<Entrant>, seconds: u64) -> Vec<Times> {
+    race_after(|| (), entrants, seconds)
+}
+
+/// Like `race`. `prepare` runs before each turn, and is not timed.
+pub fn race_after(prepare: impl Fn(), mut entrants: Vec<Entrant>, seconds: u64) -> Vec<Times> {
     let deadline = Instant::now() + Duration::from_secs(seconds);
     let mut times: Vec<Times> = entrants.iter().map(|_| Times(Vec::new())).collect();
     let mut order: Vec<usize> = (0..times.len()).collect();
     let mut random = fastrand::Rng::with_seed(1);
     // A round that is not counted fills the caches.
-    entrants.iter_mut().for_each(|entrant| entrant());
+    for entrant in &mut entrants {
+        prepare();
+        entrant();
+    }
     while times[0].rounds() < FEWEST_ROUNDS || Instant::now() < deadline {
         // The kernel tears a namespace down later, at the cost of whoever runs next.
         random.shuffle(&mut order);
         for index in &order {
+            prepare();
             let clock = Instant::now();
             entrants[*index]();
             times[*index].0.push(clock.elapsed().as_secs_f64());
@@ -38,6 +47,14 @@ impl Times {
 
     pub fn median(&self) -> Seconds {
         Seconds(percentile(&self.0, 50))
+    }
+
+    /// The median of how much longer each round took.
+    pub fn beyond(&self, baseline: &Self) -> Seconds {
+        Seconds(percentile(
+            &Vec::from_iter(self.0.iter().zip(&baseline.0).map(|(time, base)| time - base)),
+            50,
+        ))
     }
 
     pub fn over(&self, baseline: &Self) -> Ratio {

@@ -10,11 +10,11 @@ use crate::race::{Entrant, heading, race, standings};
 /// A title, a command, and what it prints if all of the work was done.
 const WORK: &[(&str, &str, &str)] = &[
     ("Reading 5,000 files", "find many -type f -exec cat {} + | wc -l", "5000\n"),
-    ("Starting 500 programs", "for i in {1..500}; do /bin/echo $i; done | wc -l", "500\n"),
+    ("Starting 300 programs", "for i in {1..300}; do /bin/echo $i; done | wc -l", "300\n"),
     (
         "The same with `rm`, whose arguments the [gate](exec-gate.md) judges",
-        "for i in {1..500}; do /bin/rm -f missing/$i && echo; done | wc -l",
-        "500\n",
+        "for i in {1..300}; do /bin/rm -f missing/$i && echo; done | wc -l",
+        "300\n",
     ),
     (
         "Rewriting 1,000 files, each kept for [undo](undo.md)",

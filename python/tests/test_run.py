@@ -193,3 +193,12 @@ def test_an_outcome_says_if_undo_missed_a_change(profile):
     assert ward.run("echo new > notes").fully_recorded
     outcome = ward.run("echo new > large")
     assert outcome.ok and not outcome.fully_recorded
+    assert outcome.not_kept == {"large": "too-large"} and "not kept for undo: 'large'" in str(outcome)
+
+
+def test_undo_can_go_back_several_commands():
+    ward = Ward()
+    first = ward.run("echo one > notes")
+    ward.run("echo two > notes; touch other")
+    assert sorted(ward.undo(first.undo_id, and_later=True)) == ["notes", "other"]
+    assert not Path("notes").exists()

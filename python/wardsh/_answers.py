@@ -68,6 +68,11 @@ def outcome(answer: Answer) -> Outcome:
         },
         undo_id=_field({"undo_id": None, **answer}, "undo_id", str, _NULL),
         fully_recorded=answer.get("fully_recorded", True) is True,
+        not_kept={
+            _field(each, "path", str): _field(each, "reason", str)
+            for each in _field({"not_kept": [], **answer}, "not_kept", list)
+        },
+        warnings=tuple(map(str, _field({"warnings": [], **answer}, "warnings", list))),
     )
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 Decision = Literal["allow", "review", "block"]
 FAILED_RULE = "wardsh-failed"
 # Approval answers that add nothing to the verdict. Any other, even an unknown one, gets a note.
+_MOST_NAMED = 5
 _ANSWERS_WITHOUT_NOTE = ("approved", "no-approver", "not-approvable")
 _NOT_APPROVED = {
     "denied": "the approver said no",
@@ -82,6 +83,8 @@ class Outcome:
     changes: Mapping[str, str] = field(default_factory=dict)
     undo_id: str | None = None
     fully_recorded: bool = True
+    not_kept: Mapping[str, str] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
 
     @property
     def refused(self) -> bool:
@@ -128,6 +131,11 @@ def notes(outcome: Outcome) -> str:
     if outcome.approval and outcome.approval not in _ANSWERS_WITHOUT_NOTE:
         lines.append(f"wardsh: not approved: {_NOT_APPROVED.get(outcome.approval, outcome.approval)}")
     lines += map(str, outcome.denials)
+    lines += (f"wardsh: {warning}" for warning in outcome.warnings)
+    if outcome.not_kept:
+        named = [f"{path!r} ({reason})" for path, reason in outcome.not_kept.items()]
+        more = ["more"] if len(named) > _MOST_NAMED else []
+        lines.append(f"wardsh: not kept for undo: {', '.join(named[:_MOST_NAMED] + more)}")
     if outcome.ended_background_jobs:
         lines.append("wardsh: background jobs were ended with the command")
         lines.append("  hint: Start a server and use it in the same command, or end with `wait`.")

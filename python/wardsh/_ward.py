@@ -145,14 +145,16 @@ class Ward:
         """`check_result` for asyncio."""
         return await cancellable(lambda caller: self._check_result(caller, result))
 
-    def undo(self, undo_id: str | None = None, *, force: bool = False) -> list[str]:
+    def undo(self, undo_id: str | None = None, *, force: bool = False, and_later: bool = False) -> list[str]:
         """Take back what a command changed, by default the last one, and return the paths restored.
 
+        With `and_later`, every later command is taken back too.
         Raises RuntimeError if it cannot, as when a file has changed since and `force` is not set.
         """
         # An undo needs only the workspace, so it works even if this Ward's profile no longer loads.
         settings = dataclasses.replace(self._settings, options=(f"--workspace={self._settings.directory}",))
-        request = {"undo": "last" if undo_id is None else undo_id, "force": bool(force)}
+        which = "last" if undo_id is None else undo_id
+        request = {"undo": which, "force": bool(force), "and_later": bool(and_later)}
         try:
             # No deadline: restoring a large tree may take long, and must not be cut short.
             return _answers.restored(settings.request_once(request, Caller(), lambda: math.inf))

@@ -120,9 +120,10 @@ fn undo() -> Value {
     json!({
         "name": "undo",
         "title": "Undo a command's file changes",
-        "description": "Puts the workspace files that one of your commands changed back as they were. It \
-            changes nothing if one of them was edited since, so undo later commands first. Git's own \
-            directory, ignored directories and anything outside the workspace are not restored.",
+        "description": "Puts the workspace files that one of your commands changed back as they were, with \
+            git's HEAD, branches, index and stash. It changes nothing if one of them was edited since, so undo \
+            later commands first. What a result named in `not_kept`, and anything outside the workspace, is not \
+            restored.",
         "inputSchema": arguments(&["undo_id"], json!({"undo_id": text("The `undo_id` of an earlier result.")})),
         "outputSchema": result(&["restored", "undo_id", "complete"], json!({
             "restored": {"type": "array", "items": {"type": "string"}},
@@ -150,6 +151,8 @@ fn outcome() -> Value {
         "denials": list("What the sandbox stopped or put back.", &["kind", "target", "hint"]),
         "changes": list("Workspace files that the command changed.", &["path", "kind"]),
         "undo_id": {"type": ["string", "null"]},
+        "not_kept": list("What the command destroyed for good.", &["path", "reason"]),
+        "warnings": {"type": "array", "items": {"type": "string"}, "description": "Things to tell the user."},
         "ended_background_jobs": flag("Processes outlived the command, and were ended."),
         "shell_ended": flag("The persistent shell's state is lost. Its next command starts afresh."),
     });

@@ -20,10 +20,6 @@ impl Lines {
         serde_json::to_writer(&mut self.0, line).expect("a journal's lines have only text keys");
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.0.len()
-    }
-
     pub(crate) fn write_to(&mut self, mut file: &File) -> io::Result<()> {
         // Writing past this limit would end wardsh with SIGXFSZ.
         let most = super::Space::largest_file();

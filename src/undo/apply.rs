@@ -117,6 +117,11 @@ impl<'a> Applier<'a> {
                 Was::Nothing | Was::Mode(_) | Was::Lost => Ok(()),
                 Was::Directory(attributes) => self.make_directory(path, Some(*attributes)),
                 Was::Link(target) => self.make_room(path, false).and_then(|()| self.make_link(path, target)),
+                Was::File { inode: Some(inode), .. }
+                    if self.place(path).is_ok_and(|it| it.status.is_some_and(|it| it.st_ino == *inode)) =>
+                {
+                    self.overwrite(&staged[path], path)
+                }
                 Was::File { .. } | Was::StartOfFile { .. } => {
                     self.make_room(path, may_replace).and_then(|()| self.rename(&staged[path], path))
                 }
@@ -150,7 +155,7 @@ impl<'a> Applier<'a> {
     /// Writes an entry's old content to a new file.
     fn stage(&mut self, record: &Record, entry: &Entry, temporary: &Path) -> io::Result<()> {
         let (source, attributes, stamp) = match &entry.was {
-            Was::File { attributes, image, content } => {
+            Was::File { attributes, image, content, .. } => {
                 (open_image(record, image)?, attributes, content.stamp)
             }
             Was::StartOfFile { attributes, content, .. } => (
@@ -242,6 +247,20 @@ impl<'a> Applier<'a> {
         let change = self.announce(to, ChangeKind::Move { from: source, is_exchange: false })?;
         let (from, to) = (change.source().unwrap_or(&change.place), &change.place);
         Ok(renameat(&from.directory, from.name(), &to.directory, to.name())?)
+    }
+
+    /// Like `rename`, but the file at `to` keeps its inode, so that its other hard links change with it.
+    fn overwrite(&mut self, from: &Path, to: &Path) -> io::Result<()> {
+        let source = fingerprint::open(&self.place(from)?)?;
+        let status = fstat(&source)?;
+        let place = self.announce(to, ChangeKind::Write(Writing::Overwrite))?.place;
+        self.set_mode(to, 0o600)?;
+        let flags =
+            OFlag::O_WRONLY | OFlag::O_TRUNC | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+        let file = File::from(openat(&place.directory, place.name(), flags, Mode::empty())?);
+        store::copy_file(&source, &file, status.st_size as u64, &|| false)?;
+        Stamp::of(&status).set_on(&file)?;
+        self.set_mode(to, status.st_mode & 0o7777).and_then(|()| self.remove(from))
     }
 
     fn set_mode(&mut self, path: &Path, mode: u32) -> io::Result<()> {

@@ -50,9 +50,7 @@ pub(super) fn entries_to_undo<'r>(
         if let Some(Ok(place)) = &later
             && place.is_directory()
             && !matches!(entry.was, Was::Nothing | Was::Directory(_) | Was::Mode(_) | Was::Lost)
-            && entry
-                .later_path()
-                .is_some_and(|path| !sources.contains(path) && holds_others(workspace, path, &later_paths))
+            && entry.later_path().is_some_and(|path| holds_others(workspace, path, &later_paths, &sources))
         {
             return refuse(format!(
                 "{path:?} is now a directory with files that were not recorded; move it away first"
@@ -106,13 +104,21 @@ pub(super) fn sources_of_moves<'r>(entries: impl Iterator<Item = &'r Entry>) -> 
         .collect()
 }
 
-/// Whether a directory holds anything that the undo will not take out of it.
-fn holds_others(workspace: &Path, directory: &Path, recorded: &HashSet<&Path>) -> bool {
-    workspace.join(directory).read_dir().into_iter().flatten().flatten().any(|entry| {
-        let inner = directory.join(entry.file_name());
-        !recorded.contains(&*inner)
-            || entry.file_type().is_ok_and(|kind| kind.is_dir()) && holds_others(workspace, &inner, recorded)
-    })
+/// Whether a directory holds anything that the undo will not take out of it. The `moved` ones leave whole.
+fn holds_others(
+    workspace: &Path,
+    directory: &Path,
+    recorded: &HashSet<&Path>,
+    moved: &HashSet<&Path>,
+) -> bool {
+    let mut entries = workspace.join(directory).read_dir().into_iter().flatten().flatten();
+    !moved.contains(directory)
+        && entries.any(|entry| {
+            let inner = directory.join(entry.file_name());
+            !recorded.contains(&*inner)
+                || entry.file_type().is_ok_and(|kind| kind.is_dir())
+                    && holds_others(workspace, &inner, recorded, moved)
+        })
 }
 
 /// The workspace as it is now.
@@ -171,7 +177,7 @@ impl Now<'_> {
     /// Whether what the entry is to be restored from is there, and whole.
     fn has_content_for(&self, entry: &Entry, record: &Record) -> bool {
         match &entry.was {
-            Was::File { attributes, image, content } => {
+            Was::File { attributes, image, content, .. } => {
                 let Ok(file) = open_image(record, image) else { return false };
                 let stamp = nix::sys::stat::fstat(&file).ok().map(|status| Stamp::of(&status));
                 // Format 1 promised only the size.

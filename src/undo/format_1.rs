@@ -87,6 +87,7 @@ fn was(state: State) -> Was {
             attributes: Attributes { mode, owner: None },
             content: fingerprint(&digest),
             image: digest,
+            inode: None,
         },
     }
 }

@@ -5,7 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -23,8 +23,8 @@ use crate::store::{self, Lock, Space};
 const FORMAT_VERSION: u32 = 2;
 const JOURNAL: &str = "journal.jsonl";
 const MOST_RECORDS: usize = 100;
-/// Rows that destroy nothing wait until there are this many bytes of them.
-const MOST_UNWRITTEN_BYTES: usize = 16 << 10;
+/// The mode of a journal that lacks rows. A full disk has no room to say so in any other way.
+const MODE_WITH_GAPS: u32 = 0o400;
 /// How long after a journal's last line a killed command may still have written.
 const LAST_WRITES: Duration = Duration::from_secs(1);
 
@@ -118,7 +118,8 @@ impl History {
                 }
                 let attribution = Attribution::EndedBy(file.metadata()?.modified()? + LAST_WRITES);
                 let net = net_change::of(&log, &self.workspace, &record.directory, &attribution);
-                let summary = Summary { time, undoes, ..Summary::default() };
+                let is_complete = file.metadata()?.mode() & 0o777 != MODE_WITH_GAPS;
+                let summary = Summary { time, undoes, is_complete, ..Summary::default() };
                 let draft = Draft {
                     id,
                     directory: record.directory,
@@ -154,7 +155,7 @@ impl History {
         Ok(Draft {
             id,
             directory,
-            summary: Summary { time, undoes, ..Summary::default() },
+            summary: Summary { time, undoes, is_complete: true, ..Summary::default() },
             journal,
             unwritten,
         })
@@ -176,7 +177,7 @@ impl History {
                 self.remove(draft.id);
                 return Ok(());
             }
-            let is_complete = record.not_kept().next().is_none();
+            let is_complete = draft.summary.is_complete && record.not_kept().next().is_none();
             let changes = record.changes().count();
             record.summary = Summary {
                 command: command.map(|command| command()),
@@ -235,14 +236,13 @@ impl History {
 impl Draft {
     pub(super) fn push(&mut self, row: &Row) {
         self.unwritten.push(row);
-        if self.unwritten.len() > MOST_UNWRITTEN_BYTES {
-            self.flush();
-        }
     }
 
     /// Writes the rows that wait. They matter only if wardsh is killed, so a failure stops nothing.
     pub(super) fn flush(&mut self) {
-        let _ = self.unwritten.write_to(&self.journal);
+        if self.unwritten.write_to(&self.journal).is_err() {
+            let _ = self.journal.set_permissions(PermissionsExt::from_mode(MODE_WITH_GAPS));
+        }
     }
 
     fn replace_journal(&self, record: &Record) -> io::Result<()> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::NotKeptReason;
 use super::fingerprint::Stamp;
-use super::record::Attributes;
+use super::record::{Attributes, is_default};
 use crate::store::journal::StoredPath;
 
 /// A file's device and inode. The workspace's own device is 0, since its number can change at a reboot.
@@ -49,6 +49,19 @@ pub(super) struct Original {
     pub(super) id: FileId,
     pub(super) attributes: Attributes,
     pub(super) kind: Kind,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) other_names: OtherNames,
+}
+
+/// Whether a file had other hard links before the command.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum OtherNames {
+    #[default]
+    None,
+    Unchanged,
+    /// The file was opened for writing, so they may have changed too.
+    Written,
 }
 
 #[derive(Clone, Deserialize, Serialize)]

@@ -98,6 +98,8 @@ pub enum NotKeptReason {
     DiskFull,
     /// It is a large file that was changed in place, such as a database.
     WrittenInPlace,
+    /// It was written and then moved or deleted. It comes back, but its other hard links keep the new content.
+    HardLinks,
     /// It could not be read, or its copy could not be written.
     Failed,
 }
@@ -122,6 +124,7 @@ impl fmt::Display for NotKeptReason {
             Self::TooLarge => "past `max_size` under `[undo]`",
             Self::DiskFull => "the disk is nearly full",
             Self::WrittenInPlace => "a large file that was changed in place",
+            Self::HardLinks => "its other hard links changed too",
             Self::Failed => "no copy could be made",
         })
     }

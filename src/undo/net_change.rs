@@ -15,7 +15,7 @@ use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
 use super::NotKeptReason;
 use super::fingerprint::{self, Fingerprint, Stamp, is_index};
 use super::images;
-use super::log::{Content, FileId, Kind, Log, Original, change_time, file_id};
+use super::log::{Content, FileId, Kind, Log, Original, OtherNames, change_time, file_id};
 use super::own_writes::Done;
 use super::record::{Entry, Later, Left, Was};
 use super::scope::is_rebuilt;
@@ -360,6 +360,7 @@ impl Comparison<'_> {
         if let Some(now) =
             now.filter(|it| it.st_mode & 0o7777 == attributes.mode && fingerprint.digest.is_some())
             && (is_index(&place) || now.st_size as u64 == stamp.size())
+            && (original.other_names != OtherNames::Written || self.is_in_place(name))
             && self.open(name).and_then(|file| fingerprint::digest(file, &place).ok()) == fingerprint.digest
         {
             self.net.aliases.extend((!is_index(&place)).then_some((Stamp::of(&now), *stamp)));
@@ -368,7 +369,12 @@ impl Comparison<'_> {
         if self.used_images.insert(number) {
             self.net.bytes += images::disk_bytes(&status);
         }
-        Some((Was::File { attributes, image, content: fingerprint }, None))
+        let (inode, lost) = match original.other_names {
+            OtherNames::Written if self.is_in_place(name) => (Some(original.id.1), None),
+            OtherNames::Written => (None, Some(NotKeptReason::HardLinks)),
+            _ => (None, None),
+        };
+        Some((Was::File { attributes, image, content: fingerprint, inode }, lost))
     }
 
     fn left(&mut self, name: usize) -> Left {

@@ -27,6 +27,8 @@ pub(super) struct OwnWrites {
 struct State {
     in_use: HashMap<usize, Use>,
     done: HashMap<usize, Done>,
+    /// For each of the command's threads, the call that it may not have finished.
+    unfinished: HashMap<i32, Unfinished>,
     /// The thread is in a long pause, and must be woken for a new file.
     is_resting: bool,
     has_news: bool,
@@ -35,8 +37,13 @@ struct State {
 
 struct Use {
     path: PathBuf,
-    thread: i32,
-    since: Instant,
+    author: Author,
+}
+
+#[derive(Clone, Copy)]
+struct Unfinished {
+    call: (libc::c_long, u64),
+    running_since: Option<Instant>,
 }
 
 /// A file as it was when the command was done with it.
@@ -50,6 +57,11 @@ pub(super) struct Done {
 impl Done {
     pub(super) fn by(time: SystemTime) -> Self {
         Self { time, found: None }
+    }
+
+    fn now(path: &Path) -> Self {
+        let found = nix::sys::stat::lstat(path).ok().map(|status| (status.st_ino, status.st_size));
+        Self { time: SystemTime::now(), found }
     }
 
     /// Whether the file has been written or replaced since. A new owner or an older time does not count,
@@ -77,9 +89,8 @@ impl OwnWrites {
             self.thread = thread::Builder::new().spawn(move || watch(&state, author.guardian)).ok();
         }
         let mut state = locked(&self.state);
-        state
-            .in_use
-            .insert(name, Use { path: path.to_owned(), thread: author.thread, since: Instant::now() });
+        state.in_use.insert(name, Use { path: path.to_owned(), author });
+        state.unfinished.insert(author.thread, Unfinished { call: author.call, running_since: None });
         state.has_news = true;
         if let (true, Some(thread)) = (std::mem::take(&mut state.is_resting), &self.thread) {
             thread.thread().unpark();
@@ -88,10 +99,12 @@ impl OwnWrites {
     }
 
     /// Follows the files in use when their directory is renamed.
-    pub(super) fn note_move(&mut self, from: &Path, to: &Path) {
-        for file in locked(&self.state).in_use.values_mut() {
+    pub(super) fn note_move(&mut self, from: &Path, to: &Path, author: Author) {
+        let mut state = locked(&self.state);
+        state.unfinished.insert(author.thread, Unfinished { call: author.call, running_since: None });
+        for file in state.in_use.values_mut() {
             if let Ok(inside) = file.path.strip_prefix(from) {
-                (file.path, file.since) = (to.join(inside), Instant::now());
+                *file = Use { path: to.join(inside), author };
             }
         }
     }
@@ -116,40 +129,28 @@ impl Drop for OwnWrites {
 fn watch(state: &Mutex<State>, guardian: i32) {
     let mut pause = SHORTEST_PAUSE;
     loop {
-        let began = Instant::now();
         thread::park_timeout(pause);
         if locked(state).is_stopped {
             return;
         }
-        let (looked, mut open, mut running) = (Instant::now(), HashSet::new(), HashSet::new());
-        let has_seen_all = look_at(guardian, &mut open, &mut running).is_ok();
-        let looking = looked.elapsed();
-        let is_done = |it: &Use| {
-            // A thread that is still running may not have got to its call yet.
-            let has_made_call =
-                it.since < began && !running.contains(&it.thread) || it.since + LONGEST_PAUSE < looked;
-            has_seen_all && has_made_call && !open.contains(&it.path)
-        };
-        let closed: Vec<_> = locked(state)
-            .in_use
-            .iter()
-            .filter(|(_, it)| is_done(it))
-            .map(|(name, it)| (*name, it.path.clone()))
-            .collect();
-        // Without the lock, for which the broker would wait.
-        let look = |(name, path): (usize, PathBuf)| {
-            let found = nix::sys::stat::lstat(&path).ok().map(|status| (status.st_ino, status.st_size));
-            (name, Done { time: SystemTime::now(), found })
-        };
-        let (closed, mut state) = (Vec::from_iter(closed.into_iter().map(look)), locked(state));
-        for (name, done) in closed {
-            if state.in_use.get(&name).is_some_and(|it| it.since < looked) {
+        // In this order: a file that a finished call opened is either seen to be open, or has been closed.
+        let began = Instant::now();
+        forget_finished_calls(state);
+        let mut closed = locked(state).with_finished_calls();
+        let open = open_files(guardian);
+        closed.retain(|(_, path, _)| open.as_ref().is_ok_and(|open| !open.contains(path)));
+        // Looking takes no more than a twentieth of the time.
+        let shortest = SHORTEST_PAUSE.max(began.elapsed() * 20);
+        let closed =
+            Vec::from_iter(closed.into_iter().map(|(name, path, call)| (name, call, Done::now(&path))));
+
+        let mut state = locked(state);
+        for (name, call, done) in closed {
+            if state.in_use.get(&name).is_some_and(|file| file.author.call == call) {
                 state.in_use.remove(&name);
                 state.done.insert(name, done);
             }
         }
-        // Looking takes no more than a twentieth of the time.
-        let shortest = SHORTEST_PAUSE.max(looking * 20);
         pause = match (std::mem::take(&mut state.has_news), state.in_use.is_empty()) {
             (_, true) => Duration::MAX,
             (true, false) => shortest,
@@ -159,9 +160,40 @@ fn watch(state: &Mutex<State>, guardian: i32) {
     }
 }
 
-/// Adds the open files and the running threads of the processes below `parent`.
-fn look_at(parent: i32, open: &mut HashSet<PathBuf>, running: &mut HashSet<i32>) -> io::Result<()> {
-    let mut pending = vec![parent];
+impl State {
+    /// Each file in use whose last call has been made, with its path and that call.
+    fn with_finished_calls(&self) -> Vec<(usize, PathBuf, (libc::c_long, u64))> {
+        let is_finished =
+            |author: Author| self.unfinished.get(&author.thread).is_none_or(|it| it.call != author.call);
+        let files = self.in_use.iter().filter(|(_, file)| is_finished(file.author));
+        files.map(|(name, file)| (*name, file.path.clone(), file.author.call)).collect()
+    }
+}
+
+/// A call is finished once its thread has ended, waits in another call, or has run for a while.
+fn forget_finished_calls(state: &Mutex<State>) {
+    let calls = locked(state).unfinished.clone();
+    for (thread, Unfinished { call, running_since }) in calls {
+        let doing = std::fs::read_to_string(format!("/proc/{thread}/syscall")).unwrap_or_default();
+        let still = match doing.split_whitespace().next() {
+            Some("running") => Some(running_since.unwrap_or_else(Instant::now))
+                .filter(|since| since.elapsed() < LONGEST_PAUSE)
+                .map(Some),
+            number => (number.and_then(|number| number.parse().ok()) == Some(call.0)).then_some(None),
+        };
+        let mut state = locked(state);
+        if state.unfinished.get(&thread).is_some_and(|it| it.call == call) {
+            match still {
+                Some(running_since) => state.unfinished.insert(thread, Unfinished { call, running_since }),
+                None => state.unfinished.remove(&thread),
+            };
+        }
+    }
+}
+
+/// The files that the processes below `parent` have open.
+fn open_files(parent: i32) -> io::Result<HashSet<PathBuf>> {
+    let (mut open, mut pending) = (HashSet::new(), vec![parent]);
     while let Some(process) = pending.pop() {
         let entries = |name: &str| match std::fs::read_dir(format!("/proc/{process}/{name}")) {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(error),
@@ -173,14 +205,11 @@ fn look_at(parent: i32, open: &mut HashSet<PathBuf>, running: &mut HashSet<i32>)
             open.extend(entries("fd")?.filter_map(|descriptor| descriptor.path().read_link().ok()));
         }
         for thread in entries("task")? {
-            let read = |name: &str| std::fs::read_to_string(thread.path().join(name)).unwrap_or_default();
-            if read("stat").rsplit_once(") ").is_some_and(|(_, state)| state.starts_with(['R', 'D'])) {
-                running.extend(thread.file_name().to_str().and_then(|id| id.parse::<i32>().ok()));
-            }
-            pending.extend(read("children").split_whitespace().filter_map(|id| id.parse::<i32>().ok()));
+            let children = std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            pending.extend(children.split_whitespace().filter_map(|id| id.parse::<i32>().ok()));
         }
     }
-    Ok(())
+    Ok(open)
 }
 
 fn locked(state: &Mutex<State>) -> MutexGuard<'_, State> {

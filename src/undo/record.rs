@@ -77,6 +77,9 @@ pub(super) enum Was {
         attributes: Attributes,
         image: String,
         content: Fingerprint,
+        /// Set if the file has other hard links. They changed too, so the content goes back into this inode.
+        #[serde(default, skip_serializing_if = "is_default")]
+        inode: Option<u64>,
     },
     /// A large file that the command only appended to. `sample` is a digest of its old start and end.
     StartOfFile {
@@ -118,7 +121,7 @@ pub(super) enum Left {
     Special,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

@@ -7,12 +7,15 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::Sender;
 
 use nix::sys::stat::fstat;
+use nix::time::{ClockId, clock_gettime};
 
 use super::NotKeptReason;
 use super::fingerprint::{self, Stamp};
 use super::history::{Draft, History};
 use super::images::{self, Copying, Images};
-use super::log::{Content, Directory, FileId, Kind, Log, Name, Original, Row, change_time, file_id};
+use super::log::{
+    Content, Directory, FileId, Kind, Log, Name, Original, OtherNames, Row, change_time, file_id,
+};
 use super::net_change::{self, Attribution};
 use super::own_writes::OwnWrites;
 use super::record::{Attributes, Record};
@@ -45,6 +48,14 @@ pub(crate) enum Next {
     CopyInstead,
 }
 
+/// How something in a rebuilt directory was destroyed.
+#[derive(PartialEq)]
+enum Damage {
+    /// The directory is named as not kept only if all of it goes.
+    ByItsTool,
+    Named,
+}
+
 pub(crate) struct Recorder {
     history: History,
     purpose: Purpose,
@@ -63,8 +74,10 @@ pub(crate) struct Recorder {
     removed: HashMap<FileId, PathBuf>,
     /// `None` once something of the user's has been moved into one, so that nothing is skipped any more.
     rebuilt: Option<Rebuilt>,
-    /// The rebuilt directories in which something was deleted.
-    emptied: HashSet<PathBuf>,
+    /// The rebuilt directories in which something was destroyed.
+    damaged: HashMap<PathBuf, Damage>,
+    /// When the command made its first change.
+    began: (i64, i64),
     own_writes: OwnWrites,
     /// The files with several names that the command touched. A change shows under each of those names.
     linked: HashSet<FileId>,
@@ -96,7 +109,8 @@ impl Recorder {
             names: HashMap::new(),
             originals: HashMap::new(),
             removed: HashMap::new(),
-            emptied: HashSet::new(),
+            damaged: HashMap::new(),
+            began: clock_gettime(ClockId::CLOCK_REALTIME).map_or((0, 0), |now| (now.tv_sec(), now.tv_nsec())),
             own_writes: OwnWrites::default(),
             linked: HashSet::new(),
             first_loss: None,
@@ -136,16 +150,16 @@ impl Recorder {
         let (place, from) = (&change.place, change.source());
         let is_covered = self.covers(place, author);
         if !is_covered && !from.is_some_and(|from| self.covers(from, author)) {
-            if matches!(change.kind, ChangeKind::Remove) {
-                let emptied = self.rebuilt_directory_of(place).filter(|it| !self.emptied.contains(*it));
-                self.emptied.extend(emptied.map(Path::to_owned));
-            }
+            self.note_skipped(change, author);
             return Next::GoOn;
         }
         let name = self.touch(place, author);
         match &change.kind {
             ChangeKind::Write(_) if place.status.is_none() => self.note_marker(place),
-            ChangeKind::Write(writing) => self.keep_before_write(place, *writing),
+            ChangeKind::Write(writing) => {
+                self.keep_before_write(place, *writing);
+                self.note_write_to_other_names(place);
+            }
             ChangeKind::Remove => self.keep_before_removal(place, name),
             ChangeKind::Link { from } => drop(self.touch(from, author)),
             ChangeKind::Move { from, is_exchange } => {
@@ -162,15 +176,16 @@ impl Recorder {
                     false => self.keep_before_removal(place, name),
                 }
                 self.note_move(from, place, source.is_none(), is_covered);
+                if let Some(author) = author.filter(|_| from.is_directory()) {
+                    self.own_writes.note_move(&from.path, &place.path, author);
+                }
             }
             ChangeKind::MakeDirectory | ChangeKind::MakeLink(_) | ChangeKind::MakeNode | ChangeKind::Mode => {
             }
         }
         let can_destroy = place.status.is_some() || from.is_some();
         let Some(Ok((draft, images))) = &mut self.storage else { return Next::GoOn };
-        if can_destroy || author.is_none() {
-            draft.flush();
-        }
+        draft.flush();
         images.queue().filter(|_| can_destroy).map_or(Next::GoOn, Next::WaitFor)
     }
 
@@ -209,6 +224,40 @@ impl Recorder {
         self.rebuilt.as_mut()?.holding(root, directory)
     }
 
+    /// Notes a change that is not recorded. If it is in a rebuilt directory and destroys something that was
+    /// there before, that directory is named as not kept, unless its tool is just rebuilding it.
+    fn note_skipped(&mut self, change: &Change, author: Option<Author>) {
+        let can_destroy = matches!(
+            change.kind,
+            ChangeKind::Remove | ChangeKind::Write(Writing::Overwrite) | ChangeKind::Move { .. }
+        );
+        let is_old = change.place.status.is_some_and(|status| change_time(&status) <= self.began);
+        let Some(directory) = self.rebuilt_directory_of(&change.place).filter(|_| can_destroy && is_old)
+        else {
+            return;
+        };
+        if self.damaged.get(directory) == Some(&Damage::Named) {
+            return;
+        }
+        let is_by_hand = author.is_some_and(|author| scope::FILE_TOOLS.contains(&&*author.program()));
+        self.damaged.insert(directory.to_owned(), if is_by_hand { Damage::Named } else { Damage::ByItsTool });
+        if let (true, Ok(place)) = (is_by_hand, Place::on_host(directory)) {
+            self.touch(&place, None);
+            self.mark_as_damaged(&place);
+        }
+    }
+
+    fn mark_as_damaged(&mut self, directory: &Place) {
+        let id = directory.status.map(|status| file_id(&status, self.device));
+        if let Some((position, _)) = id.and_then(|id| self.originals.get(&id).copied()) {
+            let original = self.log.originals[position].clone();
+            self.write(Row::Original(
+                position,
+                Original { kind: Kind::Directory { is_rebuilt: true }, ..original },
+            ));
+        }
+    }
+
     /// A directory that the command made becomes a rebuilt one with its marker.
     fn note_marker(&mut self, place: &Place) {
         let is_new = || {
@@ -236,7 +285,6 @@ impl Recorder {
         if !from.is_directory() {
             return;
         }
-        self.own_writes.note_move(&from.path, &to.path);
         if let Some(rebuilt) = &mut self.rebuilt {
             [&from.path, &to.path].into_iter().for_each(|tree| rebuilt.forget(tree));
         }
@@ -339,7 +387,9 @@ impl Recorder {
         };
         let attributes =
             Attributes { mode: status.st_mode & 0o7777, owner: Some((status.st_uid, status.st_gid)) };
-        self.write(Row::Original(position, Original { id, attributes, kind }));
+        let other_names =
+            if place.is_file() && status.st_nlink > 1 { OtherNames::Unchanged } else { OtherNames::None };
+        self.write(Row::Original(position, Original { id, attributes, kind, other_names }));
         if self.removed.remove(&id).is_some() {
             self.directories.remove(&id);
         }
@@ -386,10 +436,11 @@ impl Recorder {
         let Some((position, stamp, content)) = self.content_at(place) else { return };
         let (is_intact, bytes) =
             place.status.map_or((false, 0), |it| (Stamp::of(&it) == stamp, images::disk_bytes(&it)));
+        let is_alone = self.log.originals[position].other_names == OtherNames::None;
         match (content, writing) {
             (Content::Copied | Content::NotKept(_), _) | (Content::AtStart(_), Writing::Append) => {}
             (Content::AtRisk, _) if !is_intact => {}
-            (Content::InPlace, Writing::Append) if bytes > LARGEST_COPIED_FOR_APPEND => {
+            (Content::InPlace, Writing::Append) if bytes > LARGEST_COPIED_FOR_APPEND && is_alone => {
                 let sample = fingerprint::open(place).and_then(|file| images::sample(&file, stamp.size()));
                 self.keep(position, place, |_| sample.map_or(Content::AtRisk, Content::AtStart));
             }
@@ -405,19 +456,24 @@ impl Recorder {
         }
     }
 
+    fn note_write_to_other_names(&mut self, place: &Place) {
+        let Some((position, ..)) = self.content_at(place) else { return };
+        let original = &self.log.originals[position];
+        if original.other_names == OtherNames::Unchanged {
+            self.write(Row::Original(
+                position,
+                Original { other_names: OtherNames::Written, ..original.clone() },
+            ));
+        }
+    }
+
     fn keep_before_removal(&mut self, place: &Place, name: Option<usize>) {
         let Some((status, name)) = place.status.zip(name) else { return };
         let id = file_id(&status, self.device);
         if place.is_directory() {
             self.removed.insert(id, place.path.clone());
-            if let (true, Some((position, _))) =
-                (self.emptied.contains(&place.path), self.originals.get(&id).copied())
-            {
-                let original = self.log.originals[position].clone();
-                self.write(Row::Original(
-                    position,
-                    Original { kind: Kind::Directory { is_rebuilt: true }, ..original },
-                ));
+            if self.damaged.contains_key(&place.path) {
+                self.mark_as_damaged(place);
             }
             return;
         }

@@ -32,6 +32,11 @@ const BESIDE_PROJECT: &[(&str, &[&str])] = &[
     ("build", &["build.gradle", "build.gradle.kts"]),
     ("_build", &["mix.exs", "dune-project"]),
 ];
+/// Programs that change files on request, and rebuild nothing.
+pub(super) const FILE_TOOLS: &[&str] = &[
+    "rm", "unlink", "find", "mv", "cp", "tee", "truncate", "dd", "shred", "rsync", "sed", "perl", "patch",
+    "git", "bash", "sh", "dash",
+];
 /// What git, or an editor that runs it, rewrites all the time. None of it is work.
 const GIT_BOOKKEEPING: &[&str] = &[
     "FETCH_HEAD",

@@ -51,6 +51,17 @@ fn a_deleted_file_is_not_copied_unless_it_can_still_change() {
 }
 
 #[test]
+fn a_write_is_taken_back_under_every_name_of_the_file() {
+    let bench = BASIC.bench();
+    bench.bash("echo old > one; ln one two");
+    bench.result(&[], "echo new > one");
+    undone(&bench, &[]);
+    assert_eq!(bench.bash("cat one two"), "old\nold\n");
+    let ran = bench.result(&[], "echo new > one; rm one");
+    assert_eq!(ran["not_kept"], json!([{"path": "one", "reason": "hard-links"}]));
+}
+
+#[test]
 fn renames_appends_holes_and_opened_databases_take_no_room() {
     for machine in both_tiers() {
         let bench = machine.bench();
@@ -86,6 +97,22 @@ fn what_is_not_kept_is_named_in_json_and_on_stderr() {
         bench.bash(set_up);
         let printed = stderr(&bench.command(&options, &bench.opaque(script)).output().unwrap());
         assert!(named.iter().all(|(path, _)| printed.contains(path)), "{printed}");
+    }
+}
+
+#[test]
+fn a_rebuilt_directory_is_named_when_edited_by_hand_but_not_when_rebuilt() {
+    let bench = BASIC.bench();
+    bench.bash("mkdir -p node_modules/{a,b}; touch node_modules/{a,b}/index.js; echo 'x = 1' > module.py");
+    for text in ["echo x > node_modules/a/index.js", "rm -r node_modules/b"] {
+        assert_eq!(
+            bench.result(&[], text)["not_kept"],
+            json!([{"path": "node_modules", "reason": "rebuilt"}])
+        );
+    }
+    for _ in 0..2 {
+        let ran = bench.result(&[], "python3 -m py_compile module.py; touch node_modules/new");
+        assert!(ran["fully_recorded"] == true && ran["undo_id"].is_null(), "{ran}");
     }
 }
 

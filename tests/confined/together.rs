@@ -117,7 +117,10 @@ fn work(bench: &Bench, name: &str, mut random: Rng) -> usize {
             assert_eq!(differences(&now, &before), [""; 0], "the undo was not exact: {context}");
             exact += 1;
         } else {
-            assert!(ran["fully_recorded"] != true && json(&undone)["not_kept"][0].is_object(), "{context}");
+            assert!(
+                ran.is_null() || ran["fully_recorded"] == false && ran["not_kept"][0].is_object(),
+                "{context}"
+            );
         }
         if random.bool() {
             // So that later commands have more to destroy.

@@ -93,6 +93,7 @@ fn random_operations_are_undone() {
             .map(|_| pick(&operations).replace('X', pick(&names)).replace('Y', pick(&names)))
             .collect();
         let before = tree(&bench);
+        eprintln!("{}", steps.join("; "));
         bench.script(&[], &steps.join("\n"));
         let after = tree(&bench);
         assert_eq!((undone(&bench, &[]), undone(&bench, &[])), (before, after), "{steps:?}");

@@ -90,6 +90,17 @@ impl Blame {
         self.expected.iter().any(|change| change.path.starts_with(path))
     }
 
+    /// What is expected below `from`, as it will be once that is renamed to `to`.
+    pub(super) fn expected_after_move(&self, from: &Path, to: &Path) -> Vec<ExpectedChange> {
+        let moved = |change: &ExpectedChange| {
+            Some(ExpectedChange {
+                path: (&to.join(change.path.strip_prefix(from).ok()?)).into(),
+                ..change.clone()
+            })
+        };
+        self.expected.iter().filter_map(moved).collect()
+    }
+
     pub(super) fn expects_change_to(&self, path: &Path) -> bool {
         self.expected.iter().any(|change| *change.path == *path)
     }

@@ -346,6 +346,7 @@ impl<'a> Watch<'a> {
         }
         let (seen, is_from_inside) =
             (through(&from.directory).join(from.name()), from.path.starts_with(self.workspace));
+        self.expect(self.watched.blame.expected_after_move(&from.path, to));
         // Another run would no longer find what it has to check there.
         let others = Journal::of_other_runs(&self.store, self.journal.as_ref());
         let known = others.iter().chain([&self.watched]).flat_map(|run| &run.records);

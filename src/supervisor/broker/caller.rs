@@ -46,7 +46,7 @@ pub(super) struct Call<'a> {
 #[derive(Clone)]
 pub(super) struct Answer {
     notifications: Arc<OwnedFd>,
-    id: u64,
+    pub(super) id: u64,
 }
 
 /// Asks the kernel to switch straight between caller and broker. Older kernels are just slower.

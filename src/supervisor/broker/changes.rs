@@ -98,6 +98,7 @@ impl Attempt {
         };
         let author = Author {
             thread: call.thread,
+            call: (call.number, call.answer.id),
             guardian: call.scene.guardian,
             took_link: call.took_link.get(),
             is_racing: call.is_racing.get(),
