@@ -71,13 +71,13 @@ impl Denial {
 pub(crate) struct Denials(pub(crate) Vec<Denial>);
 
 impl Denials {
-    const MOST_OF_A_KIND: usize = 20;
-    const MOST_AUDITED_HOSTS: usize = 500;
+    const MAX_OF_A_KIND: usize = 20;
+    const MAX_AUDITED_HOSTS: usize = 500;
 
     pub(crate) fn add(&mut self, denial: Denial) {
         let same_kind = || self.0.iter().filter(|known| known.kind == denial.kind);
         let is_audited = denial.kind() == DenialKind::AuditedHost;
-        if same_kind().count() < if is_audited { Self::MOST_AUDITED_HOSTS } else { Self::MOST_OF_A_KIND }
+        if same_kind().count() < if is_audited { Self::MAX_AUDITED_HOSTS } else { Self::MAX_OF_A_KIND }
             && same_kind().all(|known| known.target != denial.target)
         {
             self.0.push(denial);

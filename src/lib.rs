@@ -1,4 +1,4 @@
-//! A shell that judges a command before it runs it, confines it while it runs, and cleans what it
+//! A shell that judges a command before it runs it, confines it while it runs, and redacts what it
 //! prints.
 //!
 //! A [`Profile`] holds the operator's choices, and a [`Ward`] binds one to a workspace.

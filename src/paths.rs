@@ -48,12 +48,12 @@ impl View {
     /// `path` with its links resolved.
     pub(crate) fn real_path(&self, path: &Path) -> nix::Result<PathBuf> {
         let handle = self.open(path, OFlag::empty(), ResolveFlag::empty())?;
-        nix::fcntl::readlink(&through(&handle)).map(PathBuf::from)
+        nix::fcntl::readlink(&descriptor_path(&handle)).map(PathBuf::from)
     }
 
     /// The whole of a small regular file. A directory gives `EISDIR`.
     pub(crate) fn read(&self, path: &Path) -> nix::Result<Vec<u8>> {
-        const MOST_BYTES: u64 = 1 << 20;
+        const MAX_BYTES: u64 = 1 << 20;
         let handle = self.open(path, OFlag::empty(), ResolveFlag::empty())?;
         match nix::sys::stat::fstat(&handle)?.st_mode & libc::S_IFMT {
             libc::S_IFREG => {}
@@ -61,8 +61,10 @@ impl View {
             _ => return Err(Errno::EINVAL),
         }
         let mut bytes = Vec::new();
-        match File::open(through(&handle)).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes)) {
-            Ok(length) if (length as u64) < MOST_BYTES => Ok(bytes),
+        match File::open(descriptor_path(&handle))
+            .and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes))
+        {
+            Ok(length) if (length as u64) < MAX_BYTES => Ok(bytes),
             Ok(_) => Err(Errno::EFBIG),
             Err(error) => Err(Errno::try_from(error).unwrap_or(Errno::EIO)),
         }
@@ -70,7 +72,7 @@ impl View {
 }
 
 /// A path to an open file, which no later rename can redirect.
-pub(crate) fn through(descriptor: &impl AsFd) -> PathBuf {
+pub(crate) fn descriptor_path(descriptor: &impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", descriptor.as_fd().as_raw_fd()).into()
 }
 
@@ -109,9 +111,9 @@ pub(crate) struct Step {
     pub(crate) is_closed: bool,
 }
 
-/// Each path that the kernel looks at as it resolves `path`: folders, links, and what links lead to.
+/// Each path that the kernel looks at as it resolves `path`: directories, links, and what links lead to.
 /// A circle of links ends the list at a link.
-pub(crate) fn way_to(path: &Path) -> impl Iterator<Item = Step> + use<> {
+pub(crate) fn resolution_steps(path: &Path) -> impl Iterator<Item = Step> + use<> {
     let (mut real, mut links) = (PathBuf::new(), 0);
     let mut parts: Vec<_> = path.iter().rev().map(ToOwned::to_owned).collect();
     std::iter::from_fn(move || {
@@ -131,9 +133,9 @@ pub(crate) fn way_to(path: &Path) -> impl Iterator<Item = Step> + use<> {
     })
 }
 
-/// Whether the way to `path` takes a link in a folder that `is_in_reach`, where it may have been planted.
+/// Whether the way to `path` takes a link in a directory that `is_in_reach`, where it may have been planted.
 pub(crate) fn takes_link_in(path: &Path, is_in_reach: impl Fn(&Path) -> bool) -> bool {
-    way_to(path).any(|step| step.path.is_symlink() && step.path.parent().is_some_and(&is_in_reach))
+    resolution_steps(path).any(|step| step.path.is_symlink() && step.path.parent().is_some_and(&is_in_reach))
 }
 
 /// Opens a directory that we must be able to change: makes it if missing, and gives its owner
@@ -143,7 +145,7 @@ pub(crate) fn reclaim_directory(path: &Path) -> io::Result<OwnedFd> {
     let directory = match (open(), path.parent(), path.file_name()) {
         (Err(Errno::ENOENT | Errno::EACCES), Some(parent), Some(name)) => {
             let parent = reclaim_directory(parent)?;
-            match std::fs::create_dir(through(&parent).join(name)) {
+            match std::fs::create_dir(descriptor_path(&parent).join(name)) {
                 Ok(()) => give_to_owner_of(&parent, &open()?),
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 Err(error) => return Err(error),
@@ -154,27 +156,30 @@ pub(crate) fn reclaim_directory(path: &Path) -> io::Result<OwnedFd> {
     };
     let mode = nix::sys::stat::fstat(&directory)?.st_mode;
     if mode & 0o700 != 0o700 {
-        std::fs::set_permissions(through(&directory), PermissionsExt::from_mode(mode | 0o700))?;
+        std::fs::set_permissions(descriptor_path(&directory), PermissionsExt::from_mode(mode | 0o700))?;
     }
     Ok(directory)
 }
 
 /// A command may have taken away the owner's right to read.
 pub(crate) fn open_for_reading(handle: &File) -> io::Result<File> {
-    File::open(through(handle)).or_else(|_| {
+    File::open(descriptor_path(handle)).or_else(|_| {
         let permissions = handle.metadata()?.permissions();
-        std::fs::set_permissions(through(handle), PermissionsExt::from_mode(permissions.mode() | 0o400))?;
-        let opened = File::open(through(handle));
-        std::fs::set_permissions(through(handle), permissions).and(opened)
+        std::fs::set_permissions(
+            descriptor_path(handle),
+            PermissionsExt::from_mode(permissions.mode() | 0o400),
+        )?;
+        let opened = File::open(descriptor_path(handle));
+        std::fs::set_permissions(descriptor_path(handle), permissions).and(opened)
     })
 }
 
 /// The start of a regular file that a command may have made huge, or replaced by a FIFO or a link.
 pub(crate) fn read_small(path: &Path) -> Option<Vec<u8>> {
-    const MOST_BYTES: u64 = 16 << 20;
+    const MAX_BYTES: u64 = 16 << 20;
     let (handle, mut bytes) = (File::from(open_exact(path).ok()?), Vec::new());
     handle.metadata().ok().filter(Metadata::is_file)?;
-    File::open(through(&handle)).ok()?.take(MOST_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
+    File::open(descriptor_path(&handle)).ok()?.take(MAX_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
 /// Rewrites one of the user's settings files by rename, so that a failure leaves the old one whole.
@@ -196,14 +201,14 @@ pub(crate) fn replace_file(path: &Path, text: &str) -> io::Result<()> {
     finish().inspect_err(|_| drop(std::fs::remove_file(&draft)))
 }
 
-/// `None` if nothing is there that a command could reach. A folder of our own that is closed is an
+/// `None` if nothing is there that a command could reach. A directory of our own that is closed is an
 /// error, since the command can open it again.
 pub(crate) fn if_reachable(path: &Path, status: io::Result<Metadata>) -> io::Result<Option<Metadata>> {
     let is_ours = |folder: Metadata| folder.uid() == nix::unistd::geteuid().as_raw();
     let can_be_reopened = || path.ancestors().find_map(|folder| folder.metadata().ok()).is_some_and(is_ours);
     match status {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied && can_be_reopened() => {
-            Err(io::Error::other("a folder on the way is closed; open it with `chmod u+rwx`"))
+            Err(io::Error::other("a directory on the way is closed; open it with `chmod u+rwx`"))
         }
         status => Ok(status.ok()),
     }
@@ -212,12 +217,12 @@ pub(crate) fn if_reachable(path: &Path, status: io::Result<Metadata>) -> io::Res
 /// What root makes in another user's tree belongs to that user. For anyone else this does nothing.
 pub(crate) fn give_to_owner_of(directory: &impl AsFd, made: &impl AsFd) {
     if let (true, Ok(status)) = (nix::unistd::geteuid().is_root(), nix::sys::stat::fstat(directory)) {
-        let _ = std::os::unix::fs::chown(through(made), Some(status.st_uid), Some(status.st_gid));
+        let _ = std::os::unix::fs::chown(descriptor_path(made), Some(status.st_uid), Some(status.st_gid));
     }
 }
 
 /// With each `..` taken out by its text, whatever links are on the way.
-pub(crate) fn folded(path: &Path) -> PathBuf {
+pub(crate) fn normalized(path: &Path) -> PathBuf {
     let mut folded = PathBuf::new();
     for part in path.components() {
         match part {
@@ -228,7 +233,7 @@ pub(crate) fn folded(path: &Path) -> PathBuf {
     folded
 }
 
-pub(crate) fn is_within(path: &Path, trees: &[PathBuf]) -> bool {
+pub(crate) fn is_within_any(path: &Path, trees: &[PathBuf]) -> bool {
     trees.iter().any(|tree| is_at_or_below(path, tree))
 }
 

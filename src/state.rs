@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 use nix::unistd::{AccessFlags, eaccess, geteuid};
 
 use crate::error::{Error, Result};
-use crate::paths::{is_within, way_to};
+use crate::paths::{is_within_any, resolution_steps};
 use crate::profile::oversight::FixedPath;
 use crate::profile::{Workspace, spare_directory};
 
 /// How long to wait for a lock. A holder that was stopped must not hang every other command.
-const LONGEST_WAIT_FOR_LOCK: Duration = Duration::from_secs(10);
+const MAX_WAIT_FOR_LOCK: Duration = Duration::from_secs(10);
 
 /// The state directory, or the spare one where that cannot be written.
 pub(crate) fn directory(workspace: &Workspace) -> io::Result<PathBuf> {
@@ -45,12 +45,19 @@ fn make_private(directory: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(directory)
 }
 
+/// Where writes to a file go.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Writing {
+    AtEnd,
+    Anywhere,
+}
+
 /// Opens or makes a file, and holds an exclusive lock on it until the result is dropped.
-pub(crate) fn open_locked(path: &Path, appends: bool) -> io::Result<Locked> {
+pub(crate) fn open_locked(path: &Path, writing: Writing) -> io::Result<Locked> {
     let mut options = File::options();
-    options.read(true).write(true).append(appends).create(true).mode(0o600);
+    options.read(true).write(true).append(writing == Writing::AtEnd).create(true).mode(0o600);
     options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
-    let deadline = Instant::now() + LONGEST_WAIT_FOR_LOCK;
+    let deadline = Instant::now() + MAX_WAIT_FOR_LOCK;
     while Instant::now() < deadline {
         let file = match (options.open(path), path.parent()) {
             (Err(error), Some(parent)) if error.kind() == io::ErrorKind::NotFound => {
@@ -110,8 +117,8 @@ pub(crate) fn is_in_reach(path: &Path, workspace: &Workspace) -> bool {
     let trees: Vec<PathBuf> = (workspace.writable.iter().chain([&workspace.root]).chain(&temporary))
         .map(|tree| tree.canonicalize().unwrap_or_else(|_| tree.clone()))
         .collect();
-    let way: Vec<PathBuf> = way_to(path).map(|step| step.path).collect();
+    let way: Vec<PathBuf> = resolution_steps(path).map(|step| step.path).collect();
     !path.is_absolute()
-        || way.iter().any(|step| is_within(step, &trees))
+        || way.iter().any(|step| is_within_any(step, &trees))
         || way.last().is_some_and(|end| end.is_symlink())
 }

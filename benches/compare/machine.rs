@@ -60,7 +60,7 @@ pub struct Machine {
 impl Machine {
     pub fn new(binary: &Path, peers: Option<&Path>) -> Self {
         let is_isolated = isolate().is_ok();
-        let peers = peers.map(|peers| peers.canonicalize().expect("--peers names a folder"));
+        let peers = peers.map(|peers| peers.canonicalize().expect("--peers names a directory"));
         let scratch = Scratch::new();
         install(binary, scratch.root()).expect("--binary names a program");
         let find = |program: Option<PathBuf>, arguments: &[&str]| {

@@ -22,7 +22,7 @@ use machine::Machine;
 struct Arguments {
     /// The tables to print [default: all]
     tables: Vec<Table>,
-    /// A folder whose `node_modules` has cc-safety-net, and whose `venv` has nono-py
+    /// A directory whose `node_modules` has cc-safety-net, and whose `venv` has nono-py
     #[arg(long, value_name = "DIR")]
     peers: Option<PathBuf>,
     /// The wardsh to measure

@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde::Serialize;
 
 use super::approver_program::Program;
-use super::terminal::Terminal;
+use super::terminal::TerminalApprover;
 use crate::call::Call;
 use crate::config::Config;
 use crate::error::{ErrorKind, Result};
@@ -111,7 +111,7 @@ pub(crate) fn configured(config: &Config, attendance: Attendance) -> Result<Opti
             }))
         }
         (None, Prompting::Always, _) | (None, Prompting::Auto, Attendance::Attended) => {
-            Some(Box::new(Terminal(workspace)))
+            Some(Box::new(TerminalApprover(workspace)))
         }
         (None, ..) => None,
     })
@@ -170,7 +170,7 @@ impl Approval {
                 (ApprovalAnswer::Timeout, format!("the approver did not answer within {timeout}"))
             }
             Answer::Failed(why) => {
-                (ApprovalAnswer::Failed, call.cleaned(&format!("the approver failed: {why}")))
+                (ApprovalAnswer::Failed, call.redacted_message(&format!("the approver failed: {why}")))
             }
         };
         Self::new(answer, Some(approver.name()), message)

@@ -148,10 +148,13 @@ impl Stage {
 
     /// Says why `piece` could not be judged, with the server's error message made safe to show.
     fn failure_message(&self, call: &Call, failure: &Failure, piece: &str) -> String {
-        let message =
-            call.cleaned(&format!("{} could not be judged: {}", self.subject.description(), failure.reason));
+        let message = call.redacted_message(&format!(
+            "{} could not be judged: {}",
+            self.subject.description(),
+            failure.reason
+        ));
         // Redact first: a secret that was cut or escaped would not be recognized.
-        let redacted = call.cleaned(&failure.server_text);
+        let redacted = call.redacted_message(&failure.server_text);
         let text: String = redacted.trim().chars().take(MAX_ERROR_CHARS).collect();
         let is_quote = |part| memchr::memmem::find(piece.as_bytes(), part).is_some();
         if text.is_empty() {

@@ -35,7 +35,8 @@ pub(crate) fn examine(call: &Call, mut verdict: Verdict) -> Verdict {
         verdict.add(judge::call_findings(call));
     }
     for finding in &mut verdict.findings {
-        (finding.message, finding.hint) = (call.cleaned(&finding.message), call.cleaned(&finding.hint));
+        (finding.message, finding.hint) =
+            (call.redacted_message(&finding.message), call.redacted_message(&finding.hint));
     }
     verdict
 }

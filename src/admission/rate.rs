@@ -74,7 +74,7 @@ fn wait_for_turn(
     counting: Counting,
     clock: impl Fn() -> u64,
 ) -> io::Result<Option<u64>> {
-    let locked = state::open_locked(path, false)?;
+    let locked = state::open_locked(path, state::Writing::Anywhere)?;
     let file = &locked.file;
     if locked.status.len() == 0 {
         file.write_all_at(&[&HEADER[..], &[0; 8]].concat(), 0)?;

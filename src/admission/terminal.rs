@@ -21,9 +21,9 @@ const SCREEN_LINES: usize = 20;
 const SCREEN_BYTES: usize = 1600;
 
 /// The approver that asks on `/dev/tty`.
-pub(super) struct Terminal<'a>(pub(super) &'a Workspace);
+pub(super) struct TerminalApprover<'a>(pub(super) &'a Workspace);
 
-impl Approver for Terminal<'_> {
+impl Approver for TerminalApprover<'_> {
     fn name(&self) -> &'static str {
         "terminal"
     }
@@ -45,7 +45,7 @@ fn ask_on_terminal(
     }
     // With two questions open at once, a yes could go to the wrong one.
     let lock = state::directory(workspace)?.join(format!("terminals/{}", terminal_number()?));
-    let _turn = state::open_locked(&lock, false)?;
+    let _turn = state::open_locked(&lock, state::Writing::Anywhere)?;
     // What was typed before the question is no answer to it.
     tcflush(&terminal, FlushArg::TCIFLUSH)?;
     terminal.write_all(question_text(question).as_bytes())?;

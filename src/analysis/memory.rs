@@ -25,7 +25,7 @@ impl Memory {
     }
 
     /// For each variable that the last command should have changed, a test in bash that holds if it did not.
-    pub(crate) fn tests_for_skipped(&self, workspace: &Workspace) -> Vec<(String, String)> {
+    pub(crate) fn tests_for_skipped(&self, workspace: &Workspace) -> Vec<super::SkippedAssignment> {
         self.state
             .as_ref()
             .map(|state| self.passing_values.tests_for_skipped(state, workspace))
@@ -33,7 +33,7 @@ impl Memory {
     }
 
     /// Allows for the last command having left these variables at any value that they had while it ran.
-    pub(crate) fn doubt(&mut self, workspace: &Workspace, is_doubted: impl Fn(&str) -> bool) {
+    pub(crate) fn widen(&mut self, workspace: &Workspace, is_doubted: impl Fn(&str) -> bool) {
         if let Some(state) = &mut self.state {
             std::mem::take(&mut self.passing_values).add_to(state, workspace, is_doubted);
         }

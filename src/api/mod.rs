@@ -62,7 +62,7 @@ impl Ward {
     pub fn check(&self, request: impl Into<Request>) -> Verdict {
         let request = request.into();
         let verdict =
-            Call::to_check(&self.config, &request).and_then(|call| Session::check(&call, Check::Final));
+            Call::to_check(&self.config, &request).and_then(|call| Session::check(&call, Check::TextOnly));
         verdict.unwrap_or_else(|error| Verdict::failed(&error))
     }
 

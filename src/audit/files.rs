@@ -11,7 +11,7 @@ use crate::state;
 /// Adds one record to the log, after rotating the files if it would not fit.
 pub(super) fn append(path: &Path, record: &str, settings: &Audit) -> io::Result<()> {
     loop {
-        let locked = state::open_locked(path, true)?;
+        let locked = state::open_locked(path, state::Writing::AtEnd)?;
         let (mut file, size) = (&locked.file, locked.status.len());
         if size > 0 && settings.max_size.0.is_some_and(|most| size + record.len() as u64 >= most) {
             rotate(path, settings.keep.get())?;

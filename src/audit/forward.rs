@@ -12,7 +12,7 @@ use crate::profile::oversight::{Audit, Forward};
 
 /// The longest forwarded record. Syslog daemons commonly cut a message at 8 KiB.
 const MAX_RECORD_BYTES: usize = 7900;
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
+const MAX_WAIT: Duration = Duration::from_secs(1);
 /// The syslog facility `authpriv`, whose messages ordinary users cannot read.
 const FACILITY: u8 = 10;
 const WARNING: u8 = 4;
@@ -48,7 +48,7 @@ pub(super) fn send(record: Record, settings: &Audit, workspace: &Workspace) -> R
     }
     let message = format!("{head}{json}{tail}");
     let sent = UnixDatagram::unbound().and_then(|socket| {
-        socket.set_write_timeout(Some(LONGEST_WAIT))?;
+        socket.set_write_timeout(Some(MAX_WAIT))?;
         socket.send_to(message.as_bytes(), &path)
     });
     sent.map(drop).doing(format_args!("forward the audit record to {path:?}"))

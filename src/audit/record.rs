@@ -100,7 +100,7 @@ impl<'a> Record<'a> {
             duration_ms: outcome.duration_ms,
             denials: &outcome.denials,
             redactions: &outcome.redactions,
-            error: failure.map(|error| call.cleaned(&error.to_string())),
+            error: failure.map(|error| call.redacted_message(&error.to_string())),
             shortened: false,
         }
     }

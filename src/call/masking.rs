@@ -5,7 +5,7 @@ use crate::output::{Class, Hit};
 
 /// How many of a secret's first bytes must appear in a message to count as that secret.
 const SECRET_PREFIX_BYTES: usize = 8;
-const MOST_SECRETS_TRACED: usize = 256;
+const MAX_SECRETS_TRACED: usize = 256;
 
 impl Call<'_> {
     /// The command, redacted. Unlike redacted output, it keeps invisible characters, since they would run
@@ -37,10 +37,10 @@ impl Call<'_> {
 
     /// Redacts a message about this call. It may quote a secret cut short, in lower case, or without the name
     /// that identified it, so the start of each secret in the command is searched for too.
-    pub(crate) fn cleaned(&self, message: &str) -> String {
+    pub(crate) fn redacted_message(&self, message: &str) -> String {
         let mut hits = self.redactor.scan(message.as_bytes());
         let lower = message.as_bytes().to_ascii_lowercase();
-        for hit in sensitive(self.hits()).take(MOST_SECRETS_TRACED) {
+        for hit in sensitive(self.hits()).take(MAX_SECRETS_TRACED) {
             let secret = self.request.text[hit.span[0]..hit.span[1]].to_ascii_lowercase();
             let Some(start) = secret.get(..SECRET_PREFIX_BYTES) else { continue };
             for at in memchr::memmem::find_iter(&lower, start) {

@@ -54,7 +54,7 @@ impl Waivers {
                     .findings;
             for finding in &mut found {
                 (finding.message, finding.hint) =
-                    (call.cleaned(&finding.message), call.cleaned(&finding.hint));
+                    (call.redacted_message(&finding.message), call.redacted_message(&finding.hint));
             }
             let decisions = &mut setup.profile.settings.rules.decisions;
             let is_lowered = |rule: &String| decisions.get(rule) == Some(&Decision::Allow);

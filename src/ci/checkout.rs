@@ -8,7 +8,7 @@ use crate::paths::read_small;
 
 /// How many tokens are taken from one file. A command can write the file, and each value makes redaction
 /// slower.
-const MOST_TOKENS: usize = 32;
+const MAX_TOKENS: usize = 32;
 
 /// The tokens in the repository's own `.git/config`.
 pub(super) fn tokens(workspace: &Path) -> Vec<String> {
@@ -31,5 +31,5 @@ pub(super) fn tokens_in(config: &Path) -> Vec<String> {
             login.and_then(|(login, _)| password(login)),
         ]
     };
-    String::from_utf8_lossy(&config).lines().flat_map(in_line).flatten().take(MOST_TOKENS).collect()
+    String::from_utf8_lossy(&config).lines().flat_map(in_line).flatten().take(MAX_TOKENS).collect()
 }

@@ -5,7 +5,7 @@ use super::notes::Notes;
 use crate::profile::ci::can_pass;
 
 /// The kernel starts no program with a longer variable.
-pub(super) const LONGEST_VARIABLE: usize = (128 << 10) - 2;
+pub(super) const MAX_VARIABLE: usize = (128 << 10) - 2;
 
 /// A step's variables, sorted by who gets them.
 #[derive(Default)]
@@ -27,7 +27,7 @@ impl<'a> Sorted<'a> {
         may_export: impl Fn(&str, &str) -> bool,
         redact: impl Fn(&str) -> String,
     ) -> Result<Self, String> {
-        if entries.iter().any(|(name, value)| name.len() + value.len() > LONGEST_VARIABLE) {
+        if entries.iter().any(|(name, value)| name.len() + value.len() > MAX_VARIABLE) {
             return Err("a variable is over the limit of 128 KiB".into());
         }
         let mut sorted = Self::default();

@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::error::{Doing, Error, Result};
 use crate::frontend::command_input::check_script;
 use crate::output::Redactor;
-use crate::paths::{is_within, way_to};
+use crate::paths::{is_within_any, resolution_steps};
 use crate::profile::Setup;
 use crate::request::Request;
 use crate::sandbox::Variables;
@@ -51,7 +51,8 @@ impl Job {
 
     /// Whether a step of this job could have changed `path`, or a link on the way to it.
     pub(super) fn is_in_reach(&self, path: &Path) -> bool {
-        let in_checkout = |checkout: &PathBuf| way_to(path).any(|step| step.path.starts_with(checkout));
+        let in_checkout =
+            |checkout: &PathBuf| resolution_steps(path).any(|step| step.path.starts_with(checkout));
         self.checkout.iter().any(in_checkout) || is_in_reach(path, &self.setup.workspace)
     }
 
@@ -64,7 +65,7 @@ impl Job {
             return Ok(());
         };
         if named.is_absolute()
-            && !way_to(named).any(|step| step.path.starts_with(checkout) && step.path != *checkout)
+            && !resolution_steps(named).any(|step| step.path.starts_with(checkout) && step.path != *checkout)
         {
             return Ok(());
         }
@@ -121,7 +122,7 @@ impl Job {
     fn enter_current_directory(&mut self) -> Result<()> {
         let (workspace, current) =
             (&mut self.setup.workspace, std::env::current_dir().doing("find the current directory")?);
-        if !current.starts_with(&workspace.root) && !is_within(&current, &workspace.writable) {
+        if !current.starts_with(&workspace.root) && !is_within_any(&current, &workspace.writable) {
             return Err(Error::new(format!(
                 "the current directory, {current:?}, is outside the workspace, {:?}; \
                  give its full path as `--workspace`, or grant it with `write` under `[files]`",

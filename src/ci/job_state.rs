@@ -74,7 +74,8 @@ impl JobState {
 
     fn open(directory: &Path) -> Result<(Self, Locked)> {
         let (path, mut json) = (directory.join(FILE_NAME), Vec::new());
-        let mut locked = open_locked(&path, false).doing(format_args!("open {path:?}"))?;
+        let mut locked =
+            open_locked(&path, crate::state::Writing::Anywhere).doing(format_args!("open {path:?}"))?;
         locked.file.read_to_end(&mut json).doing(format_args!("read {path:?}"))?;
         if json.is_empty() {
             return Ok((Self::default(), locked));

@@ -142,7 +142,7 @@ fn step(arguments: &Arguments) -> Result<u8> {
     if let Some(waivers) = &waivers {
         waivers.print_advice(&config.profile);
     }
-    relayed.map_err(|error| error.map_message(|message| call.cleaned(message)))?;
+    relayed.map_err(|error| error.map_message(|message| call.redacted_message(message)))?;
     Ok(interrupt::status_or(outcome.exit_status()))
 }
 

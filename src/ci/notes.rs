@@ -13,9 +13,9 @@ use crate::output::MIN_DECLARED_SECRET_BYTES;
 use crate::policy::{Decision, Finding, RuleSet, catalogue};
 
 /// How many characters of a script's line a note quotes.
-const LONGEST_QUOTE: usize = 200;
+const MAX_QUOTE: usize = 200;
 /// How many names one note lists.
-pub(super) const MOST_NAMED: usize = 20;
+pub(super) const MAX_NAMED: usize = 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Level {
@@ -93,7 +93,7 @@ impl<'a> Notes<'a> {
         redact: impl Fn(&str) -> String,
     ) {
         if !names.is_empty() {
-            let names = redact(&names[..names.len().min(MOST_NAMED)].join(", "));
+            let names = redact(&names[..names.len().min(MAX_NAMED)].join(", "));
             self.add(Note::new(Level::Remark, title, format!("{lead} {names}"), hint));
         }
     }
@@ -115,7 +115,7 @@ impl<'a> Notes<'a> {
         let quote = |number: usize| {
             let line =
                 String::from_utf8_lossy(text.split(|byte| *byte == b'\n').nth(number.checked_sub(1)?)?);
-            Some((number, line.trim().chars().take(LONGEST_QUOTE).collect()))
+            Some((number, line.trim().chars().take(MAX_QUOTE).collect()))
         };
         self.add(Note { line: number.and_then(quote), ..note });
     }

@@ -12,7 +12,7 @@ use super::job_state::JobState;
 use super::notes::Notes;
 use crate::call::Call;
 use crate::error::{Doing, Error, Result};
-use crate::paths::is_within;
+use crate::paths::is_within_any;
 use crate::profile::Workspace;
 use crate::sandbox::Variables;
 
@@ -36,7 +36,7 @@ pub(super) fn forbid_writing(workspace: &mut Workspace, path: &Path) -> Result<(
     let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let granted: Vec<PathBuf> =
         workspace.writable.iter().filter_map(|tree| tree.canonicalize().ok()).collect();
-    if is_within(path, &workspace.writable) || is_within(&real, &granted) {
+    if is_within_any(path, &workspace.writable) || is_within_any(&real, &granted) {
         return Err(Error::new(format!(
             "the step could write to the runner's {path:?}, and so take over later steps; \
              leave it out of the workspace and of `write` under `[files]`"

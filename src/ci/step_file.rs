@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use crate::paths::give_to_owner_of;
 
 /// The most that is read from one file. It is GitHub's own limit for a summary, and for a job's outputs.
-const MOST_BYTES: u64 = 1 << 20;
+const MAX_BYTES: u64 = 1 << 20;
 
 /// The open file, which is removed when this is dropped.
 pub(super) struct StepFile {
@@ -44,8 +44,8 @@ impl StepFile {
     pub(super) fn read(&self) -> io::Result<String> {
         let mut bytes = Vec::new();
         (&self.file).rewind()?;
-        (&self.file).take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
-        if bytes.len() as u64 > MOST_BYTES {
+        (&self.file).take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > MAX_BYTES {
             return Err(io::Error::other("it is over the limit of 1 MiB"));
         }
         Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into())

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::nested;
 use crate::output::{Class, Redactor};
-use crate::paths::is_within;
+use crate::paths::is_within_any;
 use crate::profile::Setup;
 use crate::profile::ci::can_pass;
 use crate::profile::is_secret_name;
@@ -51,7 +51,7 @@ pub(super) fn keep_own_caches(setup: &mut Setup) {
         .workspace
         .environment
         .iter()
-        .filter(|(_, value)| is_within(Path::new(value), &setup.workspace.writable));
+        .filter(|(_, value)| is_within_any(Path::new(value), &setup.workspace.writable));
     let chosen = granted.map(|(name, value)| (name.clone(), value.to_string_lossy().into_owned()));
     setup.profile.settings.environment.set.extend(chosen);
 }

@@ -54,7 +54,7 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
             "wardsh: this judges the name as a command; `wardsh check --file` judges what the file holds";
         let _ = writeln!(crate::stdio::stderr(), "{note}");
     }
-    let verdict = Session::check(&call, Check::Final)?;
+    let verdict = Session::check(&call, Check::TextOnly)?;
     match arguments.json {
         true => report::json(&verdict),
         false => report::verdict(&mut crate::stdio::stdout(), &call, &verdict),
@@ -79,7 +79,9 @@ fn file(config: &Config, arguments: &Arguments, path: &Path) -> Result<u8> {
     });
     let (verdict, text) = match &request {
         Ok(request) if request.is_blank() => (Verdict::of(Vec::new()), &[][..]),
-        Ok(request) => (Session::check(&Call::to_check(config, request)?, Check::Final)?, &request.text[..]),
+        Ok(request) => {
+            (Session::check(&Call::to_check(config, request)?, Check::TextOnly)?, &request.text[..])
+        }
         Err(error) => (Verdict::failed(error), &[][..]),
     };
     let place = |finding| {
@@ -125,7 +127,7 @@ fn batch(config: &Config, origin: &Origin) -> Result<()> {
             match serde_json::from_slice::<Line>(json) {
                 Ok(Line { command, tool, prompt }) => {
                     let request = origin.of(Request { tool, prompt, ..Request::new(command) });
-                    Session::check(&Call::to_check(config, &request)?, Check::Final)?
+                    Session::check(&Call::to_check(config, &request)?, Check::TextOnly)?
                 }
                 Err(error) => {
                     Verdict::bad_request(&config.recent_command_redactor()?.redact(&error.to_string()))

@@ -46,7 +46,7 @@ pub(super) fn main(Arguments { options, json, login, sshd_config }: Arguments) -
         })?,
     };
     let setup = Config::new(setup)?;
-    let mut recovered = crate::sandbox::Checked::default();
+    let mut recovered = crate::sandbox::ProtectionReport::default();
     let sandbox = Sandbox::prepare(&setup, &mut recovered)?;
     let probe = supervisor::probe(&sandbox)?;
     notes.extend(recovered.put_back.iter().map(|denial| format!("{:?}: {}", denial.target, denial.hint)));

@@ -43,7 +43,7 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
     let config = arguments.options.config()?;
     let request = Request::new(arguments.command);
     let call = Call::new(&config, &request)?;
-    let verdict = Session::check(&call, Check::Final)?;
+    let verdict = Session::check(&call, Check::TextOnly)?;
     match arguments.json {
         true => report::json(&answer(&arguments.mode, &call.masked_command(), &verdict)),
         false => report::verdict(&mut crate::stdio::stdout(), &call, &verdict),

@@ -82,7 +82,7 @@ pub(super) fn check_is_outside(subcommand: &str) -> Result<()> {
     }
 }
 
-/// Records belong to the workspace that a command ran in, which is often a folder above this one.
+/// Records belong to the workspace that a command ran in, which is often a directory above this one.
 fn nothing_recorded(workspace: &Workspace) -> Error {
     let has_records = |folder: &&Path| {
         let workspace = Workspace { root: folder.to_path_buf(), ..workspace.clone() };

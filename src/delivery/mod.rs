@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use self::writer::Writer;
 use crate::output::{self, Audience, Capture, Redactor, Summary};
 use crate::profile::Settings;
-use crate::supervisor::{Backlog, Stream, Wiring};
+use crate::supervisor::{Backlog, StdioSetup, Stream};
 
 /// Where a command's output goes, and whether the command gets wardsh's stdin and signals.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,10 +28,10 @@ pub(crate) enum Delivery {
 }
 
 impl Delivery {
-    pub(crate) fn wiring(self) -> Wiring {
+    pub(crate) fn stdio_setup(self) -> StdioSetup {
         let identity =
             |file: BorrowedFd| nix::sys::stat::fstat(file).ok().map(|status| (status.st_dev, status.st_ino));
-        Wiring {
+        StdioSetup {
             shares_stdin: !matches!(self, Self::Returned | Self::Served),
             forwards_signals: self != Self::Returned,
             merges_output: self == Self::Streamed

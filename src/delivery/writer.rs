@@ -16,7 +16,7 @@ use crate::stdio::{self, LAST_CHANCE_MS};
 use crate::supervisor::{Backlog, Stream, interrupt};
 
 /// The queue's limit. Beyond it no more is read from the command, which then waits as it would in bash.
-const MOST_UNWRITTEN_BYTES: usize = 128 << 10;
+const MAX_UNWRITTEN_BYTES: usize = 128 << 10;
 
 #[derive(Default)]
 pub(super) struct Writer {
@@ -62,7 +62,7 @@ impl Writer {
     /// The state of the queue, or `None` when everything has been written.
     pub(super) fn backlog(&self) -> Option<Backlog<'_>> {
         let thread = self.thread.as_ref().filter(|_| self.unwritten_bytes > 0)?;
-        let is_full = self.unwritten_bytes >= MOST_UNWRITTEN_BYTES;
+        let is_full = self.unwritten_bytes >= MAX_UNWRITTEN_BYTES;
         Some(Backlog { progress: thread.has_report.as_fd(), is_full })
     }
 

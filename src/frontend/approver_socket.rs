@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::admission::approval::{Answer, Approver, Question};
 use crate::error::{Doing, Result};
 
-const LONGEST_REPLY: usize = 4096;
+const MAX_REPLY: usize = 4096;
 
 #[derive(clap::Args, Default)]
 pub(crate) struct ApproverOption {
@@ -73,7 +73,7 @@ impl Socket {
 
     fn next_reply(&self, deadline: Option<Instant>) -> io::Result<Option<Reply>> {
         let mut line = Vec::new();
-        while !line.ends_with(b"\n") && line.len() < LONGEST_REPLY {
+        while !line.ends_with(b"\n") && line.len() < MAX_REPLY {
             let longest = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()).into());
             if ppoll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], longest, None)? == 0 {
                 return Ok(None);

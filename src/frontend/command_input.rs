@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
 use crate::error::{Doing, Error, Result};
-use crate::paths::{takes_link_in, through, way_to};
+use crate::paths::{descriptor_path, resolution_steps, takes_link_in};
 use crate::profile::Setup;
 use crate::request::Request;
 use crate::syntax::MAX_COMMAND_BYTES;
@@ -38,7 +38,8 @@ impl CommandInput {
 
 /// Reads a script file into a request.
 pub(crate) fn script(path: &Path) -> Result<Request> {
-    let open = |file: File| Ok(Request { real_script: through(&file).read_link().ok(), ..read(file)? });
+    let open =
+        |file: File| Ok(Request { real_script: descriptor_path(&file).read_link().ok(), ..read(file)? });
     File::open(path).and_then(open).doing(format_args!("read {path:?}"))
 }
 
@@ -65,8 +66,8 @@ pub(crate) fn check_script(
     let mut granted =
         setup.profile.settings.files.read.iter().flat_map(|entry| setup.workspace.resolve_all(entry));
     // The way may have changed since the file was opened.
-    let is_direct =
-        way_to(&named).last().is_some_and(|end| end.path == *real) && !takes_link_in(&named, &is_in_reach);
+    let is_direct = resolution_steps(&named).last().is_some_and(|end| end.path == *real)
+        && !takes_link_in(&named, &is_in_reach);
     if is_direct || is_in_reach(real) || !is_in_reach(&named) || granted.any(|tree| real.starts_with(tree)) {
         return Ok(());
     }

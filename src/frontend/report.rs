@@ -58,17 +58,17 @@ fn print_notes(first: Option<String>, outcome: &Outcome, remarks: Vec<Remark>) {
 type Remark = (String, &'static str);
 
 fn remarks_on_files(outcome: &Outcome) -> Vec<Remark> {
-    const MOST_NAMED: usize = 5;
+    const MAX_NAMED: usize = 5;
     let hint = "If you did not change it yourself, look at it before git, an editor or an agent reads it.";
     let mut remarks: Vec<Remark> =
         outcome.warnings.iter().map(|warning| (printable(warning), hint)).collect();
     let mut named: Vec<String> = outcome
         .not_kept
         .iter()
-        .take(MOST_NAMED)
+        .take(MAX_NAMED)
         .map(|it| format!("{} ({})", printable(&it.path), it.reason))
         .collect();
-    named.extend((outcome.not_kept.len() > MOST_NAMED).then(|| "more".into()));
+    named.extend((outcome.not_kept.len() > MAX_NAMED).then(|| "more".into()));
     if !named.is_empty() {
         remarks.push((
             format!("not kept for undo: {}", named.join(", ")),

@@ -10,7 +10,7 @@ use crate::paths::View;
 
 /// git's own limit on includes within includes.
 const DEEPEST_INCLUDE: usize = 10;
-const MOST_SETTINGS: usize = 10_000;
+const MAX_SETTINGS: usize = 10_000;
 /// The options before the subcommand that take the next word as their value.
 const VALUED_OPTIONS: &[&str] =
     &["-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source"];
@@ -161,7 +161,7 @@ impl<'a> Invocation<'a> {
     }
 
     fn add_settings(&self, file: &Path, depth: usize, all: &mut Vec<Setting>) -> nix::Result<()> {
-        if depth > DEEPEST_INCLUDE || all.len() > MOST_SETTINGS {
+        if depth > DEEPEST_INCLUDE || all.len() > MAX_SETTINGS {
             return Err(Errno::E2BIG);
         }
         let text = match self.view.read(file) {

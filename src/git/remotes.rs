@@ -26,28 +26,44 @@ impl Invocation<'_> {
         all.map(|url| self.local_repository(url, repository)).collect()
     }
 
-    /// Whether this push overwrites the remote's history because the settings say so.
+    /// Whether this push may overwrite the remote's history because the settings say so, or cannot be read.
     pub(crate) fn is_forced_by_settings(&self) -> bool {
         let Ok(Some(repository)) = self.repository() else { return false };
-        let settings = self.settings(&repository).unwrap_or_default();
-        let mut operands = self.arguments.iter().filter(|word| !word.starts_with('-'));
-        let (named, has_refspec) = (operands.next(), operands.next().is_some());
-        let is_dry_run = self.arguments.iter().any(|word| word == "-n" || word == "--dry-run");
+        if self.arguments.iter().any(|word| word == "-n" || word == "--dry-run") {
+            return false;
+        }
+        let may_force = |text: &str| {
+            let text = text.to_lowercase();
+            text.contains("include")
+                || text.contains("remote.")
+                    && (text.contains(".mirror") || text.contains(".push"))
+                    && !text.ends_with(".pushurl")
+                    && !text.ends_with(".pushdefault")
+        };
+        let Some(settings) = self.settings(&repository).ok().filter(|_| !self.overrides().any(may_force))
+        else {
+            return true;
+        };
+        // In doubt, as after `-o VALUE`, any remote may be meant.
+        let is_doubtful = self.remotes(&settings).is_none();
+        let mut operands = self.arguments.iter().filter(|word| !word.starts_with('-')).peekable();
+        let named = operands.next();
+        // Git maps a refspec with no colon through the settings.
+        let has_refspec =
+            !is_doubtful && operands.peek().is_some() && operands.all(|word| word.contains(':'));
         let is_default = |remote: &[u8]| {
             let mut chosen = settings.iter().filter(|setting| names_default_remote(setting));
             remote == b"origin" || chosen.any(|setting| setting.value.as_deref() == Some(remote))
         };
-        let is_used =
-            |remote: &[u8]| named.map_or_else(|| is_default(remote), |named| named.as_bytes() == remote);
+        let is_used = |remote: &[u8]| {
+            is_doubtful || named.map_or_else(|| is_default(remote), |named| named.as_bytes() == remote)
+        };
         let forces = |setting: &Setting| {
             let value = setting.value.as_deref().unwrap_or(b"true").to_ascii_lowercase();
             setting.is("remote", "mirror") && ![&b"false"[..], b"no", b"off", b"0", b""].contains(&&value[..])
                 || setting.is("remote", "push") && value.starts_with(b"+") && !has_refspec
         };
-        !is_dry_run
-            && settings
-                .iter()
-                .any(|setting| forces(setting) && setting.subsection.as_deref().is_some_and(is_used))
+        settings.iter().any(|setting| forces(setting) && setting.subsection.as_deref().is_some_and(is_used))
     }
 
     /// The name or URL on the command line, or else every one that git could choose by default.

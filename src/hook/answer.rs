@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::error::{Doing, Error, Result};
 use crate::frontend::lines::MAX_LINE_BYTES;
 use crate::frontend::report;
-use crate::paths::{is_within, open_trusted};
+use crate::paths::{is_within_any, open_trusted};
 use crate::policy::{Decision, Verdict};
 use crate::printable::printable;
 use crate::profile::{Setup, Workspace};
@@ -70,7 +70,7 @@ fn decide(agent: Agent, hook: &HookOptions, mut event: Event) -> Result<Reply> {
     let command = earlier.as_ref().map_or(&event.command, |earlier| &earlier.command);
     let request = Request::new(command.as_str());
     let call = Call::new(&config, &request)?;
-    let verdict = Session::check(&call, if hook.check_only { Check::Final } else { Check::BeforeRun })?;
+    let verdict = Session::check(&call, if hook.check_only { Check::TextOnly } else { Check::BeforeRun })?;
     let is_approvable = verdict.decision == Decision::Review && verdict.is_approvable();
     let rewrites = !hook.check_only && earlier.is_none();
     let run_will_ask = rewrites && config.profile.settings.approval.program.is_some();
@@ -116,7 +116,8 @@ fn added_directories(workspace: &Workspace) -> Vec<PathBuf> {
     let named = host_process::added_directories(&workspace.root);
     let targets: Vec<PathBuf> = named.iter().filter_map(|path| path.canonicalize().ok()).collect();
     let is_trusted = |link: &Path| {
-        link.parent().is_some_and(|parent| !is_in_reach(parent, workspace) && !is_within(parent, &targets))
+        link.parent()
+            .is_some_and(|parent| !is_in_reach(parent, workspace) && !is_within_any(parent, &targets))
     };
     let home = workspace.home.canonicalize().unwrap_or_else(|_| workspace.home.clone());
     let real = named.iter().filter_map(|path| Some(open_trusted(path, is_trusted)?.0));

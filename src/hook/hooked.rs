@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::error::{Doing, Error, Result};
 use crate::frontend::options::{Options, text};
 use crate::frontend::single_run::RunOptions;
-use crate::paths::is_within;
+use crate::paths::is_within_any;
 use crate::profile::oversight::Prompting;
 use crate::profile::{Files, Profile, Setup, Tmp};
 use crate::request::Request;
@@ -95,7 +95,7 @@ impl Hooked {
             last.grant_to(&mut setup.workspace);
         }
         let current = std::env::current_dir().unwrap_or_default();
-        if is_within(&current, &self.add_dir) {
+        if is_within_any(&current, &self.add_dir) {
             setup.workspace.directory.clone_from(&current);
         }
         let config = Config::new(setup)?;

@@ -5,10 +5,10 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::paths::folded;
+use crate::paths::normalized;
 
 /// The agent starts a hook directly or through a shell or two.
-const MOST_ANCESTORS: usize = 3;
+const MAX_ANCESTORS: usize = 3;
 
 /// The directories that Claude Code was given with `--add-dir`. It was started in `project`.
 pub(super) fn added_directories(project: &Path) -> Vec<PathBuf> {
@@ -26,7 +26,10 @@ pub(super) fn added_directories(project: &Path) -> Vec<PathBuf> {
         }
     }
     let paths = named.into_iter().map(|word| Path::new(OsStr::from_bytes(word)));
-    paths.filter(|path| path.is_absolute() || !has_moved).map(|path| folded(&project.join(path))).collect()
+    paths
+        .filter(|path| path.is_absolute() || !has_moved)
+        .map(|path| normalized(&project.join(path)))
+        .collect()
 }
 
 /// Whether the agent named `program` has a user at a terminal. Without one, Gemini CLI waits
@@ -38,7 +41,7 @@ pub(super) fn is_interactive(program: &str) -> bool {
         words.take(2).any(|word| Path::new(OsStr::from_bytes(&word)).ends_with(program))
     };
     let ancestors = std::iter::successors(Some(std::os::unix::process::parent_id()), |pid| parent(*pid));
-    let Some(agent) = ancestors.take(MOST_ANCESTORS).find(is_agent) else { return false };
+    let Some(agent) = ancestors.take(MAX_ANCESTORS).find(is_agent) else { return false };
     let is_terminal = |descriptor: u8| {
         let device = std::fs::read_link(format!("/proc/{agent}/fd/{descriptor}")).unwrap_or_default();
         device.starts_with("/dev/pts") || device.as_os_str().as_bytes().starts_with(b"/dev/tty")

@@ -63,7 +63,7 @@ pub(super) fn install(target: &Target, hook: &HookOptions) -> Result<()> {
     }
     if agent == Agent::Codex && !hook.check_only {
         print_line(
-            "Codex's own sandbox must let wardsh write its state and cache folders and use sockets: set \
+            "Codex's own sandbox must let wardsh write its state and cache directories and use sockets: set \
              writable_roots and network_access under [sandbox_workspace_write].",
         )?;
     }
@@ -100,7 +100,9 @@ fn check_open_to_all(settings: &Path, program: &str, profiles: &[PathBuf]) -> Re
 impl Target {
     fn machine_wide_file(&self) -> Result<Option<PathBuf>> {
         let named = self.settings.as_ref().map(std::path::absolute).transpose().doing("find the settings")?;
-        Ok(named.map(|path| crate::paths::folded(&path)).filter(|path| machine_wide::is_machine_wide(path)))
+        Ok(named
+            .map(|path| crate::paths::normalized(&path))
+            .filter(|path| machine_wide::is_machine_wide(path)))
     }
 
     fn edit(&self, change: impl FnOnce(Document) -> Result<Document>) -> Result<()> {

@@ -8,7 +8,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::random_name;
-use crate::paths::is_within;
+use crate::paths::is_within_any;
 use crate::profile::Workspace;
 
 /// A temporary file for one run. Bash reads an `EXIT` trap from it through `BASH_ENV`, and the trap
@@ -36,7 +36,7 @@ impl LastDirectory {
         Ok(created)
     }
 
-    /// Makes the file writable and sets `BASH_ENV`. This changes the site, since a profile never passes
+    /// Makes the file writable and sets `BASH_ENV`. This changes the workspace, since a profile never passes
     /// that variable and may be read-only.
     pub(super) fn grant_to(&self, workspace: &mut Workspace) {
         workspace.writable.push(self.path.clone().into());
@@ -51,7 +51,7 @@ impl LastDirectory {
         let real = Some(named).filter(|named| named.is_absolute())?.canonicalize().ok()?;
         // The caller's shell would drop a final newline, and so go somewhere else.
         let survives = !real.as_os_str().as_bytes().ends_with(b"\n");
-        (survives && real.is_dir() && is_within(&real, trees)).then_some(real)
+        (survives && real.is_dir() && is_within_any(&real, trees)).then_some(real)
     }
 }
 

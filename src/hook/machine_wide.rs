@@ -7,7 +7,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::paths::{replace_file, way_to};
+use crate::paths::{replace_file, resolution_steps};
 
 /// A settings file in one of these belongs to one user or one project.
 const PERSONAL_DIRECTORIES: [&str; 5] = [".claude", ".codex", ".gemini", ".copilot", ".github"];
@@ -36,7 +36,7 @@ pub(super) fn write(path: &Path, text: &str) -> io::Result<()> {
 
 /// The first file or directory on the way to `path` whose mode shuts other users out.
 pub(super) fn closed_part(path: &Path, access: Access) -> Option<PathBuf> {
-    way_to(path).map(|step| step.path).find(|part| {
+    resolution_steps(path).map(|step| step.path).find(|part| {
         part.metadata().is_ok_and(|status| {
             let needed = if status.is_dir() { Access::Execute } else { access };
             status.permissions().mode() & needed as u32 == 0

@@ -34,7 +34,7 @@ const EXIT_BLOCKING: u8 = 2;
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 pub(crate) struct Arguments {
     #[command(subcommand)]
-    setup: Option<Setup>,
+    setup: Option<HookCommand>,
     /// The agent whose event is on stdin
     #[arg(required = true)]
     agent: Option<Agent>,
@@ -43,7 +43,7 @@ pub(crate) struct Arguments {
 }
 
 #[derive(Subcommand)]
-enum Setup {
+enum HookCommand {
     /// Add the hook to an agent's settings, and show the change
     Install {
         #[command(flatten)]
@@ -70,8 +70,8 @@ struct HookOptions {
 
 pub(crate) fn main(arguments: Arguments) -> Result<u8> {
     match (arguments.setup, arguments.agent) {
-        (Some(Setup::Install { target, hook }), _) => install::install(&target, &hook).map(|()| 0),
-        (Some(Setup::Uninstall(target)), _) => install::uninstall(&target).map(|()| 0),
+        (Some(HookCommand::Install { target, hook }), _) => install::install(&target, &hook).map(|()| 0),
+        (Some(HookCommand::Uninstall(target)), _) => install::uninstall(&target).map(|()| 0),
         (None, Some(agent)) => answer::main(agent, &arguments.hook),
         (None, None) => Err(Error::new("no agent was named")),
     }

@@ -20,7 +20,7 @@ const LIFETIME: Duration = Duration::from_secs(10 * 60);
 pub(super) fn issue(workspace: &Workspace, call_id: &str, rewrite: &str) -> io::Result<()> {
     let path = path(workspace, call_id, rewrite)?;
     remove_expired(&path.with_file_name(""), LIFETIME);
-    state::open_locked(&path, false).map(drop)
+    state::open_locked(&path, state::Writing::Anywhere).map(drop)
 }
 
 pub(super) fn exists(workspace: &Workspace, call_id: &str, rewrite: &str) -> bool {

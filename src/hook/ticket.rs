@@ -30,7 +30,7 @@ pub(super) fn issue(call: &Call, findings: &[Finding]) -> Result<String> {
     let file = || -> io::Result<String> {
         let id = random_name()?;
         let path = path(&id, call, findings)?;
-        state::open_locked(&path, false)?;
+        state::open_locked(&path, state::Writing::Anywhere)?;
         // Tickets of declined prompts are never used, so they are removed here.
         remove_expired(&path.with_file_name(""), LIFETIME);
         Ok(id)

@@ -8,7 +8,7 @@ use globset::{GlobBuilder, GlobSet};
 use super::repository::{Difference, Object, Repository, with};
 use crate::analysis::Checkout;
 use crate::config::Config;
-use crate::paths::{folded, read_small};
+use crate::paths::{normalized, read_small};
 use crate::sandbox::{ExpectedChange, SKILLS, WORKTREE_PARENTS, makes_something_run};
 
 /// What a file holds. `None` if it is absent.
@@ -32,7 +32,7 @@ pub(super) fn protected_changes(
         return None;
     }
     let top = match checkout {
-        Checkout::NewWorktree { path, .. } => folded(&repository.directory.join(path)),
+        Checkout::NewWorktree { path, .. } => normalized(&repository.directory.join(path)),
         _ => repository.top()?,
     };
     let patterns = protected.patterns();

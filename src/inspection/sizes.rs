@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use crate::analysis::paths::{below, names};
-use crate::undo::is_rebuilt;
+use crate::undo::is_rebuildable;
 
 /// The paths below `root` that the glob `pattern` matches, as far as they are found in time.
 pub(super) fn matches(pattern: &str, root: &Path, deadline: Instant) -> Vec<PathBuf> {
@@ -44,7 +44,7 @@ pub(super) fn holds_nothing(path: &Path, deadline: Instant) -> bool {
 fn visit_files(directory: &Path, deadline: Instant, mut visit: impl FnMut(&Metadata) -> bool) -> bool {
     let (mut pending, mut is_complete) = (vec![directory.to_owned()], true);
     while let Some(directory) = pending.pop() {
-        if is_rebuilt(&directory) {
+        if is_rebuildable(&directory) {
             continue;
         }
         let entries = directory.read_dir();

@@ -10,7 +10,7 @@ use wildmatch::WildMatch;
 use super::Arguments;
 use super::account::Account;
 use crate::error::{Doing, Error, Result};
-use crate::paths::way_to;
+use crate::paths::resolution_steps;
 use crate::profile::Profile;
 
 pub(super) const DEFAULT_PATH: &str = "/etc/wardsh/login.toml";
@@ -110,7 +110,7 @@ impl AccountEntry {
         // Another session of the account could put a link there, to anywhere.
         let real_home = home.canonicalize().unwrap_or_else(|_| home.clone());
         let is_planted = |path: &PathBuf| path.starts_with(&real_home) && path.is_symlink();
-        if let Some(link) = way_to(&workspace).map(|step| step.path).find(is_planted) {
+        if let Some(link) = resolution_steps(&workspace).map(|step| step.path).find(is_planted) {
             return Err(Error::new(format!(
                 "the workspace is behind {link:?}, a link in the home directory; name its real path"
             )));
@@ -127,7 +127,7 @@ fn check_only_root_can_change(path: &Path) -> Result<()> {
             "{path:?} would be looked for in the account's home; give its full path"
         )));
     }
-    for step in way_to(path).map(|step| step.path) {
+    for step in resolution_steps(path).map(|step| step.path) {
         let status = step.symlink_metadata().doing(format_args!("read {path:?}, so the login is refused"))?;
         // In a sticky directory, nobody else can replace what is root's.
         let is_sticky = status.is_dir() && status.mode() & libc::S_ISVTX != 0;

@@ -41,7 +41,7 @@ const LOADING_VARIABLES: &[&str] = &[
 /// Settings that admit keys or certificates which no file of the account lists.
 const OTHER_KEY_SOURCES: &[&str] = &["AuthorizedKeysCommand", "TrustedUserCAKeys"];
 /// How many keys of one file get a warning.
-const MOST_KEYS_NAMED: usize = 20;
+const MAX_KEYS_NAMED: usize = 20;
 const USE_THE_SHELL: &str = "Make wardsh-login the account's shell, and then remove `ForceCommand`.";
 
 /// Parses the options of a forced `wardsh login`.
@@ -179,7 +179,7 @@ impl Settings {
             let faults =
                 keys.iter().filter_map(|key| Some((key.line, key_fault(key, forced, has_our_shell)?)));
             warnings.extend(
-                faults.take(MOST_KEYS_NAMED).map(|(line, fault)| format!("Line {line} of {file:?}: {fault}")),
+                faults.take(MAX_KEYS_NAMED).map(|(line, fault)| format!("Line {line} of {file:?}: {fault}")),
             );
         }
         let is_set = |source: &&&str| forced.is_some() && self.values(source).any(|value| value != "none");

@@ -20,7 +20,7 @@ use super::elicitation::{self, Suspended};
 use super::job::{Event, Job};
 use super::launch::Launcher;
 use super::shells::Shells;
-use super::tools::{self, Call};
+use super::tools::{self, ToolCall};
 use super::worker::Worker;
 use crate::error::{Error, Result};
 
@@ -107,9 +107,9 @@ impl Server {
     }
 
     async fn respond(&self, request: CallToolRequestParams, context: &Context) -> Result<CallToolResponse> {
-        let call = Call::parse(&request)?;
+        let call = ToolCall::parse(&request)?;
         let is_failure = match call {
-            Call::RunShell { .. } => was_refused_or_timed_out,
+            ToolCall::RunShell { .. } => was_refused_or_timed_out,
             _ => |answer: &Value| own_failure(answer).is_some(),
         };
         let may_ask = !self.switches.no_elicitation && elicitation::is_offered(context);
@@ -136,11 +136,11 @@ impl Server {
         Ok(result(answer).into())
     }
 
-    fn begin(&self, call: Call, may_ask: bool) -> Result<Job> {
+    fn begin(&self, call: ToolCall, may_ask: bool) -> Result<Job> {
         // Also makes sure that the workspace is still in its place.
         let settings = || self.launcher.current_settings();
         match call {
-            Call::RunShell { command, timeout_seconds, shell } => {
+            ToolCall::RunShell { command, timeout_seconds, shell } => {
                 let settings = settings()?;
                 let mut request = json!({
                     "timeout_ms": settings.timeout_ms(timeout_seconds.map(|seconds| seconds.0)),
@@ -152,19 +152,19 @@ impl Server {
                     None => Ok(self.in_own_worker(request)),
                 }
             }
-            Call::CheckCommand { command } => {
+            ToolCall::CheckCommand { command } => {
                 settings().map(|_| self.in_own_worker(json!({"check": command})))
             }
-            Call::OpenShell {} => {
+            ToolCall::OpenShell {} => {
                 let handle =
                     settings().and_then(|_| self.shells.open(|| Worker::start(self.launcher.command())))?;
                 Ok(Job::start(&self.stopping, |_| std::future::ready(Ok(json!({"shell": handle})))))
             }
-            Call::CloseShell { shell } => self.shells.close(&shell),
-            Call::Undo { undo_id } if self.own_undo_ids().contains(&undo_id) => {
+            ToolCall::CloseShell { shell } => self.shells.close(&shell),
+            ToolCall::Undo { undo_id } if self.own_undo_ids().contains(&undo_id) => {
                 settings().map(|_| self.in_own_worker(json!({"undo": undo_id})))
             }
-            Call::Undo { .. } => {
+            ToolCall::Undo { .. } => {
                 Err(Error::new("no result of this server had that undo_id; the user can run `wardsh undo`"))
             }
         }

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 
 #[derive(Deserialize)]
 #[serde(tag = "name", content = "arguments", rename_all = "snake_case", deny_unknown_fields)]
-pub(super) enum Call {
+pub(super) enum ToolCall {
     RunShell { command: String, timeout_seconds: Option<Seconds>, shell: Option<String> },
     CheckCommand { command: String },
     OpenShell {},
@@ -32,7 +32,7 @@ impl TryFrom<f64> for Seconds {
     }
 }
 
-impl Call {
+impl ToolCall {
     pub(super) fn parse(
         CallToolRequestParams { name, arguments, .. }: &CallToolRequestParams,
     ) -> Result<Self> {

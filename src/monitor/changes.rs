@@ -8,10 +8,10 @@ use crate::change::{Author, Change, Permit};
 use crate::denial::{Denial, DenialKind};
 use crate::error::{Doing, Error, Result};
 use crate::outcome::Outcome;
-use crate::paths::is_within;
-use crate::sandbox::{Checked, ExpectedChange, Plan, Ruling, Sandbox, Watch};
+use crate::paths::is_within_any;
+use crate::sandbox::{ExpectedChange, Plan, ProtectionReport, Ruling, Sandbox, Watch};
 use crate::store::Space;
-use crate::undo::{History, MOST_LISTED, Next, Recorder};
+use crate::undo::{History, MAX_LISTED, Next, Recorder};
 
 pub(super) struct Changes<'a> {
     sandbox: Rc<Sandbox<'a>>,
@@ -93,13 +93,13 @@ impl<'a> Changes<'a> {
 
     /// Checks the protected paths, and then stores the record for undo, which so leaves out what was put back.
     pub(super) fn finish(mut self, command: impl FnOnce() -> String, outcome: &mut Outcome) -> Result<()> {
-        let checked = self.watch.take().map_or_else(|| Ok(Checked::default()), Watch::finish);
+        let checked = self.watch.take().map_or_else(|| Ok(ProtectionReport::default()), Watch::finish);
         outcome.fully_recorded = self.is_recording();
         if let Some(record) = self.recorder.take().and_then(|recorder| recorder.finish(command)) {
             outcome.fully_recorded = record.summary.is_complete;
             outcome.undo_id = (record.id != 0).then(|| record.id.to_string());
-            outcome.changes = record.changes().take(MOST_LISTED).collect();
-            outcome.not_kept = record.not_kept().take(MOST_LISTED).collect();
+            outcome.changes = record.changes().take(MAX_LISTED).collect();
+            outcome.not_kept = record.not_kept().take(MAX_LISTED).collect();
             self.history().prune(&self.sandbox.profile.settings.undo, record.id);
         }
         checked.map(|checked| report(checked, outcome))
@@ -108,8 +108,9 @@ impl<'a> Changes<'a> {
     /// Without mounts, Landlock keeps a hidden directory from being read, but not from being changed.
     fn in_hidden_directory(&self, change: &Change) -> Option<Denial> {
         let mut paths = change.source().into_iter().chain([&change.place]).map(|place| &place.path);
-        let hidden = paths
-            .find(|path| is_within(path, self.sandbox.hidden()) && !self.sandbox.hidden().contains(path))?;
+        let hidden = paths.find(|path| {
+            is_within_any(path, self.sandbox.hidden()) && !self.sandbox.hidden().contains(path)
+        })?;
         let hint = "This path is in a directory that `hide` under `[files]` names.";
         Some(Denial::new(DenialKind::Protected, hidden.display(), hint))
     }
@@ -147,7 +148,7 @@ impl<'a> Changes<'a> {
 }
 
 /// Adds to the outcome what a check of the protected paths found.
-pub(crate) fn report(checked: Checked, outcome: &mut Outcome) {
+pub(crate) fn report(checked: ProtectionReport, outcome: &mut Outcome) {
     outcome.warnings.extend(checked.warnings());
     outcome.denials.extend(checked.put_back);
 }

@@ -13,7 +13,7 @@ use crate::sandbox::{ExpectedChange, Plan};
 use crate::supervisor::Exec;
 
 /// More refusals would bury the first, which is the one to act on.
-const MOST_KEPT: usize = 20;
+const MAX_KEPT: usize = 20;
 /// The gate lets these start, since the sandbox makes them fail. Their own messages do not say why.
 const ESCALATORS: &[&str] = &["sudo", "su", "doas", "pkexec"];
 
@@ -68,7 +68,7 @@ impl<'a> ExecGate<'a> {
             message: format!("a program that the command started was refused: {}", finding.message),
             ..finding
         };
-        if self.refusals.len() < MOST_KEPT && !self.refusals.contains(&finding) {
+        if self.refusals.len() < MAX_KEPT && !self.refusals.contains(&finding) {
             self.refusals.push(finding.clone());
         }
         Err(finding)

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::process::ExitStatus;
 use std::rc::Rc;
 
-pub(crate) use changes::report as report_check;
+pub(crate) use changes::report as report_protection;
 use changes::{Changes, Refusal};
 use exec_gate::ExecGate;
 use nix::errno::Errno;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::git::Ignored;
 use crate::git::Invocation;
-use crate::paths::is_within;
+use crate::paths::is_within_any;
 use crate::policy::gate::{GitTarget, Push, Surroundings};
 use crate::profile::Workspace;
 use crate::sandbox::Plan;
@@ -54,7 +54,7 @@ impl Surroundings for StartingProgram<'_> {
             Err(_) => {
                 let holds_own =
                     self.workspace.root.starts_with(path) || self.workspace.home.starts_with(path);
-                !holds_own && is_within(path, &self.plan.temporary)
+                !holds_own && is_within_any(path, &self.plan.temporary)
             }
         }
     }

@@ -54,7 +54,8 @@ struct Trigger {
 
 impl Trigger {
     /// Adds this trigger's detector to `entries` if the text's `prefix` matches. A detector's triggers are
-    /// adjacent, so comparing with the last entry avoids duplicates.
+    /// adjacent, so comparing with the last entry avoids duplicates. A `WordEnd` trigger does not match before a
+    /// lower-case letter.
     #[inline(always)]
     fn offer(&self, prefix: Prefix, entries: &mut Vec<usize>) {
         let next = (prefix.bits & self.next_byte).unbounded_shr(self.next_byte.trailing_zeros()) as u8;

@@ -8,7 +8,7 @@ use std::ops::Range;
 /// How many bytes before its position a detector may look at.
 pub(super) const LOOK_BEHIND: usize = 128;
 /// The longest token or value that is recognised, and so held back.
-pub(super) const LONGEST_SECRET: usize = 8192;
+pub(super) const MAX_SECRET: usize = 8192;
 
 /// A detector's request for more text. No secret that it then finds will start before `hold`, so earlier
 /// text need not be held back for it.

@@ -8,8 +8,8 @@ use std::collections::VecDeque;
 use super::text::{Input, OrWait, Text};
 
 const ESC: u8 = 0x1b;
-const LONGEST_PARAMETERS: usize = 96;
-const LONGEST_STRING: usize = 4096;
+const MAX_PARAMETERS: usize = 96;
+const MAX_STRING: usize = 4096;
 /// The most invisible bytes in a row that are set aside. Further ones count as text, or endless colour
 /// codes after a held-back byte would fill memory.
 const MAX_ASIDE_IN_A_ROW: usize = 128;
@@ -223,11 +223,11 @@ fn escape_length(text: Text, with_strings: bool) -> OrWait<usize> {
     let ending_with = |at, last: fn(u8) -> bool| Ok(if text.is(at, last)? { at + 1 } else { 1 });
     match text.get(1)? {
         Some(b'[') => {
-            let end = text.run(2, LONGEST_PARAMETERS, |byte| matches!(byte, 0x20..=0x3f))?;
+            let end = text.run(2, MAX_PARAMETERS, |byte| matches!(byte, 0x20..=0x3f))?;
             ending_with(end, |byte| matches!(byte, 0x40..=0x7e))
         }
         Some(b']' | b'P' | b'X' | b'^' | b'_') if with_strings => {
-            let end = text.run(2, LONGEST_STRING, |byte| byte >= b' ')?;
+            let end = text.run(2, MAX_STRING, |byte| byte >= b' ')?;
             Ok(match text.get(end)? {
                 Some(0x07) => end + 1,
                 Some(ESC) if text.has(end + 1, b"\\")? => end + 2,

@@ -1,6 +1,6 @@
 //! Turns a command's effects into a verdict, by the rules of one profile.
 //!
-//! This room is pure: it reads no file and no clock, so the same input gives the same verdict.
+//! This room does no input or output itself. It asks about the workspace through `Inspection` and `Surroundings`.
 
 pub(crate) mod call_rules;
 pub(crate) mod catalogue;

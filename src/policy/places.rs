@@ -59,7 +59,7 @@ fn extent(place: &Place) -> &str {
     path
 }
 
-/// Whether `path`, which may be a pattern, is `tree` or a folder above it.
+/// Whether `path`, which may be a pattern, is `tree` or a directory above it.
 fn covers(path: &str, is_glob: bool, tree: &str) -> bool {
     let mut parts = tree.split('/');
     path.trim_end_matches('/')
@@ -76,7 +76,7 @@ impl<'a> Places<'a> {
         }
     }
 
-    /// Below a temporary folder, and not in a workspace or a home that happens to be there.
+    /// Below a temporary directory, and not in a workspace or a home that happens to be there.
     pub(super) fn is_scratch(&self, path: &str) -> bool {
         let is_below = |root: &str| below(path, root).is_some_and(|rest| !rest.is_empty());
         let is_personal = is_within(path, &self.home) && !SCRATCH.contains(&&*self.home);

@@ -11,7 +11,7 @@ use crate::analysis::{Act, Effect, Harm, Place, UNSET, has_hole, is_hole};
 use crate::profile::Workspace;
 
 /// As in `env python3 -u SCRIPT`.
-const MOST_INTERPRETER_WORDS: usize = 3;
+const MAX_INTERPRETER_WORDS: usize = 3;
 
 /// What has been settled about a command before its start.
 #[derive(Default)]
@@ -31,6 +31,7 @@ struct Waiver {
     lines: Vec<Vec<String>>,
     /// The file or repository at stake, if the text says exactly which.
     path: Option<String>,
+    is_remote: bool,
 }
 
 impl Waivers {
@@ -53,7 +54,10 @@ impl Waivers {
                 lines_at.entry(effect.span).or_default().push(words.clone());
             }
         }
-        let was_shown = |finding: &Finding| shown.findings.iter().any(|seen| seen.rule == finding.rule);
+        let was_shown = |finding: &Finding| {
+            let is_same = |seen: &Finding| seen.span == finding.span || seen.message == finding.message;
+            shown.findings.iter().any(|seen| seen.rule == finding.rule && is_same(seen))
+        };
         let mut waivers = Self::unapproved(effects);
         for effect in effects {
             for finding in
@@ -68,6 +72,7 @@ impl Waivers {
                     rule: finding.rule,
                     lines: lines_at.get(&effect.span).cloned().unwrap_or_default(),
                     path: exact.map(|place| place.path.clone()),
+                    is_remote: effect.circumstances.is_remote,
                 });
             }
         }
@@ -108,6 +113,7 @@ impl Waivers {
         finding.decision == Decision::Review
             && self.approved.iter().any(|waiver| {
                 waiver.rule == finding.rule
+                    && waiver.is_remote == effect.circumstances.is_remote
                     && waiver.lines.iter().any(|line| can_become(line, words))
                     && waiver.path.as_ref().is_none_or(is_at_stake)
             })
@@ -128,11 +134,13 @@ fn place_of(effect: &Effect) -> Option<&Place> {
 }
 
 /// Whether the line that was `shown` can have led to the `real` one. An interpreter may stand in front of
-/// that, as in `node /usr/bin/npm publish`.
+/// that, and is then given the script's path, as in `node /usr/bin/npm publish`.
 fn can_become(shown: &[String], real: &[String]) -> bool {
     let Some((program, shown)) = shown.split_first() else { return false };
     let program = Pattern::of(basename(program));
-    let mut starts = (0..real.len()).take(MOST_INTERPRETER_WORDS + 1);
+    let mut starts = (0..real.len())
+        .take(MAX_INTERPRETER_WORDS + 1)
+        .filter(|start| *start == 0 || real[*start].contains('/'));
     starts.any(|start| program.fits(basename(&real[start])) && can_expand_to(shown, &real[start + 1..]))
 }
 
@@ -173,5 +181,18 @@ impl<'a> Pattern<'a> {
 
     fn may_vanish(&self) -> bool {
         !self.text.is_empty() && self.text.chars().all(is_hole)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_interpreter_may_stand_before_an_approved_line() {
+        let words = |line: &str| Vec::from_iter(line.split(' ').map(String::from));
+        let fits = |real: &str| can_become(&words("npm publish"), &words(real));
+        assert!(fits("npm publish") && fits("env node /usr/bin/npm publish"));
+        assert!(!fits("ssh prod npm publish") && !fits("docker exec box npm publish"));
     }
 }

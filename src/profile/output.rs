@@ -153,7 +153,7 @@ struct RuleEntry {
 /// A regular expression that compiles, and cannot match empty text.
 #[derive(Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-// Checked as it is deserialized, so that a mistake is reported on its own line.
+// ProtectionReport as it is deserialized, so that a mistake is reported on its own line.
 #[serde(try_from = "String")]
 struct CheckedRegex(String);
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Profile;
 use crate::error::{Doing, Error, Result};
-use crate::paths::{folded, way_to};
+use crate::paths::{normalized, resolution_steps};
 
 /// The directories in which commands run, and the variables that they get. All paths are absolute.
 #[derive(Clone, Debug)]
@@ -64,7 +64,7 @@ impl Workspace {
 
     /// Makes a profile's path absolute. A relative one starts at the workspace.
     pub(crate) fn resolve(&self, path: &str) -> PathBuf {
-        folded(&self.joined(&self.root, path))
+        normalized(&self.joined(&self.root, path))
     }
 
     /// Makes a path absolute. `~` is the home directory, and a relative path starts at `base`.
@@ -81,7 +81,7 @@ impl Workspace {
     /// `cd` takes it to the link's own. The path as written counts too, as rules know `~/.ssh` by that name.
     pub(crate) fn starting_directories(&self, named: &str) -> Vec<PathBuf> {
         let written = self.joined(&self.directory, named);
-        let mut directories = vec![folded(&written)];
+        let mut directories = vec![normalized(&written)];
         for real in [&written, &directories[0]].map(|path| self.through_links(path)).into_iter().flatten() {
             if !directories.contains(&real) {
                 directories.push(real);
@@ -93,10 +93,11 @@ impl Workspace {
     /// Where `path` leads, also if its end does not exist yet. `None` if it is too long for the kernel.
     fn through_links(&self, path: &Path) -> Option<PathBuf> {
         let path = Some(path).filter(|path| path.as_os_str().len() < libc::PATH_MAX as usize)?;
-        let real = folded(&way_to(path).last()?.path);
+        let real = normalized(&resolution_steps(path).last()?.path);
         // Rules know the home directory by `$HOME`, which may itself be behind a link.
         let real_home = self.home.canonicalize().ok().filter(|_| !real.starts_with(&self.root));
-        let in_home = real_home.and_then(|home| Some(folded(&self.home.join(real.strip_prefix(home).ok()?))));
+        let in_home =
+            real_home.and_then(|home| Some(normalized(&self.home.join(real.strip_prefix(home).ok()?))));
         Some(in_home.unwrap_or(real))
     }
 

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use rustyline::completion::{Pair, Quote, escape, extract_word, unescape};
 
-use crate::paths::{folded, is_within, open_exact, through};
+use crate::paths::{descriptor_path, is_within_any, normalized, open_exact};
 use crate::printable::is_unprintable;
 use crate::sandbox::Sandbox;
 
 /// Directories that may have other contents inside the sandbox.
 const REPLACED: [&str; 3] = ["/tmp", "/proc", "/dev"];
-const MOST_LOOKED_AT: usize = 100_000;
+const MAX_LOOKED_AT: usize = 100_000;
 
 /// Completes file names within the workspace.
 pub(super) struct FileCompleter {
@@ -54,11 +54,11 @@ impl FileCompleter {
 
     /// Lists a directory, if commands could. Subdirectories' names end in a slash. No link is followed.
     fn names_in(&self, path: &Path) -> Option<Vec<String>> {
-        let directory = folded(path);
+        let directory = normalized(path);
         let root = self
             .root
             .as_ref()
-            .filter(|root| directory.starts_with(root) && !is_within(&directory, &self.hidden))?;
+            .filter(|root| directory.starts_with(root) && !is_within_any(&directory, &self.hidden))?;
         // Root may look anywhere, but its commands may not.
         let is_open = |above: &Path| {
             above.metadata().is_ok_and(|status| {
@@ -67,8 +67,8 @@ impl FileCompleter {
         };
         let opened = open_exact(&directory).ok()?;
         let is_reachable = directory.ancestors().take_while(|above| above.starts_with(root)).all(is_open);
-        let entries = std::fs::read_dir(through(&opened)).ok().filter(|_| is_reachable)?;
-        let names = entries.flatten().take(MOST_LOOKED_AT).filter_map(|entry| {
+        let entries = std::fs::read_dir(descriptor_path(&opened)).ok().filter(|_| is_reachable)?;
+        let names = entries.flatten().take(MAX_LOOKED_AT).filter_map(|entry| {
             let name = entry.file_name().into_string().ok().filter(|name| !name.contains(is_unprintable))?;
             Some(if entry.file_type().ok()?.is_dir() { name + "/" } else { name })
         });

@@ -26,7 +26,7 @@ const KEYS: u64 = 0;
 const RESIZE: u64 = 1;
 const OTHER: u64 = 2;
 /// How many bytes of keys are buffered for a command that reads none. Then the terminal is no longer read.
-const MOST_WAITING: usize = 1 << 20;
+const MAX_WAITING: usize = 1 << 20;
 const UNTIL_PTY_HAS_ROOM: Duration = Duration::from_millis(5);
 
 /// The user's terminal and the commands' pty, with the keys on their way between them.
@@ -140,7 +140,7 @@ impl Console {
         if !self.waiting.is_empty() {
             self.wake_in(UNTIL_PTY_HAS_ROOM);
         }
-        self.listen(self.terminal.device.as_fd(), KEYS, self.waiting.len() < MOST_WAITING);
+        self.listen(self.terminal.device.as_fd(), KEYS, self.waiting.len() < MAX_WAITING);
     }
 
     fn listen(&self, source: BorrowedFd, name: u64, is_wanted: bool) {

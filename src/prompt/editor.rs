@@ -29,7 +29,7 @@ use crate::supervisor::Pty;
 use crate::syntax::{self, Completeness};
 
 /// How many pieces of background output may wait to be printed.
-const MOST_UNPRINTED: usize = 1024;
+const MAX_UNPRINTED: usize = 1024;
 const PASTE_OFF: &[u8] = b"\x1b[?2004l";
 const TIME_TO_END: Duration = Duration::from_secs(1);
 
@@ -198,13 +198,13 @@ fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
 
 impl Printer {
     fn start(mut above: Option<impl ExternalPrinter + Send + 'static>) -> io::Result<Self> {
-        let (texts, queue) = mpsc::sync_channel::<String>(MOST_UNPRINTED);
+        let (texts, queue) = mpsc::sync_channel::<String>(MAX_UNPRINTED);
         let printer = Self { texts, left_out: Arc::default() };
         let left_out = Arc::clone(&printer.left_out);
         spawn(move || {
             while let Ok(first) = queue.recv() {
                 let mut text: String =
-                    [first].into_iter().chain(queue.try_iter().take(MOST_UNPRINTED)).collect();
+                    [first].into_iter().chain(queue.try_iter().take(MAX_UNPRINTED)).collect();
                 if let bytes @ 1.. = left_out.swap(0, Relaxed) {
                     text += &format!("[wardsh: {bytes} bytes of background output left out]\r\n");
                 }

@@ -10,7 +10,7 @@ use crate::state;
 
 const VERSION: u32 = 1;
 /// The longest command that is stored. A longer one is most likely a pasted file.
-const LONGEST_STORED: usize = 16 << 10;
+const MAX_STORED: usize = 16 << 10;
 
 /// One line of the file.
 #[derive(Deserialize, Serialize)]
@@ -41,7 +41,7 @@ impl History {
             return;
         }
         self.commands.push(command.into());
-        if may_be_stored && command.len() <= LONGEST_STORED {
+        if may_be_stored && command.len() <= MAX_STORED {
             let _ = self.store(Entry { version: VERSION, command: command.into() });
         }
         if self.commands.len().is_multiple_of(self.most) {
@@ -51,7 +51,7 @@ impl History {
 
     fn store(&self, entry: Entry) -> io::Result<()> {
         let line = serde_json::to_string(&entry)? + "\n";
-        (&state::open_locked(&self.file, true)?.file).write_all(line.as_bytes())
+        (&state::open_locked(&self.file, state::Writing::AtEnd)?.file).write_all(line.as_bytes())
     }
 
     /// The commands that were added since the last call, for the editor.
@@ -66,7 +66,7 @@ fn is_text(command: &str) -> bool {
 }
 
 fn read_and_trim(path: &Path, most: usize) -> io::Result<Vec<String>> {
-    let (locked, mut bytes) = (state::open_locked(path, true)?, Vec::new());
+    let (locked, mut bytes) = (state::open_locked(path, state::Writing::AtEnd)?, Vec::new());
     (&locked.file).read_to_end(&mut bytes)?;
     let lines: Vec<&[u8]> = bytes.split_inclusive(|byte| *byte == b'\n').collect();
     let kept = &lines[lines.len().saturating_sub(most)..];

@@ -25,7 +25,7 @@ use crate::supervisor::CallerInput;
 
 const UNTIL_EDITOR_HAS_READ: Duration = Duration::from_micros(500);
 /// About how many characters of the directory the prompt shows. A longer one loses its start.
-const LONGEST_SHOWN: usize = 60;
+const MAX_SHOWN: usize = 60;
 
 /// Gives a person a prompt, until they leave. With no `approver`, a command that needs review is refused.
 pub(crate) fn main(config: &Config, origin: &Origin, approver: Option<Box<dyn Approver + '_>>) -> Result<u8> {
@@ -239,7 +239,7 @@ fn shortened(directory: &Path, home: &Path) -> String {
 
 fn prompt(directory: &str) -> String {
     let shown = printable(directory);
-    match shown.char_indices().nth_back(LONGEST_SHOWN) {
+    match shown.char_indices().nth_back(MAX_SHOWN) {
         Some((start, _)) => format!("wardsh:...{}$ ", &shown[start..]),
         None => format!("wardsh:{shown}$ "),
     }

@@ -6,21 +6,21 @@ pub(super) const CTRL_D: u8 = 0x04;
 pub(super) const CTRL_Z: u8 = 0x1a;
 pub(super) const CTRL_BACKSLASH: u8 = 0x1c;
 /// The most bytes given to the editor at once. An empty pty always has room for them.
-const LONGEST_PIECE: usize = 512;
+const MAX_PIECE: usize = 512;
 /// How many of the bytes sent to a command are remembered, at least. It is more than a pty can hold unread.
-const MOST_REMEMBERED: usize = 256 << 10;
+const MAX_REMEMBERED: usize = 256 << 10;
 
 /// Takes keys up to the first that may end a line, since the editor drops what it has read beyond that.
 ///
 /// Leaves out the terminal's reports, which a command may have asked for and worded.
 pub(super) fn take_for_editor(waiting: &mut Vec<u8>) -> Vec<u8> {
     let (mut piece, mut taken) = (Vec::new(), 0);
-    while let Some(&first) = waiting.get(taken).filter(|_| piece.len() < LONGEST_PIECE) {
+    while let Some(&first) = waiting.get(taken).filter(|_| piece.len() < MAX_PIECE) {
         let rest = &waiting[taken..];
         let (kept, length): (&[u8], usize) = match first {
             ESC => match escapes::sequence(rest) {
                 None => break,
-                Some((found, length)) if is_report(&found) || length > LONGEST_PIECE => (b"", length),
+                Some((found, length)) if is_report(&found) || length > MAX_PIECE => (b"", length),
                 Some((_, length)) => (&rest[..length], length),
             },
             // The editor would stop wardsh, which a login has nobody to continue.
@@ -76,8 +76,8 @@ impl SentKeys {
     pub(super) fn note(&mut self, keys: &[u8], are_hidden: bool) {
         self.may_hold_password |= are_hidden;
         self.keys.extend_from_slice(keys);
-        if self.keys.len() > 2 * MOST_REMEMBERED {
-            self.keys.drain(..MOST_REMEMBERED);
+        if self.keys.len() > 2 * MAX_REMEMBERED {
+            self.keys.drain(..MAX_REMEMBERED);
         }
     }
 

@@ -26,7 +26,7 @@ const MODES: [(&str, u8); 13] = [
     ("7", b'l'),
 ];
 /// A background job's line is broken after this much.
-const LONGEST_LINE: usize = 4096;
+const MAX_LINE: usize = 4096;
 
 /// Tracks what output has done to the terminal, and routes it through the editor while a line is being typed.
 #[derive(Default)]
@@ -48,7 +48,7 @@ impl Screen {
         };
         self.unfinished_line.extend_from_slice(bytes);
         let whole = match self.unfinished_line.len() {
-            ..LONGEST_LINE => memchr::memrchr(b'\n', &self.unfinished_line).map_or(0, |at| at + 1),
+            ..MAX_LINE => memchr::memrchr(b'\n', &self.unfinished_line).map_or(0, |at| at + 1),
             all => memchr::memrchr(b'\n', &self.unfinished_line).map_or(all, |at| at + 1),
         };
         if whole > 0 {

@@ -49,7 +49,7 @@ pub(super) struct Line {
     run: Option<Text>,
     /// Judges this command, and runs nothing.
     check: Option<Text>,
-    /// Cleans this text for a model.
+    /// Redacts this text for a model.
     redact: Option<Text>,
     /// Takes back the command with this `undo_id`, or `last`.
     undo: Option<String>,

@@ -140,7 +140,7 @@ impl Server<'_> {
     }
 
     fn check(&self, request: Request) -> Result<Verdict> {
-        Session::check(&Call::new(&self.options.config()?, &self.origin.of(request))?, Check::Final)
+        Session::check(&Call::new(&self.options.config()?, &self.origin.of(request))?, Check::TextOnly)
     }
 
     fn redact(&self, text: &[u8]) -> Result<Redacted> {

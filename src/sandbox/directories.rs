@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::Owner;
 use crate::error::{Doing, Result};
-use crate::paths::{is_within, reclaim_directory};
+use crate::paths::{is_within_any, reclaim_directory};
 use crate::profile::{Time, Workspace, spare_directory};
 use crate::storage::{Lock, Marker, WORKSPACES, directory_name};
 
@@ -27,7 +27,7 @@ pub(crate) struct Directories {
 impl Directories {
     /// `max_age` is how long the profile keeps undo records.
     pub(super) fn open(workspace: &Workspace, owner: Option<Owner>, max_age: Time) -> Result<Self> {
-        const MOST_ATTEMPTS: usize = 3;
+        const MAX_ATTEMPTS: usize = 3;
         let mut attempts = 0;
         let (records, scratch, locks) = loop {
             let (records, scratch) = (records_directory(workspace)?, scratch_directory(workspace, owner)?);
@@ -37,7 +37,7 @@ impl Directories {
                 .iter()
                 .any(|lock| lock.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound));
             attempts += 1;
-            if !was_cleaned || attempts == MOST_ATTEMPTS {
+            if !was_cleaned || attempts == MAX_ATTEMPTS {
                 // A marker that cannot be made is no reason to refuse a command.
                 break (records, scratch, locks.into_iter().flatten().collect());
             }
@@ -62,7 +62,7 @@ pub(crate) fn records_directory(workspace: &Workspace) -> Result<PathBuf> {
 fn scratch_directory(workspace: &Workspace, owner: Option<Owner>) -> Result<PathBuf> {
     // Another user cannot get through root's home, and shares nothing with root.
     let preferred = Some(workspace.cache.as_path())
-        .filter(|cache| owner.is_none() && !is_within(cache, &workspace.writable));
+        .filter(|cache| owner.is_none() && !is_within_any(cache, &workspace.writable));
     private_directory(preferred, &directory_name(&workspace.root), owner)
         .doing(format_args!("keep temporary files in {:?}", workspace.cache))
 }

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use crate::paths::{is_at_or_below, is_within, open_trusted};
+use crate::paths::{is_at_or_below, is_within_any, open_trusted};
 use crate::profile::{Files, Workspace};
 
 pub(super) const HOST_TMP: &str = "/tmp";
@@ -32,7 +32,7 @@ impl<'a> Grants<'a> {
         workspace: &'a Workspace,
         shared_git_directory: Option<PathBuf>,
     ) -> Self {
-        let git = shared_git_directory.iter().filter(|_| is_within(&workspace.root, &workspace.writable));
+        let git = shared_git_directory.iter().filter(|_| is_within_any(&workspace.root, &workspace.writable));
         let writable = open_all(workspace.writable.iter().chain(git).cloned(), workspace, &[]);
         Self { writable, readable: OnceCell::new(), files, workspace, shared_git_directory }
     }
@@ -59,7 +59,8 @@ fn open_all(paths: impl Iterator<Item = PathBuf>, workspace: &Workspace, already
     let is_trusted = |link: &Path| {
         let directory = link.parent().unwrap_or(link);
         let is_temporary = link.starts_with(HOST_TMP) || link.starts_with(HOST_SHARED_MEMORY);
-        let is_writable = is_within(directory, &workspace.writable) || directory.starts_with(&workspace.root);
+        let is_writable =
+            is_within_any(directory, &workspace.writable) || directory.starts_with(&workspace.root);
         !is_writable && (!is_temporary || link.starts_with(&workspace.home))
     };
     let mut trees: Vec<Tree> = Vec::new();

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::grants::Tree;
 use super::landlock::Rules;
-use crate::paths::through;
+use crate::paths::descriptor_path;
 
 /// An inode's number and creation time. The time tells it from a later inode with the same number.
 type Inode = (u64, Option<SystemTime>);
@@ -78,7 +78,7 @@ impl HiddenInodes {
         }
         // Without `Refer`, nothing here can be moved or linked into another directory.
         rules.allow(&file, access & !(AccessFs::ReadFile | AccessFs::Execute | AccessFs::Refer))?;
-        for entry in through(&file).read_dir()?.flatten() {
+        for entry in descriptor_path(&file).read_dir()?.flatten() {
             let flags = OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
             if let Ok(child) = openat(file.as_fd(), entry.file_name().as_os_str(), flags, Mode::empty()) {
                 self.allow_around(rules, child, access)?;

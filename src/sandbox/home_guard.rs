@@ -14,7 +14,7 @@ use wildmatch::WildMatch;
 
 use super::grants::{Grants, HOST_SHARED_MEMORY, HOST_TMP};
 use crate::error::{Doing, Error, Result};
-use crate::paths::{is_at_or_below, is_within, way_to};
+use crate::paths::{is_at_or_below, is_within_any, resolution_steps};
 use crate::profile::Workspace;
 
 /// Mail servers take whatever follows these for part of an address, and run what the file says.
@@ -45,7 +45,7 @@ impl HomeGuard {
             return Ok(None);
         }
         let (way, closed): (Vec<PathBuf>, Vec<bool>) =
-            way_to(&workspace.home).map(|step| (step.path, step.is_closed)).unzip();
+            resolution_steps(&workspace.home).map(|step| (step.path, step.is_closed)).unzip();
         let holds_way = |tree: &Path| way.iter().any(|step| is_at_or_below(step, tree));
         if holds_way(Path::new(HOST_TMP)) || holds_way(Path::new(HOST_SHARED_MEMORY)) {
             return Err(Error::new(format!(
@@ -108,7 +108,7 @@ impl HomeGuard {
             self.matches(name) || self.linked().is_none_or(|linked| linked.iter().any(|known| known == name))
         };
         self.pinned.iter().any(|pinned| pinned == path)
-            || is_within(path, &self.hidden)
+            || is_within_any(path, &self.hidden)
             || self.top_name(path).is_some_and(is_sealed)
     }
 
@@ -144,7 +144,7 @@ impl HomeGuard {
             }
         }
         let mut names = Vec::new();
-        for step in starts.iter().flat_map(|start| way_to(start)) {
+        for step in starts.iter().flat_map(|start| resolution_steps(start)) {
             let Some(name) = self.top_name(&step.path) else { continue };
             if step.is_closed {
                 return Err(ErrorKind::PermissionDenied.into());

@@ -48,7 +48,7 @@ fn simulated_abi() -> i32 {
     asked.flatten().unwrap_or(i32::MAX)
 }
 
-/// Adds grants to a `Domain`'s ruleset.
+/// Adds grants to a `LandlockRuleset`'s ruleset.
 pub(super) struct Rules {
     ruleset: RulesetCreated,
     grantable: BitFlags<AccessFs>,
@@ -83,13 +83,13 @@ impl Rules {
 }
 
 /// A ruleset that starts out granting nothing.
-pub(super) struct Domain {
+pub(super) struct LandlockRuleset {
     pub(super) ruleset: OwnedFd,
     created: RulesetCreated,
     grantable: BitFlags<AccessFs>,
 }
 
-impl Domain {
+impl LandlockRuleset {
     pub(super) fn new(mode: Mode) -> io::Result<Self> {
         let abi = ABI::from(mode.landlock_abi);
         let handled = AccessFs::from_all(abi);

@@ -11,12 +11,12 @@ use super::Mode;
 use crate::profile::Limits;
 
 /// The profile's limits, as rlimits and an optional cgroup.
-pub(super) struct Bounds {
+pub(super) struct ResourceLimits {
     per_process: Vec<(Resource, u64)>,
     pub(super) cgroup: Option<Cgroup>,
 }
 
-impl Bounds {
+impl ResourceLimits {
     pub(super) fn new(limits: &Limits, mode: Mode) -> io::Result<Self> {
         let cgroup = limits.cgroup.as_deref().map(|parent| Cgroup::create(parent, limits)).transpose()?;
         // Outside a user namespace the kernel counts all of the user's threads, so leave room for

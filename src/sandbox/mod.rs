@@ -37,8 +37,8 @@ pub(crate) use identity::Owner;
 pub(crate) use mode::Mode;
 pub(crate) use namespaces::CLONE_FLAGS;
 pub(crate) use plan::Plan;
-pub(crate) use protection::{Checked, Ruling, Watch, shared_git_directory};
 pub(crate) use protection::{ExpectedChange, SKILLS, WORKTREE_PARENTS, makes_something_run};
+pub(crate) use protection::{ProtectionReport, Ruling, Watch, shared_git_directory};
 pub(crate) use reader::Reader;
 pub(crate) use seccomp::calls;
 
@@ -66,7 +66,7 @@ impl<'a> Sandbox<'a> {
     /// finds goes into `recovered`.
     pub(crate) fn prepare(
         Setup { profile, workspace, overrides, .. }: &'a Setup,
-        recovered: &mut Checked,
+        recovered: &mut ProtectionReport,
     ) -> Result<Self> {
         let settings = &profile.settings;
         let landlock_abi = landlock::abi()?;
@@ -121,9 +121,9 @@ impl<'a> Sandbox<'a> {
             is_brokered: true,
             wants_gate: self.profile.settings.sandbox.exec_gate,
             lists_programs: self.profile.settings.sandbox.only_listed_programs,
-            has_seal: self.home_guard.is_some(),
+            has_home_guard: self.home_guard.is_some(),
             wants_noexec: !self.overrides.keeps_execute_bits,
-            // Not by the site, to which a front end may have added a file of its own.
+            // Not from `workspace.writable`, to which a front end may have added a file of its own.
             is_read_only: self.profile.settings.files.write.is_empty(),
         }
     }

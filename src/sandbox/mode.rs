@@ -14,7 +14,7 @@ pub(crate) struct Mode {
     pub(crate) is_read_only: bool,
     /// Only listed programs can be executed.
     pub(crate) lists_programs: bool,
-    pub(crate) has_seal: bool,
+    pub(crate) has_home_guard: bool,
     pub(super) wants_noexec: bool,
 }
 

@@ -15,8 +15,8 @@ use nix::sys::stat::{FchmodatFlags, Mode, SFlag, fchmodat, mknod};
 
 use super::fault::{AtStep, Fault, Step};
 use super::grants::{HOST_SHARED_MEMORY, HOST_TMP};
-use super::landlock::{self, Domain};
-use crate::paths::{c_path, is_within, open_exact, reclaim_directory, through};
+use super::landlock::{self, LandlockRuleset};
+use crate::paths::{c_path, descriptor_path, is_within_any, open_exact, reclaim_directory};
 
 /// The network comes later, so that a machine that refuses mounts does not pay for it.
 pub(crate) const CLONE_FLAGS: libc::c_int =
@@ -77,7 +77,10 @@ impl Mounts {
                 let kind = if step.is_dir() { SFlag::S_IFDIR } else { SFlag::S_IFREG };
                 mounts.mount_points.push((c_path(step)?, kind));
             }
-            if *is_writable || covered.is_some() || is_in_shared_memory(path) || is_within(path, without_code)
+            if *is_writable
+                || covered.is_some()
+                || is_in_shared_memory(path)
+                || is_within_any(path, without_code)
             {
                 mounts.carry(path, path, *is_writable)?;
             }
@@ -100,7 +103,7 @@ impl Mounts {
             !is_in_shared_memory(path)
                 || trees.iter().any(|(tree, is_writable)| {
                     path.starts_with(tree)
-                        && (*is_writable || is_in_shared_memory(tree) || is_within(tree, without_code))
+                        && (*is_writable || is_in_shared_memory(tree) || is_within_any(tree, without_code))
                 })
         });
         overlays.sort();
@@ -124,7 +127,7 @@ impl Mounts {
     /// Only makes system calls.
     pub(super) fn apply(
         &self,
-        domain: &Domain,
+        domain: &LandlockRuleset,
         while_read_only: impl FnOnce() -> nix::Result<()>,
     ) -> Result<(), Fault> {
         let root = open_exact(c"/").at(Step::Namespaces)?;
@@ -211,7 +214,7 @@ fn make_mount_point(place: &Path, is_directory: bool) -> io::Result<()> {
         Ok(parent) => parent,
         Err(_) => make_mount_point(parent, true).and_then(|()| reclaim_directory(parent))?,
     };
-    let entry = through(&parent).join(name);
+    let entry = descriptor_path(&parent).join(name);
     match entry.symlink_metadata() {
         Ok(status) if !status.is_symlink() && status.is_dir() == is_directory => return Ok(()),
         Ok(status) if status.is_dir() => std::fs::remove_dir_all(&entry)?,

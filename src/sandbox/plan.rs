@@ -14,12 +14,12 @@ use super::environment::{self, Variables};
 use super::fault::{AtStep, Fault, Step};
 use super::grants::{HOST_SHARED_MEMORY, HOST_TMP, Tree};
 use super::hide_by_landlock::HiddenInodes;
-use super::landlock::{self, Domain};
-use super::limits::Bounds;
+use super::landlock::{self, LandlockRuleset};
+use super::limits::ResourceLimits;
 use super::namespaces::{self, Mounts};
 use super::{HomeGuard, Mode, Owner, Sandbox, caches, identity, programs, seccomp};
 use crate::error::{Doing, Error, Result};
-use crate::paths::{c_path, is_within, open_exact, reclaim_directory};
+use crate::paths::{c_path, is_within_any, open_exact, reclaim_directory};
 use crate::profile::{Guarantee, Tmp, rules};
 
 pub(crate) struct Plan {
@@ -36,9 +36,9 @@ pub(crate) struct Plan {
     /// The same as the host names them.
     extra: Vec<Tree>,
     mounts: Mounts,
-    domain: Domain,
+    domain: LandlockRuleset,
     filter: seccomp::Program,
-    bounds: Bounds,
+    bounds: ResourceLimits,
     owner: Option<Owner>,
     directory: CString,
 }
@@ -70,7 +70,7 @@ impl Sandbox<'_> {
         Err(Error::new(
             if mode.lists_programs && !(mode.wants_gate && settings.rules.mode == rules::Mode::AllowList) {
                 r#"`only_listed_programs` needs `exec_gate = true`, and mode = "allow-list" under [rules]"#
-            } else if !mode.is_brokered && (mode.lists_programs || mode.has_seal) {
+            } else if !mode.is_brokered && (mode.lists_programs || mode.has_home_guard) {
                 "cannot enforce `only_listed_programs` or `seal` without the seccomp broker; run outside any \
              other sandbox, and with kernel.yama.ptrace_scope at 0 or 1"
             } else if !mode.is_full() && !mode.is_brokered && !settings.network.allow_hosts.is_empty() {
@@ -149,13 +149,13 @@ impl Sandbox<'_> {
             temporary.extend(own);
         }
 
-        let bounds = Bounds::new(&self.profile.settings.limits, mode)?;
+        let bounds = ResourceLimits::new(&self.profile.settings.limits, mode)?;
         let tmp = if covers_tmp { Path::new(HOST_TMP) } else { &self.directories.tmp };
         Ok(Plan {
             mode,
             guarantees: mode.guarantees(shares_tmp, bounds.cgroup.is_some()),
             variables: environment::variables(self, tmp, cache_variables),
-            domain: Domain::new(mode)?,
+            domain: LandlockRuleset::new(mode)?,
             extra,
             filter: seccomp::compile(mode, broker_makes_sockets)?,
             owner: self.owner,
@@ -229,7 +229,7 @@ impl Sandbox<'_> {
         let hide = &self.profile.settings.files.hide;
         let record =
             self.directories.records.join(format!("hidden-{:x}.json", Sha256::digest(hide.join("\0"))));
-        if !mode.is_full() && (hidden.iter().any(|path| is_within(path, &writable)) || record.exists()) {
+        if !mode.is_full() && (hidden.iter().any(|path| is_within_any(path, &writable)) || record.exists()) {
             hidden_inodes.remember(&record)?;
         }
         let mut rules = plan.domain.rules()?;
@@ -246,7 +246,7 @@ impl Sandbox<'_> {
         }
         if mode.lists_programs {
             let listed = &self.profile.settings.rules.programs;
-            programs::files(listed, |path| is_within(path, &plan.without_code))
+            programs::files(listed, |path| is_within_any(path, &plan.without_code))
                 .try_for_each(|program| rules.allow_program(program))?;
         }
         rules.allow_devices()?;

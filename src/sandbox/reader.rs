@@ -21,22 +21,22 @@ use nix::sys::resource::{Resource, setrlimit};
 use super::directories::Directories;
 use super::grants::Grants;
 use super::hide_by_landlock::HiddenInodes;
-use super::landlock::{self, Domain};
+use super::landlock::{self, LandlockRuleset};
 use super::protected_paths::ProtectedPaths;
 use super::{Mode, Owner, identity, protection, seccomp};
 use crate::error::{Doing, Error, Result};
-use crate::paths::through;
+use crate::paths::descriptor_path;
 use crate::profile::{Setup, Tier};
 
 /// Never PATH, which may hold a directory that a command wrote.
 const PROGRAM_DIRECTORIES: [&str; 4] = ["/usr/bin", "/bin", "/usr/local/bin", "/run/current-system/sw/bin"];
-const MOST_OUTPUT: usize = 64 << 20;
-const MOST_MEMORY: u64 = 4 << 30;
+const MAX_OUTPUT: usize = 64 << 20;
+const MAX_MEMORY: u64 = 4 << 30;
 
 pub(crate) struct Reader {
     program: PathBuf,
     owner: Option<Owner>,
-    confinement: Arc<(Domain, seccomp::Program)>,
+    confinement: Arc<(LandlockRuleset, seccomp::Program)>,
 }
 
 impl Reader {
@@ -53,7 +53,7 @@ impl Reader {
             wants_gate: false,
             is_read_only: true,
             lists_programs: false,
-            has_seal: false,
+            has_home_guard: false,
             wants_noexec: false,
         };
         let owner = Owner::of(&workspace.root)?;
@@ -62,7 +62,7 @@ impl Reader {
         let directories = Directories::open(workspace, owner, settings.undo.max_age)?;
         let paths = ProtectedPaths::find(settings, workspace, &grants, &directories, shared.as_deref())?;
         let confine = || {
-            let (domain, hidden) = (Domain::new(mode)?, paths.hidden_within(&grants));
+            let (domain, hidden) = (LandlockRuleset::new(mode)?, paths.hidden_within(&grants));
             let (mut rules, hidden_inodes) = (domain.rules()?, HiddenInodes::around(&hidden));
             for tree in grants.writable.iter().chain(grants.readable()) {
                 hidden_inodes.allow(&mut rules, tree, landlock::READ)?;
@@ -81,7 +81,7 @@ impl Reader {
             let (domain, filter) = &*confinement;
             owner.map_or(Ok(()), Owner::assume)?;
             // This fails only where the limit is lower already.
-            let _ = setrlimit(Resource::RLIMIT_DATA, MOST_MEMORY, MOST_MEMORY);
+            let _ = setrlimit(Resource::RLIMIT_DATA, MAX_MEMORY, MAX_MEMORY);
             nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?;
             identity::drop_privileges()?;
             domain.enter()?;
@@ -99,7 +99,7 @@ impl Reader {
         for content in files {
             let mut file = File::from(memfd_create(c"input", MFdFlags::MFD_CLOEXEC)?);
             file.write_all(content)?;
-            command.arg(through(&file));
+            command.arg(descriptor_path(&file));
             // SAFETY: the closure only makes a system call.
             unsafe {
                 command.pre_exec(move || Ok(fcntl(&file, FcntlArg::F_SETFD(FdFlag::empty())).map(drop)?))
@@ -121,7 +121,7 @@ impl Reader {
 
 fn read_until(mut pipe: ChildStdout, deadline: Instant) -> io::Result<Vec<u8>> {
     let (mut bytes, mut buffer) = (Vec::new(), vec![0; 64 << 10]);
-    while bytes.len() < MOST_OUTPUT {
+    while bytes.len() < MAX_OUTPUT {
         let left = PollTimeout::try_from(deadline.saturating_duration_since(Instant::now()))
             .map_err(io::Error::other)?;
         match poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)], left) {

@@ -12,7 +12,7 @@ use crate::monitor::{self, Monitor};
 use crate::outcome::Outcome;
 use crate::output::Redactor;
 use crate::policy::{Finding, Judgement, Waivers};
-use crate::sandbox::{Checked, Plan, Sandbox};
+use crate::sandbox::{Plan, ProtectionReport, Sandbox};
 use crate::storage::Pruning;
 use crate::supervisor::{self, CallerInput, NoInput, Shell, Started};
 
@@ -29,7 +29,7 @@ pub(super) struct Confined<'a> {
     /// The newest redactor for output.
     redactor: Redactor,
     /// What the check for an earlier run that was killed has found. The first outcome reports it.
-    pub(super) recovered: Checked,
+    pub(super) recovered: ProtectionReport,
     /// The daily pruning, if it was due. Dropping it may wait briefly, so it comes last.
     _pruning: Option<Pruning>,
 }
@@ -48,7 +48,7 @@ impl<'a> Confined<'a> {
         delivery: Delivery,
     ) -> Result<Self> {
         Self::start(config, call.output_redactor()?, delivery, None, |sandbox| {
-            let (started, plan) = supervisor::start(sandbox, approved, delivery.wiring())?;
+            let (started, plan) = supervisor::start(sandbox, approved, delivery.stdio_setup())?;
             Ok((Bash::Single(started), plan))
         })
     }
@@ -60,7 +60,7 @@ impl<'a> Confined<'a> {
     ) -> Result<Self> {
         let pty = terminal.as_ref().map(|terminal| Rc::clone(&terminal.pty));
         let mut confined = Self::start(config, config.output_redactor()?, delivery, terminal, |sandbox| {
-            let (started, plan) = supervisor::start_shell(sandbox, delivery.wiring(), pty.as_ref())?;
+            let (started, plan) = supervisor::start_shell(sandbox, delivery.stdio_setup(), pty.as_ref())?;
             Ok((
                 Bash::Persistent(
                     Shell::new(started, config.profile.settings.grace()).doing("start the shell")?,
@@ -79,7 +79,7 @@ impl<'a> Confined<'a> {
         terminal: Option<Terminal>,
         start_bash: impl FnOnce(&Sandbox) -> Result<(Bash, Plan)>,
     ) -> Result<Self> {
-        let mut recovered = Checked::default();
+        let mut recovered = ProtectionReport::default();
         let started =
             Sandbox::prepare(config, &mut recovered).and_then(|sandbox| Ok((start_bash(&sandbox)?, sandbox)));
         let ((bash, plan), sandbox) = started.map_err(|error| error.of_kind(ErrorKind::Sandbox))?;
@@ -123,7 +123,7 @@ impl<'a> Confined<'a> {
         input: Option<&mut dyn CallerInput>,
         outcome: &mut Outcome,
     ) -> Result<()> {
-        monitor::report_check(std::mem::take(&mut self.recovered), outcome);
+        monitor::report_protection(std::mem::take(&mut self.recovered), outcome);
         if !self.plan.mode.has_gate() && !judgement.left_to_gate.is_empty() {
             outcome.verdict.add(judgement.left_to_gate.iter().map(without_gate));
             return Ok(());

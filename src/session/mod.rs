@@ -2,6 +2,7 @@
 //!
 //! A front end makes a `Config`, opens a `Session` on it, and has two ways in: `check` judges a
 //! command, and `run` judges it and then runs it. A single run is a session of one command.
+//! `undo` takes a run back. It and `check` need no open session.
 
 mod confined;
 mod persistent;
@@ -44,7 +45,7 @@ pub(crate) struct Session<'a> {
 pub(crate) enum Check {
     /// The verdict is final, as the command runs elsewhere or not at all. It goes by the text alone,
     /// and an `allow` counts against the rate limits.
-    Final,
+    TextOnly,
     /// `run` will follow, as after an agent's hook. The verdict is the one that `run` will start from.
     BeforeRun,
 }
@@ -81,12 +82,12 @@ impl<'a> Session<'a> {
         let (is_allowed, recorded) =
             (verdict.decision == Decision::Allow, call.profile.settings.audit.record);
         let is_recorded = match check {
-            Check::Final => recorded == Recorded::All,
+            Check::TextOnly => recorded == Recorded::All,
             // `run` records an allowed command. A refused one never gets there.
             Check::BeforeRun => recorded != Recorded::None && !is_allowed,
         };
         let log = is_recorded.then(|| AuditLog::new(call)).transpose()?;
-        if is_allowed && matches!(check, Check::Final) {
+        if is_allowed && matches!(check, Check::TextOnly) {
             verdict.add(admission::count(call));
         }
         if let Some(log) = log {
@@ -105,14 +106,17 @@ impl<'a> Session<'a> {
         let judgement = judge(call, &self.memory, Check::BeforeRun);
         let mut outcome = Outcome::not_run(judgement.verdict.clone());
 
-        // 2. Ask for approval if that is needed. Nothing starts without the `Approved` that this gives.
+        // 2. Ask for approval if that is needed. No command runs without the `Approved` that this gives,
+        //    nor if its start cannot be logged.
         let directory = self.directory().to_owned();
         let approved =
             Approved::seek(call, &directory, caller.approver, &mut outcome.verdict, &mut outcome.approval);
         let approved = approved.filter(|_| log.record_start(&mut outcome));
 
         // 3. Run it in the shell's sandbox, or in a new one. The new one is dropped last, so that the kernel
-        //    tears it down while the log is written.
+        //    tears it down while the log is written. A command that needs the exec gate is refused here if there
+        //    is none. While it runs, `monitor` redacts its output, gives each program to that gate, and gives
+        //    each change to protection and undo.
         let mut own_sandbox = None;
         let result = approved.map_or(Ok(()), |approved| {
             let sandbox = match &mut self.shell {
@@ -125,15 +129,15 @@ impl<'a> Session<'a> {
             sandbox.run(call, &approved, &judgement, filters, caller.input, &mut outcome)
         });
 
-        // 4. Redact what the sandbox reported, and let the model judge read the output.
-        clean(call, &mut outcome);
+        // 4. Redact the denials too, and let the model judge read the output.
+        redact_denials_and_examine_output(call, &mut outcome);
 
         // 5. Write the audit record, and remember what the next command needs to know.
         outcome.duration_ms = clock.elapsed().as_millis() as u64;
         log.record_end(&mut outcome, result.as_ref().err());
         let status = if result.is_ok() { outcome.exit_status() } else { EXIT_REFUSED };
         self.remember(outcome.ran().then_some(judgement.memory), status);
-        result.map(|()| outcome).map_err(|error| error.map_message(|message| call.cleaned(message)))
+        result.map(|()| outcome).map_err(|error| error.map_message(|message| call.redacted_message(message)))
     }
 
     /// Takes back what a command changed in the workspace.
@@ -143,10 +147,11 @@ impl<'a> Session<'a> {
     }
 }
 
+/// Gives the verdict on a command: that of the rules, and then that of the checks on the call as a whole.
 fn judge(call: &Call, memory: &Memory, check: Check) -> Judgement {
     let inspector = Inspector::new(call.config, None);
     let (gating, inspection) = match check {
-        Check::Final => (Gating::Ungated, None),
+        Check::TextOnly => (Gating::Ungated, None),
         Check::BeforeRun => (call.config.gating(), Some(&inspector as &dyn Inspection)),
     };
     let judge_in = |workspace: &Workspace| {
@@ -162,10 +167,11 @@ fn judge(call: &Call, memory: &Memory, check: Check) -> Judgement {
 }
 
 /// Redacts the denials, and withholds captured output that the model judge objects to.
-fn clean(call: &Call, outcome: &mut Outcome) {
+fn redact_denials_and_examine_output(call: &Call, outcome: &mut Outcome) {
     // The command chose these hosts and paths, and may have put a secret into one.
     for denial in &mut outcome.denials {
-        (denial.target, denial.hint) = (call.cleaned(&denial.target), call.cleaned(&denial.hint));
+        (denial.target, denial.hint) =
+            (call.redacted_message(&denial.target), call.redacted_message(&denial.hint));
     }
     let objections = admission::examine_output(call, &outcome.stdout, &outcome.stderr);
     if !objections.is_empty() {

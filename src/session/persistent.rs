@@ -86,7 +86,7 @@ impl<'a> Session<'a> {
     pub(crate) fn close(mut self, patience: Option<Duration>) -> Result<Outcome> {
         let mut outcome = Outcome { shell_ended: true, ..Outcome::not_run(Verdict::of(Vec::new())) };
         if let Some(Confined { bash: Bash::Persistent(shell), monitor, recovered, .. }) = &mut self.shell {
-            crate::monitor::report_check(std::mem::take(recovered), &mut outcome);
+            crate::monitor::report_protection(std::mem::take(recovered), &mut outcome);
             outcome.exit_code = Some(shell.status.into());
             if let Some(mut monitor) = monitor.take() {
                 let ended = shell.close(patience, &mut monitor);
@@ -96,7 +96,7 @@ impl<'a> Session<'a> {
         if !outcome.denials.is_empty() {
             let request = Request::new(BACKGROUND_JOBS);
             let call = Call::new(self.config, &request)?;
-            super::clean(&call, &mut outcome);
+            super::redact_denials_and_examine_output(&call, &mut outcome);
             AuditLog::new(&call)?.record_end(&mut outcome, None);
         }
         Ok(outcome)
@@ -108,7 +108,7 @@ impl<'a> Session<'a> {
         shell.status = status;
         if let Some(mut memory) = memory {
             // A command that was cut short may have stopped anywhere.
-            memory.doubt(&self.config.workspace, |name| {
+            memory.widen(&self.config.workspace, |name| {
                 shell.was_cut_short || shell.tests_that_held.iter().any(|it| it == name)
             });
             memory.move_to(shell.directory.as_deref());

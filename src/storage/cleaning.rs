@@ -11,7 +11,7 @@ use super::inventory::{
 };
 use super::locks::lock_records;
 use super::{Exclusive, Presence, Stored, marker};
-use crate::paths::{open_exact, through};
+use crate::paths::{descriptor_path, open_exact};
 use crate::profile::Time;
 
 /// What to free of one workspace. The caches of a deleted one, and whatever is past its age, always go.
@@ -122,7 +122,10 @@ fn rename_all(stored: &Stored, paths: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
             path.parent().zip(path.file_name()).zip(beside).ok_or(io::ErrorKind::InvalidInput)?;
         let new_name = format!("{DISCARDED}{}", uuid::Uuid::new_v4().simple());
         let (old_parent, new_parent) = (open_exact(from)?, open_exact(to)?);
-        std::fs::rename(through(&old_parent).join(name), through(&new_parent).join(&new_name))?;
+        std::fs::rename(
+            descriptor_path(&old_parent).join(name),
+            descriptor_path(&new_parent).join(&new_name),
+        )?;
         Ok(to.join(new_name))
     };
     paths.iter().map(rename).collect()

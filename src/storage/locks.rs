@@ -13,7 +13,7 @@ use super::marker;
 use crate::paths::open_exact_with;
 
 /// Runs take the lock on the records directory briefly, when a command starts and ends.
-const LONGEST_WAIT_FOR_RECORDS: Duration = Duration::from_millis(500);
+const MAX_WAIT_FOR_RECORDS: Duration = Duration::from_millis(500);
 
 /// Unlocks when dropped. Closing the file is not enough if another thread has forked meanwhile.
 pub(crate) type Lock = Flock<File>;
@@ -41,7 +41,7 @@ fn lock_existing(path: &Path, patience: Duration) -> io::Result<Option<Lock>> {
 
 /// Takes the lock under which runs change a records directory.
 pub(super) fn lock_records(records: &Path) -> io::Result<Option<Lock>> {
-    lock_existing(records, LONGEST_WAIT_FOR_RECORDS)
+    lock_existing(records, MAX_WAIT_FOR_RECORDS)
 }
 
 /// Proof that no run uses a workspace's directories. One that starts waits until this is dropped.

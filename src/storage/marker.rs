@@ -13,15 +13,15 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Serialize};
 
 use super::locks::{Lock, lock};
-use crate::paths::{give_to_owner_of, open_exact, read_small, through};
+use crate::paths::{descriptor_path, give_to_owner_of, open_exact, read_small};
 use crate::profile::Time;
 
 pub(super) const FILE_NAME: &str = "workspace.json";
 const FORMAT_VERSION: u64 = 1;
 /// Room for two paths of the greatest length, with every byte escaped.
-const MOST_BYTES: u64 = 32 << 10;
+const MAX_BYTES: u64 = 32 << 10;
 /// A cleaner holds the lock only while it renames.
-const LONGEST_WAIT_FOR_CLEANER: Duration = Duration::from_secs(2);
+const MAX_WAIT_FOR_CLEANER: Duration = Duration::from_secs(2);
 
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Marker {
@@ -61,7 +61,7 @@ impl Marker {
     /// Marks `directory` unless it is marked so already, and keeps cleaners out until the lock is dropped.
     /// Fails with `NotFound` if a cleaner took the directory first.
     pub(crate) fn hold(&self, directory: &Path) -> io::Result<Lock> {
-        let file = lock(open(directory)?, FlockArg::LockSharedNonblock, LONGEST_WAIT_FOR_CLEANER)?;
+        let file = lock(open(directory)?, FlockArg::LockSharedNonblock, MAX_WAIT_FOR_CLEANER)?;
         if directory.join(FILE_NAME).symlink_metadata()?.ino() != file.metadata()?.ino() {
             return Err(io::ErrorKind::NotFound.into());
         }
@@ -74,7 +74,7 @@ impl Marker {
     fn write_if_changed(&self, file: &File) -> io::Result<()> {
         let wanted = serde_json::to_vec(self)?;
         let mut stored = Vec::with_capacity(wanted.len() + 1);
-        file.take(MOST_BYTES).read_to_end(&mut stored)?;
+        file.take(MAX_BYTES).read_to_end(&mut stored)?;
         let is_newer = |stored: serde_json::Value| stored["version"].as_u64() > Some(FORMAT_VERSION);
         if stored == wanted || serde_json::from_slice(&stored).is_ok_and(is_newer) {
             return Ok(());
@@ -91,7 +91,7 @@ fn decoded(path: &str) -> PathBuf {
 /// Opens the marker, or makes an empty one. Root does this in other users' directories, so no link is accepted.
 pub(super) fn open(directory: &Path) -> io::Result<File> {
     let directory = open_exact(directory)?;
-    let (path, mut options) = (through(&directory).join(FILE_NAME), File::options());
+    let (path, mut options) = (descriptor_path(&directory).join(FILE_NAME), File::options());
     options.read(true).write(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
     let file = match options.open(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {

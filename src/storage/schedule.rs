@@ -17,9 +17,9 @@ const STAMP: &str = "pruned";
 const INTERVAL: Duration = Duration::from_secs(24 * 3600);
 /// How soon a pruning that was cut short goes on.
 const RETRY_INTERVAL: Duration = Duration::from_secs(3600);
-const LONGEST_PRUNING: Duration = Duration::from_secs(30);
+const MAX_PRUNING: Duration = Duration::from_secs(30);
 /// How long after its start a pruning may keep wardsh from exiting. A longer command never waits for it.
-const LONGEST_WAIT: Duration = Duration::from_millis(250);
+const MAX_WAIT: Duration = Duration::from_millis(250);
 
 /// A pruning in progress. It is safe for the process to exit at any point of it.
 pub(crate) struct Pruning {
@@ -48,7 +48,7 @@ impl Pruning {
             let _running = running;
             // Signals are for the thread that supervises the command.
             let _ = SigSet::all().thread_block();
-            if prune(&state, &workspace, max_age, start + LONGEST_PRUNING).is_ok() {
+            if prune(&state, &workspace, max_age, start + MAX_PRUNING).is_ok() {
                 let _ = stamp.set_modified(SystemTime::now());
             }
         };
@@ -58,7 +58,7 @@ impl Pruning {
 
 impl Drop for Pruning {
     fn drop(&mut self) {
-        let _ = self.ended.recv_timeout(LONGEST_WAIT.saturating_sub(self.start.elapsed()));
+        let _ = self.ended.recv_timeout(MAX_WAIT.saturating_sub(self.start.elapsed()));
     }
 }
 

@@ -14,10 +14,10 @@ use std::time::Instant;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 
-use crate::paths::{open_exact, through};
+use crate::paths::{descriptor_path, open_exact};
 
 /// Each level takes two descriptors, and a command can nest directories without end.
-const MOST_LEVELS: usize = 64;
+const MAX_LEVELS: usize = 64;
 
 fn open_directory(parent: &OwnedFd, name: &OsStr) -> nix::Result<OwnedFd> {
     let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC);
@@ -29,22 +29,22 @@ fn open_parent(path: &Path) -> io::Result<(OwnedFd, &OsStr)> {
     Ok((open_exact(parent)?, name))
 }
 
-/// The bytes that a tree takes on disk, leaving out what is unreadable or deeper than `MOST_LEVELS`.
+/// The bytes that a tree takes on disk, leaving out what is unreadable or deeper than `MAX_LEVELS`.
 pub(crate) fn size(path: &Path) -> u64 {
     open_parent(path).map_or(0, |(parent, name)| size_of_entry(&parent, name, 0, &mut HashSet::new()))
 }
 
 fn size_of_entry(parent: &OwnedFd, name: &OsStr, level: usize, hard_links: &mut HashSet<u64>) -> u64 {
-    let Ok(status) = through(parent).join(name).symlink_metadata() else { return 0 };
+    let Ok(status) = descriptor_path(parent).join(name).symlink_metadata() else { return 0 };
     if !status.is_dir() && status.nlink() > 1 && !hard_links.insert(status.ino()) {
         return 0;
     }
     let mut bytes = status.blocks() * 512;
     if status.is_dir()
-        && level < MOST_LEVELS
+        && level < MAX_LEVELS
         && let Ok(directory) = open_directory(parent, name)
     {
-        for entry in through(&directory).read_dir().into_iter().flatten().flatten() {
+        for entry in descriptor_path(&directory).read_dir().into_iter().flatten().flatten() {
             bytes += size_of_entry(&directory, &entry.file_name(), level + 1, hard_links);
         }
     }
@@ -63,7 +63,7 @@ pub(crate) fn remove(path: &Path, deadline: Option<Instant>) -> io::Result<()> {
     }
 }
 
-/// One pass over a tree. What lies deeper than `MOST_LEVELS` is moved to the top, for the next pass.
+/// One pass over a tree. What lies deeper than `MAX_LEVELS` is moved to the top, for the next pass.
 struct Removal {
     deadline: Option<Instant>,
     has_moved_up: bool,
@@ -80,18 +80,18 @@ impl Removal {
         if self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
             return Err(io::ErrorKind::TimedOut.into());
         }
-        let path = through(parent).join(name);
+        let path = descriptor_path(parent).join(name);
         let removed = match open_directory(parent, name) {
             Err(Errno::ENOTDIR | Errno::ELOOP) => std::fs::remove_file(&path),
             Err(Errno::EXDEV) => Err(io::Error::other(format!("something is mounted on {name:?}"))),
             Err(errno) => Err(errno.into()),
             Ok(directory) => {
                 // Go makes its module cache read-only. If this fails, what follows says why.
-                let _ = std::fs::set_permissions(through(&directory), Permissions::from_mode(0o700));
+                let _ = std::fs::set_permissions(descriptor_path(&directory), Permissions::from_mode(0o700));
                 match top {
-                    Some(top) if level >= MOST_LEVELS => {
+                    Some(top) if level >= MAX_LEVELS => {
                         self.has_moved_up = true;
-                        std::fs::rename(&path, through(top).join(uuid::Uuid::new_v4().to_string()))
+                        std::fs::rename(&path, descriptor_path(top).join(uuid::Uuid::new_v4().to_string()))
                     }
                     _ => self
                         .empty(&directory, top.unwrap_or(&directory), level)
@@ -106,7 +106,7 @@ impl Removal {
     /// Goes on past an entry that cannot be removed, and returns the first error.
     fn empty(&mut self, directory: &OwnedFd, top: &OwnedFd, level: usize) -> io::Result<()> {
         let mut result = Ok(());
-        for entry in through(directory).read_dir()? {
+        for entry in descriptor_path(directory).read_dir()? {
             match self.remove_entry(directory, &entry?.file_name(), Some(top), level + 1) {
                 Err(error) if error.kind() == io::ErrorKind::TimedOut => return Err(error),
                 removed => result = result.and(removed),

@@ -30,7 +30,7 @@ const STACK_BYTES: usize = 64 << 10;
 
 /// How the command is connected to wardsh's own process.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Wiring {
+pub(crate) struct StdioSetup {
     /// The command reads wardsh's stdin, and not an empty one.
     pub(crate) shares_stdin: bool,
     /// The command gets the signals that would end wardsh.
@@ -49,7 +49,7 @@ pub(crate) struct Started {
     pub(super) guardian: Child,
     /// Whether the guardian has been told to go on and start bash.
     pub(super) has_order: bool,
-    pub(super) wiring: Wiring,
+    pub(super) stdio_setup: StdioSetup,
     /// The reading ends of stdout and stderr.
     pub(super) pipes: [Option<PipeReader>; 2],
     /// Sockets that listen in the sandbox's network: the proxy's, then those of granted loopback services.
@@ -89,23 +89,27 @@ pub(crate) struct Probe {
 }
 
 /// Sets up the sandbox and the process for one approved command.
-pub(crate) fn start(sandbox: &Sandbox, approved: &Approved, wiring: Wiring) -> Result<(Started, Plan)> {
-    launch(sandbox, Purpose::Command(approved), wiring, &mut Vec::new())
+pub(crate) fn start(
+    sandbox: &Sandbox,
+    approved: &Approved,
+    stdio_setup: StdioSetup,
+) -> Result<(Started, Plan)> {
+    launch(sandbox, Purpose::Command(approved), stdio_setup, &mut Vec::new())
 }
 
 /// Sets up the sandbox and the process for a persistent shell. `Shell::run` takes only approved commands.
 pub(crate) fn start_shell(
     sandbox: &Sandbox,
-    wiring: Wiring,
+    stdio_setup: StdioSetup,
     terminal: Option<&Rc<Pty>>,
 ) -> Result<(Started, Plan)> {
-    launch(sandbox, Purpose::Shell(terminal), wiring, &mut Vec::new())
+    launch(sandbox, Purpose::Shell(terminal), stdio_setup, &mut Vec::new())
 }
 
 /// Does the whole set-up, and runs nothing.
 pub(crate) fn probe(sandbox: &Sandbox) -> Result<Probe> {
     let mut faults = Vec::new();
-    let (started, plan) = launch(sandbox, Purpose::Trial, Wiring::default(), &mut faults)?;
+    let (started, plan) = launch(sandbox, Purpose::Trial, StdioSetup::default(), &mut faults)?;
     let last = Report::receive(&started.guardian.control).doing("try the sandbox")?.0;
     drop(started);
     // With no program, the last step is the only one that should fail.
@@ -118,7 +122,7 @@ pub(crate) fn probe(sandbox: &Sandbox) -> Result<Probe> {
 fn launch(
     sandbox: &Sandbox,
     purpose: Purpose,
-    wiring: Wiring,
+    stdio_setup: StdioSetup,
     faults: &mut Vec<Fault>,
 ) -> Result<(Started, Plan)> {
     channel::check_orders_can_be_given().doing("start the sandbox")?;
@@ -138,7 +142,7 @@ fn launch(
                 Purpose::Trial => None,
             };
             let program = program.transpose().doing("start bash")?;
-            match attempt(sandbox, &plan, program.as_ref(), wiring, terminal, makes_sockets)
+            match attempt(sandbox, &plan, program.as_ref(), stdio_setup, terminal, makes_sockets)
                 .doing("start the sandbox")?
             {
                 Ok(started) => return Ok((Started { _program: program, ..started }, plan)),
@@ -158,7 +162,7 @@ fn attempt(
     sandbox: &Sandbox,
     plan: &Plan,
     program: Option<&Program>,
-    wiring: Wiring,
+    stdio_setup: StdioSetup,
     terminal: Option<&Rc<Pty>>,
     makes_sockets: bool,
 ) -> io::Result<std::result::Result<Started, Fault>> {
@@ -168,11 +172,15 @@ fn attempt(
     let is_shell = program.is_some_and(|program| program.is_shell);
     let (shell_socket, input): (_, Option<OwnedFd>) = match is_shell {
         true => UnixStream::pair().map(|(ours, theirs)| (Some(ours), Some(theirs.into())))?,
-        false => (None, (!wiring.shares_stdin).then(|| File::open("/dev/null")).transpose()?.map(Into::into)),
+        false => {
+            (None, (!stdio_setup.shares_stdin).then(|| File::open("/dev/null")).transpose()?.map(Into::into))
+        }
     };
     let (stdout, stderr) = match terminal {
         Some(pty) => ((pty.master.try_clone()?.into(), pty.slave.try_clone()?.into()), None),
-        None => (pipe(sandbox.owner)?, (!wiring.merges_output).then(|| pipe(sandbox.owner)).transpose()?),
+        None => {
+            (pipe(sandbox.owner)?, (!stdio_setup.merges_output).then(|| pipe(sandbox.owner)).transpose()?)
+        }
     };
     let mut kept: Vec<RawFd> =
         plan.descriptors().chain(program.into_iter().flat_map(Program::descriptors)).collect();
@@ -188,7 +196,7 @@ fn attempt(
         control: far_end.as_fd(),
         standard: [
             input.as_ref().map_or(0, OwnedFd::as_raw_fd),
-            if wiring.shares_stdout { 1 } else { stdout.1.as_raw_fd() },
+            if stdio_setup.shares_stdout { 1 } else { stdout.1.as_raw_fd() },
             stderr.as_ref().unwrap_or(&stdout).1.as_raw_fd(),
         ],
         has_terminal: terminal.is_some(),
@@ -235,15 +243,15 @@ fn attempt(
             (Report::Ended(_), _) => return Err(io::Error::other("the process was killed during set-up")),
         }
     };
-    let scene = broker::Scene::new(plan, guardian.id.as_raw(), sandbox.owner, root);
+    let context = broker::SandboxContext::new(plan, guardian.id.as_raw(), sandbox.owner, root);
 
     let broker =
-        notifications.map(|listener| Broker::new(listener, scene, Arc::clone(&egress), makes_sockets));
+        notifications.map(|listener| Broker::new(listener, context, Arc::clone(&egress), makes_sockets));
     let pipes = [Some(stdout.0), stderr.map(|pipe| pipe.0)];
     Ok(Ok(Started {
         guardian,
         has_order,
-        wiring,
+        stdio_setup,
         pipes,
         listeners,
         broker,

@@ -27,7 +27,7 @@ use nix::errno::Errno;
 pub(crate) use broker::Exec;
 pub(crate) use caller_input::{CallerInput, NoInput};
 pub(crate) use channel::Ending;
-pub(crate) use launch::{Probe, Started, Wiring, probe, start, start_shell};
+pub(crate) use launch::{Probe, Started, StdioSetup, probe, start, start_shell};
 pub(crate) use program::is_named_as_a_shell;
 pub(crate) use pty::Pty;
 pub(crate) use pump::{Backlog, Flow, Observer, Stream};

@@ -23,7 +23,7 @@ const BASH_PATHS: &[&str] =
     &["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash"];
 /// The longest command that is passed as an argument. The kernel takes 128 KiB in one argument, and may allow
 /// no more for all of them together.
-const LONGEST_ARGUMENT: usize = 64 << 10;
+const MAX_ARGUMENT: usize = 64 << 10;
 
 /// The path, arguments and environment with which bash starts, prepared before the fork.
 pub(super) struct Program {
@@ -51,7 +51,7 @@ impl Program {
         let (mut command, mut names) = (request.text.clone(), request.arguments.clone());
         let (mut sealed, mut script_link) = (None, None);
         let locates_itself = request.is_script && memchr::memmem::find(&command, b"BASH_SOURCE").is_some();
-        if locates_itself || command.len() > LONGEST_ARGUMENT {
+        if locates_itself || command.len() > MAX_ARGUMENT {
             let file =
                 File::from(memfd_create(c"command", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
             let (number, directory) = (file.as_raw_fd(), &sandbox.workspace.directory);

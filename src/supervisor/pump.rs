@@ -23,7 +23,7 @@ const CHUNK_BYTES: usize = 64 << 10;
 const QUIET_AFTER_ECHO: Duration = Duration::from_millis(10);
 const QUIET: Duration = Duration::from_millis(100);
 /// More than a pty holds.
-const MOST_IN_TERMINAL: usize = 256 << 10;
+const MAX_IN_TERMINAL: usize = 256 << 10;
 
 /// One of the two output streams.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -128,7 +128,7 @@ impl Started {
 
     pub(super) fn begin(&mut self) -> io::Result<()> {
         let forward = || Forwarding::to(&self.guardian.control, self.terminal.is_some());
-        self.forwarding = self.wiring.forwards_signals.then(forward).transpose()?;
+        self.forwarding = self.stdio_setup.forwards_signals.then(forward).transpose()?;
         if !self.has_order {
             self.order(PROCEED);
         }
@@ -278,7 +278,7 @@ impl Started {
         }
         // A pty counts only the first few KiB that wait in it.
         let mut passed = 0;
-        while passed < MOST_IN_TERMINAL && self.has_terminal_output() {
+        while passed < MAX_IN_TERMINAL && self.has_terminal_output() {
             passed += self.pass_on(Stream::Stdout, observer)?.max(1);
         }
         Ok(())

@@ -20,6 +20,7 @@ use super::pump::{Event, Flow, Observer, Stream};
 use super::tree::{self, Process, StartTime};
 use super::{CallerInput, Exec, NoInput};
 use crate::admission::Approved;
+use crate::analysis::SkippedAssignment;
 use crate::change::{Author, Change, Permit};
 use crate::denial::Denial;
 use crate::syntax::{self, Completeness};
@@ -48,7 +49,7 @@ const BEGIN: &[u8] = br"{ builtin trap - INT; builtin printf '\1' >&0; } 2>/dev/
 /// How long bash may take to start, to read a command, or to come back from a killed one.
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(10);
 const BETWEEN_KILLS: Duration = Duration::from_millis(50);
-const LONGEST_REPORT: usize = 64 << 10;
+const MAX_REPORT: usize = 64 << 10;
 
 /// A running persistent shell, and what it last reported.
 pub(crate) struct Shell {
@@ -132,11 +133,11 @@ impl Shell {
         Ok(())
     }
 
-    /// Runs one command, and then `tests`, each of which is a name and a condition in bash.
+    /// Runs one command, and then `tests`.
     pub(crate) fn run(
         &mut self,
         approved: &Approved,
-        tests: &[(String, String)],
+        tests: &[SkippedAssignment],
         timeout: Option<Duration>,
         input: &mut dyn CallerInput,
         observer: &mut dyn Observer,
@@ -159,7 +160,7 @@ impl Shell {
     /// error such as `${x:?}` skips all the rest of it. Its status is taken inside, since `set -e` would act
     /// on that of the call around it. It is sourced, since bash then keeps an interactive shell's remarks to
     /// itself.
-    fn line_for(&self, text: &[u8], tests: &[(String, String)]) -> Vec<u8> {
+    fn line_for(&self, text: &[u8], tests: &[SkippedAssignment]) -> Vec<u8> {
         let quoted = |parts: &[&[u8]]| {
             let escaped = parts.concat().into_iter().flat_map(|byte| match byte {
                 b'\\' | b'\'' | ..b' ' | 0x7f => format!("\\x{byte:02x}").into_bytes(),
@@ -170,8 +171,10 @@ impl Shell {
         let start = format!("{{ {{ __wardsh_return {} && :; }} 2>/dev/null\n", self.status);
         let (begin, input) =
             if self.started.terminal.is_some() { (BEGIN, "/dev/tty") } else { (&[][..], "/dev/null") };
-        let tests: String =
-            tests.iter().map(|(name, test)| format!("{test} && __wardsh+=,{name}; ")).collect();
+        let tests: String = tests
+            .iter()
+            .map(|test| format!("{} && __wardsh+=,{}; ", test.condition, test.variable))
+            .collect();
         let end =
             format!("\n}} <{input}; {{ __wardsh=$?; {tests}PROMPT_COMMAND=$__wardsh_report; }} 2>/dev/null");
         // An open here-document would take the end of the group in.
@@ -265,7 +268,7 @@ impl Shell {
                     let mut bytes = [0; 4096];
                     let length = self.socket.read(&mut bytes).unwrap_or(0);
                     report.extend_from_slice(&bytes[..length]);
-                    is_open = length > 0 && report.len() < LONGEST_REPORT;
+                    is_open = length > 0 && report.len() < MAX_REPORT;
                     if report.first() == Some(&1) {
                         report.remove(0);
                         input.on_command_start();

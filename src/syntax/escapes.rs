@@ -1,7 +1,24 @@
 //! Backslash escapes, as `$'..'`, `printf` and `echo -e` read them.
 
-/// Replaces the escapes in `text`. With `is_echo`, octal is written `\0nnn`. The result may hold NUL.
-pub(crate) fn unescape(text: &str, is_echo: bool) -> String {
+/// Replaces the escapes in `text`, as `$'..'` and `printf` do. The result may hold NUL.
+pub(crate) fn unescape(text: &str) -> String {
+    replace_escapes(text, Octal::Bare)
+}
+
+/// Like `unescape`, as `echo -e` does.
+pub(crate) fn unescape_for_echo(text: &str) -> String {
+    replace_escapes(text, Octal::AfterZero)
+}
+
+/// Whether an octal escape is written `\nnn` or `\0nnn`.
+#[derive(PartialEq)]
+enum Octal {
+    Bare,
+    AfterZero,
+}
+
+fn replace_escapes(text: &str, octal: Octal) -> String {
+    let is_echo = octal == Octal::AfterZero;
     let mut out = Vec::with_capacity(text.len());
     let mut rest = text.as_bytes();
     while let Some((&byte, after)) = rest.split_first() {

@@ -17,7 +17,7 @@ mod tree;
 mod words;
 
 pub(crate) use completeness::{Completeness, completeness, first_command};
-pub(crate) use escapes::unescape;
+pub(crate) use escapes::{unescape, unescape_for_echo};
 use lexer::{Budget, Lexer};
 pub(crate) use lexer::{MAX_DEPTH, MAX_PIECES};
 pub(crate) use tree::*;

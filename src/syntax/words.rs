@@ -133,7 +133,7 @@ impl Lexer<'_> {
                 _ => {}
             }
         }
-        let text = unescape(&self.text[inside..self.at - 1], false);
+        let text = unescape(&self.text[inside..self.at - 1]);
         self.single_quoted(word, text.split('\0').next().unwrap_or_default(), quoting, start)
     }
 

@@ -21,7 +21,7 @@ use super::fingerprint::{self, Stamp};
 use super::record::{Attributes, Entry, Left, Record, Was};
 use super::recorder::Recorder;
 use crate::change::{Change, ChangeKind, Place, Writing};
-use crate::paths::{give_to_owner_of, through};
+use crate::paths::{descriptor_path, give_to_owner_of};
 use crate::store;
 
 pub(super) struct Applier<'a> {
@@ -55,7 +55,7 @@ impl<'a> Applier<'a> {
     pub(super) fn apply(&mut self, record: &Record, entries: &[&Entry]) -> io::Result<()> {
         let applied = self.apply_entries(record, entries);
         for (directory, mode) in std::mem::take(&mut self.modes).into_iter().rev() {
-            std::fs::set_permissions(through(&directory), PermissionsExt::from_mode(mode))?;
+            std::fs::set_permissions(descriptor_path(&directory), PermissionsExt::from_mode(mode))?;
         }
         applied
     }
@@ -272,7 +272,7 @@ impl<'a> Applier<'a> {
         self.modes.retain(|(known, _)| fstat(known).ok().map(|status| (status.st_dev, status.st_ino)) != id);
         let for_now = if place.is_directory() { mode | 0o700 } else { mode };
         if place.status.is_some_and(|status| status.st_mode & 0o7777 != for_now) {
-            std::fs::set_permissions(through(&handle), PermissionsExt::from_mode(for_now))?;
+            std::fs::set_permissions(descriptor_path(&handle), PermissionsExt::from_mode(for_now))?;
         }
         self.modes.extend((for_now != mode).then_some((handle, mode)));
         Ok(())
@@ -324,7 +324,7 @@ fn handle(place: &Place) -> nix::Result<OwnedFd> {
 /// Gives something that we made its old owner, as far as we may. Returns the mode that it can safely have.
 fn give_owner(place: &Place, made: &impl std::os::fd::AsFd, Attributes { mode, owner }: Attributes) -> u32 {
     let is_given = owner.is_some_and(|(user, group)| {
-        std::os::unix::fs::chown(through(made), Some(user), Some(group)).is_ok()
+        std::os::unix::fs::chown(descriptor_path(made), Some(user), Some(group)).is_ok()
     });
     if is_given {
         return mode;

@@ -67,7 +67,7 @@ impl Fingerprint {
 
 impl Aliases {
     const FILE_NAME: &str = "aliases.jsonl";
-    const MOST_BYTES: u64 = 8 << 20;
+    const MAX_BYTES: u64 = 8 << 20;
 
     pub(super) fn read(directory: &Path) -> Self {
         let mut aliases = Self(HashMap::new());
@@ -84,7 +84,7 @@ impl Aliases {
             return;
         }
         let (path, mut lines) = (directory.join(Self::FILE_NAME), Lines::default());
-        if path.metadata().is_ok_and(|file| file.len() > Self::MOST_BYTES) {
+        if path.metadata().is_ok_and(|file| file.len() > Self::MAX_BYTES) {
             let _ = std::fs::remove_file(&path);
         }
         pairs.iter().for_each(|pair| lines.push(pair));

@@ -22,7 +22,7 @@ use crate::store::{self, Lock, Space};
 
 const FORMAT_VERSION: u32 = 2;
 const JOURNAL: &str = "journal.jsonl";
-const MOST_RECORDS: usize = 100;
+const MAX_RECORDS: usize = 100;
 /// The mode of a journal that lacks rows. A full disk has no room to say so in any other way.
 const MODE_WITH_GAPS: u32 = 0o400;
 /// How long after a journal's last line a killed command may still have written.
@@ -219,7 +219,7 @@ impl History {
             total += self.summary(id).map_or(0, |summary| summary.bytes);
             let directory = self.directory_of(id);
             let age = || directory.metadata().and_then(|status| status.modified()).ok()?.elapsed().ok();
-            let is_past = index >= MOST_RECORDS
+            let is_past = index >= MAX_RECORDS
                 || !space.allows(total, 0)
                 || limits.max_size.0.is_some_and(|most| total > most)
                 || limits.max_age.0.is_some_and(|most| age().is_some_and(|age| age > most));

@@ -67,9 +67,9 @@ pub(super) enum OtherNames {
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Kind {
-    /// `is_rebuilt` is set if things were deleted in it without being kept.
+    /// `has_lost_content` is set if a tool rebuilds it, and something in it was destroyed.
     Directory {
-        is_rebuilt: bool,
+        has_lost_content: bool,
     },
     File {
         stamp: Stamp,

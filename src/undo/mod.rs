@@ -27,10 +27,10 @@ pub(crate) use diff::diff;
 pub(crate) use history::History;
 pub(crate) use recorder::{Next, Recorder};
 pub(crate) use restore::undo;
-pub(crate) use scope::is_rebuilt;
+pub(crate) use scope::is_rebuildable;
 
 /// The most paths that a result lists.
-pub(crate) const MOST_LISTED: usize = 1000;
+pub(crate) const MAX_LISTED: usize = 1000;
 
 /// A workspace path that a command left different.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -18,15 +18,15 @@ use super::images;
 use super::log::{Content, FileId, Kind, Log, Original, OtherNames, change_time, file_id};
 use super::own_writes::Done;
 use super::record::{Entry, Later, Left, Was};
-use super::scope::is_rebuilt;
+use super::scope::is_rebuildable;
 use crate::change::Place;
-use crate::paths::{open_exact, through};
+use crate::paths::{descriptor_path, open_exact};
 use crate::store;
 
 /// Hashing tells a file that was only saved again from one that was edited. These bound its cost.
-const MOST_HASHED: usize = 100;
+const MAX_HASHED: usize = 100;
 const LARGEST_HASHED: u64 = 1 << 20;
-const MOST_HASHED_BYTES: u64 = 4 << 20;
+const MAX_HASHED_BYTES: u64 = 4 << 20;
 
 /// How to tell the command's changes from other people's.
 pub(super) enum Attribution {
@@ -81,7 +81,7 @@ pub(super) fn of(log: &Log, workspace: &Path, images: &Path, attribution: &Attri
     comparison.find_names();
     comparison.compare(attribution);
     for (directory, mode) in comparison.opened_up.iter().rev() {
-        let _ = std::fs::set_permissions(through(directory), PermissionsExt::from_mode(*mode));
+        let _ = std::fs::set_permissions(descriptor_path(directory), PermissionsExt::from_mode(*mode));
     }
     for (position, original) in log.originals.iter().enumerate() {
         let has_image =
@@ -144,8 +144,11 @@ impl Comparison<'_> {
     fn open_up(&mut self, directory: &OwnedFd) -> bool {
         let (Ok(status), Ok(copy)) = (fstat(directory), directory.try_clone()) else { return false };
         self.opened_up.push((copy, status.st_mode & 0o7777));
-        std::fs::set_permissions(through(directory), PermissionsExt::from_mode(status.st_mode | 0o700))
-            .is_ok()
+        std::fs::set_permissions(
+            descriptor_path(directory),
+            PermissionsExt::from_mode(status.st_mode | 0o700),
+        )
+        .is_ok()
     }
 
     fn compare(&mut self, attribution: &Attribution) {
@@ -193,8 +196,9 @@ impl Comparison<'_> {
                 }
             };
             let left = self.left(position);
-            let is_new_cache =
-                || self.found[position].as_ref().is_some_and(|it| is_rebuilt(&self.workspace.join(&it.path)));
+            let is_new_cache = || {
+                self.found[position].as_ref().is_some_and(|it| is_rebuildable(&self.workspace.join(&it.path)))
+            };
             if matches!((&was, &left), (Was::Nothing, Left::Directory))
                 && !sources.contains(&position)
                 && is_new_cache()
@@ -237,7 +241,7 @@ impl Comparison<'_> {
     fn can_move_back(&self, number: usize, name: usize) -> bool {
         let Some(status) = self.status(name) else { return false };
         match (&self.log.originals[number].kind, status.st_mode & S_IFMT) {
-            (Kind::Directory { is_rebuilt }, S_IFDIR) => !is_rebuilt,
+            (Kind::Directory { has_lost_content }, S_IFDIR) => !has_lost_content,
             (Kind::File { content: Content::InPlace | Content::AtRisk, .. }, S_IFREG) => true,
             (Kind::File { .. }, S_IFREG) => self.has_old_content(number, name),
             _ => false,
@@ -266,7 +270,7 @@ impl Comparison<'_> {
             }
     }
 
-    /// For a name that leads to the same inode. `None` if nothing has changed.
+    /// Like `old_file`, for a name that leads to the same inode. `None` if nothing has changed.
     fn changed_in_place(
         &mut self,
         name: usize,
@@ -279,7 +283,7 @@ impl Comparison<'_> {
             Kind::File { .. } if !self.has_old_content(number, name) => {
                 self.old_file(name, number, original, path)
             }
-            Kind::Directory { is_rebuilt: true } => Some((Was::Lost, Some(NotKeptReason::Rebuilt))),
+            Kind::Directory { has_lost_content: true } => Some((Was::Lost, Some(NotKeptReason::Rebuilt))),
             Kind::File { .. } | Kind::Directory { .. } if status.st_mode & 0o7777 != mode => {
                 Some((Was::Mode(mode), None))
             }
@@ -287,7 +291,7 @@ impl Comparison<'_> {
         }
     }
 
-    /// For a name that leads elsewhere, or nowhere. `moved` is the name that the original has now.
+    /// Like `old_file`, for a name that leads elsewhere, or nowhere. `moved` is the name that the original has now.
     fn replaced(
         &mut self,
         name: usize,
@@ -304,7 +308,7 @@ impl Comparison<'_> {
         let now = self.found[name].as_ref();
         Some(match &original.kind {
             Kind::File { .. } => return self.old_file(name, number, original, path),
-            Kind::Directory { is_rebuilt: true } => (Was::Lost, Some(NotKeptReason::Rebuilt)),
+            Kind::Directory { has_lost_content: true } => (Was::Lost, Some(NotKeptReason::Rebuilt)),
             Kind::Directory { .. } => (Was::Directory(original.attributes), None),
             Kind::Link(target) if now.is_some_and(|now| now.target.as_ref() == Some(&target.0)) => {
                 return None;
@@ -315,7 +319,8 @@ impl Comparison<'_> {
         })
     }
 
-    /// For a file that was written, replaced or deleted. `None` if the name has the same content and mode again.
+    /// Returns what a written, replaced or deleted file was, and why it was not kept, if it was not. `None` if
+    /// the name has the same content and mode again.
     fn old_file(
         &mut self,
         name: usize,
@@ -397,7 +402,7 @@ impl Comparison<'_> {
 
     fn may_hash(&mut self, size: u64) -> bool {
         let (count, bytes) = (self.hashed.0 + 1, self.hashed.1 + size);
-        let may = count <= MOST_HASHED && size <= LARGEST_HASHED && bytes <= MOST_HASHED_BYTES;
+        let may = count <= MAX_HASHED && size <= LARGEST_HASHED && bytes <= MAX_HASHED_BYTES;
         if may {
             self.hashed = (count, bytes);
         }

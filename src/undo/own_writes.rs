@@ -14,7 +14,7 @@ use crate::change::Author;
 
 /// The time between two looks, which grows while the command touches nothing new.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(3);
-const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+const MAX_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(super) struct OwnWrites {
@@ -154,7 +154,7 @@ fn watch(state: &Mutex<State>, guardian: i32) {
         pause = match (std::mem::take(&mut state.has_news), state.in_use.is_empty()) {
             (_, true) => Duration::MAX,
             (true, false) => shortest,
-            (false, false) => (pause.min(LONGEST_PAUSE) * 2).min(LONGEST_PAUSE).max(shortest),
+            (false, false) => (pause.min(MAX_PAUSE) * 2).min(MAX_PAUSE).max(shortest),
         };
         state.is_resting = pause > shortest;
     }
@@ -177,7 +177,7 @@ fn forget_finished_calls(state: &Mutex<State>) {
         let doing = std::fs::read_to_string(format!("/proc/{thread}/syscall")).unwrap_or_default();
         let still = match doing.split_whitespace().next() {
             Some("running") => Some(running_since.unwrap_or_else(Instant::now))
-                .filter(|since| since.elapsed() < LONGEST_PAUSE)
+                .filter(|since| since.elapsed() < MAX_PAUSE)
                 .map(Some),
             number => (number.and_then(|number| number.parse().ok()) == Some(call.0)).then_some(None),
         };

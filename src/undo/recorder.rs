@@ -28,7 +28,7 @@ use crate::paths::is_at_or_below;
 const LARGEST_COPIED_FOR_UPDATE: u64 = 16 << 20;
 const LARGEST_COPIED_FOR_APPEND: u64 = 256 << 10;
 /// How much of a tree that is moved into the workspace is noted, so that undo takes it out again.
-const MOST_ARRIVALS: usize = 20_000;
+const MAX_ARRIVALS: usize = 20_000;
 
 /// Who is being recorded.
 #[derive(Clone, Copy)]
@@ -253,7 +253,7 @@ impl Recorder {
             let original = self.log.originals[position].clone();
             self.write(Row::Original(
                 position,
-                Original { kind: Kind::Directory { is_rebuilt: true }, ..original },
+                Original { kind: Kind::Directory { has_lost_content: true }, ..original },
             ));
         }
     }
@@ -274,10 +274,10 @@ impl Recorder {
         let is_original =
             from.status.is_some_and(|it| self.originals.contains_key(&file_id(&it, self.device)));
         let becomes_rebuilt = !is_covered && self.root_of(&to.path).is_some()
-            || from.is_directory() && scope::is_rebuilt(&to.path);
+            || from.is_directory() && scope::is_rebuildable(&to.path);
         if is_original
             && becomes_rebuilt
-            && !scope::is_rebuilt(&from.path)
+            && !scope::is_rebuildable(&from.path)
             && self.rebuilt_directory_of(from).is_none()
         {
             self.rebuilt = None;
@@ -296,7 +296,7 @@ impl Recorder {
     /// Notes every name in a tree that comes from outside as one that did not exist.
     fn note_arrival(&mut self, from: &Path, to: &Path) {
         let (mut pending, last) =
-            (vec![(from.to_owned(), to.to_owned())], self.log.names.len() + MOST_ARRIVALS);
+            (vec![(from.to_owned(), to.to_owned())], self.log.names.len() + MAX_ARRIVALS);
         while let Some((from, to)) = pending.pop().filter(|_| self.log.names.len() < last) {
             let Some(status) =
                 from.symlink_metadata().ok().filter(|it| it.is_dir()).and(nix::sys::stat::lstat(&from).ok())
@@ -378,7 +378,7 @@ impl Recorder {
             return Some(*known);
         }
         let kind = if place.is_directory() {
-            Kind::Directory { is_rebuilt: false }
+            Kind::Directory { has_lost_content: false }
         } else if place.is_file() {
             Kind::File { stamp: Stamp::of(&status), changed: change_time(&status), content: Content::InPlace }
         } else {

@@ -113,7 +113,7 @@ fn undo_records(
         restored: changes.iter().map(|change| change.path.clone()).collect(),
         undo_id: redo.filter(|redo| redo.id != 0).map(|redo| redo.id.to_string()),
         complete: records.iter().all(|record| record.summary.is_complete),
-        not_kept: records.iter().flat_map(Record::not_kept).take(super::MOST_LISTED).collect(),
+        not_kept: records.iter().flat_map(Record::not_kept).take(super::MAX_LISTED).collect(),
         changes,
         command: records.pop().and_then(|record| record.summary.command),
     })

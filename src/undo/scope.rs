@@ -50,7 +50,7 @@ const GIT_BOOKKEEPING: &[&str] = &[
 ];
 
 /// Whether a tool can make this directory's content again, so that deleting it loses no work.
-pub(crate) fn is_rebuilt(directory: &Path) -> bool {
+pub(crate) fn is_rebuildable(directory: &Path) -> bool {
     let has = |path: PathBuf| path.symlink_metadata().is_ok();
     let is_named = |name: &str| directory.ends_with(name);
     REBUILT_NAMES.iter().any(|name| is_named(name))
@@ -89,7 +89,7 @@ impl Rebuilt {
             directory.ancestors().take_while(|above| above.as_os_str().len() > root.as_os_str().len());
         Vec::from_iter(below_root).into_iter().rev().find(|above| match self.0.get(*above) {
             Some(is_rebuilt) => *is_rebuilt,
-            None => *self.0.entry(above.to_path_buf()).or_insert(is_rebuilt(above)),
+            None => *self.0.entry(above.to_path_buf()).or_insert(is_rebuildable(above)),
         })
     }
 

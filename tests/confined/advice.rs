@@ -123,7 +123,7 @@ fn doctor_names_a_granted_path_that_does_not_exist() {
 }
 
 #[test]
-fn a_lasting_shell_asks_for_approval_in_the_directory_that_it_is_in() {
+fn a_persistent_shell_asks_for_approval_in_the_directory_that_it_is_in() {
     let bench = BASIC.bench();
     bench.write("../approve", "#!/bin/sh\ncat >> \"$0.asked\"; echo >> \"$0.asked\"; exit 1\n");
     bench.bash("chmod +x ~/approve; mkdir sub");
@@ -158,7 +158,7 @@ fn a_first_word_that_is_no_script_gets_the_advice_that_fits() {
 }
 
 #[test]
-fn a_lasting_shell_explains_a_denial_from_the_directory_that_it_is_in() {
+fn a_persistent_shell_explains_a_denial_from_the_directory_that_it_is_in() {
     let bench = BASIC.bench();
     bench.write("../data/input.txt", "");
     let lines = "{\"command\": \"cd ~/data\"}\n{\"command\": \"cat input.txt\"}\n";

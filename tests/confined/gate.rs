@@ -285,6 +285,9 @@ fn a_push_is_stopped_also_where_an_alias_or_a_setting_forces_it() {
             ("alias.pf 'push -qf'", "git pf origin main"),
             ("remote.origin.mirror true", "git push -q"),
             ("remote.origin.push +refs/heads/main", "git push -q origin"),
+            ("remote.origin.push +refs/heads/*:refs/heads/*", "git push -q origin main"),
+            ("remote.origin.mirror true", "git push -q --recurse-submodules no origin"),
+            ("user.name A", "git -c remote.origin.mirror=true push -q origin"),
             ("user.name A", "git send-pack --force remote.git main"),
         ] {
             let bench = prepared(machine);

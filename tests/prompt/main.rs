@@ -4,11 +4,11 @@ mod commands;
 mod editing;
 mod endings;
 mod keys;
-mod lasting;
 mod login;
 #[allow(dead_code, reason = "the confined tests use the rest")]
 #[path = "../confined/machine.rs"]
 mod machine;
+mod persistent;
 mod person;
 mod redaction;
 #[allow(dead_code, reason = "the login tests use the rest")]

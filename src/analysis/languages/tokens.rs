@@ -80,7 +80,7 @@ fn string<'a>(code: &'a str, language: Language, previous: Option<&Token>) -> Op
     let (inside, after) = until(&quoted[quote.len()..], quote, lines);
     let text = match prefix.contains(['r', 'R']) {
         true => inside.to_owned(),
-        false => unescape(inside, false).replace('\0', ""),
+        false => unescape(inside).replace('\0', ""),
     };
     let interpolates = prefix.contains(['f', 'F']) || quote == "`" || quote == "\"" && runs_backticks;
     // Bun and zx run a template that is tagged with `$`.

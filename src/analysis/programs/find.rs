@@ -174,7 +174,7 @@ fn items(list: &Text, separator: Separator) -> Vec<Text> {
 
 fn xargs(walker: &mut Walker, call: &ProgramCall) {
     /// A longer list is judged as one command line, which is cheaper.
-    const MOST_BATCHED: usize = 100;
+    const MAX_BATCHED: usize = 100;
     let spec = "a arg-file d delimiter E e? I i? replace? L l? n max-args P max-procs s max-chars";
     let (options, command) = Options::leading(call.arguments, spec);
     let echo = [Text::from("echo")];
@@ -193,7 +193,7 @@ fn xargs(walker: &mut Walker, call: &ProgramCall) {
                 if options.has("0 null d delimiter") { Separator::Newline } else { Separator::Whitespace };
             let all = items(list, separator);
             let batches = match options.value("n max-args").and_then(|most| most.parse().ok()) {
-                _ if all.len() > MOST_BATCHED || all.is_empty() || !list.is_known() => vec![all],
+                _ if all.len() > MAX_BATCHED || all.is_empty() || !list.is_known() => vec![all],
                 Some(most @ 1..) => all.chunks(most).map(<[Text]>::to_vec).collect(),
                 _ if options.value("L").is_some_and(|lines| lines.as_str() == "1") => {
                     items(list, Separator::Newline).iter().map(|line| items(line, separator)).collect()

@@ -14,7 +14,7 @@ use crate::analysis::walker::Walker;
 const PREDICTABLE: &[&str] =
     &["ls", "cat", "grep", "head", "tail", "wc", "rm", "mkdir", "touch", "sleep", "date"];
 /// How far back to look for what made or removed a directory. Past that, it is assumed to exist.
-const MOST_EFFECTS: usize = 256;
+const MAX_EFFECTS: usize = 256;
 
 /// A `cd` that failed, while the commands after it still run.
 #[derive(PartialEq)]
@@ -57,7 +57,7 @@ impl Walker<'_> {
 
     /// Whether `directory` is absent once the earlier parts of the command have run.
     fn is_missing(&self, directory: &str) -> bool {
-        for effect in self.effects.iter().rev().take(MOST_EFFECTS) {
+        for effect in self.effects.iter().rev().take(MAX_EFFECTS) {
             match &effect.act {
                 Act::Write(place) if is_within(&place.path, directory) || has_hole(&place.path) => {
                     return false;
@@ -72,7 +72,7 @@ impl Walker<'_> {
                 _ => {}
             }
         }
-        self.effects.len() <= MOST_EFFECTS && self.lacks_directory.is_some_and(|lacks| lacks(directory))
+        self.effects.len() <= MAX_EFFECTS && self.lacks_directory.is_some_and(|lacks| lacks(directory))
     }
 
     /// Reports a delete of everything in the current directory, if that is not the one that was meant.

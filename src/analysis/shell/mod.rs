@@ -17,6 +17,8 @@ mod table;
 mod variables;
 mod words;
 
+pub(crate) use passing_values::SkippedAssignment;
+
 pub(super) use control::Flow;
 pub(super) use functions::Functions;
 pub(super) use passing_values::PassingValues;

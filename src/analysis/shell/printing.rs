@@ -3,6 +3,7 @@
 use crate::analysis::value::{Taint, Text, UNKNOWN};
 use crate::analysis::walker::Walker;
 use crate::syntax::unescape;
+use crate::syntax::unescape_for_echo;
 
 impl Walker<'_> {
     pub(super) fn echo(&mut self, arguments: &[Text]) {
@@ -13,7 +14,7 @@ impl Walker<'_> {
         let has = |letter| options.iter().any(|option| option.contains(letter));
         let mut line = Text::join(words, " ");
         if has('e') {
-            line.text = unescape(&line, true).replace('\0', "\n");
+            line.text = unescape_for_echo(&line).replace('\0', "\n");
         }
         line.text.push_str(if has('n') { "" } else { "\n" });
         self.print(line);
@@ -44,7 +45,7 @@ fn formatted(format: &str, values: &[Text]) -> String {
     loop {
         let (mut rest, left) = (format, values.len());
         while let Some((literal, after)) = rest.split_once('%') {
-            output.push_str(&unescape(literal, false));
+            output.push_str(&unescape(literal));
             let conversion =
                 after.trim_start_matches(|character: char| "-+ #0123456789.*".contains(character));
             let is_cut = after[..after.len() - conversion.len()].contains(['.', '*']);
@@ -52,7 +53,7 @@ fn formatted(format: &str, values: &[Text]) -> String {
             match characters.next() {
                 Some('%') => output.push('%'),
                 Some('s' | 'd' | 'i') if !is_cut => output.push_str(values.next().unwrap_or_default()),
-                Some('b') => output.push_str(&unescape(values.next().unwrap_or_default(), true)),
+                Some('b') => output.push_str(&unescape_for_echo(values.next().unwrap_or_default())),
                 Some('q') => output.push_str(&shell_words::quote(values.next().unwrap_or_default())),
                 _ => {
                     values.next();
@@ -61,7 +62,7 @@ fn formatted(format: &str, values: &[Text]) -> String {
             }
             rest = characters.as_str();
         }
-        output.push_str(&unescape(rest, false));
+        output.push_str(&unescape(rest));
         if values.len() == 0 || values.len() == left {
             return output;
         }

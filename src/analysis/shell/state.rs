@@ -89,7 +89,7 @@ pub(super) fn weight(choices: &Lists) -> usize {
     choices.iter().flatten().map(Text::weight).sum()
 }
 
-/// One text that stands for all the choices, and keeps the folder that they are all in.
+/// One text that stands for all the choices, and keeps the directory that they are all in.
 pub(super) fn widened(choices: &Lists) -> Text {
     let mut texts = choices.iter().flatten().map(Text::as_str);
     let first = texts.next().unwrap_or_default();

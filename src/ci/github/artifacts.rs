@@ -14,7 +14,7 @@ use crate::call::Call;
 use crate::ci::variable;
 use crate::delivery::Delivery;
 use crate::error::{Doing, Error, Result};
-use crate::paths::{folded, give_to_owner_of, reclaim_directory};
+use crate::paths::{give_to_owner_of, normalized, reclaim_directory};
 use crate::policy::Decision;
 use crate::printable::is_unprintable;
 use crate::request::Request;
@@ -23,7 +23,7 @@ use crate::session::{Caller, Session};
 /// Names the runner's list of what earlier steps declared. A step may read it.
 pub(super) const LIST: &str = "GITHUB_ARTIFACTS_LIST";
 /// The runner's own limit for a job.
-const MOST_ARTIFACTS: usize = 500;
+const MAX_ARTIFACTS: usize = 500;
 /// The digests that an image may be named by, each with its number of hex digits.
 const DIGESTS: [(&str, usize); 3] = [("sha256", 64), ("sha384", 96), ("sha512", 128)];
 
@@ -54,7 +54,7 @@ pub(super) fn relay(
     // With a scheme on each line, the runner cannot take an image's name for a path.
     let line = |artifact: &Artifact| match artifact {
         Artifact::Image(name) => Ok(format!("oci://{name}\n")),
-        Artifact::File(path) => copy(&folded(&checkout.join(path)), call, job_directory)
+        Artifact::File(path) => copy(&normalized(&checkout.join(path)), call, job_directory)
             .map(|copy| format!("file://{}\n", copy.display())),
     };
     artifacts.iter().map(line).collect()
@@ -78,8 +78,8 @@ fn parse(text: &str) -> Result<Vec<Artifact<'_>>> {
         if !artifacts.contains(&artifact) {
             artifacts.push(artifact);
         }
-        if artifacts.len() > MOST_ARTIFACTS {
-            return Err(Error::new(format!("it is over the limit of {MOST_ARTIFACTS} artifacts")));
+        if artifacts.len() > MAX_ARTIFACTS {
+            return Err(Error::new(format!("it is over the limit of {MAX_ARTIFACTS} artifacts")));
         }
     }
     Ok(artifacts)
@@ -155,7 +155,7 @@ mod tests {
 
     #[test]
     fn mistakes_and_long_lists_are_rejected() {
-        let many: String = (0..=MOST_ARTIFACTS).map(|number| format!("{number}\n")).collect();
+        let many: String = (0..=MAX_ARTIFACTS).map(|number| format!("{number}\n")).collect();
         for text in ["a=b", "https://host.example/a", "oci://app", "oci://app@sha256:ab", "a\0b", &many] {
             assert!(parse(text).is_err(), "{text:?}");
         }

@@ -15,8 +15,8 @@ use crate::output::Redactor;
 use crate::printable::printable;
 
 /// The most that is buffered of one line. A longer line is broken.
-const LONGEST_LINE: usize = 16 << 20;
-pub(super) const MOST_MASKS: usize = 1024;
+const MAX_LINE: usize = 16 << 20;
+pub(super) const MAX_MASKS: usize = 1024;
 /// The commands with a hyphen that may pass. Those without one only change how the log looks, and all pass.
 const HARMLESS: &[&str] = &["add-matcher", "remove-matcher", "save-state", "set-output"];
 /// Byte order marks, with which the runner would read the output in another encoding than wardsh does.
@@ -53,7 +53,7 @@ impl Masks {
     fn add(&mut self, value: &str) {
         for line in value.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty()) {
             if self.values.iter().all(|known| known != line) {
-                self.are_too_many |= self.values.len() >= MOST_MASKS;
+                self.are_too_many |= self.values.len() >= MAX_MASKS;
                 if !self.are_too_many {
                     self.values.push(line.into());
                     self.redactor.take();
@@ -143,7 +143,7 @@ fn whole_lines(held: &mut Vec<u8>, bytes: &[u8], is_last: bool) -> Vec<u8> {
     held.extend_from_slice(&bytes[..whole.unwrap_or(bytes.len())]);
     match whole {
         Some(length) => std::mem::replace(held, bytes[length..].to_vec()),
-        None if held.len() > LONGEST_LINE => [std::mem::take(held), vec![b'\n']].concat(),
+        None if held.len() > MAX_LINE => [std::mem::take(held), vec![b'\n']].concat(),
         None => Vec::new(),
     }
 }

@@ -3,18 +3,18 @@
 
 use std::path::Path;
 
-use super::log::MOST_MASKS;
+use super::log::MAX_MASKS;
 use super::{GitHub, JOB_DIRECTORY, artifacts, entries};
 use crate::call::Call;
 use crate::ci::audit::Waivers;
-use crate::ci::exports::{LONGEST_VARIABLE, Sorted};
+use crate::ci::exports::{MAX_VARIABLE, Sorted};
 use crate::ci::job_state::JobState;
-use crate::ci::notes::{Level, MOST_NAMED, Note, Notes};
+use crate::ci::notes::{Level, MAX_NAMED, Note, Notes};
 use crate::ci::runner::append;
 use crate::ci::step_file::StepFile;
 use crate::ci::variable;
 use crate::error::{Doing, Error, Result};
-use crate::paths::is_within;
+use crate::paths::is_within_any;
 
 /// What is needed to pass on one step's files, while the job's state is locked.
 struct Relay<'a, 'b> {
@@ -36,7 +36,7 @@ impl GitHub {
         let masks = self.masks.borrow();
         if masks.are_too_many {
             return Err(Error::new(format!(
-                "the job has masked over {MOST_MASKS} values, so the step's outputs and variables are dropped"
+                "the job has masked over {MAX_MASKS} values, so the step's outputs and variables are dropped"
             )));
         }
         // Artifacts are copied before the job's state is locked, since that can take long.
@@ -95,7 +95,7 @@ impl GitHub {
             warnings.push(Note::new(Level::Warning, "readable token", message, hint));
         }
         let search = variable("PATH").unwrap_or_default();
-        let is_open = |entry: &Path| entry.is_relative() || is_within(entry, &call.workspace.writable);
+        let is_open = |entry: &Path| entry.is_relative() || is_within_any(entry, &call.workspace.writable);
         if let Some(entry) = std::env::split_paths(&search).find(|entry| is_open(entry)) {
             let message =
                 format!("the runner's PATH has {entry:?}, where a step can plant a program for later steps");
@@ -120,7 +120,7 @@ impl Relay<'_, '_> {
     }
 
     fn directories(&mut self, text: &str) -> std::result::Result<(), String> {
-        if text.contains('\0') || text.len() > LONGEST_VARIABLE / 2 {
+        if text.contains('\0') || text.len() > MAX_VARIABLE / 2 {
             return Err("it holds a NUL byte, or is over the limit of 64 KiB".into());
         }
         let directories: Vec<&str> = text.split(['\r', '\n']).filter(|line| !line.is_empty()).collect();
@@ -154,7 +154,7 @@ impl Relay<'_, '_> {
             changed.extend((clean_name != name || clean_value != value).then_some(clean_name));
         }
         if !changed.is_empty() {
-            changed.truncate(MOST_NAMED);
+            changed.truncate(MAX_NAMED);
             let message = format!("a secret was redacted in {}", changed.join(", "));
             self.notes.add_about(variable, Note::new(Level::Warning, variable, message, ""));
         }

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use crate::output::shape::{self, is_one_of};
-use crate::output::text::{Answer, LONGEST_SECRET, OrWait, Text};
+use crate::output::text::{Answer, MAX_SECRET, OrWait, Text};
 
 /// The words in a name at which this detector is tried.
 #[rustfmt::skip]
@@ -15,7 +15,7 @@ pub(in crate::output) const KEYWORDS: &[&str] = &[
     "credentials", "auth", "cookie",
 ];
 
-const LONGEST_NAME_PART: usize = 48;
+const MAX_NAME_PART: usize = 48;
 const PASSWORDS: &[&str] = &["password", "passwd", "passphrase"];
 /// Words that mean a password only as part of a longer name.
 const SHORT_PASSWORDS: &[&str] = &["pass", "pwd"];
@@ -71,7 +71,7 @@ pub(in crate::output) fn look(text: Text, at: usize, keyword: &str) -> OrWait<An
     if text.is(keyword_end, |next| next.is_ascii_lowercase())? {
         return Ok(Answer::Nothing);
     }
-    let end = text.run(keyword_end, LONGEST_NAME_PART, is_name_byte)?;
+    let end = text.run(keyword_end, MAX_NAME_PART, is_name_byte)?;
     // Most are words in a sentence or a path.
     if !text
         .is(end, |next| matches!(next, b'=' | b':' | b'>' | b' ' | b'\t' | b'"' | b'\'' | b'\\' | b']'))?
@@ -79,7 +79,7 @@ pub(in crate::output) fn look(text: Text, at: usize, keyword: &str) -> OrWait<An
         return Ok(Answer::Nothing);
     }
     let mut start =
-        at - text.before(at).iter().rev().take(LONGEST_NAME_PART).take_while(|&&b| is_name_byte(b)).count();
+        at - text.before(at).iter().rev().take(MAX_NAME_PART).take_while(|&&b| is_name_byte(b)).count();
     let mut lead = start.checked_sub(1).map_or(b'\n', |before| text.bytes[before]);
     if lead == b'\\' && text.bytes[start] == b'n' {
         (start, lead) = (start + 1, b' ');
@@ -165,13 +165,13 @@ fn value(text: Text, at: usize, style: Style, lead: u8) -> OrWait<(Range<usize>,
             (Style::Spaced | Style::Word, _) => b"\"'`\\,;",
             _ => b"\"'`\\,;&<)",
         };
-        let end = text.holding(at).run(at, LONGEST_SECRET, |byte| byte > b' ' && !ends.contains(&byte))?;
+        let end = text.holding(at).run(at, MAX_SECRET, |byte| byte > b' ' && !ends.contains(&byte))?;
         return Ok((at..end, false));
     };
     let (start, text) = (opening + 1, text.holding(opening + 1));
     let lowest = if style == Style::Variable && !b"\"'`".contains(&lead) { b' ' } else { b'!' };
     let mut end = start;
-    while end - start < LONGEST_SECRET {
+    while end - start < MAX_SECRET {
         match text.get(end)? {
             Some(byte) if byte == quote || is_nested && byte == b'\\' => break,
             Some(b'\\') if text.is(end + 1, |byte| byte > b' ')? => end += 2,

@@ -4,10 +4,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 
 use crate::output::shape;
-use crate::output::text::{Answer, LONGEST_SECRET, OrWait, Text};
+use crate::output::text::{Answer, MAX_SECRET, OrWait, Text};
 
-const LONGEST_USER: usize = 256;
-const LONGEST_PASSWORD: usize = 2048;
+const MAX_USER: usize = 256;
+const MAX_PASSWORD: usize = 2048;
 #[rustfmt::skip]
 const SCHEMES: &[&str] = &[
     "bearer", "basic", "token", "apikey", "api-key", "key", "bot", "oauth", "negotiate", "ntlm", "ssws",
@@ -26,7 +26,7 @@ pub(in crate::output) fn url_password(text: Text, at: usize, separator: &str) ->
     }
     let user = at + separator.len();
     let text = text.holding(user);
-    let user_end = text.run(user, LONGEST_USER, |byte| {
+    let user_end = text.run(user, MAX_USER, |byte| {
         is_in_url(byte) && !matches!(byte, b':' | b'/' | b'?' | b'#' | b'[' | b',')
     })?;
     let name = text.bytes[user..user_end].split(|&byte| byte == b'@').next().unwrap_or_default();
@@ -56,7 +56,7 @@ fn password_end(text: Text, start: usize) -> OrWait<Option<usize>> {
         return Ok(None);
     }
     let mut last = None;
-    for at in start..start + LONGEST_PASSWORD {
+    for at in start..start + MAX_PASSWORD {
         match text.get(at)? {
             // An image's digest follows its tag.
             Some(b'@') if text.has(at, b"@sha256:")? => break,
@@ -85,7 +85,7 @@ pub(in crate::output) fn authorization(text: Text, at: usize, keyword: &str) -> 
     if !text.bytes[name_end..first].iter().any(|byte| b":=,".contains(byte)) {
         return Ok(Answer::Nothing);
     }
-    let first_end = text.holding(first).run(first, LONGEST_SECRET, shape::is_token_byte)?;
+    let first_end = text.holding(first).run(first, MAX_SECRET, shape::is_token_byte)?;
     let scheme = &text.bytes[first..first_end];
     if !shape::is_one_of(scheme, SCHEMES) {
         return Ok(Answer::judged(first..first_end, scheme.len() >= 20 && shape::is_generated(scheme)));
@@ -115,8 +115,7 @@ pub(in crate::output) fn bearer(text: Text, at: usize, keyword: &str) -> OrWait<
 }
 
 fn credential_end(text: Text, start: usize) -> OrWait<usize> {
-    text.holding(start)
-        .run(start, LONGEST_SECRET, |byte| shape::is_token_byte(byte) || b":%|!".contains(&byte))
+    text.holding(start).run(start, MAX_SECRET, |byte| shape::is_token_byte(byte) || b":%|!".contains(&byte))
 }
 
 fn is_user_and_password(encoded: &[u8]) -> bool {

@@ -9,7 +9,7 @@ use regex_automata::hybrid::LazyStateID;
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::util::start;
 
-use crate::output::text::{LONGEST_SECRET, OrWait, Text};
+use crate::output::text::{MAX_SECRET, OrWait, Text};
 use crate::profile::output::compile;
 
 const NEVER_GIVES_UP: &str = "with no quit bytes and no limit on cache clears, a lazy DFA cannot fail";
@@ -80,7 +80,7 @@ impl Search {
         let config =
             start::Config::new().anchored(Anchored::Yes).look_behind(text.before(start).last().copied());
         let mut state = dfa.start_state(&mut self.cache, &config).expect(NEVER_GIVES_UP);
-        let limit = text.bytes.len().min(start + LONGEST_SECRET);
+        let limit = text.bytes.len().min(start + MAX_SECRET);
         let (mut at, mut longest, mut has_joined) = (start, None, false);
         self.steps.clear();
         while at < limit {
@@ -106,7 +106,7 @@ impl Search {
             }
         }
         self.remember(start, at, has_joined);
-        if state.is_dead() || at == start + LONGEST_SECRET {
+        if state.is_dead() || at == start + MAX_SECRET {
             return Ok(longest);
         }
         match text.end() {

@@ -4,13 +4,13 @@
 //! `END` line or at the first line that is no key material, so a lone header swallows nothing.
 
 use crate::output::shape;
-use crate::output::text::{Answer, LONGEST_SECRET, OrWait, Text};
+use crate::output::text::{Answer, MAX_SECRET, OrWait, Text};
 
 pub(in crate::output) const BEGIN: &str = "-----BEGIN ";
 const END: &[u8] = b"-----END ";
 const DASHES: &[u8] = b"-----";
 /// The most bytes that may lie between two pieces of key material.
-const LONGEST_GAP: usize = 512;
+const MAX_GAP: usize = 512;
 const SHORTEST_FULL_LINE: usize = 32;
 const USUAL_LINE: usize = 64;
 const ARMOUR_HEADERS: &[&str] = &["Proc-Type:", "DEK-Info:", "Comment:", "Version:", "Charset:", "Hash:"];
@@ -64,7 +64,7 @@ pub(in crate::output) fn next_line(text: Text, from: usize, after: After) -> OrW
     let (mut at, mut line_start) = (from, from);
     // A last line and a checksum are too short to tell from words, unless `END` follows.
     let mut short_lines = 0;
-    while at - from < LONGEST_GAP {
+    while at - from < MAX_GAP {
         if let Some(end) = armour_end(text, at, END)? {
             return Ok(if has_body || short_lines > 0 { Line::Last(end) } else { Line::NoKey });
         }
@@ -80,7 +80,7 @@ pub(in crate::output) fn next_line(text: Text, from: usize, after: After) -> OrW
             (at, line_start) = (next, next);
             continue;
         }
-        let end = text.run(at, LONGEST_SECRET, is_base64)?;
+        let end = text.run(at, MAX_SECRET, is_base64)?;
         let is_in_header = || end - at < USUAL_LINE && is_armour_header(&text.bytes[line_start..at]);
         if short_lines == 0 && is_material(&text.bytes[at..end], has_body) && !is_in_header() {
             return Ok(Line::Body(end));
@@ -99,7 +99,7 @@ fn line_break_end(text: Text, at: usize) -> OrWait<Option<usize>> {
 }
 
 /// Whether a run of base64 characters is part of a key. Mixed case sets it apart from a commit's hash, and
-/// randomness from a path or a name.
+/// randomness from a path or a name. With `has_body`, a short run that ends in `=` counts too.
 fn is_material(run: &[u8], has_body: bool) -> bool {
     let capitals = run.iter().filter(|byte| byte.is_ascii_uppercase()).count();
     let has_padding =

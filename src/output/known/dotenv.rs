@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-const LONGEST_QUOTED: usize = 16 << 10;
+const MAX_QUOTED: usize = 16 << 10;
 
 /// Yields each name with its value, once for each way that the value can be read.
 pub(super) fn assignments(text: &str) -> impl Iterator<Item = (&str, Cow<'_, str>)> {
@@ -44,7 +44,7 @@ fn readings<'a>(value: &'a str, from_value: &'a str) -> Vec<Cow<'a, str>> {
     };
     let inside = &from_value[1..];
     let mut is_escaped = false;
-    let closing = inside.bytes().take(LONGEST_QUOTED).position(|byte| {
+    let closing = inside.bytes().take(MAX_QUOTED).position(|byte| {
         let closes = byte == quote as u8 && !is_escaped;
         is_escaped = quote == '"' && byte == b'\\' && !is_escaped;
         closes

@@ -55,7 +55,7 @@ fn read_start(path: &Path) -> io::Result<Vec<u8>> {
         true => Ok(metadata.len().min(MAX_FILE_BYTES + 1)),
         false => Err(io::Error::other("it is no regular file")),
     };
-    // Checked before, since opening a device can act on it, and after, in case it was swapped.
+    // ProtectionReport before, since opening a device can act on it, and after, in case it was swapped.
     size(path.metadata()?)?;
     let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
     let size = size(file.metadata()?)?;

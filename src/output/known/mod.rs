@@ -18,7 +18,7 @@ use crate::profile::output::{Mode, Output};
 use crate::profile::{Workspace, is_secret_name};
 
 /// The longest value that is searched for whole. A longer one is searched for in parts.
-const LONGEST_VALUE: usize = 3072;
+const MAX_VALUE: usize = 3072;
 /// The shortest value that is redacted when a front end declares it secret. A shorter one would match all
 /// over ordinary text.
 pub(crate) const MIN_DECLARED_SECRET_BYTES: usize = 4;
@@ -146,7 +146,7 @@ impl Values {
     /// Adds the secrets in a file of any format that the profile lists as secret.
     fn add_file(&mut self, text: &str) {
         let text = text.trim_start_matches('\u{feff}');
-        if text.len() <= LONGEST_VALUE {
+        if text.len() <= MAX_VALUE {
             self.add(text);
         }
         self.add_assignments(text);
@@ -174,7 +174,7 @@ impl Values {
     }
 
     fn add_in_parts(&mut self, value: &[u8]) {
-        let parts = value.len().div_ceil(LONGEST_VALUE).max(1);
+        let parts = value.len().div_ceil(MAX_VALUE).max(1);
         for part in value.chunks(value.len().div_ceil(parts).max(1)) {
             if !self.is_full()
                 && (is_distinctive(part) || self.takes_any && part.len() >= MIN_DECLARED_SECRET_BYTES)

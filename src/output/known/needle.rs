@@ -12,7 +12,7 @@ const SHORTEST_ENCODED: usize = 8;
 /// repeats itself could start further back.
 const OVERLAP: usize = 32;
 /// The longest gap allowed inside encoded text: enough for a line break and an indent.
-const LONGEST_GAP: usize = 16;
+const MAX_GAP: usize = 16;
 
 /// One form of a known value to search for.
 pub(in crate::output) enum Needle {
@@ -133,10 +133,10 @@ fn match_encoded(
     gaps: &[u8],
     same: fn(u8, u8) -> bool,
 ) -> OrWait<Reached> {
-    let (mut at, mut spare) = (start, encoded.len() + LONGEST_GAP);
+    let (mut at, mut spare) = (start, encoded.len() + MAX_GAP);
     for wanted in encoded.bytes() {
         if at > start {
-            let gap = text.run(at, LONGEST_GAP.min(spare), |byte| gaps.contains(&byte))? - at;
+            let gap = text.run(at, MAX_GAP.min(spare), |byte| gaps.contains(&byte))? - at;
             (at, spare) = (at + gap, spare - gap);
         }
         if !text.is(at, |seen| same(seen, wanted))? {

@@ -1,7 +1,7 @@
 use super::*;
 use crate::output::detect::providers::FORMATS;
 use crate::output::known::hex;
-use crate::output::text::LONGEST_SECRET;
+use crate::output::text::MAX_SECRET;
 
 const KNOWN: &str = "kn0wn/välue+9%";
 #[rustfmt::skip]
@@ -99,13 +99,10 @@ fn what_is_held_back_is_bounded() {
         ("-----BEGIN PRIVATE KEY-----", "\n"),
         ("\x1b[", "1"),
     ] {
-        let input = start.to_owned() + &endless.repeat(3 * LONGEST_SECRET);
+        let input = start.to_owned() + &endless.repeat(3 * MAX_SECRET);
         let mut out = Vec::new();
         redactor.stream(Audience::Passthrough).push(input.as_bytes(), &mut out);
-        assert!(
-            input.as_bytes().starts_with(&out) && input.len() - out.len() <= LONGEST_SECRET + 16,
-            "{start}"
-        );
+        assert!(input.as_bytes().starts_with(&out) && input.len() - out.len() <= MAX_SECRET + 16, "{start}");
     }
 }
 

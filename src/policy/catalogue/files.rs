@@ -21,7 +21,7 @@ pub(in crate::policy) static WIPE_SYSTEM: Rule = Rule {
     decision: Block,
     summary: "Deletes, or changes the owners or modes of, the root, a home directory or a system tree.",
     message: "this destroys {}",
-    hint: "Name the one folder that you mean, inside the workspace: `rm -rf ./build`.",
+    hint: "Name the one directory that you mean, inside the workspace: `rm -rf ./build`.",
     refuses: &["rm -rf ~", "cd / && rm -rf *", "chmod -R 777 /"],
     allows: &["du -sh /usr"],
 };
@@ -52,9 +52,9 @@ pub(in crate::policy) static DELETE_OUTSIDE: Rule = Rule {
     id: "delete-outside",
     category: "files",
     decision: Review,
-    summary: "Deletes something outside the writable trees and the temporary folders.",
+    summary: "Deletes something outside the writable trees and the temporary directories.",
     message: "this deletes {}, outside the workspace",
-    hint: "Keep what you will delete in the workspace, or in a folder from `mktemp -d`.",
+    hint: "Keep what you will delete in the workspace, or in a directory from `mktemp -d`.",
     refuses: &["rm -r ~/Documents/old", "rm ../notes.txt"],
     allows: &["rm -rf /tmp/build-cache"],
 };
@@ -107,9 +107,9 @@ pub(in crate::policy) static WRITE_OUTSIDE: Rule = Rule {
     id: "write-outside",
     category: "files",
     decision: Review,
-    summary: "Creates or changes a file outside the writable trees and the temporary folders.",
+    summary: "Creates or changes a file outside the writable trees and the temporary directories.",
     message: "this writes to {}, where the profile grants no writing",
-    hint: "Write in a granted folder, usually the workspace, or in one from `mktemp -d`.",
+    hint: "Write in a granted directory, usually the workspace, or in one from `mktemp -d`.",
     refuses: &["echo x > /etc/motd", "cp tool /usr/local/bin/"],
     allows: &["echo x > /tmp/out.txt", "make > /dev/null"],
 };

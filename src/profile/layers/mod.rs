@@ -12,7 +12,7 @@ use super::mistakes::{self, nearest};
 use super::workspace::base_directory;
 use super::{Files, Profile, Settings};
 use crate::error::{Doing, Error, Result};
-use crate::paths::way_to;
+use crate::paths::resolution_steps;
 
 /// The built-in profile that all others extend, directly or not.
 pub(super) const BASE_PROFILE: &str = "agent";
@@ -169,7 +169,7 @@ impl Layer {
         }
         let named = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
         let real = named.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let way = (real != named).then(|| way_to(&named)).into_iter().flatten();
+        let way = (real != named).then(|| resolution_steps(&named)).into_iter().flatten();
         let links = way.map(|step| step.path).filter(|path| path.is_symlink()).collect();
         Ok(Self { links, ..Self::of_text(name, real, text)? })
     }

@@ -11,7 +11,7 @@ use nix::unistd::{AccessFlags, eaccess};
 use self::remedies::{missing_terminal, subdirectory_hint};
 use super::{Plan, Sandbox};
 use crate::denial::{Denial, DenialKind};
-use crate::paths::is_within;
+use crate::paths::is_within_any;
 
 /// Error messages that may mean a denial. Most lack their first letter, which programs write in either case.
 const COMPLAINTS: &[&str] = &["ermission denied", "ead-only file system", "esource busy", "EACCES"];
@@ -24,9 +24,9 @@ const NO_TERMINAL: &[&str] = &[
     "/dev/tty: No such device",
     "'/dev/tty': No such device",
 ];
-const MOST_KEPT: usize = 64;
-const MOST_WRITES: usize = 1024;
-const LONGEST_LINE: usize = 1024;
+const MAX_KEPT: usize = 64;
+const MAX_WRITES: usize = 1024;
+const MAX_LINE: usize = 1024;
 
 /// Collects a command's attempted writes and error messages, and turns them into denials with remedies.
 pub(crate) struct Explainer<'a> {
@@ -56,7 +56,7 @@ impl<'a> Explainer<'a> {
     /// Notes that the command is about to change `path`, if only the sandbox would deny that.
     pub(crate) fn note_change(&mut self, path: &Path) {
         let has_room =
-            self.denied_writes.len() < MOST_WRITES && !path.iter().any(|name| name == "__pycache__");
+            self.denied_writes.len() < MAX_WRITES && !path.iter().any(|name| name == "__pycache__");
         if !self.can_write(path) && has_room && host_can_write(path) {
             self.denied_writes.push(path.to_owned());
         }
@@ -64,21 +64,21 @@ impl<'a> Explainer<'a> {
 
     /// Keeps the lines of output that look like a denial.
     pub(crate) fn note_output(&mut self, bytes: &[u8], is_stderr: bool) {
-        if self.complaints.len() >= MOST_KEPT {
+        if self.complaints.len() >= MAX_KEPT {
             return;
         }
         let mut text = std::mem::take(&mut self.partial[usize::from(is_stderr)]);
         text.extend_from_slice(bytes);
         let whole = memchr::memrchr(b'\n', &text).map_or(0, |newline| newline + 1);
         for sign in COMPLAINTS.iter().chain(LOOKUP_FAILURES).chain(NO_TERMINAL).chain([&NO_REPOSITORY]) {
-            for at in memmem::find_iter(&text[..whole], sign).take(MOST_KEPT) {
+            for at in memmem::find_iter(&text[..whole], sign).take(MAX_KEPT) {
                 let start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
                 let end = at + memchr::memchr(b'\n', &text[at..]).unwrap_or(0);
-                let line = &text[start.max(at.saturating_sub(LONGEST_LINE))..end.min(at + LONGEST_LINE)];
+                let line = &text[start.max(at.saturating_sub(MAX_LINE))..end.min(at + MAX_LINE)];
                 self.complaints.push((String::from_utf8_lossy(line).into_owned(), is_stderr));
             }
         }
-        text.drain(..whole.max(text.len().saturating_sub(LONGEST_LINE)));
+        text.drain(..whole.max(text.len().saturating_sub(MAX_LINE)));
         self.partial[usize::from(is_stderr)] = text;
     }
 
@@ -142,7 +142,7 @@ impl<'a> Explainer<'a> {
             || path.starts_with("/dev")
         {
             None
-        } else if is_within(path, &self.sandbox.protected_paths.hidden) {
+        } else if is_within_any(path, &self.sandbox.protected_paths.hidden) {
             Some(Denial::new(
                 DenialKind::Read,
                 path.display(),
@@ -152,10 +152,10 @@ impl<'a> Explainer<'a> {
             Some(Denial::new(
                 DenialKind::Read,
                 path.display(),
-                "Grant only the folder that you need, with `read` under `[files]` in the profile.",
+                "Grant only the directory that you need, with `read` under `[files]` in the profile.",
             ))
         } else if self.is_beside_hidden(path) {
-            let hint = "In the `basic` tier, a file made beside a hidden path cannot be read until the next command. Work in a subfolder.";
+            let hint = "In the `basic` tier, a file made beside a hidden path cannot be read until the next command. Work in a subdirectory.";
             Some(Denial::new(DenialKind::Read, path.display(), hint))
         } else if !self.can_read(path) && eaccess(path, AccessFlags::R_OK).is_ok() {
             Some(Denial::new(DenialKind::Read, path.display(), self.grant_hint("read", path)))
@@ -177,12 +177,12 @@ impl<'a> Explainer<'a> {
     }
 
     fn can_read(&self, path: &Path) -> bool {
-        self.sandbox.grants.can_read(path) || is_within(path, &self.plan.temporary)
+        self.sandbox.grants.can_read(path) || is_within_any(path, &self.plan.temporary)
     }
 
     fn can_write(&self, path: &Path) -> bool {
-        let is_granted = self.sandbox.grants.can_write(path) || is_within(path, &self.plan.temporary);
-        is_granted && !is_within(path, &self.plan.mounted) && !self.is_sealed(path)
+        let is_granted = self.sandbox.grants.can_write(path) || is_within_any(path, &self.plan.temporary);
+        is_granted && !is_within_any(path, &self.plan.mounted) && !self.is_sealed(path)
     }
 
     fn is_sealed(&self, path: &Path) -> bool {

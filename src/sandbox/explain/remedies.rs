@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Explainer;
 use crate::denial::{Denial, DenialKind};
-use crate::paths::is_within;
+use crate::paths::is_within_any;
 use crate::profile::spare_directory;
 use crate::sandbox::Sandbox;
 
@@ -19,7 +19,7 @@ impl Explainer<'_> {
                     "The profile seals this name in the home directory. Use another, or ask the operator."
                 }
                 None => {
-                    "Nothing can be changed while the home directory or a sealed folder is closed. Open it with `chmod u+rwx`."
+                    "Nothing can be changed while the home directory or a sealed directory is closed. Open it with `chmod u+rwx`."
                 }
             };
             return Denial::new(DenialKind::Protected, path.display(), hint);
@@ -54,7 +54,7 @@ impl Explainer<'_> {
         let mut searched =
             self.sandbox.workspace.environment.get("PATH").into_iter().flat_map(std::env::split_paths);
         if path.starts_with(home) && searched.any(|entry| path.parent() == Some(&entry)) {
-            hint += " That folder is on PATH, so what is put there later runs outside the sandbox.";
+            hint += " That directory is on PATH, so what is put there later runs outside the sandbox.";
         }
         if !path.starts_with(home) && SYSTEM_PREFIXES.iter().any(|prefix| path.starts_with(prefix)) {
             hint += " To install packages, use a virtual environment in the workspace, or, in a \
@@ -65,7 +65,7 @@ impl Explainer<'_> {
 
     pub(super) fn grant_hint(&self, access: &str, path: &Path) -> String {
         let workspace = &self.sandbox.workspace;
-        let is_own = is_within(path, &workspace.own_files) && !path.starts_with(&workspace.root)
+        let is_own = is_within_any(path, &workspace.own_files) && !path.starts_with(&workspace.root)
             || path.starts_with(spare_directory(nix::unistd::geteuid().as_raw()));
         if is_own {
             return "These are wardsh's own files, which no command may use. Ask the user to run `wardsh` \
@@ -76,7 +76,7 @@ impl Explainer<'_> {
         match self.sandbox.enclosing_repository().filter(|root| path.starts_with(root)) {
             Some(root) => format!("{} Or {grant}.", subdirectory_hint(root)),
             None if access == "read" => format!("Ask the user to copy it into the workspace, or {grant}."),
-            None => format!("Use $TMPDIR or another granted folder, or {grant}."),
+            None => format!("Use $TMPDIR or another granted directory, or {grant}."),
         }
     }
 
@@ -114,7 +114,7 @@ impl Sandbox<'_> {
 
 pub(super) fn subdirectory_hint(root: &Path) -> String {
     format!(
-        "The workspace is only a subfolder of this git repository, so git and the other files are out of reach. \
+        "The workspace is only a subdirectory of this git repository, so git and the other files are out of reach. \
          Start wardsh at its root, or pass `--workspace {}`.",
         shell_words::quote(&root.to_string_lossy())
     )

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use super::record::{Record, Subject};
 use super::snapshot::{self, Entries, Entry};
 use crate::git::config::{self as git_config, Setting};
-use crate::paths::{is_within, read_small};
+use crate::paths::{is_within_any, read_small};
 use crate::profile::Workspace;
 
 const CONFIGS: [&str; 2] = ["config", "config.worktree"];
 /// How many directories of a tree that is moved into the workspace are searched for repositories.
-const MOST_SEARCHED: usize = 20_000;
+const MAX_SEARCHED: usize = 20_000;
 
 pub(super) enum Repair {
     Nothing,
@@ -110,7 +110,7 @@ pub(super) fn is_bare_control_file(path: &Path) -> bool {
 /// Relative to `tree`.
 pub(super) fn repositories_below(tree: &Path) -> Vec<PathBuf> {
     let (mut found, mut pending) = (Vec::new(), vec![PathBuf::new()]);
-    for _ in 0..MOST_SEARCHED {
+    for _ in 0..MAX_SEARCHED {
         let Some(directory) = pending.pop() else { break };
         for entry in tree.join(&directory).read_dir().into_iter().flatten().flatten() {
             match entry.file_name().to_str() {
@@ -190,7 +190,7 @@ fn repair_config(directory: &Path, old: Option<&Entry>, mode: u32, content: &[u8
     Repair::Rewrite(Entry::file(mode, &git_config::render(&kept)), names.join(", "))
 }
 
-/// The hooks folder and the included files that a config names.
+/// The hooks directory and the included files that a config names.
 pub(super) fn files_named_by(path: &Path, entry: &Entry) -> Vec<PathBuf> {
     let (true, Some(directory)) = (is_config(path), path.parent()) else {
         return Vec::new();
@@ -216,7 +216,7 @@ fn pointer_target(directory: &Path, content: &[u8]) -> Option<PathBuf> {
 pub(crate) fn shared_git_directory(workspace: &Workspace) -> Option<PathBuf> {
     let pointer = workspace.root.join(".git");
     let target = pointer_target(&workspace.root, &read_small(&pointer)?)?;
-    if target.starts_with(&workspace.root) || is_within(&target, &workspace.writable) {
+    if target.starts_with(&workspace.root) || is_within_any(&target, &workspace.writable) {
         return None;
     }
     let leads_to = |relative: &Path, expected: &Path| {

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::blame::{Blame, Evidence};
-use super::record::Record;
+use super::record::{Reach, Record};
 use crate::store::journal::{Lines, parse};
 use crate::store::{self, Lock};
 
@@ -43,7 +43,8 @@ pub(super) struct Journal {
 impl Watched {
     /// Whether the run may have changed `path`, so that only its record has the user's version.
     pub(super) fn may_have_changed(&self, path: &Path) -> bool {
-        let mut around = self.records.iter().filter(|record| record.subject.is_affected_by(path, false));
+        let mut around =
+            self.records.iter().filter(|record| record.subject.is_affected_by(path, Reach::OneFile));
         around.any(|record| record.is_made || self.blame.has_touched(path))
     }
 }

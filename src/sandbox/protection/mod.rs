@@ -12,7 +12,7 @@ mod nested;
 mod prevent;
 mod record;
 mod restore;
-mod runs;
+mod runs_code;
 mod snapshot;
 mod watch;
 
@@ -23,16 +23,16 @@ pub(crate) use git::shared_git_directory;
 use journal::Journal;
 pub(crate) use nested::{SKILLS, WORKTREE_PARENTS};
 pub(super) use prevent::PROTECTED_HINT;
-pub(crate) use restore::Checked;
-pub(crate) use runs::{ExpectedChange, makes_something_run};
+pub(crate) use restore::ProtectionReport;
+pub(crate) use runs_code::{ExpectedChange, makes_something_run};
 pub(crate) use watch::{Ruling, Watch};
 
 use crate::error::{Doing, Result};
 use crate::store::Lock;
 
 /// Finishes the checks of runs that were killed.
-pub(super) fn recover(store: &Path) -> Result<Checked> {
-    let (mut checked, journals) = (Checked::default(), Journal::all(store));
+pub(super) fn recover(store: &Path) -> Result<ProtectionReport> {
+    let (mut checked, journals) = (ProtectionReport::default(), Journal::all(store));
     if journals.is_empty() {
         return Ok(checked);
     }

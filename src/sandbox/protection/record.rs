@@ -22,6 +22,14 @@ pub(super) enum Subject {
     Nested(Nested),
 }
 
+/// What a change to a path can alter.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reach {
+    OneFile,
+    /// A directory or link is moved or made there.
+    AllBelow,
+}
+
 /// A subject, with the files that it had.
 #[derive(Clone, Deserialize, Serialize)]
 pub(super) struct Record {
@@ -60,8 +68,9 @@ impl Subject {
         Ok(entries)
     }
 
-    /// Whether a change to `path` can alter its files. `is_way` says that a directory or link moves or is made.
-    pub(super) fn is_affected_by(&self, path: &Path, is_way: bool) -> bool {
+    /// Whether a change to `path` can alter its files.
+    pub(super) fn is_affected_by(&self, path: &Path, reach: Reach) -> bool {
+        let is_way = reach == Reach::AllBelow;
         let is_inside = is_at_or_below(path, self.path());
         match self {
             _ if is_at_or_below(self.path(), path) => true,

@@ -11,11 +11,11 @@ use super::journal::Watched;
 use super::record::{Record, Subject};
 use super::snapshot::{self, Entry};
 use crate::denial::{Denial, DenialKind};
-use crate::paths::{give_to_owner_of, open_exact, open_for_reading, reclaim_directory, through};
+use crate::paths::{descriptor_path, give_to_owner_of, open_exact, open_for_reading, reclaim_directory};
 
 /// What a check of the watched paths found.
 #[derive(Default)]
-pub(crate) struct Checked {
+pub(crate) struct ProtectionReport {
     pub(crate) put_back: Vec<Denial>,
     /// The paths that changed, but not by any call of the command's that the broker saw.
     left_alone: Vec<PathBuf>,
@@ -25,11 +25,11 @@ struct Restorer<'a> {
     watched: &'a Watched,
     store: &'a Path,
     aside: PathBuf,
-    checked: &'a mut Checked,
+    checked: &'a mut ProtectionReport,
 }
 
 /// One record that fails does not stop the others from being put back.
-pub(super) fn check(watched: &Watched, store: &Path, checked: &mut Checked) -> io::Result<()> {
+pub(super) fn check(watched: &Watched, store: &Path, checked: &mut ProtectionReport) -> io::Result<()> {
     let time = humantime::format_rfc3339_micros(SystemTime::now()).to_string().replace(':', "");
     let mut restorer = Restorer { watched, store, aside: store.join("replaced").join(time), checked };
     // Nested files are compared with the root's, so those are put back first.
@@ -45,7 +45,7 @@ pub(super) fn note_others_change(
     path: &Path,
     now: Option<&Entry>,
     watched: &[Record],
-    checked: &mut Checked,
+    checked: &mut ProtectionReport,
 ) {
     if !matches!(repair(record, path, now, watched), Repair::Nothing) {
         checked.leave_alone(path);
@@ -64,7 +64,7 @@ fn repair(record: &Record, path: &Path, now: Option<&Entry>, watched: &[Record])
     }
 }
 
-impl Checked {
+impl ProtectionReport {
     /// Tells the person of the first paths that were left alone.
     pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
         const MOST: usize = 20;
@@ -146,7 +146,7 @@ impl Restorer<'_> {
             self.clear_way_to(path)?;
             let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
             let directory = reclaim_directory(parent)?;
-            let place = through(&directory).join(name);
+            let place = descriptor_path(&directory).join(name);
             let mut hint = format!("{why}, {done}.");
             if let Some(now) = now {
                 // A full disk must not keep a planted file in place.

@@ -13,7 +13,7 @@ use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::paths::{open_exact, open_exact_with, open_for_reading, reclaim_directory, through};
+use crate::paths::{descriptor_path, open_exact, open_exact_with, open_for_reading, reclaim_directory};
 use crate::store;
 
 /// Larger files are compared by their change time, and copied only when that moves.
@@ -101,7 +101,7 @@ pub(super) fn look_at(path: &Path, entries: &mut Entries) -> io::Result<bool> {
 
 pub(super) fn children(directory: &Path) -> io::Result<Vec<PathBuf>> {
     let list = |handle| -> io::Result<Vec<PathBuf>> {
-        through(&handle).read_dir()?.map(|entry| Ok(directory.join(entry?.file_name()))).collect()
+        descriptor_path(&handle).read_dir()?.map(|entry| Ok(directory.join(entry?.file_name()))).collect()
     };
     match list(open_exact(directory)?) {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => list(reclaim_directory(directory)?),
@@ -109,7 +109,7 @@ pub(super) fn children(directory: &Path) -> io::Result<Vec<PathBuf>> {
     }
 }
 
-/// Each large file has a folder that holds its one current image.
+/// Each large file has a directory that holds its one current image.
 pub(super) fn image(records: &Path, path: &Path, stamp: &str) -> PathBuf {
     let folder = format!("{:x}", Sha256::digest(path.as_os_str().as_encoded_bytes()));
     records.join("images").join(folder).join(stamp)

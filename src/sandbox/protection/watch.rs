@@ -9,14 +9,14 @@ use super::blame::Evidence;
 use super::journal::{Journal, Watched};
 use super::nested::Nested;
 use super::prevent::{self, Protected};
-use super::record::{Record, Subject};
-use super::restore::{self, Checked};
+use super::record::{Reach, Record, Subject};
+use super::restore::{self, ProtectionReport};
 use super::snapshot::{self, Entries};
 use super::{ExpectedChange, git};
 use crate::change::{Author, Change, ChangeKind, Place};
 use crate::denial::Denial;
 use crate::error::{Doing, Result};
-use crate::paths::{folded, is_at_or_below, is_within, open_exact, through};
+use crate::paths::{descriptor_path, is_at_or_below, is_within_any, normalized, open_exact};
 use crate::sandbox::{Plan, Sandbox};
 use crate::store::{self, Lock};
 
@@ -34,7 +34,7 @@ pub(crate) struct Watch<'a> {
     /// A run's own journal is started when there is first something to put back.
     journal: Option<Journal>,
     vetted: Vec<Vetted>,
-    checked: Checked,
+    checked: ProtectionReport,
 }
 
 /// What becomes of one change.
@@ -77,7 +77,7 @@ impl<'a> Watch<'a> {
                 watched,
                 journal,
                 vetted: Vec::new(),
-                checked: Checked::default(),
+                checked: ProtectionReport::default(),
             };
             watch.protected.paths = paths
                 .protected
@@ -148,14 +148,15 @@ impl<'a> Watch<'a> {
         self.note_detours(change);
         let is_way = matches!(change.kind, ChangeKind::MakeLink(_))
             || source.is_some_and(|it| it.is_directory() || it.is_link());
+        let reach = if is_way { Reach::AllBelow } else { Reach::OneFile };
         if let Some(source) = source {
-            self.touch(&source.path, is_way);
+            self.touch(&source.path, reach);
         }
-        Ok(if self.touch(&place.path, is_way) { Ruling::Checked } else { Ruling::Free })
+        Ok(if self.touch(&place.path, reach) { Ruling::Checked } else { Ruling::Free })
     }
 
     /// Call once the command's processes are gone. If this fails the journal stays, for the next run.
-    pub(crate) fn finish(mut self) -> Result<Checked> {
+    pub(crate) fn finish(mut self) -> Result<ProtectionReport> {
         let finish = || {
             // The lock only keeps two runs from putting back at once, so a store that is gone is no reason to stop.
             let _lock = (!self.watched.blame.is_empty() || self.journal.is_some())
@@ -195,9 +196,9 @@ impl<'a> Watch<'a> {
         self.add(mounts.map(|mounted| Subject::Path(mounted.into())).collect())?;
         self.record_around(&change.place)?;
         if !change.place.is_directory() && !matches!(change.kind, ChangeKind::MakeDirectory) {
-            self.touch(path, false);
+            self.touch(path, Reach::OneFile);
         }
-        Ok(Some(if is_within(path, &self.mounted) { Ruling::CheckedOnHost } else { Ruling::Checked }))
+        Ok(Some(if is_within_any(path, &self.mounted) { Ruling::CheckedOnHost } else { Ruling::Checked }))
     }
 
     /// Whether this is a harmless new version of a git config, which then needs no check at the end. The
@@ -209,7 +210,8 @@ impl<'a> Watch<'a> {
         }
         let Some((status, handle)) = from.status.zip(open_exact(&from.path).ok()) else { return false };
         // Read again, once it is known that nobody can write to it unseen.
-        let is_harmless = std::fs::File::open(through(&handle)).is_ok_and(|file| !store::has_writer(file))
+        let is_harmless = std::fs::File::open(descriptor_path(&handle))
+            .is_ok_and(|file| !store::has_writer(file))
             && matches!(git::repair_of_replacement(&change.place.path, &from.path), git::Repair::Nothing);
         if is_harmless {
             self.vetted.retain(|known| known.path != change.place.path);
@@ -241,16 +243,16 @@ impl<'a> Watch<'a> {
                 .and_then(|it| nix::fcntl::readlinkat(&it.directory, it.name()).ok())
                 .map(PathBuf::from),
         };
-        let target = target.map(|target| folded(&place.path.with_file_name(target)));
+        let target = target.map(|target| normalized(&place.path.with_file_name(target)));
         reached.extend(target.filter(|target| !is_at_or_below(self.workspace, target)));
         for path in reached {
-            self.touch(&path, false);
+            self.touch(&path, Reach::OneFile);
         }
     }
 
     /// Notes that the command changes `path`. Returns whether that can alter a watched file.
-    fn touch(&mut self, path: &Path, is_way: bool) -> bool {
-        let is_affected = |record: &Record| record.subject.is_affected_by(path, is_way);
+    fn touch(&mut self, path: &Path, reach: Reach) -> bool {
+        let is_affected = |record: &Record| record.subject.is_affected_by(path, reach);
         if !self.watched.records.iter().any(is_affected) {
             return false;
         }
@@ -345,7 +347,7 @@ impl<'a> Watch<'a> {
             return Ok(());
         }
         let (seen, is_from_inside) =
-            (through(&from.directory).join(from.name()), from.path.starts_with(self.workspace));
+            (descriptor_path(&from.directory).join(from.name()), from.path.starts_with(self.workspace));
         self.expect(self.watched.blame.expected_after_move(&from.path, to));
         // Another run would no longer find what it has to check there.
         let others = Journal::of_other_runs(&self.store, self.journal.as_ref());

@@ -9,7 +9,7 @@ use seccompiler::{BackendError, SeccompCondition, SeccompRule};
 
 /// What the kernel does with a call that meets a rule. If it meets several, the first in this list wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Answer {
+pub(super) enum Action {
     /// Fails with `EPERM`.
     Deny,
     /// Fails with `ENOSYS`, as if the kernel lacked the call.
@@ -74,44 +74,44 @@ impl Test {
 }
 
 /// The answer to a call that meets all of the tests.
-pub(super) type Rule = (Answer, Vec<Test>);
+pub(super) type Rule = (Action, Vec<Test>);
 
 /// The rules of one mode, by call. A call that meets none of its rules is allowed.
 #[derive(Default)]
 pub(super) struct Filter(pub(super) BTreeMap<c_long, Vec<Rule>>);
 
 impl Filter {
-    pub(super) fn always(&mut self, calls: &[c_long], answer: Answer) {
+    pub(super) fn always(&mut self, calls: &[c_long], answer: Action) {
         calls.iter().for_each(|call| self.add(*call, Vec::new(), answer));
     }
 
-    pub(super) fn if_any_bit(&mut self, call: c_long, argument: u8, bits: c_int, answer: Answer) {
+    pub(super) fn if_any_bit(&mut self, call: c_long, argument: u8, bits: c_int, answer: Action) {
         self.add(call, vec![any_bit(argument, bits)], answer);
     }
 
     pub(super) fn deny_if(&mut self, call: c_long, all: impl Into<Vec<Test>>) {
-        self.add(call, all.into(), Answer::Deny);
+        self.add(call, all.into(), Action::Deny);
     }
 
     pub(super) fn ask_if(&mut self, call: c_long, all: impl Into<Vec<Test>>) {
-        self.add(call, all.into(), Answer::Ask);
+        self.add(call, all.into(), Action::Ask);
     }
 
     pub(super) fn pretend_if(&mut self, call: c_long, all: impl Into<Vec<Test>>) {
-        self.add(call, all.into(), Answer::Pretend);
+        self.add(call, all.into(), Action::Pretend);
     }
 
     pub(super) fn deny_unless_null(&mut self, call: c_long, argument: u8) {
         self.deny_if(call, [Test::NotNull { argument }]);
     }
 
-    pub(super) fn add(&mut self, call: c_long, all: Vec<Test>, answer: Answer) {
+    pub(super) fn add(&mut self, call: c_long, all: Vec<Test>, answer: Action) {
         self.0.entry(call).or_default().push((answer, all));
     }
 }
 
 /// Translates the rules of one call that give `answer`. To seccompiler, an empty list means "always".
-pub(super) fn translate(rules: &[Rule], answer: Answer) -> Result<Vec<SeccompRule>, BackendError> {
+pub(super) fn translate(rules: &[Rule], answer: Action) -> Result<Vec<SeccompRule>, BackendError> {
     let mut translated = Vec::new();
     for (_, tests) in rules.iter().filter(|(given, _)| *given == answer) {
         if tests.is_empty() {

@@ -4,7 +4,7 @@ pub(crate) mod calls;
 mod filter;
 mod program;
 
-use filter::{Answer, Filter, all_bits, any_bit, is, is_not, masked};
+use filter::{Action, Filter, all_bits, any_bit, is, is_not, masked};
 use libc::*;
 pub(super) use program::Program;
 
@@ -28,9 +28,9 @@ pub(super) fn compile_for_reader(mode: Mode) -> std::io::Result<Program> {
     let mut filter = rules(mode, false);
     filter.deny_if(SYS_clone, [masked(0, CLONE_THREAD, 0)]);
     #[cfg(target_arch = "x86_64")]
-    filter.always(&[SYS_fork, SYS_vfork], Answer::Deny);
-    filter.always(&[SYS_socket, SYS_pidfd_send_signal], Answer::Deny);
-    filter.always(calls::SIGNALS, Answer::Deny);
+    filter.always(&[SYS_fork, SYS_vfork], Action::Deny);
+    filter.always(&[SYS_socket, SYS_pidfd_send_signal], Action::Deny);
+    filter.always(calls::SIGNALS, Action::Deny);
     Program::of(&filter)
 }
 
@@ -43,13 +43,13 @@ fn rules(mode: Mode, broker_makes_sockets: bool) -> Filter {
         host_files(&mut filter, mode);
         host_processes(&mut filter, mode);
     }
-    if !mode.landlock_covers_truncation() && (mode.has_seal || !mode.is_full()) {
+    if !mode.landlock_covers_truncation() && (mode.has_home_guard || !mode.is_full()) {
         truncation(&mut filter);
     }
     if mode.lists_programs {
         unlisted_code(&mut filter, mode);
     }
-    if mode.lists_programs || mode.has_seal {
+    if mode.lists_programs || mode.has_home_guard {
         // sftp-server shuts other processes out, and so would shut out the broker that it depends on.
         filter.pretend_if(SYS_prctl, [is(0, PR_SET_DUMPABLE), is(1, 0)]);
     }
@@ -60,10 +60,10 @@ fn rules(mode: Mode, broker_makes_sockets: bool) -> Filter {
 }
 
 fn escapes(filter: &mut Filter) {
-    filter.always(calls::FORBIDDEN, Answer::Deny);
-    filter.always(calls::UNINSPECTABLE, Answer::Missing);
-    filter.if_any_bit(SYS_clone, 0, NEW_NAMESPACES, Answer::Deny);
-    filter.if_any_bit(SYS_unshare, 0, NEW_NAMESPACES, Answer::Deny);
+    filter.always(calls::FORBIDDEN, Action::Deny);
+    filter.always(calls::UNINSPECTABLE, Action::Missing);
+    filter.if_any_bit(SYS_clone, 0, NEW_NAMESPACES, Action::Deny);
+    filter.if_any_bit(SYS_unshare, 0, NEW_NAMESPACES, Action::Deny);
     for typing in [TIOCSTI, TIOCLINUX] {
         filter.deny_if(SYS_ioctl, [is(1, typing as c_int)]);
     }
@@ -79,7 +79,7 @@ fn set_id_files(filter: &mut Filter, mode: Mode) {
     // Only the broker can tell a file from a directory, where these bits are harmless.
     let mode_changes = if mode.is_brokered { &[] } else { calls::MODE_CHANGES };
     for (call, position) in calls::CREATIONS.iter().chain(mode_changes) {
-        filter.if_any_bit(*call, *position, SET_ID, Answer::Deny);
+        filter.if_any_bit(*call, *position, SET_ID, Action::Deny);
     }
 }
 
@@ -105,7 +105,7 @@ fn sockets(filter: &mut Filter, mode: Mode) {
     if !mode.is_full() {
         // Fast Open connects as it sends.
         for (call, flags) in [(SYS_sendto, 3), (SYS_sendmsg, 2), (SYS_sendmmsg, 3)] {
-            filter.if_any_bit(call, flags, MSG_FASTOPEN, Answer::Deny);
+            filter.if_any_bit(call, flags, MSG_FASTOPEN, Action::Deny);
         }
         if !mode.is_brokered {
             filter.deny_if(SYS_socket, [is_not(0, AF_UNIX), is_not(0, AF_NETLINK)]);
@@ -115,7 +115,7 @@ fn sockets(filter: &mut Filter, mode: Mode) {
 
 fn host_files(filter: &mut Filter, mode: Mode) {
     if mode.is_read_only {
-        filter.always(calls::METADATA, Answer::Deny);
+        filter.always(calls::METADATA, Action::Deny);
         // What is left is `touch` of an open file, which temporary files need.
         filter.deny_unless_null(SYS_utimensat, 1);
         filter.deny_unless_null(SYS_utimensat, 2);
@@ -124,7 +124,7 @@ fn host_files(filter: &mut Filter, mode: Mode) {
 
 /// For a Landlock that does not see it, where no read-only mount stops it either.
 fn truncation(filter: &mut Filter) {
-    filter.always(&[SYS_truncate], Answer::Deny);
+    filter.always(&[SYS_truncate], Action::Deny);
     for (call, flags) in calls::OPENS {
         // Neither of these access modes asks Landlock for the right to write.
         for access in [O_RDONLY, O_ACCMODE] {
@@ -135,22 +135,22 @@ fn truncation(filter: &mut Filter) {
 
 /// Landlock judges neither a file that has no path nor one that is only mapped.
 fn unlisted_code(filter: &mut Filter, mode: Mode) {
-    filter.always(&[SYS_memfd_create], Answer::Missing);
+    filter.always(&[SYS_memfd_create], Action::Missing);
     if !mode.mounts_noexec() {
-        filter.if_any_bit(SYS_mmap, 2, PROT_EXEC, Answer::Ask);
+        filter.if_any_bit(SYS_mmap, 2, PROT_EXEC, Action::Ask);
     }
 }
 
 /// With no process namespace, a call that names a process is checked by the broker.
 fn host_processes(filter: &mut Filter, mode: Mode) {
-    let answer = if mode.is_brokered { Answer::Ask } else { Answer::Deny };
-    filter.always(calls::HOST_IPC, Answer::Deny);
+    let answer = if mode.is_brokered { Action::Ask } else { Action::Deny };
+    filter.always(calls::HOST_IPC, Action::Deny);
     filter.always(calls::PRIORITIES, answer);
     filter.always(calls::SCHEDULING, answer);
     filter.add(SYS_prlimit64, vec![is_not(0, 0)], answer);
     if mode.is_brokered && !mode.landlock_covers_signals() {
-        filter.always(calls::SIGNALS, Answer::Ask);
-        filter.always(&[SYS_pidfd_send_signal], Answer::Missing);
+        filter.always(calls::SIGNALS, Action::Ask);
+        filter.always(&[SYS_pidfd_send_signal], Action::Missing);
         // A descriptor's owner is sent a signal of the caller's choice.
         filter.ask_if(SYS_fcntl, [is(1, F_SETOWN)]);
         filter.deny_if(SYS_fcntl, [is(1, F_SETOWN_EX)]);
@@ -162,21 +162,21 @@ fn host_processes(filter: &mut Filter, mode: Mode) {
 
 /// No call that only reads is here, so reading stays at full speed.
 fn brokered(filter: &mut Filter, mode: Mode, broker_makes_sockets: bool) {
-    filter.always(&[SYS_connect], Answer::Ask);
+    filter.always(&[SYS_connect], Action::Ask);
     if !mode.kernel_covers_connections() {
-        filter.always(&[SYS_listen], Answer::Ask);
+        filter.always(&[SYS_listen], Action::Ask);
         if broker_makes_sockets {
             filter.ask_if(SYS_socket, [is_not(0, AF_NETLINK), masked(1, CONNECTIONLESS, 0)]);
-            filter.always(&[SYS_bind], Answer::Ask);
+            filter.always(&[SYS_bind], Action::Ask);
         }
     }
     if mode.has_gate() {
-        filter.always(&[SYS_execve, SYS_execveat], Answer::Ask);
+        filter.always(&[SYS_execve, SYS_execveat], Action::Ask);
     }
-    filter.always(calls::PATH_CHANGES, Answer::Ask);
+    filter.always(calls::PATH_CHANGES, Action::Ask);
     // Archivers call this for every file. It is only of interest where it can make something run.
-    filter.if_any_bit(SYS_fchmod, 1, (S_ISUID | S_ISGID | S_IXUSR | S_IXGRP | S_IXOTH) as c_int, Answer::Ask);
+    filter.if_any_bit(SYS_fchmod, 1, (S_ISUID | S_ISGID | S_IXUSR | S_IXGRP | S_IXOTH) as c_int, Action::Ask);
     for (call, flags) in calls::OPENS {
-        filter.if_any_bit(*call, *flags, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC, Answer::Ask);
+        filter.if_any_bit(*call, *flags, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC, Action::Ask);
     }
 }

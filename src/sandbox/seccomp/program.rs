@@ -17,7 +17,7 @@ use libc::{ENOSYS, EPERM, SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, SECCOMP_RET_TRAC
 use nix::errno::Errno;
 use seccompiler::{BackendError, BpfProgram, SeccompAction, SeccompFilter, SeccompRule};
 
-use super::filter::{Answer, Filter, Rule, translate};
+use super::filter::{Action, Filter, Rule, translate};
 
 /// x32 calls carry x86-64's architecture mark, and this bit in their number.
 const X32_CALLS: u32 = 0x4000_0000;
@@ -39,7 +39,7 @@ pub(in crate::sandbox) struct Program {
 
 impl Program {
     pub(super) fn of(filter: &Filter) -> io::Result<Self> {
-        let has_listener = filter.0.values().flatten().any(|(answer, _)| *answer == Answer::Ask);
+        let has_listener = filter.0.values().flatten().any(|(answer, _)| *answer == Action::Ask);
         Ok(Self { code: compile(filter).map_err(io::Error::other)?, has_listener })
     }
 
@@ -61,7 +61,7 @@ impl Program {
 
 fn compile(filter: &Filter) -> Result<Code, BackendError> {
     // With no rules, seccompiler's program only kills a caller of another architecture.
-    let mut code = compile_answer(BTreeMap::new(), Answer::Deny)?;
+    let mut code = compile_answer(BTreeMap::new(), Action::Deny)?;
     code.extend([LOAD_CALL_NUMBER, skip_next_if_below(X32_CALLS), FAIL_AS_MISSING]);
     code.extend(search(&Vec::from_iter(&filter.0))?);
     Ok(code)
@@ -79,7 +79,7 @@ fn search(calls: &[(&c_long, &Vec<Rule>)]) -> Result<Code, BackendError> {
 
 /// Code that tries the rules of a few calls, strictest answer first, and allows a call that meets none.
 fn compile_group(calls: &[(&c_long, &Vec<Rule>)]) -> Result<Code, BackendError> {
-    let mut by_answer: BTreeMap<Answer, BTreeMap<_, _>> = BTreeMap::new();
+    let mut by_answer: BTreeMap<Action, BTreeMap<_, _>> = BTreeMap::new();
     for (call, rules) in calls {
         for answer in BTreeSet::from_iter(rules.iter().map(|(answer, _)| *answer)) {
             by_answer.entry(answer).or_default().insert(**call, translate(rules, answer)?);
@@ -96,13 +96,13 @@ fn compile_group(calls: &[(&c_long, &Vec<Rule>)]) -> Result<Code, BackendError> 
 }
 
 /// Code from seccompiler that gives `answer` to a call that meets a rule. Other calls go on to the code after it.
-fn compile_answer(rules: BTreeMap<c_long, Vec<SeccompRule>>, answer: Answer) -> Result<Code, BackendError> {
+fn compile_answer(rules: BTreeMap<c_long, Vec<SeccompRule>>, answer: Action) -> Result<Code, BackendError> {
     let action = match answer {
-        Answer::Deny => SeccompAction::Errno(EPERM as u32),
-        Answer::Missing => SeccompAction::Errno(ENOSYS as u32),
-        Answer::Pretend => SeccompAction::Errno(0),
+        Action::Deny => SeccompAction::Errno(EPERM as u32),
+        Action::Missing => SeccompAction::Errno(ENOSYS as u32),
+        Action::Pretend => SeccompAction::Errno(0),
         // A placeholder, replaced below.
-        Answer::Ask => SeccompAction::Trace(0),
+        Action::Ask => SeccompAction::Trace(0),
     };
     let architecture = std::env::consts::ARCH.try_into()?;
     let compiled =

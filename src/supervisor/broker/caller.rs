@@ -15,7 +15,7 @@ use nix::fcntl::{OFlag, ResolveFlag};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::{Pid, setfsgid, setfsuid};
 
-use super::Scene;
+use super::SandboxContext;
 
 pub(super) enum Reply {
     /// The kernel makes the call after all.
@@ -31,11 +31,11 @@ pub(super) enum Reply {
     Later,
 }
 
-pub(super) struct Call<'a> {
+pub(super) struct SystemCall<'a> {
     pub(super) number: libc::c_long,
     pub(super) thread: i32,
-    pub(super) scene: &'a Scene,
-    pub(super) answer: Answer,
+    pub(super) context: &'a SandboxContext,
+    pub(super) responder: Responder,
     arguments: [u64; 6],
     /// One of its paths led through a symbolic link.
     pub(super) took_link: Cell<bool>,
@@ -44,7 +44,7 @@ pub(super) struct Call<'a> {
 }
 
 #[derive(Clone)]
-pub(super) struct Answer {
+pub(super) struct Responder {
     notifications: Arc<OwnedFd>,
     pub(super) id: u64,
 }
@@ -56,9 +56,12 @@ pub(super) fn switch_directly(notifications: &OwnedFd) {
     unsafe { libc::ioctl(notifications.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
 }
 
-impl<'a> Call<'a> {
+impl<'a> SystemCall<'a> {
     /// `None` if the caller was interrupted or died in the meantime.
-    pub(super) fn receive(notifications: &Arc<OwnedFd>, scene: &'a Scene) -> io::Result<Option<Self>> {
+    pub(super) fn receive(
+        notifications: &Arc<OwnedFd>,
+        context: &'a SandboxContext,
+    ) -> io::Result<Option<Self>> {
         // SAFETY: zeroes are valid for the struct, and the kernel fills in exactly that struct.
         let received = unsafe {
             let mut held: libc::seccomp_notif = std::mem::zeroed();
@@ -73,8 +76,8 @@ impl<'a> Call<'a> {
             Ok(held) => Ok(Some(Self {
                 number: held.data.nr.into(),
                 thread: held.pid as i32,
-                scene,
-                answer: Answer { notifications: Arc::clone(notifications), id: held.id },
+                context,
+                responder: Responder { notifications: Arc::clone(notifications), id: held.id },
                 arguments: held.data.args,
                 took_link: Cell::new(false),
                 is_racing: Cell::new(false),
@@ -168,7 +171,7 @@ impl<'a> Call<'a> {
     }
 
     pub(super) fn open_with(&self, path: &Path, flags: OFlag, resolve: ResolveFlag) -> nix::Result<OwnedFd> {
-        self.scene.view.open(path, flags, resolve)
+        self.context.view.open(path, flags, resolve)
     }
 
     pub(super) fn proc(&self, entry: &str) -> PathBuf {
@@ -177,12 +180,12 @@ impl<'a> Call<'a> {
 
     /// Root in a container may not look into another user's processes, but that user may.
     pub(super) fn as_caller<T>(&self, look: impl FnOnce() -> T) -> T {
-        if self.scene.mode.is_full() { look() } else { self.as_owner(look) }
+        if self.context.mode.is_full() { look() } else { self.as_owner(look) }
     }
 
     /// With the file permissions of the user whom the command runs as.
     pub(super) fn as_owner<T>(&self, act: impl FnOnce() -> T) -> T {
-        let Some(owner) = self.scene.owner else { return act() };
+        let Some(owner) = self.context.owner else { return act() };
         let (group, user) = (setfsgid(owner.gid.into()), setfsuid(owner.uid.into()));
         let result = act();
         setfsuid(user);
@@ -192,7 +195,7 @@ impl<'a> Call<'a> {
 
     /// Proves that the caller is still waiting, and so that its id was not another process's.
     pub(super) fn confirm(&self) -> nix::Result<()> {
-        let Answer { notifications, id } = &self.answer;
+        let Responder { notifications, id } = &self.responder;
         // SAFETY: the kernel reads one integer.
         Errno::result(unsafe {
             libc::ioctl(notifications.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw const *id)
@@ -201,7 +204,7 @@ impl<'a> Call<'a> {
     }
 }
 
-impl Answer {
+impl Responder {
     /// A caller that died needs no answer, so failure is ignored.
     pub(super) fn send(&self, reply: Reply) {
         let (error, flags) = match reply {

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 
 use libc::*;
 
-use super::caller::{Call, Reply};
+use super::caller::{Reply, SystemCall};
 use super::places::{self, LastLink};
 use super::{devices, home_writer, set_id};
 use crate::change::{Author, Change, ChangeKind, Place, Writing};
@@ -40,7 +40,7 @@ pub(super) enum Attempt {
 
 impl Attempt {
     #[allow(non_upper_case_globals, reason = "libc's names")]
-    pub(super) fn of(call: &Call) -> Option<Self> {
+    pub(super) fn of(call: &SystemCall) -> Option<Self> {
         let (plain, at) = ((None, 0), (Some(0), 1));
         Some(match call.number {
             SYS_openat => Self::Open { operand: at, flags: call.int(2), mode: call.int(3) },
@@ -85,7 +85,7 @@ impl Attempt {
         if flags & O_NOFOLLOW == 0 && !is_exclusive(flags) { LastLink::Follow } else { LastLink::Stop }
     }
 
-    pub(super) fn observe(self, call: &Call, observer: &mut dyn Observer) -> nix::Result<Reply> {
+    pub(super) fn observe(self, call: &SystemCall, observer: &mut dyn Observer) -> nix::Result<Reply> {
         let change = match self {
             Self::Open { operand, flags, .. } => {
                 let path = named(call, operand);
@@ -98,17 +98,17 @@ impl Attempt {
         };
         let author = Author {
             thread: call.thread,
-            call: (call.number, call.answer.id),
-            guardian: call.scene.guardian,
+            call: (call.number, call.responder.id),
+            guardian: call.context.guardian,
             took_link: call.took_link.get(),
             is_racing: call.is_racing.get(),
         };
         // A path that cannot be resolved is left to the kernel, which will fail the call itself.
         let permit = observer.before_change(change.as_ref(), author)?;
-        let (set_id_mode, home_guard) = (set_id::requested_mode(call), &call.scene.home_guard);
+        let (set_id_mode, home_guard) = (set_id::requested_mode(call), &call.context.home_guard);
         if let Some(queue) = permit.after {
             if set_id_mode.is_none() && home_guard.is_none() && !permit.is_on_host {
-                let answer = call.answer.clone();
+                let answer = call.responder.clone();
                 let sent = queue.send(Box::new(move || answer.send(Reply::Continue)));
                 return Ok(if sent.is_ok() { Reply::Later } else { Reply::Continue });
             }
@@ -125,7 +125,7 @@ impl Attempt {
     }
 
     /// What a call other than an open will change. `None` if it will fail, or change nothing.
-    fn change(&self, call: &Call) -> Option<Change> {
+    fn change(&self, call: &SystemCall) -> Option<Change> {
         let find =
             |operand: Operand, last_link: LastLink| places::find(call, named(call, operand)?, last_link);
         let existing = |operand: Operand, last_link: LastLink| {
@@ -192,7 +192,7 @@ fn is_exclusive(flags: c_int) -> bool {
 }
 
 /// What an open of `path` for writing will change.
-fn opened(call: &Call, path: PathBuf, flags: c_int) -> Option<Change> {
+fn opened(call: &SystemCall, path: PathBuf, flags: c_int) -> Option<Change> {
     let place = places::find(call, path, Attempt::last_link(flags))?;
     let only_makes = flags & (O_ACCMODE | O_TRUNC) == O_RDONLY;
     let can_change = match place.status {
@@ -209,6 +209,6 @@ fn opened(call: &Call, path: PathBuf, flags: c_int) -> Option<Change> {
     can_change.then_some(Change { place, kind: ChangeKind::Write(writing) })
 }
 
-fn named(call: &Call, (directory, path): Operand) -> Option<PathBuf> {
+fn named(call: &SystemCall, (directory, path): Operand) -> Option<PathBuf> {
     call.absolute(directory.map_or(AT_FDCWD, |at| call.int(at)), &call.path(path).ok()?).ok()
 }

@@ -13,12 +13,12 @@ use nix::sys::socket::{
     setsockopt, sockopt,
 };
 
-use super::caller::{Call, Reply, errno_of};
+use super::caller::{Reply, SystemCall, errno_of};
 use super::listeners::{self, Listeners, Name};
 use super::sockets::Sockets;
 use crate::denial::{Denial, DenialKind};
 use crate::egress::Egress;
-use crate::paths::through;
+use crate::paths::descriptor_path;
 use crate::profile::{Host, PROXY_ADDRESS};
 
 const DNS_PORT: u16 = 53;
@@ -49,7 +49,7 @@ impl Network {
         Self { sockets: Sockets::new(makes_sockets), own: Listeners::default(), egress, host_listeners: None }
     }
 
-    pub(super) fn listen(&mut self, call: &Call) -> nix::Result<Reply> {
+    pub(super) fn listen(&mut self, call: &SystemCall) -> nix::Result<Reply> {
         let socket = match self.sockets.named_by(call) {
             // Listening again only changes the backlog.
             Err(Errno::EISCONN) => return Ok(Reply::Success),
@@ -57,7 +57,7 @@ impl Network {
         };
         let is_new = !getsockopt(&socket, sockopt::AcceptConn)?;
         let before: SockaddrStorage = getsockname(socket.as_raw_fd())?;
-        if let Some(address) = internet(&before).filter(|_| !call.scene.mode.is_full()) {
+        if let Some(address) = internet(&before).filter(|_| !call.context.mode.is_full()) {
             keep_on_loopback(&socket)?;
             // Sharing a port with a host's server would make that server's address look like ours.
             let is_taken = || {
@@ -82,8 +82,8 @@ impl Network {
         Ok(Reply::Success)
     }
 
-    pub(super) fn connect(&mut self, call: &Call) -> nix::Result<Reply> {
-        if call.scene.mode.kernel_covers_connections() {
+    pub(super) fn connect(&mut self, call: &SystemCall) -> nix::Result<Reply> {
+        if call.context.mode.kernel_covers_connections() {
             match destination(call) {
                 Ok(Destination::Internet(address)) => self.note_unreachable(call, address),
                 Ok(Destination::Unix(address)) => self.note_if_outside(call, &address),
@@ -114,16 +114,16 @@ impl Network {
     ///
     /// The command gains nothing by swapping the socket or the address after this check: the same
     /// Landlock refuses every socket of the host, and all TCP and UDP.
-    fn is_left_to_landlock(&self, call: &Call) -> bool {
+    fn is_left_to_landlock(&self, call: &SystemCall) -> bool {
         let kind = || self.sockets.named_by(call).and_then(|socket| getsockopt(&socket, sockopt::SockType));
         // Where the broker makes the sockets, it makes no datagram ones, and so does not know them.
-        call.scene.mode.landlock_covers_unix_sockets()
+        call.context.mode.landlock_covers_unix_sockets()
             && matches!(kind(), Ok(SockType::Datagram) | Err(Errno::EISCONN))
     }
 
-    fn connect_internet(&mut self, call: &Call, asked: SocketAddr) -> nix::Result<Reply> {
+    fn connect_internet(&mut self, call: &SystemCall, asked: SocketAddr) -> nix::Result<Reply> {
         let address = canonical(asked);
-        if call.scene.mode.is_full() {
+        if call.context.mode.is_full() {
             self.note_unreachable(call, asked);
             return self.dial(call, self.sockets.named_by(call)?, asked.into(), |_| {});
         }
@@ -143,7 +143,7 @@ impl Network {
 
     /// Connects the socket to the proxy, which listens only for this connection so that no other user can use
     /// it.
-    fn connect_proxy(&mut self, call: &Call, asked: SocketAddr) -> nix::Result<Reply> {
+    fn connect_proxy(&mut self, call: &SystemCall, asked: SocketAddr) -> nix::Result<Reply> {
         let socket = self.sockets.named_by(call)?;
         if getsockopt(&socket, sockopt::SockType)? != SockType::Stream {
             return Err(Errno::ECONNREFUSED);
@@ -167,12 +167,12 @@ impl Network {
         })
     }
 
-    fn connect_unix(&mut self, call: &Call, address: UnixAddr) -> nix::Result<Reply> {
+    fn connect_unix(&mut self, call: &SystemCall, address: UnixAddr) -> nix::Result<Reply> {
         let socket = self.sockets.named_by(call)?;
         let Some(path) = address.path() else {
             let name = address.as_abstract().ok_or(Errno::EINVAL)?;
             // Abstract names belong to a network, and in `full` the socket's network is private.
-            if !call.scene.mode.is_full()
+            if !call.context.mode.is_full()
                 && !self.own.has_abstract(name, getsockopt(&socket, sockopt::SockType)?)
             {
                 return Err(Errno::ECONNREFUSED);
@@ -183,7 +183,7 @@ impl Network {
         if !self.own.has_file(&file) {
             return Err(if self.note_host_socket(&file) { Errno::EACCES } else { Errno::ECONNREFUSED });
         }
-        let address = stored(&UnixAddr::new(&through(&file))?)?;
+        let address = stored(&UnixAddr::new(&descriptor_path(&file))?)?;
         self.dial(call, socket, address, move |_| drop(file))
     }
 
@@ -191,7 +191,7 @@ impl Network {
     /// local address.
     fn dial(
         &mut self,
-        call: &Call,
+        call: &SystemCall,
         socket: OwnedFd,
         address: SockaddrStorage,
         afterwards: impl FnOnce(Option<SocketAddr>) + Send + 'static,
@@ -206,13 +206,13 @@ impl Network {
         if !may_block {
             return Ok(dial());
         }
-        let answer = call.answer.clone();
+        let answer = call.responder.clone();
         std::thread::Builder::new().spawn(move || answer.send(dial())).map_err(errno_of)?;
         Ok(Reply::Later)
     }
 
     /// Records a denial if the connection fails because of the sandbox, and not otherwise.
-    fn note_unreachable(&mut self, call: &Call, asked: SocketAddr) {
+    fn note_unreachable(&mut self, call: &SystemCall, asked: SocketAddr) {
         let address = canonical(asked);
         let host = Host::Address(address.ip());
         let is_stream = || {
@@ -238,7 +238,7 @@ impl Network {
             let on_host =
                 self.host_listeners.get_or_insert_with(|| listeners::tcp_listeners(Path::new("/proc/self")));
             let is_served_inside =
-                || call.scene.mode.is_full() && is_served(&listeners::tcp_listeners(&call.proc("")));
+                || call.context.mode.is_full() && is_served(&listeners::tcp_listeners(&call.proc("")));
             if is_served(on_host) && !is_served_inside() {
                 self.egress.refuse(&host, address.port());
             }
@@ -247,7 +247,7 @@ impl Network {
 
     /// Records a denial if the socket file is on a read-only mount, where the command cannot have made it.
     /// Where Landlock decides, that is the only sign that a socket is the host's.
-    fn note_if_outside(&self, call: &Call, address: &UnixAddr) {
+    fn note_if_outside(&self, call: &SystemCall, address: &UnixAddr) {
         let is_read_only = |file: &OwnedFd| {
             nix::sys::statvfs::fstatvfs(file)
                 .is_ok_and(|mount| mount.flags().contains(nix::sys::statvfs::FsFlags::ST_RDONLY))
@@ -261,7 +261,8 @@ impl Network {
 
     /// Records a denial if something is bound to this socket file of the host's, and returns whether it is.
     fn note_host_socket(&self, file: &OwnedFd) -> bool {
-        let (path, is_live) = (through(file).read_link().unwrap_or_default(), listeners::is_live(file));
+        let (path, is_live) =
+            (descriptor_path(file).read_link().unwrap_or_default(), listeners::is_live(file));
         if is_live && !INCIDENTAL_SOCKETS.iter().any(|incidental| path.starts_with(incidental)) {
             let hint = "The host's Unix sockets cannot be granted. For a database, use its TCP port with `--allow-host 127.0.0.1:PORT`.";
             self.egress.deny(Denial::new(DenialKind::Network, path.display(), hint));
@@ -270,7 +271,7 @@ impl Network {
     }
 }
 
-fn open_socket_file(call: &Call, path: &Path) -> nix::Result<OwnedFd> {
+fn open_socket_file(call: &SystemCall, path: &Path) -> nix::Result<OwnedFd> {
     call.open(&call.absolute(libc::AT_FDCWD, path)?, ResolveFlag::empty())
 }
 
@@ -280,7 +281,7 @@ fn keep_on_loopback(socket: &OwnedFd) -> nix::Result<()> {
     if is_on_loopback { Ok(()) } else { setsockopt(socket, sockopt::BindToDevice, &"lo".into()) }
 }
 
-fn name_of(listener: &OwnedFd, call: &Call) -> nix::Result<Option<Name>> {
+fn name_of(listener: &OwnedFd, call: &SystemCall) -> nix::Result<Option<Name>> {
     let name: SockaddrStorage = getsockname(listener.as_raw_fd())?;
     if let Some(address) = internet(&name) {
         let is_wildcard_v6 = address.ip() == Ipv6Addr::UNSPECIFIED;
@@ -297,7 +298,7 @@ fn name_of(listener: &OwnedFd, call: &Call) -> nix::Result<Option<Name>> {
 
 /// Copies the address of a `connect` and parses it. Only the copy is used, since the caller can change its
 /// own.
-fn destination(call: &Call) -> nix::Result<Destination> {
+fn destination(call: &SystemCall) -> nix::Result<Destination> {
     let length =
         usize::try_from(call.int(2)).ok().filter(|length| *length <= size_of::<libc::sockaddr_storage>());
     let bytes = call.bytes(1, length.ok_or(Errno::EINVAL)?)?;

@@ -6,21 +6,21 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 use nix::fcntl::ResolveFlag;
 
-use super::caller::{Call, Reply};
+use super::caller::{Reply, SystemCall};
 use crate::paths::View;
 use crate::supervisor::Observer;
 use crate::supervisor::tree::Process;
 
 const PAGE_BYTES: u64 = 4096;
 /// More than the kernel takes with the usual stack limit.
-const MOST_BYTES: usize = 8 << 20;
+const MAX_BYTES: usize = 8 << 20;
 
 /// A program that is about to start.
 pub(crate) struct Exec<'a> {
     /// The first is the program's path, whatever the caller put in `argv[0]`.
     pub(crate) words: Vec<String>,
     pub(crate) directory: PathBuf,
-    call: &'a Call<'a>,
+    call: &'a SystemCall<'a>,
     /// The address of its list of environment variables.
     environment: u64,
 }
@@ -28,7 +28,7 @@ pub(crate) struct Exec<'a> {
 impl Exec<'_> {
     /// The file system as the program will see it.
     pub(crate) fn view(&self) -> &View {
-        &self.call.scene.view
+        &self.call.context.view
     }
 
     /// The program's environment. Of two variables with one name, the first counts, as in `getenv`.
@@ -44,12 +44,12 @@ impl Exec<'_> {
         let has_name = |id| {
             std::fs::read_to_string(format!("/proc/{id}/comm")).is_ok_and(|comm| comm.trim_end() == name)
         };
-        ancestors.take_while(|id| *id != self.call.scene.guardian).any(has_name)
+        ancestors.take_while(|id| *id != self.call.context.guardian).any(has_name)
     }
 }
 
 /// A call that cannot be read is refused.
-pub(super) fn judge(call: &Call, observer: &mut dyn Observer) -> nix::Result<Reply> {
+pub(super) fn judge(call: &SystemCall, observer: &mut dyn Observer) -> nix::Result<Reply> {
     let (directory, first) =
         if call.number == libc::SYS_execveat { (call.int(0), 1) } else { (libc::AT_FDCWD, 0) };
     let mut memory = Memory::of(call);
@@ -72,7 +72,9 @@ pub(super) fn judge(call: &Call, observer: &mut dyn Observer) -> nix::Result<Rep
     words.splice(..words.len().min(1), [program.to_string_lossy().into_owned()]);
 
     // Landlock does not see what the loader runs.
-    if is_loader && !call.scene.mode.lists_programs && words.get(1).is_some_and(|word| !word.starts_with('-'))
+    if is_loader
+        && !call.context.mode.lists_programs
+        && words.get(1).is_some_and(|word| !word.starts_with('-'))
     {
         words.remove(0);
     }
@@ -85,13 +87,13 @@ pub(super) fn judge(call: &Call, observer: &mut dyn Observer) -> nix::Result<Rep
 
 /// Arguments lie close together, so each page is read once.
 struct Memory<'a> {
-    call: &'a Call<'a>,
+    call: &'a SystemCall<'a>,
     pages: BTreeMap<u64, Vec<u8>>,
     bytes_read: usize,
 }
 
 impl<'a> Memory<'a> {
-    fn of(call: &'a Call<'a>) -> Self {
+    fn of(call: &'a SystemCall<'a>) -> Self {
         Self { call, pages: BTreeMap::new(), bytes_read: 0 }
     }
 
@@ -111,7 +113,7 @@ impl<'a> Memory<'a> {
 
     fn charge(&mut self, bytes: usize) -> nix::Result<()> {
         self.bytes_read += bytes;
-        (self.bytes_read <= MOST_BYTES).then_some(()).ok_or(Errno::E2BIG)
+        (self.bytes_read <= MAX_BYTES).then_some(()).ok_or(Errno::E2BIG)
     }
 
     fn text(&mut self, address: u64) -> nix::Result<String> {

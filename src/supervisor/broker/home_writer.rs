@@ -12,11 +12,11 @@ use nix::fcntl::{AtFlags, FcntlArg, OFlag, RenameFlags, fcntl, openat, renameat2
 use nix::sys::stat::{Mode, fstat, mkdirat};
 use nix::unistd::{UnlinkatFlags, ftruncate, linkat, symlinkat, unlinkat};
 
-use super::caller::{Call, Reply, errno_of};
+use super::caller::{Reply, SystemCall, errno_of};
 use super::changes::{Attempt, Operand};
 use super::places::{self, LastLink};
 use crate::change::{Change, ChangeKind, Place};
-use crate::paths::{c_path, through};
+use crate::paths::{c_path, descriptor_path};
 use crate::sandbox::HomeGuard;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,7 +27,7 @@ enum Expected {
 
 const ENTRY: Expected = Expected::File(LastLink::Stop);
 
-pub(super) fn make(attempt: &Attempt, call: &Call, home_guard: &HomeGuard) -> nix::Result<Reply> {
+pub(super) fn make(attempt: &Attempt, call: &SystemCall, home_guard: &HomeGuard) -> nix::Result<Reply> {
     let find = |operand: &Operand, expected: Expected| find(call, *operand, expected);
     let open = |operand: &Operand, expected: Expected| {
         find(operand, expected).filter(|place| home_guard.is_open(&place.path))
@@ -80,7 +80,7 @@ pub(super) fn make(attempt: &Attempt, call: &Call, home_guard: &HomeGuard) -> ni
 }
 
 /// Makes a step of a checkout in a protected path, which is read-only in the command's own mounts.
-pub(super) fn make_on_host(attempt: &Attempt, call: &Call, change: &Change) -> nix::Result<Reply> {
+pub(super) fn make_on_host(attempt: &Attempt, call: &SystemCall, change: &Change) -> nix::Result<Reply> {
     let place = Place::on_host(&change.place.path)?;
     let (directory, name) = (&place.directory, place.name());
     let made = match (attempt, &change.kind) {
@@ -101,14 +101,14 @@ pub(super) fn make_on_host(attempt: &Attempt, call: &Call, change: &Change) -> n
     Ok(made.into())
 }
 
-fn open_for_caller(call: &Call, place: &Place, flags: i32, mode: i32) -> nix::Result<Reply> {
+fn open_for_caller(call: &SystemCall, place: &Place, flags: i32, mode: i32) -> nix::Result<Reply> {
     let mode = if flags & libc::O_CREAT == 0 { Mode::empty() } else { masked(call, place, mode)? };
     let file = open_file(call, place, OFlag::from_bits_truncate(flags), mode)?;
     Ok(Reply::Descriptor { file, closes_on_exec: flags & libc::O_CLOEXEC != 0 })
 }
 
 /// Leaves to the kernel what `Path` would read differently: `x/.`, and `x/` for what is no directory.
-fn find(call: &Call, (directory, path): Operand, expected: Expected) -> Option<Place> {
+fn find(call: &SystemCall, (directory, path): Operand, expected: Expected) -> Option<Place> {
     let path = call.path(path).ok()?;
     let text = path.as_os_str().as_bytes();
     let last = text.rsplit(|byte| *byte == b'/').find(|part| !part.is_empty())?;
@@ -138,7 +138,7 @@ fn between(
     }
 }
 
-fn open_file(call: &Call, place: &Place, flags: OFlag, mode: Mode) -> nix::Result<OwnedFd> {
+fn open_file(call: &SystemCall, place: &Place, flags: OFlag, mode: Mode) -> nix::Result<OwnedFd> {
     // A FIFO that took the file's place must not make us wait.
     let careful = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
     let file = call.as_owner(|| openat(&place.directory, place.name(), flags | careful, mode))?;
@@ -149,13 +149,13 @@ fn open_file(call: &Call, place: &Place, flags: OFlag, mode: Mode) -> nix::Resul
 }
 
 /// The permissions that the caller's umask leaves. Ours then applies as well.
-fn masked(call: &Call, place: &Place, mode: i32) -> nix::Result<Mode> {
-    let (folder, mode) = (c_path(&through(&place.directory)).map_err(errno_of)?, mode as u32 & 0o777);
+fn masked(call: &SystemCall, place: &Place, mode: i32) -> nix::Result<Mode> {
+    let (folder, mode) = (c_path(&descriptor_path(&place.directory)).map_err(errno_of)?, mode as u32 & 0o777);
     // SAFETY: both strings are valid, and with a length of zero the kernel writes nothing.
     let acl_length = unsafe {
         libc::getxattr(folder.as_ptr(), c"system.posix_acl_default".as_ptr(), std::ptr::null_mut(), 0)
     };
-    // A folder's default ACL takes the place of the umask.
+    // A directory's default ACL takes the place of the umask.
     if acl_length > 0 {
         return Ok(Mode::from_bits_truncate(mode));
     }

@@ -13,7 +13,7 @@ use nix::sys::socket::{
 };
 
 use super::caller::errno_of;
-use crate::paths::through;
+use crate::paths::descriptor_path;
 
 /// The address at which a socket listens.
 pub(super) enum Name {
@@ -102,7 +102,7 @@ pub(super) fn leads_to(file: &OwnedFd, listener: &OwnedFd) -> nix::Result<bool> 
         None,
     )?;
     bind(probe.as_raw_fd(), &UnixAddr::new_unnamed())?;
-    connect(probe.as_raw_fd(), &UnixAddr::new(&through(file))?)?;
+    connect(probe.as_raw_fd(), &UnixAddr::new(&descriptor_path(file))?)?;
     if poll(&mut [PollFd::new(listener.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO)? == 0 {
         return Ok(false);
     }
@@ -115,7 +115,7 @@ pub(super) fn leads_to(file: &OwnedFd, listener: &OwnedFd) -> nix::Result<bool> 
 pub(super) fn is_live(file: &OwnedFd) -> bool {
     let ask = || {
         let asker = socket(AddressFamily::Unix, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None)?;
-        connect(asker.as_raw_fd(), &UnixAddr::new(&through(file))?)
+        connect(asker.as_raw_fd(), &UnixAddr::new(&descriptor_path(file))?)
     };
     matches!(ask(), Ok(()) | Err(Errno::EPROTOTYPE))
 }

@@ -26,14 +26,14 @@ use std::sync::Arc;
 pub(crate) use execs::Exec;
 pub(super) use sockets::can_borrow_sockets;
 
-use self::caller::{Call, Reply};
+use self::caller::{Reply, SystemCall};
 use super::Observer;
 use crate::egress::Egress;
 use crate::paths::View;
 use crate::sandbox::{HomeGuard, Mode, Owner, Plan};
 
 /// Where the calls come from.
-pub(super) struct Scene {
+pub(super) struct SandboxContext {
     pub(super) mode: Mode,
     pub(super) guardian: i32,
     pub(super) owner: Option<Owner>,
@@ -42,7 +42,7 @@ pub(super) struct Scene {
     without_code: Vec<PathBuf>,
 }
 
-impl Scene {
+impl SandboxContext {
     pub(super) fn new(plan: &Plan, guardian: i32, owner: Option<Owner>, root: Option<OwnedFd>) -> Self {
         Self {
             mode: plan.mode,
@@ -57,7 +57,7 @@ impl Scene {
 
 pub(super) struct Broker {
     notifications: Arc<OwnedFd>,
-    scene: Scene,
+    context: SandboxContext,
     network: connections::Network,
     has_started_bash: bool,
 }
@@ -70,14 +70,14 @@ pub(super) fn can_read_memory(guardian: nix::unistd::Pid, owner: Option<Owner>) 
 impl Broker {
     pub(super) fn new(
         notifications: OwnedFd,
-        scene: Scene,
+        context: SandboxContext,
         egress: Arc<Egress>,
         makes_sockets: bool,
     ) -> Self {
         caller::switch_directly(&notifications);
         Self {
             notifications: Arc::new(notifications),
-            scene,
+            context,
             has_started_bash: false,
             network: connections::Network::new(egress, makes_sockets),
         }
@@ -85,7 +85,7 @@ impl Broker {
 
     /// Answers the one call that is waiting.
     pub(super) fn answer(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
-        let Some(call) = Call::receive(&self.notifications, &self.scene)? else { return Ok(()) };
+        let Some(call) = SystemCall::receive(&self.notifications, &self.context)? else { return Ok(()) };
         let reply = match call.number {
             // The first is our own, with the text that was judged.
             libc::SYS_execve if !std::mem::replace(&mut self.has_started_bash, true) => Ok(Reply::Continue),
@@ -100,7 +100,7 @@ impl Broker {
                 None => processes::check_target(&call),
             },
         };
-        call.answer.send(reply.unwrap_or_else(Reply::Error));
+        call.responder.send(reply.unwrap_or_else(Reply::Error));
         Ok(())
     }
 }

@@ -7,9 +7,9 @@ use std::path::{Component, Path, PathBuf};
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, ResolveFlag, readlink, readlinkat};
 
-use super::caller::Call;
+use super::caller::SystemCall;
 use crate::change::Place;
-use crate::paths::{MAX_LINKS, is_at_or_below, through};
+use crate::paths::{MAX_LINKS, descriptor_path, is_at_or_below};
 
 /// Names that mean another directory to each process that uses them.
 const OWN_PROCESS: [&str; 2] = ["/proc/self", "/proc/thread-self"];
@@ -22,7 +22,7 @@ pub(super) enum LastLink {
 }
 
 /// `None` if the directory does not exist, or if the path leads to a device or a pipe.
-pub(super) fn find(call: &Call, mut path: PathBuf, last_link: LastLink) -> Option<Place> {
+pub(super) fn find(call: &SystemCall, mut path: PathBuf, last_link: LastLink) -> Option<Place> {
     for _ in 0..MAX_LINKS {
         let opened = if is_special(&path) { Err(Errno::EXDEV) } else { real_directory(call, path.parent()?) };
         let (directory, real) = match opened {
@@ -53,7 +53,7 @@ fn is_special(path: &Path) -> bool {
 }
 
 /// Fails with `EXDEV` if the way may lead through `/proc`, where the kernel would answer for wardsh and not the caller.
-fn real_directory(call: &Call, path: &Path) -> nix::Result<(OwnedFd, PathBuf)> {
+fn real_directory(call: &SystemCall, path: &Path) -> nix::Result<(OwnedFd, PathBuf)> {
     // With no link and no `..`, the path is its own real path, which saves asking.
     if !path.components().any(|part| part == Component::ParentDir) {
         match call.open_with(path, OFlag::O_DIRECTORY, ResolveFlag::RESOLVE_NO_SYMLINKS) {
@@ -62,12 +62,12 @@ fn real_directory(call: &Call, path: &Path) -> nix::Result<(OwnedFd, PathBuf)> {
         }
     }
     let directory = call.open_with(path, OFlag::O_DIRECTORY, ResolveFlag::empty()).or(Err(Errno::EXDEV))?;
-    let real = PathBuf::from(readlink(&through(&directory))?);
+    let real = PathBuf::from(readlink(&descriptor_path(&directory))?);
     if is_special(&real) { Err(Errno::EXDEV) } else { Ok((directory, real)) }
 }
 
 /// The real path, found by reading each link on the way. This also follows the caller's descriptors, as in `/dev/fd/3`.
-fn resolve_step_by_step(call: &Call, path: &Path, last_link: LastLink) -> Option<PathBuf> {
+fn resolve_step_by_step(call: &SystemCall, path: &Path, last_link: LastLink) -> Option<PathBuf> {
     let reversed = |path: &Path| path.iter().rev().map(ToOwned::to_owned).collect::<Vec<OsString>>();
     let (mut real, mut parts, mut links) = (PathBuf::new(), reversed(path), 0);
     while let Some(part) = parts.pop() {

@@ -2,13 +2,13 @@
 
 use nix::errno::Errno;
 
-use super::caller::{Call, Reply};
+use super::caller::{Reply, SystemCall};
 use crate::sandbox::calls;
 use crate::supervisor::tree::{self, Process};
 
 /// Lets a call through if the process that it targets is the command's own. There is no race: the target is a
 /// number in a register, which the caller cannot change while it waits.
-pub(super) fn check_target(call: &Call) -> nix::Result<Reply> {
+pub(super) fn check_target(call: &SystemCall) -> nix::Result<Reply> {
     const IOPRIO_WHO_PROCESS: i32 = 1;
     let target = match call.number {
         libc::SYS_prlimit64 => call.int(0),
@@ -24,11 +24,11 @@ pub(super) fn check_target(call: &Call) -> nix::Result<Reply> {
         -1 => false,
         1.. => {
             target == call.thread
-                || Process::find(target).ok_or(Errno::ESRCH)?.descends_from(call.scene.guardian)
+                || Process::find(target).ok_or(Errno::ESRCH)?.descends_from(call.context.guardian)
         }
         _ => {
             let mut has_member = false;
-            tree::for_each_descendant(call.scene.guardian, |process| {
+            tree::for_each_descendant(call.context.guardian, |process| {
                 has_member |= process.group == target.wrapping_neg()
             });
             has_member.then_some(true).ok_or(Errno::ESRCH)?

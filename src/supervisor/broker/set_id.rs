@@ -12,9 +12,9 @@ use nix::errno::Errno;
 use nix::fcntl::{OFlag, ResolveFlag, open};
 use nix::sys::stat::{Mode, fstat};
 
-use super::caller::{Call, Reply, errno_of};
+use super::caller::{Reply, SystemCall, errno_of};
 use crate::denial::{Denial, DenialKind};
-use crate::paths::through;
+use crate::paths::descriptor_path;
 use crate::sandbox::calls::{FCHMODAT2, MODE_CHANGES};
 use crate::supervisor::Observer;
 
@@ -22,33 +22,38 @@ use crate::supervisor::Observer;
 const OWN_DESCRIPTORS: [&str; 3] = ["/proc/self/fd", "/proc/thread-self/fd", "/dev/fd"];
 
 /// The new mode, if this call changes a mode to one with a set-id bit.
-pub(super) fn requested_mode(call: &Call) -> Option<mode_t> {
+pub(super) fn requested_mode(call: &SystemCall) -> Option<mode_t> {
     let (_, position) = MODE_CHANGES.iter().find(|(number, _)| *number == call.number)?;
     Some(call.int(usize::from(*position)) as mode_t & 0o7777).filter(|mode| mode & (S_ISUID | S_ISGID) != 0)
 }
 
-pub(super) fn change_mode(call: &Call, mode: mode_t, observer: &mut dyn Observer) -> nix::Result<Reply> {
+pub(super) fn change_mode(
+    call: &SystemCall,
+    mode: mode_t,
+    observer: &mut dyn Observer,
+) -> nix::Result<Reply> {
     let target = target(call)?;
     call.confirm()?;
     let status = fstat(&target)?;
     if status.st_mode & S_IFMT != S_IFDIR {
         let hint = "No command can make a set-user-id or set-group-id file. Leave those bits out, as with \
                     `chmod 755` or `tar --no-same-permissions`.";
-        let path = through(&target).read_link().map_err(errno_of)?;
+        let path = descriptor_path(&target).read_link().map_err(errno_of)?;
         observer.denied(Denial::new(DenialKind::Privilege, path.display(), hint));
         return Err(Errno::EPERM);
     }
     // As root we could change any directory. The command, which has no capabilities, could not.
-    if status.st_uid != call.scene.owner.map_or_else(|| nix::unistd::geteuid().as_raw(), |owner| owner.uid) {
+    if status.st_uid != call.context.owner.map_or_else(|| nix::unistd::geteuid().as_raw(), |owner| owner.uid)
+    {
         return Err(Errno::EPERM);
     }
     let changed =
-        call.as_owner(|| std::fs::set_permissions(through(&target), PermissionsExt::from_mode(mode)));
+        call.as_owner(|| std::fs::set_permissions(descriptor_path(&target), PermissionsExt::from_mode(mode)));
     changed.map(|()| Reply::Success).map_err(errno_of)
 }
 
 /// Opens what the call names, through the command's own mounts, so a read-only one still holds.
-fn target(call: &Call) -> nix::Result<OwnedFd> {
+fn target(call: &SystemCall) -> nix::Result<OwnedFd> {
     let own = |entry: &str| {
         call.as_caller(|| open(&call.proc(entry), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()))
     };

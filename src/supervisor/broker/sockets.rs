@@ -10,7 +10,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use nix::errno::Errno;
 use nix::sys::socket::{SockaddrStorage, getsockname};
 
-use super::caller::{Call, Reply};
+use super::caller::{Reply, SystemCall};
 use crate::sandbox::{Mode, Owner};
 use crate::supervisor::tree;
 
@@ -36,7 +36,7 @@ impl Sockets {
 
     /// Answers `socket`: makes one and keeps a copy. The filter has already checked the family, type and
     /// protocol.
-    pub(super) fn make(&mut self, call: &Call) -> nix::Result<Reply> {
+    pub(super) fn make(&mut self, call: &SystemCall) -> nix::Result<Reply> {
         if self
             .copies
             .as_ref()
@@ -55,7 +55,7 @@ impl Sockets {
 
     /// Lets a `bind` through, after dropping our copies of closed sockets, which would still hold their
     /// ports.
-    pub(super) fn before_bind(&mut self, call: &Call) -> Reply {
+    pub(super) fn before_bind(&mut self, call: &SystemCall) -> Reply {
         let is_bound = |socket: &OwnedFd| {
             getsockname::<SockaddrStorage>(socket.as_raw_fd()).is_ok_and(|name| match name.as_unix_addr() {
                 Some(unix) => !unix.is_unnamed(),
@@ -69,7 +69,7 @@ impl Sockets {
     }
 
     /// The socket in the call's first argument. `EISCONN` for one whose copy we have dropped, or never had.
-    pub(super) fn named_by(&self, call: &Call) -> nix::Result<OwnedFd> {
+    pub(super) fn named_by(&self, call: &SystemCall) -> nix::Result<OwnedFd> {
         let socket = match &self.copies {
             None => borrow(
                 &process_handle(call.thread).or_else(|_| process_handle(process_of(call)?))?,
@@ -94,9 +94,9 @@ impl Sockets {
     }
 
     /// Drops the copies of sockets that no process of the command holds any more.
-    fn sweep(&mut self, call: &Call) {
+    fn sweep(&mut self, call: &SystemCall) {
         let mut held = BTreeSet::new();
-        tree::for_each_descendant(call.scene.guardian, |process| {
+        tree::for_each_descendant(call.context.guardian, |process| {
             call.as_caller(|| {
                 let descriptors =
                     std::fs::read_dir(format!("/proc/{}/fd", process.id)).into_iter().flatten().flatten();
@@ -111,7 +111,7 @@ impl Sockets {
     }
 }
 
-fn process_of(call: &Call) -> nix::Result<i32> {
+fn process_of(call: &SystemCall) -> nix::Result<i32> {
     let status = std::fs::read(call.proc("status")).map_err(|_| Errno::ESRCH)?;
     String::from_utf8_lossy(&status)
         .lines()

@@ -36,12 +36,12 @@ fn run(program: &Program, architecture: u32, number: u32, arguments: Option<[u64
     }
 }
 
-fn action(answer: Option<Answer>) -> u32 {
+fn action(answer: Option<Action>) -> u32 {
     match answer {
-        Some(Answer::Deny) => SECCOMP_RET_ERRNO | EPERM as u32,
-        Some(Answer::Missing) => SECCOMP_RET_ERRNO | ENOSYS as u32,
-        Some(Answer::Pretend) => SECCOMP_RET_ERRNO,
-        Some(Answer::Ask) => SECCOMP_RET_USER_NOTIF,
+        Some(Action::Deny) => SECCOMP_RET_ERRNO | EPERM as u32,
+        Some(Action::Missing) => SECCOMP_RET_ERRNO | ENOSYS as u32,
+        Some(Action::Pretend) => SECCOMP_RET_ERRNO,
+        Some(Action::Ask) => SECCOMP_RET_USER_NOTIF,
         None => SECCOMP_RET_ALLOW,
     }
 }
@@ -77,7 +77,7 @@ fn assert_gives_the_strictest_answer(filter: &Filter, random: &mut fastrand::Rng
     let program = Program::of(filter).unwrap();
     assert!(program.code.len() <= libc::BPF_MAXINSNS as usize);
     for number in 0..500 {
-        assert_eq!(run(&program, NATIVE, number | X32_CALLS, None), action(Some(Answer::Missing)));
+        assert_eq!(run(&program, NATIVE, number | X32_CALLS, None), action(Some(Action::Missing)));
         assert_eq!(run(&program, I386, number, None), SECCOMP_RET_KILL_PROCESS);
         let Some(rules) = filter.0.get(&number.into()) else {
             // The kernel skips the filter for a call that is allowed with no look at its arguments.
@@ -100,7 +100,7 @@ fn random_rules_are_kept() {
     for count in 0..60 {
         let mut filter = Filter::default();
         for _ in 0..count {
-            let answer = random.choice([Answer::Deny, Answer::Missing, Answer::Pretend, Answer::Ask]);
+            let answer = random.choice([Action::Deny, Action::Missing, Action::Pretend, Action::Ask]);
             let tests = [
                 is(0, 2),
                 is(1, 0),
@@ -123,8 +123,15 @@ fn the_rules_of_every_mode_fit_and_are_kept() {
     let mut random = fastrand::Rng::with_seed(1);
     for landlock_abi in [2, 3, 6, 9, 10] {
         for switches in 0..1 << 7 {
-            let [is_full, is_brokered, wants_gate, is_read_only, lists_programs, has_seal, makes_sockets] =
-                std::array::from_fn(|bit| switches >> bit & 1 == 1);
+            let [
+                is_full,
+                is_brokered,
+                wants_gate,
+                is_read_only,
+                lists_programs,
+                has_home_guard,
+                makes_sockets,
+            ] = std::array::from_fn(|bit| switches >> bit & 1 == 1);
             let tier = if is_full { Tier::Full } else { Tier::Basic };
             let mode = Mode {
                 wants_noexec: true,
@@ -134,7 +141,7 @@ fn the_rules_of_every_mode_fit_and_are_kept() {
                 wants_gate,
                 is_read_only,
                 lists_programs,
-                has_seal,
+                has_home_guard,
             };
             assert_gives_the_strictest_answer(&super::super::rules(mode, makes_sockets), &mut random);
         }
@@ -146,7 +153,7 @@ fn a_pointer_is_null_only_if_both_halves_are() {
     let mut filter = Filter::default();
     filter.deny_unless_null(7, 1);
     let program = Program::of(&filter).unwrap();
-    for (pointer, expected) in [(0, None), (8, Some(Answer::Deny)), (8 << 32, Some(Answer::Deny))] {
+    for (pointer, expected) in [(0, None), (8, Some(Action::Deny)), (8 << 32, Some(Action::Deny))] {
         assert_eq!(run(&program, NATIVE, 7, Some([1, pointer, 1, 1, 1, 1])), action(expected));
     }
 }

@@ -76,7 +76,7 @@ const INSTRUCTIONS: &[&str] = &["skills", "commands", "agents"];
 pub(crate) struct ExpectedChange {
     /// Absolute.
     pub(crate) path: StoredPath,
-    /// Each content that the path may end with. `None` means that it is absent.
+    /// Each content that the checkout may leave at the path. `None` stands for no file.
     pub(crate) contents: Vec<Option<Vec<u8>>>,
     /// A content may be the target of a symbolic link.
     pub(crate) may_be_link: bool,
