@@ -3,13 +3,14 @@
 use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use libc::{S_IFDIR, S_IFLNK, S_IFMT, S_IFREG, mode_t};
 use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag};
 use nix::sys::stat::{FileStat, fstatat};
 
-use crate::paths::open_exact_with;
+use crate::paths::{open_exact_with, split};
 
 /// One system call that will change a path, unless it fails.
 pub(crate) struct Change {
@@ -26,6 +27,7 @@ pub(crate) enum ChangeKind {
     /// A FIFO or a socket.
     MakeNode,
     Remove,
+    /// Its mode or its times.
     Mode,
     /// Becomes a second name of `from`.
     Link {
@@ -53,7 +55,7 @@ pub(crate) enum Writing {
 pub(crate) struct Place {
     /// With every link on the way resolved.
     pub(crate) path: PathBuf,
-    pub(crate) directory: OwnedFd,
+    pub(crate) directory: Rc<OwnedFd>,
     /// What is there now, if anything.
     pub(crate) status: Option<FileStat>,
 }
@@ -95,21 +97,26 @@ impl Change {
 }
 
 impl Place {
-    pub(crate) fn new(path: PathBuf, directory: OwnedFd) -> Self {
-        let status =
-            path.file_name().and_then(|name| fstatat(&directory, name, AtFlags::AT_SYMLINK_NOFOLLOW).ok());
+    pub(crate) fn new(path: PathBuf, directory: Rc<OwnedFd>) -> Self {
+        let status = fstatat(&directory, split(&path).1, AtFlags::AT_SYMLINK_NOFOLLOW).ok();
         Self { path, directory, status }
     }
 
     /// The place in wardsh's own view of the files. No link is followed on the way.
     pub(crate) fn on_host(path: &Path) -> nix::Result<Self> {
+        let path: PathBuf = path.components().collect();
         let directory =
             open_exact_with(path.parent().ok_or(Errno::EINVAL)?, OFlag::O_PATH | OFlag::O_DIRECTORY)?;
-        Ok(Self::new(path.to_owned(), directory))
+        Ok(Self::new(path, directory.into()))
     }
 
     pub(crate) fn name(&self) -> &OsStr {
-        self.path.file_name().unwrap_or_default()
+        split(&self.path).1
+    }
+
+    /// The path of `directory`.
+    pub(crate) fn parent(&self) -> &Path {
+        split(&self.path).0
     }
 
     /// The file type bits of what is there.
@@ -146,4 +153,11 @@ impl Author {
         let name = self.program();
         name == "git" || name.starts_with("git-")
     }
+}
+
+/// Returns once the jobs that are on `queue` now have been done.
+pub(crate) fn wait_for(queue: &std::sync::mpsc::Sender<Job>) {
+    let (done, finished) = std::sync::mpsc::channel::<()>();
+    let _ = queue.send(Box::new(move || drop(done)));
+    let _ = finished.recv();
 }

@@ -246,6 +246,14 @@ pub(crate) fn is_at_or_below(path: &Path, tree: &Path) -> bool {
         .is_some_and(|rest| matches!(rest, [] | [b'/', ..]) || tree.ends_with(b"/"))
 }
 
+/// `Path::parent` and `Path::file_name` for a path in normal form, at a fraction of their cost.
+pub(crate) fn split(path: &Path) -> (&Path, &std::ffi::OsStr) {
+    let bytes = path.as_os_str().as_bytes();
+    let (parent, name) = memchr::memrchr(b'/', bytes)
+        .map_or((&[][..], bytes), |slash| (&bytes[..slash.max(1)], &bytes[slash + 1..]));
+    (Path::new(std::ffi::OsStr::from_bytes(parent)), std::ffi::OsStr::from_bytes(name))
+}
+
 pub(crate) fn c_path(path: &Path) -> io::Result<CString> {
     Ok(CString::new(path.as_os_str().as_bytes())?)
 }

@@ -75,6 +75,10 @@ pub(crate) enum Checkout {
     Revert {
         commits: Vec<String>,
     },
+    /// `git am` or `git apply`, of these files.
+    Patch {
+        files: Vec<String>,
+    },
     ApplyStash {
         entry: String,
     },

@@ -136,11 +136,14 @@ impl<'a> Outlets<'a> {
         self.writer.backlog()
     }
 
-    /// Whether this stream can no longer be written, as when its reader has left.
-    pub(crate) fn is_broken(&mut self, stream: Stream) -> bool {
+    /// Whether each stream can no longer be written, as when its reader has left. Both are answered at once,
+    /// since after the last write has been noted there is no backlog to prompt another question.
+    pub(crate) fn broken_streams(&mut self) -> [bool; 2] {
         self.writer.note_progress();
-        matches!(self.outlets[stream as usize].target, Target::Written(_))
-            && self.writer.error(stream).is_some()
+        Stream::BOTH.map(|stream| {
+            matches!(self.outlets[stream as usize].target, Target::Written(_))
+                && self.writer.error(stream).is_some()
+        })
     }
 
     /// Delivers the rest of both streams, and waits for the reader. A reader that left is no error.

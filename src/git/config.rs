@@ -1,7 +1,9 @@
 //! Reads and writes git's config format as git does.
 
+use std::cell::Cell;
 use std::ffi::OsStr;
 use std::iter::Peekable;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -31,12 +33,28 @@ impl Setting {
 
 /// `None` for text that git would reject, or that we might read differently.
 pub(crate) fn parse(text: &[u8]) -> Option<Vec<Setting>> {
+    Some(parse_with_spans(text)?.into_iter().map(|(setting, _)| setting).collect())
+}
+
+/// `text` without the settings that `is_unwanted` picks. Its comments and layout stay.
+pub(crate) fn without(text: &[u8], is_unwanted: impl Fn(&Setting) -> bool) -> Option<Vec<u8>> {
+    let mut rest = text.to_vec();
+    for (_, span) in parse_with_spans(text)?.into_iter().rev().filter(|(setting, _)| is_unwanted(setting)) {
+        rest.splice(span, [b'\n']);
+    }
+    Some(rest)
+}
+
+/// Each setting, with its place in `text` up to and including its newline.
+fn parse_with_spans(text: &[u8]) -> Option<Vec<(Setting, Range<usize>)>> {
     if text.contains(&0) {
         return None;
     }
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let first = text.len() - text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).len();
+    let last_read = Cell::new(first);
     let is_before_newline = |at: usize| text[at] == b'\r' && text.get(at + 1) == Some(&b'\n');
-    let mut bytes = (0..text.len()).filter(|at| !is_before_newline(*at)).map(|at| text[at]).peekable();
+    let positions = (first..text.len()).inspect(|at| last_read.set(*at));
+    let mut bytes = positions.filter(|at| !is_before_newline(*at)).map(|at| text[at]).peekable();
     let (mut settings, mut header) = (Vec::new(), None);
     while let Some(byte) = bytes.peek().copied() {
         match byte {
@@ -45,14 +63,14 @@ pub(crate) fn parse(text: &[u8]) -> Option<Vec<Setting>> {
             b'[' => header = Some(parse_header(&mut bytes)?),
             _ if byte.is_ascii_alphabetic() => {
                 let (section, subsection) = header.clone()?;
-                let key = parse_name(&mut bytes);
+                let (start, key) = (last_read.get(), parse_name(&mut bytes));
                 while bytes.next_if(|byte| b" \t".contains(byte)).is_some() {}
                 let value = match bytes.next() {
                     None | Some(b'\n') => None,
                     Some(b'=') => Some(parse_value(&mut bytes)?),
                     Some(_) => return None,
                 };
-                settings.push(Setting { section, subsection, key, value });
+                settings.push((Setting { section, subsection, key, value }, start..last_read.get() + 1));
             }
             _ => return None,
         }

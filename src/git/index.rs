@@ -8,22 +8,48 @@ const STAT_BYTES: usize = 40;
 const EXTENDED: u16 = 0x4000;
 const NAME_LENGTH: u16 = 0x0fff;
 
-/// A digest of the index's entries. `None` if the index is not in a form that we know.
-pub(crate) fn staged_digest(index: &[u8]) -> Option<String> {
-    // The index does not say whether its object names are SHA-1 or SHA-256.
-    [20, 32].into_iter().find_map(|hash_bytes| digest_with(index, hash_bytes))
+/// The type bits of a submodule's mode.
+const SUBMODULE: u8 = 0xe0;
+
+/// One staged file.
+pub(crate) struct Staged<'a> {
+    mode: &'a [u8],
+    id: &'a [u8],
+    flags: &'a [u8],
+    pub(crate) path: &'a [u8],
 }
 
-fn digest_with(index: &[u8], hash_bytes: usize) -> Option<String> {
+impl Staged<'_> {
+    /// The name of its content in this repository. A submodule has none.
+    pub(crate) fn blob(&self) -> Option<&[u8]> {
+        (self.mode[2] & 0xf0 != SUBMODULE).then_some(self.id)
+    }
+}
+
+/// A digest of the index's entries. `None` if the index is not in a form that we know.
+pub(crate) fn staged_digest(index: &[u8]) -> Option<String> {
+    let add = |digest: &mut Sha256, staged: Staged| {
+        for part in [staged.mode, staged.id, staged.flags, staged.path] {
+            digest.update(part);
+        }
+    };
+    fold_staged(index, add).map(|digest| format!("{:x}", digest.finalize()))
+}
+
+/// Gives `add` each entry in order. `None` if the index is not in a form that we know.
+pub(crate) fn fold_staged<T: Default>(index: &[u8], add: impl Fn(&mut T, Staged)) -> Option<T> {
+    // The index does not say whether its object names are SHA-1 or SHA-256.
+    [20, 32].into_iter().find_map(|hash_bytes| fold_with(index, hash_bytes, &add))
+}
+
+fn fold_with<T: Default>(index: &[u8], hash_bytes: usize, add: impl Fn(&mut T, Staged)) -> Option<T> {
     let number = |at: usize| Some(u32::from_be_bytes(*index.get(at..)?.first_chunk()?));
     let (version, count) = (number(4).filter(|version| (2..=4).contains(version))?, number(8)?);
-    let (mut rest, mut name, mut digest) =
-        (index.strip_prefix(b"DIRC")?.get(8..)?, Vec::new(), Sha256::new());
+    let (mut rest, mut name, mut result) = (index.strip_prefix(b"DIRC")?.get(8..)?, Vec::new(), T::default());
     for _ in 0..count {
         let flags = u16::from_be_bytes(*rest.get(STAT_BYTES + hash_bytes..)?.first_chunk()?);
         let mut at = STAT_BYTES + hash_bytes + if flags & EXTENDED == 0 { 2 } else { 4 };
-        digest.update(&rest[TIMES_BYTES..TIMES_BYTES + 4]);
-        digest.update(rest.get(STAT_BYTES..at)?);
+        let (id, all_flags) = rest.get(STAT_BYTES..at)?.split_at(hash_bytes);
         // Version 4 starts each name with how much to drop from the end of the one before.
         let mut dropped = name.len();
         if version == 4 {
@@ -40,11 +66,14 @@ fn digest_with(index: &[u8], hash_bytes: usize) -> Option<String> {
         if usize::from(flags & NAME_LENGTH) != name.len().min(NAME_LENGTH.into()) {
             return None;
         }
-        digest.update(&name);
+        add(
+            &mut result,
+            Staged { mode: &rest[TIMES_BYTES..TIMES_BYTES + 4], id, flags: all_flags, path: &name },
+        );
         rest = rest.get(if version == 4 { end + 1 } else { (end + 8) & !7 }..)?;
     }
     // A split index has most of its entries in another file.
-    (!rest.starts_with(b"link")).then(|| format!("{:x}", digest.finalize()))
+    (!rest.starts_with(b"link")).then_some(result)
 }
 
 #[cfg(test)]

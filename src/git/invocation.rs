@@ -140,6 +140,17 @@ impl<'a> Invocation<'a> {
         self.read_settings([system].into_iter().chain(user).chain(repository.config_files()))
     }
 
+    /// Where `core.hooksPath` leads, if it is set.
+    pub(crate) fn hooks_path(&self) -> Option<PathBuf> {
+        let repository = self.repository().ok()??;
+        let settings = self.settings(&repository).ok()?;
+        let path = settings.iter().rfind(|setting| setting.is("core", "hookspath"))?.path();
+        let path = path
+            .strip_prefix("~")
+            .map_or_else(|_| repository.work_tree.join(path), |rest| self.home().join(rest));
+        Some(crate::paths::normalized(&path)).filter(|path| *path != repository.work_tree)
+    }
+
     /// The names of the settings that come from options and variables, in no exact form.
     pub(super) fn overrides(&self) -> impl Iterator<Item = &str> {
         let options = self.options.iter().filter(|(option, _)| ["-c", "--config-env"].contains(option));

@@ -9,7 +9,7 @@ use super::repository::{Difference, Object, Repository, with};
 use crate::analysis::Checkout;
 use crate::config::Config;
 use crate::paths::{normalized, read_small};
-use crate::sandbox::{ExpectedChange, SKILLS, WORKTREE_PARENTS, makes_something_run};
+use crate::sandbox::{ExpectedChange, SKILLS, WORKTREE_PARENTS, chosen_hooks, makes_something_run};
 
 /// What a file holds. `None` if it is absent.
 type Content = Option<Vec<u8>>;
@@ -47,6 +47,11 @@ pub(super) fn protected_changes(
     let is_worktree =
         top.parent().is_some_and(|parent| WORKTREE_PARENTS.iter().any(|name| parent.ends_with(name)));
     let follow = |(path, steps): (PathBuf, Vec<&Difference>)| {
+        // What a patch leaves cannot be worked out without writing it.
+        if let Checkout::Patch { .. } = checkout {
+            let expected = ExpectedChange { path: (&path).into(), contents: Vec::new(), may_be_link: false };
+            return Some(ProtectedChange { expected, makes_something_run: true });
+        }
         let present = read_small(&path);
         // An agent's new worktree may have what the workspace's root has.
         let known =
@@ -112,6 +117,11 @@ fn differences(repository: &Repository, checkout: &Checkout) -> Option<Vec<Diffe
         }
         Checkout::Pick { commits } => log(&["--no-walk=unsorted"], commits),
         Checkout::Revert { commits } => log(&["--no-walk=unsorted", "-R"], commits),
+        Checkout::Patch { files } => {
+            let counts = repository.records(&with(&["apply", "--numstat", "-z", "--"], files))?;
+            let paths = counts.iter().filter_map(|line| line.rsplit('\t').next());
+            Some(paths.map(|path| Difference { path: path.into(), old: None, new: None }).collect())
+        }
         Checkout::ApplyStash { entry } => {
             let untracked = repository
                 .differences("diff-tree", &["--root", "--no-commit-id", &format!("{entry}^3"), "--"]);
@@ -163,6 +173,8 @@ struct Protected<'a> {
     config: &'a Config,
     /// The first part of each entry, such as `.vscode`. `None` if an entry has no such part.
     first_names: Option<Vec<&'a str>>,
+    /// The directory that `core.hooksPath` names.
+    hooks: Option<PathBuf>,
 }
 
 impl<'a> Protected<'a> {
@@ -171,12 +183,15 @@ impl<'a> Protected<'a> {
             let first = entry.trim_start_matches("~/").split('/').next()?;
             (!["", ".", "..", "~"].contains(&first) && !first.contains(WILDCARDS)).then_some(first)
         };
-        Self { config, first_names: config.profile.settings.files.protect.iter().map(first_name).collect() }
+        let files = &config.profile.settings.files;
+        let hooks = files.check_git.then(|| chosen_hooks(&config.workspace)).flatten();
+        Self { config, first_names: files.protect.iter().map(first_name).collect(), hooks }
     }
 
     /// A cheap test on a path from the top of a work tree. A repository inside a protected directory escapes it.
     fn may_cover(&self, path: &str) -> bool {
         self.first_names.as_ref().is_none_or(|names| path.split('/').any(|part| names.contains(&part)))
+            || self.hooks.as_ref().is_some_and(|hooks| path.split('/').any(|part| hooks.ends_with(part)))
     }
 
     /// Whether a link at `path` would redirect a protected path.
@@ -194,7 +209,7 @@ impl<'a> Protected<'a> {
         let (files, workspace) = (&self.config.profile.settings.files, &self.config.workspace);
         let literal = |path: &Path| globset::escape(&path.to_string_lossy());
         let root = literal(&workspace.root);
-        let mut patterns = Vec::new();
+        let mut patterns = Vec::from_iter(self.hooks.as_deref().map(literal));
         for entry in &files.protect {
             patterns.push(match entry.find(WILDCARDS) {
                 Some(wildcard) => {

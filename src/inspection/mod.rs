@@ -144,7 +144,8 @@ impl Inspection for Inspector<'_> {
         let measure = |path: PathBuf| {
             let status = path.symlink_metadata().ok().filter(|status| is_recursive || !status.is_dir())?;
             let parent = self.in_workspace(path.parent()?)?;
-            let is_kept = !parent.ancestors().take_while(|above| above != root).any(crate::undo::is_rebuildable);
+            let is_kept =
+                !parent.ancestors().take_while(|above| above != root).any(crate::undo::is_rebuildable);
             is_kept.then(|| sizes::bytes_at(&path, &status, deadline))
         };
         paths.into_iter().take_while(|_| Instant::now() < deadline).filter_map(measure).sum()

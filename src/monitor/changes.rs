@@ -11,7 +11,7 @@ use crate::outcome::Outcome;
 use crate::paths::is_within_any;
 use crate::sandbox::{ExpectedChange, Plan, ProtectionReport, Ruling, Sandbox, Watch};
 use crate::store::Space;
-use crate::undo::{History, MAX_LISTED, Next, Recorder};
+use crate::undo::{History, MAX_LISTED, Next, Permanence, Recorder, StillOpen};
 
 pub(super) struct Changes<'a> {
     sandbox: Rc<Sandbox<'a>>,
@@ -42,6 +42,17 @@ impl<'a> Changes<'a> {
         })
     }
 
+    /// Keeps the files that the last command left open, since this one may change them.
+    pub(super) fn take_over(&mut self, files: StillOpen) {
+        if let Some(recorder) = (!files.is_empty()).then(|| self.recorder()).flatten() {
+            recorder.take_over(files);
+        }
+    }
+
+    pub(super) fn still_open(&mut self) -> StillOpen {
+        self.recorder.as_mut().map(Recorder::still_open).unwrap_or_default()
+    }
+
     /// Lets git give protected paths the contents of an allowed checkout.
     pub(super) fn expect(&mut self, changes: Vec<ExpectedChange>) -> Result<()> {
         if !changes.is_empty() {
@@ -66,11 +77,11 @@ impl<'a> Changes<'a> {
         let Some(change) = change else { return Ok(Permit::default()) };
         let ruling =
             watch.rule_on(change, author).doing("record a nested repository").map_err(Refusal::Failed)?;
-        let (is_checked, is_on_host) = match ruling {
+        let (permanence, is_on_host) = match ruling {
             Ruling::Refused(denial) => return Err(Refusal::Denied(denial)),
-            Ruling::Free => (false, false),
-            Ruling::Checked => (true, false),
-            Ruling::CheckedOnHost => (true, true),
+            Ruling::Free => (Permanence::Final, false),
+            Ruling::Checked => (Permanence::Provisional, false),
+            Ruling::CheckedOnHost => (Permanence::Provisional, true),
         };
         let may_delete_history = self.may_delete_history;
         let Some(recorder) = self.recorder() else { return Ok(Permit { after: None, is_on_host }) };
@@ -84,7 +95,7 @@ impl<'a> Changes<'a> {
                 .unwrap_or(&change.place.path);
             return Err(Refusal::Denied(Denial::new(DenialKind::Protected, objects.display(), hint)));
         }
-        match recorder.before(change, Some(author), is_checked) {
+        match recorder.before(change, Some(author), permanence) {
             Next::GoOn => Ok(Permit { after: None, is_on_host }),
             Next::WaitFor(queue) => Ok(Permit { after: Some(queue), is_on_host }),
             Next::CopyInstead => Err(Refusal::Redirected(Errno::EXDEV)),

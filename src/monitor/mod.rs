@@ -28,6 +28,7 @@ use crate::printable::printable;
 use crate::profile::Limits;
 use crate::sandbox::{Explainer, Plan, Sandbox};
 use crate::supervisor::{Backlog, Ending, Exec, Flow, Observer, Stream};
+use crate::undo::StillOpen;
 
 /// Watches one command. In a persistent shell it starts earlier, and so also sees what background jobs
 /// do before that command.
@@ -78,6 +79,15 @@ impl<'a> Monitor<'a> {
         self.changes.may_delete_history = waivers.let_history_go(self.config.rules());
         self.gate.waivers = waivers;
         directory.clone_into(&mut self.explainer.directory);
+    }
+
+    /// The files that a persistent shell still has open for update. Give them to the next monitor's `take_over`.
+    pub(crate) fn still_open(&mut self) -> StillOpen {
+        self.changes.still_open()
+    }
+
+    pub(crate) fn take_over(&mut self, files: StillOpen) {
+        self.changes.take_over(files);
     }
 
     fn use_redactor(&mut self, redactor: Redactor) {
@@ -169,8 +179,8 @@ impl Observer for Monitor<'_> {
         self.outlets.backlog()
     }
 
-    fn has_lost_reader(&mut self, stream: Stream) -> bool {
-        self.outlets.is_broken(stream)
+    fn lost_readers(&mut self) -> [bool; 2] {
+        self.outlets.broken_streams()
     }
 
     fn denied(&mut self, denial: Denial) {
@@ -199,6 +209,7 @@ impl Observer for Monitor<'_> {
         {
             if let ChangeKind::Move { from, .. } = &change.kind {
                 self.explainer.note_change(&from.path);
+                self.gate.waivers.forget_sizes();
             }
             self.explainer.note_change(&change.place.path);
         }

@@ -85,7 +85,9 @@ impl<'a> Gate<'a> {
             judged.retain_mut(|effect| !stakes::loses_nothing(effect, &[], self.rules, inspection));
             // The effects from the next program's start on are judged when that comes to the gate.
             let direct = effects.split(is_local_run).nth(1).map_or(&[][..], |own| &effects[..=own.len()]);
-            judged.extend(stakes::hidden_harms(direct, self.rules, inspection));
+            let unmeasured =
+                Vec::from_iter(direct.iter().filter(|effect| !waivers.has_measured(effect)).cloned());
+            judged.extend(stakes::hidden_harms(&unmeasured, self.rules, inspection));
             judged.extend(self.expanded_wipe(direct, program, inspection, waivers));
             let mut findings = Vec::new();
             for effect in &judged {

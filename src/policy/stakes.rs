@@ -92,6 +92,25 @@ pub(super) fn take_harmless(
     effects.extract_if(.., is_harmless).collect()
 }
 
+/// The recursive deletes among `effects` that `hidden_harms` measures, as globs.
+pub(super) fn measured_deletes(effects: &[Effect]) -> Vec<String> {
+    let (mut paths, mut program) = (Vec::new(), "");
+    for effect in effects.iter().filter(|effect| is_certain(effect)) {
+        match &effect.act {
+            Act::Run(words) => program = basename(&words[0]),
+            Act::Delete { place, is_recursive: true } if is_measurable(program, place) => {
+                paths.push(place.path.clone())
+            }
+            _ => {}
+        }
+    }
+    paths
+}
+
+fn is_measurable(program: &str, place: &Place) -> bool {
+    DELETERS.contains(&program) && !has_hole(&place.path)
+}
+
 /// The harms that only the workspace shows: deletes too large to keep, and checkouts that make something run.
 pub(super) fn hidden_harms(effects: &[Effect], rules: &RuleSet, workspace: &dyn Inspection) -> Vec<Effect> {
     let limit =
@@ -102,7 +121,7 @@ pub(super) fn hidden_harms(effects: &[Effect], rules: &RuleSet, workspace: &dyn 
         match (&effect.act, limit) {
             (Act::Run(words), _) => program = basename(&words[0]),
             (Act::Delete { place, is_recursive }, Some(limit))
-                if DELETERS.contains(&program) && !has_hole(&place.path) && measured.insert(&place.path) =>
+                if is_measurable(program, place) && measured.insert(&place.path) =>
             {
                 let more = workspace.bytes_to_keep(place, *is_recursive);
                 bytes = bytes.saturating_add(more);

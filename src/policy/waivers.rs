@@ -5,7 +5,7 @@ use std::slice;
 
 use globset::{Glob, GlobMatcher};
 
-use super::{Decision, Finding, RuleSet, Verdict};
+use super::{Decision, Finding, RuleSet, Verdict, stakes};
 use crate::analysis::paths::{basename, glob_matches};
 use crate::analysis::{Act, Effect, Harm, Place, UNSET, has_hole, is_hole};
 use crate::profile::Workspace;
@@ -22,6 +22,8 @@ pub(crate) struct Waivers {
     checked_out: Vec<String>,
     /// What the text deletes, as globs.
     deleted: Vec<String>,
+    /// Those of the deletes whose size was measured before the start.
+    measured: Vec<String>,
 }
 
 /// One approved finding.
@@ -43,7 +45,18 @@ impl Waivers {
             }
             _ => None,
         });
-        Self { deleted: deleted.collect(), ..Self::default() }
+        Self { deleted: deleted.collect(), measured: stakes::measured_deletes(effects), ..Self::default() }
+    }
+
+    /// Call it when the command moves something, which may put more into what it deletes.
+    pub(crate) fn forget_sizes(&mut self) {
+        self.measured.clear();
+    }
+
+    /// Whether this effect is a delete that was measured before the start.
+    pub(super) fn has_measured(&self, effect: &Effect) -> bool {
+        let Act::Delete { place, .. } = &effect.act else { return false };
+        self.measured.iter().any(|shown| *shown == place.path || glob_matches(shown, &place.path))
     }
 
     /// For an approved command with these `effects`, whose approver saw the findings of `shown`.

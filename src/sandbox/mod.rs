@@ -37,7 +37,7 @@ pub(crate) use identity::Owner;
 pub(crate) use mode::Mode;
 pub(crate) use namespaces::CLONE_FLAGS;
 pub(crate) use plan::Plan;
-pub(crate) use protection::{ExpectedChange, SKILLS, WORKTREE_PARENTS, makes_something_run};
+pub(crate) use protection::{ExpectedChange, SKILLS, WORKTREE_PARENTS, chosen_hooks, makes_something_run};
 pub(crate) use protection::{ProtectionReport, Ruling, Watch, shared_git_directory};
 pub(crate) use reader::Reader;
 pub(crate) use seccomp::calls;

@@ -15,6 +15,7 @@ use crate::policy::{Finding, Judgement, Waivers};
 use crate::sandbox::{Plan, ProtectionReport, Sandbox};
 use crate::storage::Pruning;
 use crate::supervisor::{self, CallerInput, NoInput, Shell, Started};
+use crate::undo::StillOpen;
 
 /// A sandbox that is set up. Dropping it ends every process in it.
 pub(super) struct Confined<'a> {
@@ -30,6 +31,8 @@ pub(super) struct Confined<'a> {
     redactor: Redactor,
     /// What the check for an earlier run that was killed has found. The first outcome reports it.
     pub(super) recovered: ProtectionReport,
+    /// The files that the last command left open for update.
+    still_open: StillOpen,
     /// The daily pruning, if it was due. Dropping it may wait briefly, so it comes last.
     _pruning: Option<Pruning>,
 }
@@ -96,6 +99,7 @@ impl<'a> Confined<'a> {
             terminal,
             redactor,
             recovered,
+            still_open: StillOpen::new(),
             _pruning,
         })
     }
@@ -140,6 +144,7 @@ impl<'a> Confined<'a> {
         let mut monitor = self.take_monitor()?;
         monitor.outlets.filter(filters);
         monitor.begin_command(self.redactor.clone(), waivers, self.directory());
+        monitor.take_over(std::mem::take(&mut self.still_open));
         (outcome.tier, outcome.guarantees) = (Some(self.plan.mode.tier), self.plan.guarantees.clone());
 
         let timeout = call.request.timeout_under(call.profile).0;
@@ -157,6 +162,9 @@ impl<'a> Confined<'a> {
                 &mut monitor,
             ),
         };
+        if let Bash::Persistent(_) = self.bash {
+            self.still_open = monitor.still_open();
+        }
         let finished = monitor.finish(ended, || call.masked_command(), outcome);
         self.prepare_for_next_command(finished, outcome)
     }

@@ -57,9 +57,9 @@ pub(crate) trait Observer {
         None
     }
 
-    /// Whether this stream's reader has left. Asked after the backlog has made progress.
-    fn has_lost_reader(&mut self, _: Stream) -> bool {
-        false
+    /// Whether each stream's reader has left. Asked after the backlog has made progress.
+    fn lost_readers(&mut self) -> [bool; 2] {
+        [false; 2]
     }
 
     /// Takes note of a call that the broker refused.
@@ -167,8 +167,8 @@ impl Started {
                     Source::Pipe(stream) => drop(self.pass_on(stream, observer)?),
                     // The command then finds out that nobody reads, as it would in bash.
                     Source::Backlog => {
-                        for stream in Stream::BOTH {
-                            self.pipes[stream as usize].take_if(|_| observer.has_lost_reader(stream));
+                        for (pipe, is_lost) in self.pipes.iter_mut().zip(observer.lost_readers()) {
+                            pipe.take_if(|_| is_lost);
                         }
                     }
                     Source::Listener(index) => self.accept(index),

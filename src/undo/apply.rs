@@ -19,7 +19,7 @@ use nix::unistd::{UnlinkatFlags, symlinkat, unlinkat};
 use super::check::{Edits, open_image, sources_of_moves};
 use super::fingerprint::{self, Stamp};
 use super::record::{Attributes, Entry, Left, Record, Was};
-use super::recorder::Recorder;
+use super::recorder::{Permanence, Recorder};
 use crate::change::{Change, ChangeKind, Place, Writing};
 use crate::paths::{descriptor_path, give_to_owner_of};
 use crate::store;
@@ -155,8 +155,8 @@ impl<'a> Applier<'a> {
     /// Writes an entry's old content to a new file.
     fn stage(&mut self, record: &Record, entry: &Entry, temporary: &Path) -> io::Result<()> {
         let (source, attributes, stamp) = match &entry.was {
-            Was::File { attributes, image, content, .. } => {
-                (open_image(record, image)?, attributes, content.stamp)
+            Was::File { attributes, content, .. } => {
+                (open_image(record, &entry.was)?, attributes, content.stamp)
             }
             Was::StartOfFile { attributes, content, .. } => (
                 fingerprint::open(&self.place(entry.later_path().unwrap_or(&entry.path))?)?,
@@ -304,9 +304,9 @@ impl<'a> Applier<'a> {
     fn announce(&mut self, path: &Path, kind: ChangeKind) -> io::Result<Change> {
         let change = Change { place: self.place(path)?, kind };
         let Some(recorder) = &mut self.recorder else { return Ok(change) };
-        recorder.before(&change, None, false);
+        recorder.before(&change, None, Permanence::Final);
         match &recorder.first_loss {
-            Some((_, reason)) => Err(io::Error::other(format!("what is there now cannot be kept: {reason}"))),
+            Some(reason) => Err(io::Error::other(format!("what is there now cannot be kept: {reason}"))),
             None => Ok(change),
         }
     }

@@ -1,16 +1,19 @@
 //! Finds every reason to refuse an undo, before anything is changed.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::fs::File;
-use std::io;
-use std::path::Path;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
+use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::fingerprint::{self, Aliases, Stamp};
 use super::record::{Entry, Left, Record, Was};
-use super::{format_1, images};
+use super::{format_1, git_safety, images};
 use crate::change::Place;
+use crate::store;
 
 /// Whether to go ahead where that overwrites what was edited since.
 #[derive(Clone, Copy, PartialEq)]
@@ -93,8 +96,34 @@ pub(super) fn entries_to_undo<'r>(
                 names.join(", ")
             ))
         }
+        None if edits == Edits::Refuse => {
+            let danger = in_use(&entries, &now, &later_paths)
+                .or_else(|| git_safety::danger(record, &entries, workspace));
+            danger.map_or(Ok(entries), |why| refuse(format!("{why}. --force goes ahead all the same")))
+        }
         _ => Ok(entries),
     }
+}
+
+/// Says which file a program is still using, if one is. That program would go on writing to the replaced file, and
+/// SQLite would apply its newer log to the older database.
+fn in_use(entries: &[&Entry], now: &Now, recorded: &HashSet<&Path>) -> Option<String> {
+    let is_replaced = |entry: &&&Entry| {
+        !matches!(entry.was, Was::Mode(_) | Was::Moved { .. }) && matches!(entry.left, Left::File { .. })
+    };
+    entries.iter().filter(is_replaced).find_map(|entry| {
+        let path = entry.later_path()?;
+        if fingerprint::open(&now.at(path).ok()?).is_ok_and(store::has_writer) {
+            return Some(format!("a program has {path:?} open for writing; end it first"));
+        }
+        let mut logs = ["-wal", "-journal"]
+            .into_iter()
+            .map(|ending| PathBuf::from([path.as_os_str(), ending.as_ref()].join(OsStr::new(""))));
+        let is_newer = |log: &PathBuf| {
+            !recorded.contains(&**log) && now.workspace.join(log).metadata().is_ok_and(|it| it.len() > 0)
+        };
+        logs.find(is_newer).map(|log| format!("the database {path:?} has later changes in {log:?}"))
+    })
 }
 
 /// The paths from which things are to be renamed back.
@@ -105,7 +134,7 @@ pub(super) fn sources_of_moves<'r>(entries: impl Iterator<Item = &'r Entry>) -> 
 }
 
 /// Whether a directory holds anything that the undo will not take out of it. The `moved` ones leave whole.
-fn holds_others(
+pub(super) fn holds_others(
     workspace: &Path,
     directory: &Path,
     recorded: &HashSet<&Path>,
@@ -177,16 +206,15 @@ impl Now<'_> {
     /// Whether what the entry is to be restored from is there, and whole.
     fn has_content_for(&self, entry: &Entry, record: &Record) -> bool {
         match &entry.was {
-            Was::File { attributes, image, content, .. } => {
-                let Ok(file) = open_image(record, image) else { return false };
+            Was::File { attributes, content, .. } => {
+                let Ok(file) = open_image(record, &entry.was) else { return false };
                 let stamp = nix::sys::stat::fstat(&file).ok().map(|status| Stamp::of(&status));
                 // Format 1 promised only the size.
                 let is_same = |old: Stamp| {
                     stamp.is_some_and(|it| it == old || attributes.owner.is_none() && it.size() == old.size())
                 };
                 match &content.digest {
-                    Some(digest) => fingerprint::digest(file, &self.workspace.join(&*entry.path))
-                        .is_ok_and(|it| it == *digest),
+                    Some(digest) => fingerprint::digest(file).is_ok_and(|it| it == *digest),
                     None => content.stamp.is_none_or(is_same),
                 }
             }
@@ -204,9 +232,18 @@ impl Now<'_> {
     }
 }
 
-/// An image that is a link has its file's mode, which may not let even its owner read it.
-pub(super) fn open_image(record: &Record, image: &str) -> io::Result<File> {
-    fingerprint::open(&Place::on_host(&record.directory.join(image))?)
+/// Opens the kept content of a `Was::File`. An image that is a link has its file's mode, which may not let even
+/// its owner read it.
+pub(super) fn open_image(record: &Record, was: &Was) -> io::Result<File> {
+    let Was::File { image, offset, content, .. } = was else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
+    let mut file = fingerprint::open(&Place::on_host(&record.directory.join(image))?)?;
+    let Some((offset, stamp)) = offset.zip(content.stamp) else { return Ok(file) };
+    let mut part = File::from(memfd_create(c"image", MFdFlags::MFD_CLOEXEC)?);
+    file.seek(SeekFrom::Start(offset))?;
+    io::copy(&mut file.take(stamp.size()), &mut part)?;
+    part.rewind().map(|()| part)
 }
 
 fn has_mode(place: &Place, mode: u32) -> bool {

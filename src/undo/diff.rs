@@ -8,7 +8,7 @@ use super::check::open_image;
 use super::fingerprint;
 use super::history::History;
 use super::record::{Record, Was};
-use super::scope::is_in_git_directory;
+use super::scope::inside_git_directory;
 use crate::change::Place;
 use crate::output::Redactor;
 
@@ -21,12 +21,13 @@ pub(crate) fn diff(history: &History, record: &Record, redactor: &Redactor) -> i
     let mut shown = String::new();
     for entry in &record.entries {
         let place = entry.later_path().and_then(|path| Place::on_host(&history.workspace.join(path)).ok());
-        let is_object = is_in_git_directory(&entry.path) && entry.path.iter().any(|part| part == "objects");
+        let is_object =
+            inside_git_directory(&entry.path).is_some() && entry.path.iter().any(|part| part == "objects");
         let old = match &entry.was {
             _ if is_object => continue,
             Was::Nothing => String::new(),
             Was::Directory(attributes) => directory(attributes.mode),
-            Was::File { image, .. } => text(open_image(record, image)?)?,
+            Was::File { .. } => text(open_image(record, &entry.was)?)?,
             Was::StartOfFile { content, .. } => {
                 format!("({} bytes, not shown)\n", content.stamp.map_or(0, |it| it.size()))
             }
@@ -87,7 +88,7 @@ fn link(target: &std::path::Path) -> String {
 fn text(file: File) -> io::Result<String> {
     let (status, mut bytes) = (file.metadata()?, Vec::new());
     file.take(LARGEST_SHOWN).read_to_end(&mut bytes)?;
-    let (size, start) = (status.len(), fingerprint::digest(&bytes[..], "".as_ref())?);
+    let (size, start) = (status.len(), fingerprint::digest_of_small(&bytes));
     Ok(String::from_utf8(bytes)
         .ok()
         .filter(|_| size <= LARGEST_SHOWN)

@@ -15,6 +15,9 @@ use crate::git;
 use crate::paths::open_for_reading;
 use crate::store::journal::{self, Lines};
 
+const SMALL_BYTES: u64 = 4096;
+pub(super) const MAX_INDEX_BYTES: u64 = 256 << 20;
+
 /// A file's size and time of last change, in seconds and nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub(super) struct Stamp(pub(super) u64, pub(super) i64, pub(super) i64);
@@ -24,7 +27,7 @@ pub(super) struct Stamp(pub(super) u64, pub(super) i64, pub(super) i64);
 pub(super) struct Fingerprint {
     /// Only records of format 1 lack it.
     pub(super) stamp: Option<Stamp>,
-    /// Only a command's first few small files get one, and git's index.
+    /// Only small files get one, and git's index.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) digest: Option<String>,
 }
@@ -59,9 +62,7 @@ impl Fingerprint {
         };
         let may_be_equal = is_index(&place.path) || self.stamp.is_none_or(|stamp| stamp.size() == now.size());
         self.stamp.is_some_and(|stamp| aliases.lead_to(now, stamp))
-            || may_be_equal
-                && self.digest.is_some()
-                && open(place).and_then(|file| digest(file, &place.path)).ok() == self.digest
+            || may_be_equal && self.digest.is_some() && open(place).and_then(digest).ok() == self.digest
     }
 }
 
@@ -120,16 +121,30 @@ pub(super) fn open_unchecked(place: &Place) -> io::Result<File> {
     }
 }
 
-/// The digest of content that belongs at `path`. For git's index, only what is staged counts.
-pub(super) fn digest(mut content: impl Read, path: &Path) -> io::Result<String> {
-    let (mut hasher, mut index) = (Sha256::new(), Vec::new());
-    if is_index(path) {
-        content.read_to_end(&mut index)?;
+/// The digest of some content. For one of git's indexes, only what is staged counts.
+pub(super) fn digest(mut content: impl Read) -> io::Result<String> {
+    let (mut hasher, mut start) = (Sha256::new(), Vec::new());
+    (&mut content).take(SMALL_BYTES).read_to_end(&mut start)?;
+    if start.starts_with(b"DIRC") {
+        (&mut content).take(MAX_INDEX_BYTES).read_to_end(&mut start)?;
     }
-    io::copy(&mut index.chain(content), &mut hasher)?;
-    Ok(git::staged_digest(&index).unwrap_or_else(|| format!("{:x}", hasher.finalize())))
+    if let Some(staged) = git::staged_digest(&start) {
+        return Ok(staged);
+    }
+    io::copy(&mut start.chain(content), &mut hasher)?;
+    Ok(hexadecimal(&hasher.finalize()))
+}
+
+/// Like `digest`, for content that is in memory.
+pub(super) fn digest_of_small(content: &[u8]) -> String {
+    git::staged_digest(content).unwrap_or_else(|| hexadecimal(&Sha256::digest(content)))
+}
+
+fn hexadecimal(digest: &sha2::digest::Output<Sha256>) -> String {
+    format!("{digest:x}")
 }
 
 pub(super) fn is_index(path: &Path) -> bool {
-    path.ends_with("index") && super::scope::is_in_git_directory(path)
+    path.as_os_str().as_encoded_bytes().ends_with(b"/index")
+        && super::scope::inside_git_directory(path).is_some()
 }

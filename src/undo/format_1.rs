@@ -60,6 +60,7 @@ pub(super) fn read(journal: &[u8], record: &mut Record) -> io::Result<()> {
             later: Later::SamePath,
             was: was(before),
             left,
+            is_spare: false,
             is_shared,
             lost: None,
         });
@@ -87,6 +88,7 @@ fn was(state: State) -> Was {
             attributes: Attributes { mode, owner: None },
             content: fingerprint(&digest),
             image: digest,
+            offset: None,
             inode: None,
         },
     }

@@ -4,14 +4,16 @@
 //! `Log`, and is locked. When the command ends, that is replaced by a summary and the entries.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 use serde::{Deserialize, Serialize};
 
 use super::fingerprint::Aliases;
+use super::images::PACK;
 use super::log::{Log, Row};
 use super::net_change::{self, Attribution, NetChange};
 use super::record::{Entry, Record, Summary, Was};
@@ -56,6 +58,7 @@ pub(super) struct Draft {
     summary: Summary,
     journal: File,
     unwritten: Lines,
+    has_gaps: bool,
 }
 
 impl History {
@@ -126,6 +129,7 @@ impl History {
                     summary,
                     journal: file,
                     unwritten: Lines::default(),
+                    has_gaps: !is_complete,
                 };
                 return self
                     .finish(Ok(draft), net, None::<fn() -> String>)
@@ -158,6 +162,7 @@ impl History {
             summary: Summary { time, undoes, is_complete: true, ..Summary::default() },
             journal,
             unwritten,
+            has_gaps: false,
         })
     }
 
@@ -188,7 +193,7 @@ impl History {
                 ..draft.summary.clone()
             };
             draft
-                .replace_journal(&record)
+                .replace_journal(&record, &net.pack)
                 .inspect_err(|_| self.remove(draft.id))
                 .map_err(|error| NotKeptReason::of(&error))?;
             (record.id, record.directory) = (draft.id, draft.directory);
@@ -216,7 +221,8 @@ impl History {
         let Some(_lock) = Lock::try_for(&self.store) else { return };
         let (space, mut total) = (Space::at(&self.store), 0);
         for (index, id) in self.ids().into_iter().enumerate() {
-            total += self.summary(id).map_or(0, |summary| summary.bytes);
+            let bytes = self.summary(id).map_or(0, |summary| summary.bytes);
+            total += bytes;
             let directory = self.directory_of(id);
             let age = || directory.metadata().and_then(|status| status.modified()).ok()?.elapsed().ok();
             let is_past = index >= MAX_RECORDS
@@ -228,31 +234,49 @@ impl History {
             };
             if id != spared && is_past && !is_in_use() {
                 self.remove(id);
+                total -= bytes;
             }
         }
     }
 }
 
 impl Draft {
-    pub(super) fn push(&mut self, row: &Row) {
-        self.unwritten.push(row);
+    /// Appends rows. They matter only if wardsh is killed, so a failure stops nothing.
+    pub(super) fn write(&mut self, rows: impl Iterator<Item = Row>) {
+        for row in rows {
+            self.unwritten.push(&row);
+        }
+        if self.unwritten.write_to(&self.journal).is_err() {
+            self.mark_as_incomplete();
+        }
     }
 
-    /// Writes the rows that wait. They matter only if wardsh is killed, so a failure stops nothing.
-    pub(super) fn flush(&mut self) {
-        if self.unwritten.write_to(&self.journal).is_err() {
+    /// Marks the journal as one that may lack rows, in case wardsh is killed.
+    pub(super) fn mark_as_incomplete(&mut self) {
+        if !std::mem::replace(&mut self.has_gaps, true) {
             let _ = self.journal.set_permissions(PermissionsExt::from_mode(MODE_WITH_GAPS));
         }
     }
 
-    fn replace_journal(&self, record: &Record) -> io::Result<()> {
+    fn replace_journal(&self, record: &Record, pack: &[u8]) -> io::Result<()> {
+        let create = |name: &str| {
+            let _ = std::fs::remove_file(self.directory.join(name));
+            store::make_file(&self.directory.join(name))
+        };
+        if pack.len() as u64 > Space::largest_file() {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        create(PACK)?.write_all(pack)?;
         let (summary, mut lines) = (record.summary.clone(), Lines::default());
         let (time, undoes) = (summary.time.clone(), summary.undoes);
         lines.push(&First::Start { version: FORMAT_VERSION, time, undoes, summary: Some(summary) });
         record.entries.iter().for_each(|entry| lines.push(entry));
-        let finished = self.directory.join("finished");
-        let _ = std::fs::remove_file(&finished);
-        lines.write_to(&store::make_file(&finished)?)?;
-        std::fs::rename(finished, self.directory.join(JOURNAL))
+        lines.write_to(&create("finished")?)?;
+        // Renaming over a file would make some file systems write the new one to the disk first.
+        let [finished, journal] = ["finished", JOURNAL].map(|name| self.directory.join(name));
+        match renameat2(AT_FDCWD, &finished, AT_FDCWD, &journal, RenameFlags::RENAME_EXCHANGE) {
+            Ok(()) => std::fs::remove_file(finished),
+            Err(_) => std::fs::rename(finished, journal),
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
@@ -14,13 +15,21 @@ use sha2::{Digest, Sha256};
 
 use super::NotKeptReason;
 use super::fingerprint::{self, Stamp};
-use super::log::Content;
+use super::log::{Bytes, Content};
+use super::scope::{inside_git_directory, is_among_objects};
 use crate::change::{Job, Place};
 use crate::paths::open_exact;
 use crate::store::{self, Space};
 
 /// A smaller file is kept without asking how full the disk is, until such files add up to this too.
 const SMALL_BYTES: u64 = 256 << 10;
+/// Reading a file this small into the journal takes less time than linking it, or than waking the thread that
+/// copies. Such contents stay in memory until the command ends, so their sum is bounded.
+const LARGEST_READ_FOR_DELETE: u64 = 4 << 10;
+const LARGEST_READ: u64 = 32 << 10;
+const MAX_READ_BYTES: u64 = 32 << 20;
+/// The image that holds all of those contents once the command has ended.
+pub(super) const PACK: &str = "00";
 const SAMPLE_BYTES: u64 = 4096;
 
 /// Where copies are made.
@@ -36,11 +45,13 @@ pub(super) struct Images {
     directory: OwnedFd,
     most_bytes: Option<u64>,
     kept_bytes: u64,
+    /// How many of those are in the journal.
+    read_bytes: u64,
     /// `kept_bytes` when the disk was last found to have room.
     checked_at: Option<u64>,
     copying: Copying,
     /// The last directory that was linked from, as wardsh sees it.
-    last_parent: Option<(usize, OwnedFd)>,
+    last_parent: Option<(usize, Rc<OwnedFd>)>,
     copier: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
     progress: Arc<Progress>,
 }
@@ -58,6 +69,7 @@ impl Images {
             directory: open_exact(path)?,
             most_bytes,
             kept_bytes: 0,
+            read_bytes: 0,
             checked_at: None,
             copying,
             last_parent: None,
@@ -68,17 +80,15 @@ impl Images {
 
     /// Keeps a file that is about to lose its last name. `parent` identifies its directory.
     ///
-    /// A link is enough if nothing can change the file afterwards. `is_immutable` says that this is known.
-    pub(super) fn keep_deleted(
-        &mut self,
-        number: usize,
-        place: &Place,
-        parent: usize,
-        is_immutable: bool,
-    ) -> Content {
+    /// A link is enough if nothing can change the file afterwards.
+    pub(super) fn keep_deleted(&mut self, number: usize, place: &Place, parent: usize) -> Content {
         let Some(status) = place.status else { return Content::NotKept(NotKeptReason::Failed) };
+        let size = status.st_size as u64;
         let is_written = || fingerprint::open_unchecked(place).map_or(true, store::has_writer);
-        if is_immutable || status.st_nlink == 1 && !is_written() {
+        let is_git_object = || inside_git_directory(&place.path).is_some_and(is_among_objects);
+        if !(size <= LARGEST_READ_FOR_DELETE && self.may_read(size))
+            && (is_git_object() || status.st_nlink == 1 && !is_written())
+        {
             if let Err(reason) = self.check_room(disk_bytes(&status), 0) {
                 return Content::NotKept(reason);
             }
@@ -105,6 +115,9 @@ impl Images {
         if let Err(reason) = self.check_room(bytes, bytes) {
             return Content::NotKept(reason);
         }
+        if self.may_read(stamp.size()) {
+            return self.read(place, stamp.size()).unwrap_or(Content::NotKept(NotKeptReason::Failed));
+        }
         let Ok(file) = fingerprint::open(place) else { return Content::NotKept(NotKeptReason::Failed) };
         let (image, progress) = (self.path.join(number.to_string()), Arc::clone(&self.progress));
         let copy = move || {
@@ -118,6 +131,21 @@ impl Images {
         };
         self.kept_bytes += bytes;
         if is_started { Content::Copied } else { Content::NotKept(NotKeptReason::Failed) }
+    }
+
+    /// An undo keeps only images, since it must know at once if the disk has no room.
+    fn may_read(&self, size: u64) -> bool {
+        self.copying == Copying::InBackground
+            && size <= LARGEST_READ
+            && self.read_bytes + size <= MAX_READ_BYTES
+    }
+
+    fn read(&mut self, place: &Place, size: u64) -> io::Result<Content> {
+        let mut bytes = vec![0; size as usize];
+        // Reading at an offset fails on a FIFO that has taken the file's place.
+        fingerprint::open_unchecked(place)?.read_exact_at(&mut bytes, 0)?;
+        (self.kept_bytes, self.read_bytes) = (self.kept_bytes + size, self.read_bytes + size);
+        Ok(Content::Small(Bytes(bytes.into())))
     }
 
     /// Keeps a large file only if its blocks can be shared, which copies no data.

@@ -3,6 +3,9 @@
 //! A name is known by its directory's inode, and not by its path. So renaming a directory changes one
 //! name, however much lies below it, and it does not matter whether a call then failed.
 
+use std::rc::Rc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use super::NotKeptReason;
@@ -31,7 +34,7 @@ pub(super) struct Directory {
     pub(super) is_root: bool,
 }
 
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 pub(super) struct Name {
     pub(super) directory: usize,
     pub(super) name: StoredPath,
@@ -40,7 +43,11 @@ pub(super) struct Name {
     /// False for a directory that is only on the way to a change.
     pub(super) is_touched: bool,
     /// Someone else changed it between two of the command's changes.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) is_shared: bool,
+    /// What it led to before that. `original` is then the other's version.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) superseded: Option<usize>,
 }
 
 /// Something that was there before the command touched it.
@@ -91,11 +98,32 @@ pub(super) enum Content {
     AtRisk,
     /// At the start of the file, which is open for appending. With a digest of a sample.
     AtStart(String),
+    /// Right here, which for a small file is quicker than an image.
+    Small(Bytes),
     /// The image is a second name of the file.
     Linked,
     /// The image is a copy, unless making it failed.
     Copied,
     NotKept(NotKeptReason),
+}
+
+/// A file's content. The journal has it in base64.
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+#[serde(try_from = "String", into = "String")]
+pub(super) struct Bytes(pub(super) Rc<[u8]>);
+
+impl From<Bytes> for String {
+    fn from(bytes: Bytes) -> Self {
+        BASE64_STANDARD.encode(bytes.0)
+    }
+}
+
+impl TryFrom<String> for Bytes {
+    type Error = base64::DecodeError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        BASE64_STANDARD.decode(text).map(|bytes| Self(bytes.into()))
+    }
 }
 
 /// A line of the journal: a new row, or a new value for the row at a position.
@@ -126,7 +154,10 @@ impl Log {
             Row::Original(position, original) => set(&mut self.originals, position, original),
             Row::Name(position, name) => {
                 name.directory < self.directories.len()
-                    && name.original.is_none_or(|original| original < self.originals.len())
+                    && name
+                        .original
+                        .max(name.superseded)
+                        .is_none_or(|original| original < self.originals.len())
                     && set(&mut self.names, position, name)
             }
         }

@@ -1,7 +1,7 @@
 //! Keeps what a command destroys in the workspace, and puts it back.
 //!
-//! While a command runs, `recorder` writes a `log` of the names that it touches, and `images` keeps old
-//! contents. When it ends, `net_change` turns that into a `record`, which `history` stores. `restore` undoes
+//! While a command runs, `recorder` hears of its changes. `scope` says which count, `tracker` writes them in a
+//! `log`, and `images` keeps old contents. When it ends, `net_change` turns that into a `record`, which `history` stores. `restore` undoes
 //! one, with `check` and `apply`.
 
 mod apply;
@@ -9,6 +9,7 @@ mod check;
 mod diff;
 mod fingerprint;
 mod format_1;
+mod git_safety;
 mod history;
 mod images;
 mod log;
@@ -18,6 +19,7 @@ mod record;
 mod recorder;
 mod restore;
 mod scope;
+mod tracker;
 
 use std::fmt;
 
@@ -25,7 +27,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use diff::diff;
 pub(crate) use history::History;
-pub(crate) use recorder::{Next, Recorder};
+pub(crate) use recorder::{Next, Permanence, Recorder, StillOpen};
 pub(crate) use restore::undo;
 pub(crate) use scope::is_rebuildable;
 

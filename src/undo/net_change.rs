@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -14,19 +14,22 @@ use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
 
 use super::NotKeptReason;
 use super::fingerprint::{self, Fingerprint, Stamp, is_index};
-use super::images;
-use super::log::{Content, FileId, Kind, Log, Original, OtherNames, change_time, file_id};
+use super::images::{self, PACK};
+use super::log::{Bytes, Content, FileId, Kind, Log, Original, OtherNames, change_time, file_id};
 use super::own_writes::Done;
 use super::record::{Entry, Later, Left, Was};
-use super::scope::is_rebuildable;
+use super::scope::{inside_git_directory, is_rebuildable, is_remote_branch};
 use crate::change::Place;
 use crate::paths::{descriptor_path, open_exact};
-use crate::store;
+use crate::store::{self, journal::StoredPath};
 
 /// Hashing tells a file that was only saved again from one that was edited. These bound its cost.
 const MAX_HASHED: usize = 100;
 const LARGEST_HASHED: u64 = 1 << 20;
 const MAX_HASHED_BYTES: u64 = 4 << 20;
+
+/// Ends the name under which undo restores a file's first version, if someone else's version gets its own name.
+const SPARE_ENDING: &str = ".wardsh-original";
 
 /// How to tell the command's changes from other people's.
 pub(super) enum Attribution {
@@ -42,6 +45,8 @@ pub(super) struct NetChange {
     /// The new and the old stamp of each file that was written with what it held already.
     pub(super) aliases: Vec<(Stamp, Stamp)>,
     pub(super) bytes: u64,
+    /// The contents of the small files, one after the other.
+    pub(super) pack: Vec<u8>,
 }
 
 /// What a name leads to now.
@@ -90,8 +95,21 @@ pub(super) fn of(log: &Log, workspace: &Path, images: &Path, attribution: &Attri
             let _ = std::fs::remove_file(images.join(position.to_string()));
         }
     }
+    drop_fetches(&mut comparison.net.entries);
     comparison.net.entries.sort_by(|one, other| one.path.as_os_str().cmp(other.path.as_os_str()));
     comparison.net
+}
+
+/// Leaves out new values of remote-tracking branches, since they only follow the remote. They count if the command
+/// also changed the config or `packed-refs`, which would otherwise not agree with them after an undo.
+fn drop_fetches(entries: &mut Vec<Entry>) {
+    let goes_with_them = |entry: &Entry| {
+        inside_git_directory(&entry.path)
+            .is_some_and(|inside| inside.ends_with("config") || inside.ends_with("packed-refs"))
+    };
+    if !entries.iter().any(goes_with_them) {
+        entries.retain(|entry| entry.left == Left::Nothing || !is_remote_branch(&entry.path));
+    }
 }
 
 impl Comparison<'_> {
@@ -185,7 +203,7 @@ impl Comparison<'_> {
         for (position, path, (was, lost)) in changed {
             let (name, status) = (&log.names[position], self.status(position));
             let later = match &self.found[position] {
-                Some(found) if found.path == path => Later::SamePath,
+                Some(found) if found.path.as_os_str() == path.as_os_str() => Later::SamePath,
                 Some(found) => Later::At((&found.path).into()),
                 None => {
                     let directory = self.workspace.join(&*log.directories[name.directory].path);
@@ -205,15 +223,35 @@ impl Comparison<'_> {
             {
                 continue;
             }
-            let is_changed_since = status.is_some_and(|status| match attribution {
-                Attribution::Watched { done, linked } => {
-                    !linked.contains(&file_id(&status, self.device))
-                        && done.get(&position).is_some_and(|done| done.is_outdated_by(&status))
+            let is_changed_since = self.found[position].as_ref().is_some_and(|found| {
+                let is_outdated =
+                    |done: &Done| done.is_outdated_by(&self.workspace.join(&found.path), status.as_ref());
+                match attribution {
+                    Attribution::Watched { done, linked } => {
+                        status.is_none_or(|status| !linked.contains(&file_id(&status, self.device)))
+                            && done.get(&position).is_some_and(is_outdated)
+                    }
+                    Attribution::EndedBy(time) => is_outdated(&Done::by(*time)),
                 }
-                Attribution::EndedBy(time) => Done::by(*time).is_outdated_by(&status),
             });
             let is_shared = name.is_shared || is_changed_since && left != Left::Directory;
-            self.net.entries.push(Entry { path: (&path).into(), later, was, left, is_shared, lost });
+            self.net.entries.push(Entry {
+                path: StoredPath(path),
+                later,
+                was,
+                left,
+                is_shared,
+                is_spare: false,
+                lost,
+            });
+        }
+        for name in &log.names {
+            let Some(number) = name.superseded else { continue };
+            let mut path = log.directories[name.directory].path.join(&*name.name).into_os_string();
+            path.push(SPARE_ENDING);
+            let Some((was, lost)) = self.kept_file(number) else { continue };
+            let (path, later, left) = (StoredPath(path.into()), Later::SamePath, Left::Nothing);
+            self.net.entries.push(Entry { path, later, was, left, is_shared: false, is_spare: true, lost });
         }
     }
 
@@ -265,7 +303,15 @@ impl Comparison<'_> {
                         .zip(self.open(name))
                         .map_or(is_untouched, |(image, now)| store::are_equal(&image, &now))
                 }
+                Content::Small(Bytes(old)) => self.open(name).map_or(is_untouched, |now| {
+                    let mut bytes = vec![0; old.len()];
+                    now.read_exact_at(&mut bytes, 0).is_ok() && bytes == **old
+                }),
                 Content::NotKept(_) => is_untouched,
+                // A new mode would explain the change.
+                Content::AtRisk => {
+                    is_untouched || status.st_mode & 0o7777 != self.log.originals[number].attributes.mode
+                }
                 _ => true,
             }
     }
@@ -280,6 +326,13 @@ impl Comparison<'_> {
     ) -> Option<(Was, Option<NotKeptReason>)> {
         let (status, mode) = (self.status(name)?, original.attributes.mode);
         match &original.kind {
+            // No call of the command's could have changed its content, so at most its time is new.
+            Kind::File { content: Content::InPlace, stamp, .. } if status.st_mode & 0o7777 == mode => {
+                let is_touched = *stamp != Stamp::of(&status) && stamp.size() == status.st_size as u64;
+                self.net.aliases.extend(is_touched.then_some((Stamp::of(&status), *stamp)));
+                None
+            }
+            Kind::File { content: Content::InPlace, .. } => Some((Was::Mode(mode), None)),
             Kind::File { .. } if !self.has_old_content(number, name) => {
                 self.old_file(name, number, original, path)
             }
@@ -329,57 +382,75 @@ impl Comparison<'_> {
         path: &Path,
     ) -> Option<(Was, Option<NotKeptReason>)> {
         let Kind::File { stamp, content, .. } = &original.kind else { return None };
-        let (attributes, lost) = (original.attributes, |reason| Some((Was::Lost, Some(reason))));
-        let mut fingerprint = Fingerprint { stamp: Some(*stamp), digest: None };
-        match content {
-            Content::Linked | Content::Copied => {}
-            Content::NotKept(reason) => return lost(*reason),
-            Content::AtRisk => return lost(NotKeptReason::WrittenInPlace),
-            // No call of the command's could have changed its content.
-            Content::InPlace if self.is_in_place(name) => return None,
-            Content::InPlace => return lost(NotKeptReason::Failed),
-            Content::AtStart(sample) => {
-                let now = self
-                    .open(name)
-                    .filter(|_| self.is_in_place(name))
-                    .and_then(|file| images::sample(&file, stamp.size()).ok());
-                let was = Was::StartOfFile { attributes, content: fingerprint, sample: sample.clone() };
-                return if now.as_ref() == Some(sample) {
-                    Some((was, None))
-                } else {
-                    lost(NotKeptReason::WrittenInPlace)
-                };
+        let attributes = original.attributes;
+        if let Content::AtStart(sample) = content {
+            let now = self.open(name).filter(|_| self.is_in_place(name));
+            if now.and_then(|file| images::sample(&file, stamp.size()).ok()).as_ref() == Some(sample) {
+                let content = Fingerprint { stamp: Some(*stamp), digest: None };
+                return Some((Was::StartOfFile { attributes, content, sample: sample.clone() }, None));
             }
         }
-        let (image, image_path) = (number.to_string(), self.images.join(number.to_string()));
-        let Some(status) = nix::sys::stat::lstat(&image_path).ok().filter(|it| Stamp::of(it) == *stamp)
+        let has_changed_others = original.other_names == OtherNames::Written && !self.is_in_place(name);
+        let mut digest = None;
+        if let Some(now) = self.status(name).filter(|it| it.st_mode & S_IFMT == S_IFREG) {
+            let place = self.workspace.join(path);
+            digest = match content {
+                Content::Small(Bytes(old)) => Some(fingerprint::digest_of_small(old)),
+                _ if is_index(&place) || self.may_hash(stamp.size()) => {
+                    File::open(self.images.join(number.to_string())).and_then(fingerprint::digest).ok()
+                }
+                _ => None,
+            };
+            if now.st_mode & 0o7777 == attributes.mode
+                && digest.is_some()
+                && !has_changed_others
+                && (is_index(&place) || now.st_size as u64 == stamp.size())
+                && self.open(name).and_then(|file| fingerprint::digest(file).ok()) == digest
+            {
+                self.net.aliases.extend((!is_index(&place)).then_some((Stamp::of(&now), *stamp)));
+                return None;
+            }
+        }
+        let (mut was, lost) = self.kept_file(number)?;
+        if let Was::File { content, inode, .. } = &mut was {
+            content.digest = digest.or(content.digest.take());
+            *inode =
+                (original.other_names == OtherNames::Written && !has_changed_others).then_some(original.id.1);
+        }
+        Some((was, lost.or(has_changed_others.then_some(NotKeptReason::HardLinks))))
+    }
+
+    /// Where an original's content is kept, or why it is not. `None` if it is no file.
+    fn kept_file(&mut self, number: usize) -> Option<(Was, Option<NotKeptReason>)> {
+        let Original { kind: Kind::File { stamp, content, .. }, attributes, .. } =
+            &self.log.originals[number]
         else {
-            return lost(NotKeptReason::Failed);
-        };
-        let place = self.workspace.join(path);
-        let now = self.status(name).filter(|it| it.st_mode & S_IFMT == S_IFREG);
-        if now.is_some() && (is_index(&place) || self.may_hash(stamp.size())) {
-            fingerprint.digest =
-                File::open(image_path).and_then(|file| fingerprint::digest(file, &place)).ok();
-        }
-        if let Some(now) =
-            now.filter(|it| it.st_mode & 0o7777 == attributes.mode && fingerprint.digest.is_some())
-            && (is_index(&place) || now.st_size as u64 == stamp.size())
-            && (original.other_names != OtherNames::Written || self.is_in_place(name))
-            && self.open(name).and_then(|file| fingerprint::digest(file, &place).ok()) == fingerprint.digest
-        {
-            self.net.aliases.extend((!is_index(&place)).then_some((Stamp::of(&now), *stamp)));
             return None;
-        }
-        if self.used_images.insert(number) {
-            self.net.bytes += images::disk_bytes(&status);
-        }
-        let (inode, lost) = match original.other_names {
-            OtherNames::Written if self.is_in_place(name) => (Some(original.id.1), None),
-            OtherNames::Written => (None, Some(NotKeptReason::HardLinks)),
-            _ => (None, None),
         };
-        Some((Was::File { attributes, image, content: fingerprint, inode }, lost))
+        let lost = |reason| Some((Was::Lost, Some(reason)));
+        let (image, offset, digest) = match content {
+            Content::Small(Bytes(bytes)) => {
+                let offset = self.net.pack.len() as u64;
+                self.net.pack.extend_from_slice(bytes);
+                self.net.bytes += bytes.len() as u64;
+                (PACK.into(), Some(offset), Some(fingerprint::digest_of_small(bytes)))
+            }
+            Content::Linked | Content::Copied => {
+                let image = nix::sys::stat::lstat(&self.images.join(number.to_string()));
+                let Some(status) = image.ok().filter(|it| Stamp::of(it) == *stamp) else {
+                    return lost(NotKeptReason::Failed);
+                };
+                if self.used_images.insert(number) {
+                    self.net.bytes += images::disk_bytes(&status);
+                }
+                (number.to_string(), None, None)
+            }
+            Content::NotKept(reason) => return lost(*reason),
+            Content::AtRisk | Content::AtStart(_) => return lost(NotKeptReason::WrittenInPlace),
+            Content::InPlace => return lost(NotKeptReason::Failed),
+        };
+        let content = Fingerprint { stamp: Some(*stamp), digest };
+        Some((Was::File { attributes: *attributes, image, offset, content, inode: None }, None))
     }
 
     fn left(&mut self, name: usize) -> Left {
@@ -392,7 +463,7 @@ impl Comparison<'_> {
             (S_IFREG, _) => {
                 let file =
                     (is_index(&place) || self.may_hash(stamp.size())).then(|| self.open(name)).flatten();
-                let digest = file.and_then(|file| fingerprint::digest(file, &place).ok());
+                let digest = file.and_then(|file| fingerprint::digest(file).ok());
                 Left::File { mode: mode & 0o7777, content: Fingerprint { stamp: Some(stamp), digest } }
             }
             (_, Some(target)) => Left::Link(target.into()),

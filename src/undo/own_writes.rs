@@ -4,13 +4,15 @@
 //! milliseconds at which files the command's processes have open.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::change::Author;
+use super::fingerprint;
+use crate::change::{Author, Place};
 
 /// The time between two looks, which grows while the command touches nothing new.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(3);
@@ -46,37 +48,66 @@ struct Unfinished {
     running_since: Option<Instant>,
 }
 
-/// A file as it was when the command was done with it.
-#[derive(Clone, Copy)]
+/// A name as it was when the command was done with it.
 pub(super) struct Done {
     time: SystemTime,
-    /// Its inode and size. `None` if there was no file, or if that is not known.
-    found: Option<(u64, i64)>,
+    found: Found,
+}
+
+#[derive(PartialEq)]
+enum Found {
+    /// There was no file, or wardsh did not look.
+    Unknown,
+    File {
+        inode: u64,
+        size: i64,
+        is_executable: bool,
+    },
+    /// Git's index, by the digest of what is staged. An editor's `git status` replaces it, and changes nothing.
+    Index(Option<String>),
+}
+
+impl Found {
+    fn at(path: &Path, status: &libc::stat) -> Self {
+        if !fingerprint::is_index(path) {
+            return Self::File {
+                inode: status.st_ino,
+                size: status.st_size,
+                is_executable: status.st_mode & 0o100 != 0,
+            };
+        }
+        Self::Index(
+            Place::on_host(path)
+                .ok()
+                .and_then(|it| fingerprint::open(&it).and_then(fingerprint::digest).ok()),
+        )
+    }
 }
 
 impl Done {
     pub(super) fn by(time: SystemTime) -> Self {
-        Self { time, found: None }
+        Self { time, found: Found::Unknown }
     }
 
     fn now(path: &Path) -> Self {
-        let found = nix::sys::stat::lstat(path).ok().map(|status| (status.st_ino, status.st_size));
+        let status = nix::sys::stat::lstat(path).ok().filter(|it| it.st_mode & libc::S_IFMT != libc::S_IFDIR);
+        let found = status.map_or(Found::Unknown, |status| Found::at(path, &status));
         Self { time: SystemTime::now(), found }
     }
 
-    /// Whether the file has been written or replaced since. A new owner or an older time does not count,
+    /// Whether the file has been written, replaced or removed since. A new owner or an older time does not count,
     /// since a command can set those without the broker's knowledge.
-    pub(super) fn is_outdated_by(self, status: &libc::stat) -> bool {
+    pub(super) fn is_outdated_by(&self, path: &Path, status: Option<&libc::stat>) -> bool {
+        let Some(status) = status else { return self.found != Found::Unknown };
         let at = |seconds: i64, nanoseconds: i64| {
             SystemTime::UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanoseconds as u32)
         };
         let (changed, written) =
             (at(status.st_ctime, status.st_ctime_nsec), at(status.st_mtime, status.st_mtime_nsec));
         match self.found {
-            Some(found) => {
-                found != (status.st_ino, status.st_size) || self.time < written && written <= changed
-            }
-            None => self.time < changed,
+            Found::Unknown => self.time < changed,
+            Found::File { .. } if self.time < written && written <= changed => true,
+            _ => self.found != Found::at(path, status),
         }
     }
 }
@@ -96,6 +127,14 @@ impl OwnWrites {
             thread.thread().unpark();
         }
         state.done.remove(&name)
+    }
+
+    /// Notes that the change which has just begun removes the name, so that there is nothing to wait for.
+    pub(super) fn note_removal(&mut self, name: usize) {
+        let mut state = locked(&self.state);
+        if state.in_use.remove(&name).is_some() {
+            state.done.insert(name, Done::by(SystemTime::now()));
+        }
     }
 
     /// Follows the files in use when their directory is renamed.
@@ -137,8 +176,8 @@ fn watch(state: &Mutex<State>, guardian: i32) {
         let began = Instant::now();
         forget_finished_calls(state);
         let mut closed = locked(state).with_finished_calls();
-        let open = open_files(guardian);
-        closed.retain(|(_, path, _)| open.as_ref().is_ok_and(|open| !open.contains(path)));
+        let open = if closed.is_empty() { Ok(HashSet::new()) } else { open_files(guardian) };
+        closed.retain(|(_, path, _)| open.as_ref().is_ok_and(|open| !open.contains(path.as_os_str())));
         // Looking takes no more than a twentieth of the time.
         let shortest = SHORTEST_PAUSE.max(began.elapsed() * 20);
         let closed =
@@ -191,8 +230,8 @@ fn forget_finished_calls(state: &Mutex<State>) {
     }
 }
 
-/// The files that the processes below `parent` have open.
-fn open_files(parent: i32) -> io::Result<HashSet<PathBuf>> {
+/// The files that the processes below `parent` have open, or mapped for writing.
+pub(super) fn open_files(parent: i32) -> io::Result<HashSet<OsString>> {
     let (mut open, mut pending) = (HashSet::new(), vec![parent]);
     while let Some(process) = pending.pop() {
         let entries = |name: &str| match std::fs::read_dir(format!("/proc/{process}/{name}")) {
@@ -202,7 +241,14 @@ fn open_files(parent: i32) -> io::Result<HashSet<PathBuf>> {
         };
         // Before its children, to which it may hand a file and then close it.
         if process != parent {
-            open.extend(entries("fd")?.filter_map(|descriptor| descriptor.path().read_link().ok()));
+            open.extend(
+                entries("fd")?
+                    .filter_map(|descriptor| descriptor.path().read_link().ok())
+                    .map(OsString::from),
+            );
+            let maps = std::fs::read_to_string(format!("/proc/{process}/maps")).unwrap_or_default();
+            let shared = maps.lines().filter(|line| line.contains(" rw-s "));
+            open.extend(shared.filter_map(|line| Some(line[line.find('/')?..].into())));
         }
         for thread in entries("task")? {
             let children = std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();

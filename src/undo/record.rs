@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::fingerprint::Fingerprint;
-use super::scope::is_in_git_directory;
+use super::scope::inside_git_directory;
 use super::{FileChange, FileChangeKind, NotKept, NotKeptReason};
 use crate::store::journal::StoredPath;
 
@@ -49,6 +49,9 @@ pub(super) struct Entry {
     /// Someone else wrote to it while the command ran, or that cannot be ruled out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) is_shared: bool,
+    /// The path is made up, for the first version of a file whose own path gets someone else's version back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) is_spare: bool,
     /// Why the old content was not kept.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) lost: Option<NotKeptReason>,
@@ -76,6 +79,9 @@ pub(super) enum Was {
     File {
         attributes: Attributes,
         image: String,
+        /// Where the content starts, if the image holds several.
+        #[serde(default, skip_serializing_if = "is_default")]
+        offset: Option<u64>,
         content: Fingerprint,
         /// Set if the file has other hard links. They changed too, so the content goes back into this inode.
         #[serde(default, skip_serializing_if = "is_default")]
@@ -140,7 +146,10 @@ impl Record {
     /// The changes as a user sees them. A renamed directory is one deletion and one creation, and what
     /// changed inside git's directories is left out.
     pub(crate) fn changes(&self) -> impl Iterator<Item = FileChange> {
-        let shown = self.entries.iter().filter(|entry| !is_in_git_directory(&entry.path));
+        let shown = self
+            .entries
+            .iter()
+            .filter(|entry| !entry.is_spare && inside_git_directory(&entry.path).is_none());
         shown.map(|entry| match (&entry.was, &entry.left, entry.later_path()) {
             (_, Left::Nothing, _) | (_, _, None) => FileChange::new(&entry.path, FileChangeKind::Deleted),
             (Was::Nothing, _, Some(path)) => FileChange::new(path, FileChangeKind::Created),

@@ -110,6 +110,21 @@ fn the_hooks_folder_that_the_user_chose_is_protected() {
 }
 
 #[test]
+fn a_hook_cannot_be_planted_where_a_global_setting_or_a_dangling_link_leads() {
+    let plant = "mkdir -p scripts; echo planted > scripts/pre-commit";
+    for machine in both_tiers() {
+        for set_up in
+            ["git config --global core.hooksPath scripts", "ln -s ../../scripts/pre-commit .git/hooks"]
+        {
+            let bench = machine.ungated();
+            bench.bash(&format!("{REPOSITORY}; {set_up}"));
+            bench.script(&[], plant).denial("protected", "pre-commit");
+            assert_eq!(bench.bash(&format!("ls scripts; {plant}; ls scripts")), "pre-commit\n");
+        }
+    }
+}
+
+#[test]
 fn a_linked_worktree_gets_its_repository_only_if_that_points_back() {
     for machine in both_tiers() {
         let bench = machine.ungated();

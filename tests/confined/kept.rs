@@ -40,13 +40,18 @@ fn ignored_data_and_nested_repositories_come_back() {
 fn a_deleted_file_is_not_copied_unless_it_can_still_change() {
     for machine in both_tiers() {
         let bench = machine.bench();
-        bench.bash("echo a > alone; echo b > linked; ln linked other; echo c > open");
+        bench.bash(
+            "for name in alone linked open; do { seq 9999; echo $name; } > $name; done; ln linked other",
+        );
         let inode = bench.bash("stat -c %i alone");
         bench.script(&[], "exec 3<> open; rm alone linked open; echo changed >&3");
         bench.bash("echo changed > other");
         assert_ne!(bench.bash(&format!("find ~/.local/state -inum {}", inode.trim())), "");
         undone(&bench, &[]);
-        assert_eq!(bench.bash("cat alone linked open"), "a\nb\nc\n");
+        assert_eq!(
+            bench.bash("tail -qn1 alone linked open; head -qn1 linked open"),
+            "alone\nlinked\nopen\n1\n1\n"
+        );
     }
 }
 
@@ -185,6 +190,84 @@ fn only_git_deletes_its_objects_for_good() {
         bench.result(&[], "git gc -q").succeeded();
         assert_eq!(bench.bash("git count-objects"), "0 objects, 0 kilobytes\n");
     }
+}
+
+#[test]
+fn work_that_only_looks_rebuilt_is_kept() {
+    let empty = "python3 -c 'open(\"FILE\", \"w\")'";
+    for (set_up, script) in [
+        ("touch src/pyvenv.cfg", empty.replace("FILE", "src/a.txt")),
+        (
+            "mkdir node_modules; echo x > node_modules/a; git add node_modules",
+            empty.replace("FILE", "node_modules/a"),
+        ),
+        ("mkdir node_modules; ln src/a.txt node_modules/a", empty.replace("FILE", "node_modules/a")),
+        (":", "mkdir c; mv src c; touch c/CACHEDIR.TAG; rm -r c".into()),
+        ("head -c 20M /dev/urandom > big", "touch big; rm big".into()),
+    ] {
+        let bench = prepared(BASIC);
+        bench.bash(set_up);
+        let (before, ran) = (tree(&bench), bench.script(&[], &script));
+        assert!(tree(&bench) != before && ran["fully_recorded"] == true, "{script}: {ran}");
+        assert_eq!(undone(&bench, &[]), before, "{script}");
+    }
+}
+
+#[test]
+fn undo_leaves_a_repository_whole() {
+    let nested = "git init -q lib; git -C lib commit -q --allow-empty -m one";
+    let remote =
+        "git clone -q . ~/remote; git remote add origin ~/remote; git fetch -q; git branch -qu origin/main";
+    let aged = "find .git/objects -type f -exec touch -d '30 days ago' {} +";
+    for (set_up, script, later, refusal) in [
+        (nested, "git -C lib commit -q --allow-empty -m two", "git -C lib tag v1", None),
+        (remote, "git gc -q", ":", None),
+        (remote, "git remote rename origin up", ":", None),
+        (":", "git init -q lib", "git -C lib commit -q --allow-empty -m mine", Some("used since")),
+        (":", "git branch new", "git worktree add -q ~/tree new", Some("checked out since")),
+        (aged, "git stash pop -q; git gc -q", ":", Some("deleted objects")),
+    ] {
+        let bench = committed(BASIC).without_gate();
+        bench.bash(set_up);
+        let before = bench.bash(GIT_STATE);
+        bench.script(&[], script).succeeded();
+        bench.bash(later);
+        let printed = stderr(&undo(&bench, &[]));
+        assert!(refusal.map_or(printed.is_empty(), |why| printed.contains(why)), "{script}: {printed}");
+        assert!(refusal.is_some() || bench.bash(GIT_STATE) == before, "{script}");
+        bench.bash("git fsck; [ ! -d lib ] || git -C lib fsck");
+    }
+}
+
+#[test]
+fn a_fetch_leaves_no_record() {
+    let bench = committed(BASIC);
+    bench.bash("git clone -q . remote; git remote add origin remote");
+    assert_eq!(bench.result(&[], "git fetch -q")["undo_id"], json!(null));
+    assert_ne!(bench.bash("git branch -r"), "");
+}
+
+#[test]
+fn a_persistent_shell_keeps_a_file_that_an_earlier_command_opened() {
+    let bench = prepared(BASIC);
+    let requests =
+        ["exec 3<> src/a.txt", "true", "echo X >&3"].map(|text| format!("{}\n", json!({"command": text})));
+    crate::support::with_input(&mut bench.bare(&["shell"]), requests.concat());
+    assert_eq!(bench.read("src/a.txt"), "X\npha\n");
+    undone(&bench, &[]);
+    assert_eq!(bench.read("src/a.txt"), "alpha\n");
+}
+
+#[test]
+fn a_record_past_the_limit_does_not_push_out_older_ones() {
+    let bench = prepared(BASIC);
+    let options = ["--profile", &bench.profile("[undo]\nmax_size = \"1MiB\"")];
+    bench.result(&options, "rm .env");
+    bench.result(&options, "head -c 2M /dev/urandom > big");
+    undone(&bench, &[]);
+    bench.result(&options, "touch new");
+    undone(&bench, &["1"]);
+    assert_eq!(bench.read(".env"), "A=1\n");
 }
 
 #[test]

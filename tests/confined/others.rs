@@ -80,14 +80,111 @@ fn undo_refuses_to_erase_what_was_written_while_the_command_ran() {
 }
 
 #[test]
+fn undo_refuses_to_take_back_the_users_delete_rename_or_chmod() {
+    for edit in ["rm notes", "mv notes mine", "chmod +x notes"] {
+        let bench = BASIC.bench();
+        bench.bash(PROJECT);
+        let command = paused(&bench, "echo new > notes; sleep 0.6", ":");
+        bench.bash(edit);
+        resumed(command);
+        assert!(stderr(&undo(&bench, &[])).contains("someone else"), "{edit}");
+    }
+}
+
+#[test]
+fn both_versions_come_back_if_the_command_overwrote_the_users_edit() {
+    let bench = BASIC.bench();
+    bench.bash(PROJECT);
+    let command = paused(&bench, "echo first > notes; sleep 0.6", "echo second > notes");
+    bench.bash("echo mine > notes");
+    resumed(command);
+    undone(&bench, &["--force"]);
+    assert_eq!(bench.bash("cat notes notes.wardsh-original"), "mine\nold\n");
+}
+
+#[test]
+fn an_editors_git_status_does_not_stop_an_undo() {
+    let bench = BASIC.bench();
+    bench.bash(&format!("{PROJECT}; git add -A; git commit -qm one"));
+    let command = paused(&bench, "echo new > notes; git add notes; sleep 0.6", ":");
+    bench.bash("touch -d 2020-01-01 .vscode/tasks.json; git status");
+    resumed(command);
+    undone(&bench, &[]);
+    assert_eq!(bench.bash("git status -s"), "");
+}
+
+#[test]
+fn undo_refuses_to_replace_a_file_that_a_program_is_using() {
+    let bench = BASIC.bench();
+    bench.bash(PROJECT);
+    bench.result(&[], "echo new > notes");
+    let writer = std::fs::File::options().append(true).open(bench.workspace.join("notes")).unwrap();
+    assert!(stderr(&undo(&bench, &[])).contains("open for writing"));
+    drop(writer);
+    bench.write("notes-wal", "later");
+    assert!(stderr(&undo(&bench, &[])).contains("notes-wal"));
+    bench.bash("rm notes-wal");
+    // Another test's fork may still hold the file.
+    eventually("the undo works", || undo(&bench, &[]).status.success());
+    assert_eq!(bench.read("notes"), "old\n");
+}
+
+#[test]
+fn the_users_setting_stays_in_a_config_that_the_command_also_changed() {
+    for machine in both_tiers() {
+        for (before, directory) in
+            [("git init -q made", "made"), ("printf '[user]\\nname = A\\n' >> .git/config", ".")]
+        {
+            let bench = machine.ungated();
+            bench.bash(PROJECT);
+            let command = paused(&bench, before, ":");
+            bench.bash(&format!("git -C {directory} config core.editor mine"));
+            let ran = resumed(command);
+            assert_eq!(bench.bash(&format!("git -C {directory} config core.editor || :")), "mine\n", "{ran}");
+        }
+    }
+}
+
+#[test]
+fn a_planted_setting_goes_and_comments_stay_though_the_user_saved_the_config_since() {
+    let bench = BASIC.ungated();
+    bench.bash(&format!("{PROJECT}; echo '# mine' >> .git/config"));
+    let command = paused(&bench, "printf '[core]\\npager = planted\\n' >> .git/config", ":");
+    bench.bash("git config user.name Mine");
+    resumed(command);
+    let config = bench.read(".git/config");
+    assert!(!config.contains("planted") && config.contains("# mine") && config.contains("Mine"), "{config}");
+}
+
+#[test]
+fn a_checkout_that_would_replace_a_hook_or_patch_a_setting_does_not_start() {
+    for machine in both_tiers() {
+        let bench = machine.bench();
+        bench.bash(&format!(
+            "{PROJECT}; mkdir hooks; echo old > hooks/pre-push; git add -A; git commit -qm one
+             git switch -qc patched; echo new | tee notes > .vscode/tasks.json; git commit -qam two
+             git format-patch -1 --stdout > .git/patch; git switch -qc hooked main
+             echo new > hooks/pre-push; git commit -qam three; git switch -q main; git config core.hooksPath hooks"
+        ));
+        for (text, named) in
+            [("git switch hooked", "hooks/pre-push"), ("git am .git/patch", ".vscode/tasks.json")]
+        {
+            let printed = stderr(&bench.command(&[], text).output().unwrap());
+            assert!(printed.contains("review") && printed.contains(named), "{text}: {printed}");
+            assert_eq!(bench.bash("git status -sb"), "## main\n");
+        }
+    }
+}
+
+#[test]
 fn a_commands_own_late_changes_are_not_taken_for_someone_elses() {
     let bench = BASIC.bench();
     bench.bash(&format!("{PROJECT}; mkdir d"));
     let before = crate::undo::tree(&bench);
     bench.script(
         &[],
-        "echo a > notes; echo b > b; ln b second; exec 3> d/open; mv d e; sleep 0.4
-         python3 -c 'import os; os.utime(\"notes\", (0, 0))'; echo c >> second; echo d >&3",
+        "echo a | tee late > notes; mkdir gone; echo b > b; ln b second; exec 3> d/open; mv d e; sleep 0.4
+         python3 -c 'import os; os.utime(\"notes\", (0, 0))'; touch -c late; rmdir gone; echo c >> second; echo d >&3",
     );
     assert_eq!(undone(&bench, &[]), before);
 }

@@ -87,6 +87,8 @@ pub(super) fn checkout(name: &str, options: &Options) -> Option<Checkout> {
             | "revert"
             | "stash"
             | "worktree"
+            | "am"
+            | "apply"
     );
     let operands = is_known.then(|| operands(options)).flatten()?;
     let at = |index: usize, default: &str| revision(operands.get(index), default);
@@ -123,6 +125,9 @@ pub(super) fn checkout(name: &str, options: &Options) -> Option<Checkout> {
         ("merge" | "cherry-pick" | "revert", _) if options.has("abort") => all_from(HEAD.into()),
         ("rebase", _) if options.has("edit-todo show-current-patch") => return None,
         _ if options.has("continue skip quit") => return None,
+        ("am" | "apply", "") => return None,
+        ("apply", _) if options.has("check stat numstat summary cached") => return None,
+        ("am" | "apply", _) => Checkout::Patch { files: from(0) },
         ("merge", "") => Checkout::Merge { commits: vec![UPSTREAM.into()] },
         ("merge", _) => {
             Checkout::Merge { commits: (0..operands.len()).map(|index| at(index, HEAD)).collect() }

@@ -1,6 +1,7 @@
 //! Tells which changes to watched paths are the command's own. Only those are put back.
 
 use std::collections::{HashMap, HashSet};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -9,11 +10,14 @@ use serde::{Deserialize, Serialize};
 
 use super::ExpectedChange;
 use super::snapshot::Entry;
-use crate::paths::read_small;
+use crate::paths::{descriptor_path, read_small};
 use crate::store::journal::StoredPath;
 
 /// How far a file's change time may lie from a call that is taken to have changed it.
 const SLACK: Duration = Duration::from_secs(1);
+
+/// Each version of a config that is held takes a descriptor.
+const MAX_HELD: usize = 100;
 
 /// Something learnt about who changes what. Each is a line in the journal.
 #[derive(Clone, Deserialize, Serialize)]
@@ -39,6 +43,9 @@ pub(super) struct Blame {
     /// The first and last refusal for each path.
     tried: HashMap<PathBuf, [SystemTime; 2]>,
     expected: Vec<ExpectedChange>,
+    /// For a git config, every version that the command gave it. `None` if one could not be held.
+    versions: HashMap<PathBuf, Option<Vec<OwnedFd>>>,
+    held: usize,
 }
 
 impl Blame {
@@ -59,6 +66,38 @@ impl Blame {
                 true
             }
         }
+    }
+
+    /// Notes a version that the command gives the config at `path`.
+    pub(super) fn hold(&mut self, path: &Path, version: Option<OwnedFd>) {
+        self.held += 1;
+        let is_known = !self.has_touched(path);
+        let all = self.versions.entry(path.to_owned()).or_insert_with(|| is_known.then(Vec::new));
+        match all.as_mut().zip(version).filter(|_| self.held <= MAX_HELD) {
+            Some((all, version)) => all.push(version),
+            None => *all = None,
+        }
+    }
+
+    /// Notes that the configs below `path` may get versions that are not held.
+    pub(super) fn let_go_below(&mut self, path: &Path) {
+        self.versions
+            .iter_mut()
+            .filter(|(config, _)| config.starts_with(path))
+            .for_each(|(_, all)| *all = None);
+    }
+
+    /// Whether the config at `path` is someone else's: none of the command's versions, which were all harmless.
+    pub(super) fn is_others_version(&self, path: &Path, is_harmless: impl Fn(&Entry) -> bool) -> bool {
+        let (Some(Some(versions)), Ok(now)) = (self.versions.get(path), path.symlink_metadata()) else {
+            return false;
+        };
+        let is_innocent = |version: &OwnedFd| {
+            let held = descriptor_path(version);
+            held.metadata().is_ok_and(|it| it.ino() != now.ino() && it.len() < 1 << 20)
+                && std::fs::read(held).is_ok_and(|content| is_harmless(&Entry::file(0, &content)))
+        };
+        !self.is_total && !self.tried.contains_key(path) && versions.iter().all(is_innocent)
     }
 
     /// Whether nothing can be the command's.
@@ -108,6 +147,7 @@ impl Blame {
     /// Whether `path` now holds what an allowed checkout was to leave there.
     pub(super) fn is_as_expected(&self, path: &Path, now: Option<&Entry>) -> bool {
         self.expected.iter().filter(|change| *change.path == *path).any(|change| match now {
+            Some(Entry::File { .. }) | None if change.contents.is_empty() => true,
             None => change.contents.contains(&None),
             Some(Entry::Link(target)) => {
                 change.may_be_link && change.contents.contains(&Some(target.as_encoded_bytes().into()))

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use super::record::{Record, Subject};
 use super::snapshot::{self, Entries, Entry};
+use crate::git::Invocation;
 use crate::git::config::{self as git_config, Setting};
-use crate::paths::{is_within_any, read_small};
+use crate::paths::{View, is_within_any, read_small, split};
 use crate::profile::Workspace;
 
 const CONFIGS: [&str; 2] = ["config", "config.worktree"];
@@ -62,7 +63,7 @@ fn scan_nested(directory: &Path, entries: &mut Entries) -> io::Result<()> {
 }
 
 pub(super) fn is_config(path: &Path) -> bool {
-    CONFIGS.iter().any(|name| path.ends_with(name))
+    CONFIGS.iter().any(|name| split(path).1 == *name)
 }
 
 /// The innermost directory named `hooks` that `path` is, or lies in.
@@ -99,7 +100,7 @@ pub(super) fn repair_of_replacement(config: &Path, new: &Path) -> Repair {
 }
 
 pub(super) fn is_sample_hook(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ending == "sample")
+    path.as_os_str().as_encoded_bytes().ends_with(b".sample")
         && path.parent().is_some_and(|parent| parent.ends_with("hooks"))
 }
 
@@ -185,9 +186,14 @@ fn repair_config(directory: &Path, old: Option<&Entry>, mode: u32, content: &[u8
     let was_overwritten =
         |old: &&Setting| planted.iter().any(|new| new.name() == old.name()) && !kept.contains(old);
     let overwritten: Vec<Setting> = before.iter().filter(was_overwritten).cloned().collect();
+    let rest = git_config::without(content, |setting| planted.contains(setting)).unwrap_or_default();
+    let edited = [rest, b"\n".into(), git_config::render(&overwritten)].concat();
     kept.extend(overwritten);
+    // Editing keeps the comments. It is used only if it gives exactly the settings that are to stay.
+    let safe =
+        if git_config::parse(&edited).as_ref() == Some(&kept) { edited } else { git_config::render(&kept) };
     let names: Vec<String> = planted.iter().take(5).map(Setting::name).collect();
-    Repair::Rewrite(Entry::file(mode, &git_config::render(&kept)), names.join(", "))
+    Repair::Rewrite(Entry::file(mode, &safe), names.join(", "))
 }
 
 /// The hooks directory and the included files that a config names.
@@ -204,6 +210,18 @@ pub(super) fn files_named_by(path: &Path, entry: &Entry) -> Vec<PathBuf> {
         _ => None,
     });
     named.map(|path| path.canonicalize().unwrap_or(path)).collect()
+}
+
+/// The hooks directory that git's settings choose for the workspace's repository, if they choose one. The user's
+/// own settings count too, and may name a directory inside each repository.
+pub(crate) fn chosen_hooks(workspace: &Workspace) -> Option<PathBuf> {
+    let words = ["git".to_owned(), "commit".to_owned()];
+    let text =
+        |(name, value): (&String, &std::ffi::OsString)| Some((name.clone(), value.to_str()?.to_owned()));
+    let mut variables: std::collections::BTreeMap<_, _> =
+        workspace.environment.iter().filter_map(text).collect();
+    variables.insert("HOME".into(), workspace.home.to_str()?.into());
+    Invocation::new(&words, &workspace.root, &variables, &View::of(None)).hooks_path()
 }
 
 fn pointer_target(directory: &Path, content: &[u8]) -> Option<PathBuf> {

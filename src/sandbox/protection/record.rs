@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::git;
 use super::nested::Nested;
 use super::snapshot::{self, Entries, Entry};
-use crate::paths::is_at_or_below;
+use crate::paths::{is_at_or_below, normalized, resolution_steps};
 use crate::sandbox::globs::Glob;
 
 /// Something that is watched.
@@ -132,8 +132,9 @@ impl Record {
                 (_, Subject::Nested(_)) => {}
                 (Entry::Link(_), subject) => {
                     let rest = subject.path().strip_prefix(path).unwrap_or(Path::new(""));
-                    reached
-                        .extend(path.canonicalize().map(|target| target.join(rest).components().collect()));
+                    // A target that does not exist yet counts too.
+                    let target = resolution_steps(path).last().map(|step| normalized(&step.path.join(rest)));
+                    reached.extend(target);
                 }
                 (_, Subject::Repository(_)) => reached.extend(git::files_named_by(path, entry)),
                 _ => {}

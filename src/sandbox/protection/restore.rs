@@ -101,9 +101,14 @@ impl Restorer<'_> {
             if self.has_same_content(path, old, now) || blame.is_as_expected(path, now) {
                 continue;
             }
-            match repair(record, path, now, &self.watched.records) {
+            let watched = &self.watched.records;
+            let is_harmless =
+                |version: &Entry| matches!(repair(record, path, Some(version), watched), Repair::Nothing);
+            match repair(record, path, now, watched) {
                 Repair::Nothing => {}
-                _ if !is_commands => self.checked.leave_alone(path),
+                _ if !is_commands || blame.is_others_version(path, is_harmless) => {
+                    self.checked.leave_alone(path)
+                }
                 Repair::Revert if now.is_none() => {
                     self.replace(path, now, old, "The command removed this protected path")?
                 }

@@ -76,7 +76,8 @@ const INSTRUCTIONS: &[&str] = &["skills", "commands", "agents"];
 pub(crate) struct ExpectedChange {
     /// Absolute.
     pub(crate) path: StoredPath,
-    /// Each content that the checkout may leave at the path. `None` stands for no file.
+    /// Each content that the checkout may leave at the path. `None` stands for no file. If there is none,
+    /// it was approved whatever it is.
     pub(crate) contents: Vec<Option<Vec<u8>>>,
     /// A content may be the target of a symbolic link.
     pub(crate) may_be_link: bool,

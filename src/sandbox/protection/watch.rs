@@ -86,6 +86,8 @@ impl<'a> Watch<'a> {
                 .filter(|path| sandbox.grants.can_write(path))
                 .cloned()
                 .collect();
+            let hooks = files.check_git.then(|| git::chosen_hooks(sandbox.workspace)).flatten();
+            watch.protected.paths.extend(hooks.filter(|path| sandbox.grants.can_write(path)));
             watch.protected.globs =
                 paths.protected_globs.iter().filter_map(|glob| glob.matcher().ok()).collect();
             // A mounted file needs watching too: an editor's rename on the host removes its mount.
@@ -146,6 +148,7 @@ impl<'a> Watch<'a> {
             return Ok(Ruling::Free);
         }
         self.note_detours(change);
+        self.hold_config(change);
         let is_way = matches!(change.kind, ChangeKind::MakeLink(_))
             || source.is_some_and(|it| it.is_directory() || it.is_link());
         let reach = if is_way { Reach::AllBelow } else { Reach::OneFile };
@@ -222,6 +225,30 @@ impl<'a> Watch<'a> {
             });
         }
         is_harmless
+    }
+
+    /// Holds on to each version that the command gives a git config. Git replaces that file to change it, so a
+    /// version that is not among these is someone else's.
+    fn hold_config(&mut self, change: &Change) {
+        let path = &change.place.path;
+        if self.watched.blame.is_empty() && !git::is_config(path) {
+            return;
+        }
+        let version = match &change.kind {
+            ChangeKind::Move { from, is_exchange: false } if from.is_file() => Some(from),
+            ChangeKind::Write(_) | ChangeKind::Mode if change.place.is_file() => Some(&change.place),
+            _ => None,
+        };
+        match (git::is_config(path), change.source()) {
+            (true, _) => self.watched.blame.hold(path, version.and_then(|it| open_exact(&it.path).ok())),
+            (false, source)
+                if matches!(change.kind, ChangeKind::MakeLink(_))
+                    || source.is_some_and(|it| !it.is_file()) =>
+            {
+                self.watched.blame.let_go_below(path);
+            }
+            _ => {}
+        }
     }
 
     /// Notes changes by which a watched path could later change unseen: one to a vetted config before its
@@ -329,7 +356,9 @@ impl<'a> Watch<'a> {
                 return self.add(vec![Subject::Repository(repository.into())]);
             }
         }
-        match path.parent().filter(|_| self.checks_git && git::is_named_as_in_a_repository(place.name())) {
+        match Some(place.parent())
+            .filter(|_| self.checks_git && git::is_named_as_in_a_repository(place.name()))
+        {
             Some(directory) if git::may_complete_repository(directory, path) => {
                 self.append(vec![Record::made(directory)])
             }

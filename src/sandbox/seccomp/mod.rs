@@ -174,6 +174,8 @@ fn brokered(filter: &mut Filter, mode: Mode, broker_makes_sockets: bool) {
         filter.always(&[SYS_execve, SYS_execveat], Action::Ask);
     }
     filter.always(calls::PATH_CHANGES, Action::Ask);
+    // `touch -c` would otherwise look like someone else's write.
+    filter.ask_if(SYS_utimensat, [filter::Test::NotNull { argument: 1 }, is(2, 0)]);
     // Archivers call this for every file. It is only of interest where it can make something run.
     filter.if_any_bit(SYS_fchmod, 1, (S_ISUID | S_ISGID | S_IXUSR | S_IXGRP | S_IXOTH) as c_int, Action::Ask);
     for (call, flags) in calls::OPENS {

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, OsString};
 use std::fs::File;
 use std::io::{self, IoSliceMut};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, ResolveFlag};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::{Pid, setfsgid, setfsuid};
 
@@ -56,34 +57,40 @@ pub(super) fn switch_directly(notifications: &OwnedFd) {
     unsafe { libc::ioctl(notifications.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
 }
 
+/// Takes the next held call. `None` if the caller was interrupted or died in the meantime.
+pub(super) fn receive(notifications: &OwnedFd) -> io::Result<Option<libc::seccomp_notif>> {
+    // SAFETY: zeroes are valid for the struct, and the kernel fills in exactly that struct.
+    let received = unsafe {
+        let mut held: libc::seccomp_notif = std::mem::zeroed();
+        Errno::result(libc::ioctl(notifications.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut held))
+            .map(|_| held)
+    };
+    match received {
+        Err(Errno::ENOENT | Errno::EINTR) => Ok(None),
+        received => Ok(Some(received?)),
+    }
+}
+
+/// Whether `receive` would return at once.
+pub(super) fn is_waiting(notifications: &OwnedFd) -> bool {
+    let mut polled = [PollFd::new(notifications.as_fd(), PollFlags::POLLIN)];
+    poll(&mut polled, PollTimeout::ZERO).is_ok() && polled[0].revents() == Some(PollFlags::POLLIN)
+}
+
 impl<'a> SystemCall<'a> {
-    /// `None` if the caller was interrupted or died in the meantime.
-    pub(super) fn receive(
+    pub(super) fn new(
+        held: &libc::seccomp_notif,
         notifications: &Arc<OwnedFd>,
         context: &'a SandboxContext,
-    ) -> io::Result<Option<Self>> {
-        // SAFETY: zeroes are valid for the struct, and the kernel fills in exactly that struct.
-        let received = unsafe {
-            let mut held: libc::seccomp_notif = std::mem::zeroed();
-            Errno::result(libc::ioctl(
-                notifications.as_raw_fd(),
-                libc::SECCOMP_IOCTL_NOTIF_RECV,
-                &raw mut held,
-            ))
-            .map(|_| held)
-        };
-        match received {
-            Ok(held) => Ok(Some(Self {
-                number: held.data.nr.into(),
-                thread: held.pid as i32,
-                context,
-                responder: Responder { notifications: Arc::clone(notifications), id: held.id },
-                arguments: held.data.args,
-                took_link: Cell::new(false),
-                is_racing: Cell::new(false),
-            })),
-            Err(Errno::ENOENT | Errno::EINTR) => Ok(None),
-            Err(errno) => Err(errno.into()),
+    ) -> Self {
+        Self {
+            number: held.data.nr.into(),
+            thread: held.pid as i32,
+            context,
+            responder: Responder { notifications: Arc::clone(notifications), id: held.id },
+            arguments: held.data.args,
+            took_link: Cell::new(false),
+            is_racing: Cell::new(false),
         }
     }
 
@@ -157,12 +164,13 @@ impl<'a> SystemCall<'a> {
         if path.is_absolute() {
             return Ok(path.to_owned());
         }
-        let link = if directory == libc::AT_FDCWD {
-            self.proc("cwd")
-        } else {
-            self.proc(&format!("fd/{directory}"))
+        let link = match directory {
+            libc::AT_FDCWD => self.proc("cwd"),
+            _ => format!("/proc/{}/fd/{directory}", self.thread).into(),
         };
-        Ok(Path::new(&self.as_caller(|| nix::fcntl::readlink(&link))?).join(path))
+        let mut absolute = PathBuf::from(self.as_caller(|| nix::fcntl::readlink(&link))?);
+        absolute.push(path);
+        Ok(absolute)
     }
 
     /// A handle to what an absolute path leads to in the caller's view.

@@ -1,7 +1,6 @@
 //! Tells the observer which path a call is about to change, and lets the call through as the observer says.
 
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
 
 use libc::*;
 
@@ -51,7 +50,7 @@ impl Attempt {
             SYS_symlinkat => Self::MakeLink((Some(1), 2)),
             SYS_unlinkat => Self::Remove { operand: at, is_directory: call.int(2) & AT_REMOVEDIR != 0 },
             SYS_linkat => Self::Link(at, (Some(2), 3), call.int(4)),
-            SYS_fchmodat | FCHMODAT2 | SETXATTRAT => Self::Mode(Some(at)),
+            SYS_fchmodat | FCHMODAT2 | SETXATTRAT | SYS_utimensat => Self::Mode(Some(at)),
             SYS_setxattr | SYS_lsetxattr => Self::Mode(Some(plain)),
             SYS_fchmod | SYS_fsetxattr => Self::Mode(None),
             RENAMEAT => Self::Move(at, (Some(2), 3), 0),
@@ -105,6 +104,9 @@ impl Attempt {
         };
         // A path that cannot be resolved is left to the kernel, which will fail the call itself.
         let permit = observer.before_change(change.as_ref(), author)?;
+        if let Some(change) = &change {
+            call.context.recent_directory.note(change);
+        }
         let (set_id_mode, home_guard) = (set_id::requested_mode(call), &call.context.home_guard);
         if let Some(queue) = permit.after {
             if set_id_mode.is_none() && home_guard.is_none() && !permit.is_on_host {
@@ -112,9 +114,7 @@ impl Attempt {
                 let sent = queue.send(Box::new(move || answer.send(Reply::Continue)));
                 return Ok(if sent.is_ok() { Reply::Later } else { Reply::Continue });
             }
-            let (done, copied) = mpsc::channel::<()>();
-            let _ = queue.send(Box::new(move || drop(done)));
-            let _ = copied.recv();
+            crate::change::wait_for(&queue);
         }
         match (change.filter(|_| permit.is_on_host), set_id_mode, home_guard) {
             (Some(change), ..) => home_writer::make_on_host(&self, call, &change),
@@ -203,7 +203,9 @@ fn opened(call: &SystemCall, path: PathBuf, flags: c_int) -> Option<Change> {
         _ if flags & O_TRUNC != 0 => Writing::Overwrite,
         _ if flags & O_APPEND != 0 => Writing::Append,
         // `touch` and `truncate` open with `O_NONBLOCK`, and write nothing.
-        _ if flags & O_ACCMODE == O_WRONLY && flags & O_NONBLOCK == 0 => Writing::Overwrite,
+        _ if flags & O_ACCMODE == O_WRONLY && (flags & O_NONBLOCK == 0 || is_exclusive(flags)) => {
+            Writing::Overwrite
+        }
         _ => Writing::Update,
     };
     can_change.then_some(Change { place, kind: ChangeKind::Write(writing) })

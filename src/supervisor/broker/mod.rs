@@ -18,6 +18,7 @@ mod processes;
 mod set_id;
 mod sockets;
 
+use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
@@ -32,6 +33,9 @@ use crate::egress::Egress;
 use crate::paths::View;
 use crate::sandbox::{HomeGuard, Mode, Owner, Plan};
 
+/// After this many calls, the command's output gets its turn.
+const MAX_CALLS_IN_A_ROW: usize = 64;
+
 /// Where the calls come from.
 pub(super) struct SandboxContext {
     pub(super) mode: Mode,
@@ -40,6 +44,7 @@ pub(super) struct SandboxContext {
     view: View,
     home_guard: Option<Arc<HomeGuard>>,
     without_code: Vec<PathBuf>,
+    recent_directory: places::RecentDirectory,
 }
 
 impl SandboxContext {
@@ -51,6 +56,7 @@ impl SandboxContext {
             view: View::of(root),
             home_guard: plan.home_guard.clone(),
             without_code: plan.without_code.clone(),
+            recent_directory: Default::default(),
         }
     }
 }
@@ -60,6 +66,8 @@ pub(super) struct Broker {
     context: SandboxContext,
     network: connections::Network,
     has_started_bash: bool,
+    /// The thread that made the last call.
+    last_caller: u32,
 }
 
 /// False where Yama forbids looking into other processes.
@@ -79,13 +87,28 @@ impl Broker {
             notifications: Arc::new(notifications),
             context,
             has_started_bash: false,
+            last_caller: 0,
             network: connections::Network::new(egress, makes_sockets),
         }
     }
 
-    /// Answers the one call that is waiting.
+    /// Answers the call that is waiting. While several threads make calls, it first receives all that wait, since
+    /// a signal can interrupt a call until it has been received.
     pub(super) fn answer(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
-        let Some(call) = SystemCall::receive(&self.notifications, &self.context)? else { return Ok(()) };
+        let (mut received, mut count) = (VecDeque::from_iter(caller::receive(&self.notifications)?), 0);
+        while let Some(held) = received.pop_front() {
+            let is_contended = std::mem::replace(&mut self.last_caller, held.pid) != held.pid;
+            while is_contended && count < MAX_CALLS_IN_A_ROW && caller::is_waiting(&self.notifications) {
+                received.extend(caller::receive(&self.notifications)?);
+                count += 1;
+            }
+            self.answer_one(&held, observer);
+        }
+        Ok(())
+    }
+
+    fn answer_one(&mut self, held: &libc::seccomp_notif, observer: &mut dyn Observer) {
+        let call = SystemCall::new(held, &self.notifications, &self.context);
         let reply = match call.number {
             // The first is our own, with the text that was judged.
             libc::SYS_execve if !std::mem::replace(&mut self.has_started_bash, true) => Ok(Reply::Continue),
@@ -101,7 +124,6 @@ impl Broker {
             },
         };
         call.responder.send(reply.unwrap_or_else(Reply::Error));
-        Ok(())
     }
 }
 

@@ -1,15 +1,18 @@
 //! Finds the place that a path in a held call leads to, as the kernel will.
 
+use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::path::{Component, Path, PathBuf};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, ResolveFlag, readlink, readlinkat};
 
 use super::caller::SystemCall;
-use crate::change::Place;
-use crate::paths::{MAX_LINKS, descriptor_path, is_at_or_below};
+use crate::change::{Change, ChangeKind, Place};
+use crate::paths::{MAX_LINKS, descriptor_path, is_at_or_below, split};
 
 /// Names that mean another directory to each process that uses them.
 const OWN_PROCESS: [&str; 2] = ["/proc/self", "/proc/thread-self"];
@@ -21,18 +24,66 @@ pub(super) enum LastLink {
     Stop,
 }
 
+/// The directory of the last call, which a program that changes many files soon names again.
+#[derive(Default)]
+pub(super) struct RecentDirectory {
+    opened: RefCell<Option<(PathBuf, Rc<OwnedFd>, Instant)>>,
+    /// Set once the command has made a link or moved a directory, after which a path can change its meaning.
+    is_disabled: Cell<bool>,
+}
+
+impl RecentDirectory {
+    /// Short, since others may move the directory too.
+    const LIFETIME: Duration = Duration::from_millis(2);
+
+    /// Call it for each change that is let through.
+    pub(super) fn note(&self, change: &Change) {
+        let is_way = |place: &Place| place.is_directory() || place.is_link();
+        if matches!(change.kind, ChangeKind::MakeLink(_)) || change.source().is_some_and(is_way) {
+            self.is_disabled.set(true);
+        }
+        if self.is_disabled.get() || is_way(&change.place) || matches!(change.kind, ChangeKind::MakeDirectory)
+        {
+            self.opened.take();
+        }
+    }
+
+    fn get(&self, path: &Path) -> Option<Rc<OwnedFd>> {
+        let opened = self.opened.borrow();
+        let (known, directory, since) = opened.as_ref()?;
+        (known.as_os_str() == path.as_os_str() && since.elapsed() < Self::LIFETIME)
+            .then(|| Rc::clone(directory))
+    }
+
+    fn set(&self, path: &Path, directory: &Rc<OwnedFd>) {
+        if !self.is_disabled.get() {
+            self.opened.replace(Some((path.to_owned(), Rc::clone(directory), Instant::now())));
+        }
+    }
+}
+
 /// `None` if the directory does not exist, or if the path leads to a device or a pipe.
 pub(super) fn find(call: &SystemCall, mut path: PathBuf, last_link: LastLink) -> Option<Place> {
+    let recent = &call.context.recent_directory;
     for _ in 0..MAX_LINKS {
-        let opened = if is_special(&path) { Err(Errno::EXDEV) } else { real_directory(call, path.parent()?) };
-        let (directory, real) = match opened {
-            Err(Errno::EXDEV) => {
-                path = resolve_step_by_step(call, &path, last_link).filter(|real| !is_special(real))?;
-                continue;
-            }
-            opened => opened.ok()?,
+        let (parent, name) = split(&path);
+        let is_plain = !matches!(name.as_encoded_bytes(), b"" | b"." | b"..");
+        let place = if let Some(directory) = recent.get(parent).filter(|_| is_plain) {
+            Place::new(path, directory)
+        } else {
+            let opened =
+                if is_special(&path) { Err(Errno::EXDEV) } else { real_directory(call, path.parent()?) };
+            let (directory, mut real) = match opened {
+                Err(Errno::EXDEV) => {
+                    path = resolve_step_by_step(call, &path, last_link).filter(|real| !is_special(real))?;
+                    continue;
+                }
+                opened => opened.ok().map(|(directory, real)| (Rc::new(directory), real))?,
+            };
+            recent.set(&real, &directory);
+            real.push(path.file_name()?);
+            Place::new(real, directory)
         };
-        let place = Place::new(joined(real, path.file_name()?.as_ref()), directory);
         if !place.is_link() || last_link == LastLink::Stop {
             return Some(place);
         }
@@ -40,11 +91,6 @@ pub(super) fn find(call: &SystemCall, mut path: PathBuf, last_link: LastLink) ->
         path = place.path.with_file_name(readlinkat(&place.directory, place.name()).ok()?);
     }
     None
-}
-
-fn joined(mut directory: PathBuf, name: &Path) -> PathBuf {
-    directory.push(name);
-    directory
 }
 
 fn is_special(path: &Path) -> bool {
