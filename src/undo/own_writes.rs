@@ -15,7 +15,7 @@ use super::fingerprint;
 use crate::change::{Author, Place};
 
 /// The time between two looks, which grows while the command touches nothing new.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(3);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const MAX_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
@@ -129,12 +129,11 @@ impl OwnWrites {
         state.done.remove(&name)
     }
 
-    /// Notes that the change which has just begun removes the name, so that there is nothing to wait for.
-    pub(super) fn note_removal(&mut self, name: usize) {
+    /// Like `begin`, for a change that removes the name, so that there is nothing to wait for.
+    pub(super) fn note_removal(&mut self, name: usize) -> Option<Done> {
         let mut state = locked(&self.state);
-        if state.in_use.remove(&name).is_some() {
-            state.done.insert(name, Done::by(SystemTime::now()));
-        }
+        state.in_use.remove(&name);
+        state.done.insert(name, Done::by(SystemTime::now()))
     }
 
     /// Follows the files in use when their directory is renamed.
@@ -191,8 +190,8 @@ fn watch(state: &Mutex<State>, guardian: i32) {
             }
         }
         pause = match (std::mem::take(&mut state.has_news), state.in_use.is_empty()) {
-            (_, true) => Duration::MAX,
-            (true, false) => shortest,
+            (true, _) => shortest,
+            (false, true) => Duration::MAX,
             (false, false) => (pause.min(MAX_PAUSE) * 2).min(MAX_PAUSE).max(shortest),
         };
         state.is_resting = pause > shortest;

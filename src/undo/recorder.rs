@@ -137,15 +137,18 @@ impl Recorder {
             return Next::GoOn;
         }
         let watched = author.filter(|_| permanence == Permanence::Final);
-        let name = (zone != Zone::Outside).then(|| self.touch(place, watched)).flatten();
-        let source =
-            from.filter(|_| from_zone != Some(Zone::Outside)).and_then(|from| self.touch(from, watched));
+        let mut touch = |place: &Place, zone: &Zone| {
+            let name = (*zone != Zone::Outside).then(|| self.touch(place)).flatten()?;
+            if let Some(author) = watched {
+                self.notice_others_change(name, place, &change.kind, author);
+            }
+            Some(name)
+        };
+        let (name, source) =
+            (touch(place, &zone), from.zip(from_zone).and_then(|(from, zone)| touch(from, &zone)));
         match &change.kind {
             ChangeKind::Write(writing) => self.before_write(place, *writing, author),
-            ChangeKind::Remove => {
-                self.keep_before_removal(place, name);
-                name.inspect(|name| self.own_writes.note_removal(*name));
-            }
+            ChangeKind::Remove => self.keep_before_removal(place, name),
             ChangeKind::Move { from, .. } if name.is_none() && from.is_directory() => {
                 return Next::CopyInstead;
             }
@@ -240,7 +243,7 @@ impl Recorder {
         }
         let is_by_hand = author.is_some_and(|author| scope::is_by_hand(author, &directory));
         if is_by_hand && let Ok(place) = Place::on_host(&directory) {
-            self.touch(&place, None);
+            self.touch(&place);
             self.mark_as_damaged(&place);
         }
         self.damaged.insert(directory, if is_by_hand { Damage::ByHand } else { Damage::ByItsTool });
@@ -252,21 +255,26 @@ impl Recorder {
         }
     }
 
-    /// Logs a name, and notices if someone else has changed it since the command last did.
-    fn touch(&mut self, place: &Place, author: Option<Author>) -> Option<usize> {
+    fn touch(&mut self, place: &Place) -> Option<usize> {
         self.open_storage();
-        let (name, id) = (self.tracker.touch(place)?, self.tracker.id_of(place));
+        self.tracker.touch(place)
+    }
+
+    /// Notices if someone else has changed a name since the command last did.
+    fn notice_others_change(&mut self, name: usize, place: &Place, kind: &ChangeKind, author: Author) {
+        let id = self.tracker.id_of(place);
         self.linked.extend(id.filter(|_| place.is_file() && place.status.is_some_and(|it| it.st_nlink > 1)));
-        let done = author
-            .filter(|_| !place.is_directory())
-            .and_then(|it| self.own_writes.begin(name, &place.path, it));
+        let done = match kind {
+            _ if place.is_directory() => None,
+            ChangeKind::Remove => self.own_writes.note_removal(name),
+            _ => self.own_writes.begin(name, &place.path, author),
+        };
         if let Some((done, id)) = done.zip(id)
             && !self.linked.contains(&id)
             && done.is_outdated_by(&place.path, place.status.as_ref())
         {
             self.tracker.supersede(name, place);
         }
-        Some(name)
     }
 
     /// If the file at `place` is an original: its row, its old stamp and where its old content is.

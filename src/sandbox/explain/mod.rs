@@ -56,8 +56,8 @@ impl<'a> Explainer<'a> {
     /// Notes that the command is about to change `path`, if only the sandbox would deny that.
     pub(crate) fn note_change(&mut self, path: &Path) {
         let has_room =
-            self.denied_writes.len() < MAX_WRITES && !path.iter().any(|name| name == "__pycache__");
-        if !self.can_write(path) && has_room && host_can_write(path) {
+            || self.denied_writes.len() < MAX_WRITES && !path.iter().any(|name| name == "__pycache__");
+        if !self.can_write(path) && has_room() && host_can_write(path) {
             self.denied_writes.push(path.to_owned());
         }
     }

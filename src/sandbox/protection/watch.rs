@@ -34,6 +34,8 @@ pub(crate) struct Watch<'a> {
     /// A run's own journal is started when there is first something to put back.
     journal: Option<Journal>,
     vetted: Vec<Vetted>,
+    /// A directory with nothing watched in it or around it, and the number of records for which that holds.
+    quiet_directory: (PathBuf, usize),
     checked: ProtectionReport,
 }
 
@@ -77,6 +79,7 @@ impl<'a> Watch<'a> {
                 watched,
                 journal,
                 vetted: Vec::new(),
+                quiet_directory: Default::default(),
                 checked: ProtectionReport::default(),
             };
             watch.protected.paths = paths
@@ -117,6 +120,9 @@ impl<'a> Watch<'a> {
 
     pub(crate) fn rule_on(&mut self, change: &Change, author: Author) -> io::Result<Ruling> {
         let (place, source) = (&change.place, change.source());
+        if self.is_plainly_free(change) {
+            return Ok(Ruling::Free);
+        }
         if let Some(denial) = prevent::move_of_workspace(change, self.workspace) {
             return Ok(Ruling::Refused(denial));
         }
@@ -179,6 +185,30 @@ impl<'a> Watch<'a> {
             self.journal.map_or(Ok(()), Journal::close).map(|()| self.checked)
         };
         finish().doing("check the protected paths")
+    }
+
+    /// A quick answer for most changes: to an ordinary file, in a directory that has nothing to do with a watched path.
+    fn is_plainly_free(&mut self, change: &Change) -> bool {
+        let (place, records) = (&change.place, &self.watched.records);
+        let is_ordinary = matches!(change.kind, ChangeKind::Write(_) | ChangeKind::Remove)
+            && place.status.is_none_or(|status| place.is_file() && status.st_nlink == 1)
+            && !place.name().as_encoded_bytes().starts_with(b".")
+            && !git::is_named_as_in_a_repository(place.name())
+            && self.vetted.is_empty();
+        let (directory, (known, count)) = (place.parent(), &self.quiet_directory);
+        if !is_ordinary || known.as_os_str() == directory.as_os_str() && *count == records.len() {
+            return is_ordinary;
+        }
+        let is_near = |path: &Path| is_at_or_below(path, directory) || is_at_or_below(directory, path);
+        let is_quiet = directory
+            .strip_prefix(self.workspace)
+            .is_ok_and(|inside| !inside.iter().any(|part| part.as_encoded_bytes().starts_with(b".")))
+            && !self.protected.paths.iter().any(|path| is_near(path))
+            && !records.iter().any(|record| is_near(record.subject.path()));
+        if is_quiet {
+            self.quiet_directory = (directory.to_owned(), records.len());
+        }
+        is_quiet
     }
 
     /// Rules on a change that is a step of an allowed checkout. `None` for any other.
