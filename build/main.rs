@@ -1,5 +1,6 @@
 //! Does at build time what would slow every start of wardsh.
 
+mod hot_code;
 mod profiles;
 
 use std::env;
@@ -18,6 +19,7 @@ fn main() {
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     profiles::translate(&out);
+    hot_code::gather(&out);
     // `.cargo/link-statically` reads this variable, which Cargo would not otherwise watch.
     println!("cargo::rerun-if-env-changed=WARDSH_DYNAMIC");
 }

@@ -71,6 +71,7 @@ enum Cli {
 /// The `wardsh` program. It is no part of the library's API.
 pub fn main() -> ExitCode {
     let mut words: Vec<OsString> = std::env::args_os().collect();
+    crate::supervisor::umask::spare_own_files();
     ci::split_shebang(&mut words);
     let first = words.get(1).and_then(|word| word.to_str());
     let subcommand = first.filter(|_| !crate::supervisor::is_named_as_a_shell());

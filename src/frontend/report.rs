@@ -50,18 +50,20 @@ fn print_notes(first: Option<String>, outcome: &Outcome, remarks: Vec<Remark>) {
         let (target, hint) = (printable(&denial.target), printable(&denial.hint));
         lines.push(format!("{certainty} [{}]: {target}\n  hint: {hint}", denial.kind));
     }
-    lines.extend(remarks.into_iter().map(|(message, hint)| format!("{message}\n  hint: {hint}")));
+    lines.extend(
+        remarks.into_iter().map(
+            |(message, hint)| if hint.is_empty() { message } else { format!("{message}\n  hint: {hint}") },
+        ),
+    );
     let _ = lines.iter().try_for_each(|line| writeln!(stdio::stderr(), "wardsh: {line}"));
 }
 
-/// A message and its hint.
+/// A message and its hint, which may be empty.
 type Remark = (String, &'static str);
 
 fn remarks_on_files(outcome: &Outcome) -> Vec<Remark> {
     const MAX_NAMED: usize = 5;
-    let hint = "If you did not change it yourself, look at it before git, an editor or an agent reads it.";
-    let mut remarks: Vec<Remark> =
-        outcome.warnings.iter().map(|warning| (printable(warning), hint)).collect();
+    let mut remarks: Vec<Remark> = outcome.warnings.iter().map(|warning| (printable(warning), "")).collect();
     let mut named: Vec<String> = outcome
         .not_kept
         .iter()

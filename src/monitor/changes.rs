@@ -19,6 +19,8 @@ pub(super) struct Changes<'a> {
     /// With a broker this starts at the first change, so a command that only reads pays nothing.
     watch: Option<Watch<'a>>,
     recorder: Option<Recorder>,
+    /// The records that were removed to make room.
+    evicted: Vec<u64>,
     /// The repository's history may be deleted, because that was approved or the profile allows it.
     pub(super) may_delete_history: bool,
 }
@@ -38,6 +40,7 @@ impl<'a> Changes<'a> {
             plan: Rc::clone(plan),
             watch: (!plan.mode.is_brokered).then(|| Watch::begin(sandbox, plan)).transpose()?,
             recorder: None,
+            evicted: Vec::new(),
             may_delete_history: false,
         })
     }
@@ -111,7 +114,13 @@ impl<'a> Changes<'a> {
             outcome.undo_id = (record.id != 0).then(|| record.id.to_string());
             outcome.changes = record.changes().take(MAX_LISTED).collect();
             outcome.not_kept = record.not_kept().take(MAX_LISTED).collect();
-            self.history().prune(&self.sandbox.profile.settings.undo, record.id);
+            self.evicted.extend(self.history().prune(&self.sandbox.profile.settings.undo, record.id));
+        }
+        if !self.evicted.is_empty() {
+            let ids = Vec::from_iter(self.evicted.iter().map(u64::to_string)).join(", ");
+            outcome
+                .warnings
+                .push(format!("the disk is nearly full, so these undo records were removed: {ids}"));
         }
         checked.map(|checked| report(checked, outcome))
     }
@@ -146,7 +155,7 @@ impl<'a> Changes<'a> {
             let (history, limits) = (self.history(), &self.sandbox.profile.settings.undo);
             // The command may need the room that old records take.
             if Space::at(&self.sandbox.directories.records).spare == 0 {
-                history.prune(limits, 0);
+                self.evicted = history.prune(limits, 0);
             }
             self.recorder = Some(Recorder::for_command(
                 history,

@@ -15,7 +15,6 @@ use crate::policy::{Finding, Judgement, Waivers};
 use crate::sandbox::{Plan, ProtectionReport, Sandbox};
 use crate::storage::Pruning;
 use crate::supervisor::{self, CallerInput, NoInput, Shell, Started};
-use crate::undo::StillOpen;
 
 /// A sandbox that is set up. Dropping it ends every process in it.
 pub(super) struct Confined<'a> {
@@ -31,8 +30,6 @@ pub(super) struct Confined<'a> {
     redactor: Redactor,
     /// What the check for an earlier run that was killed has found. The first outcome reports it.
     pub(super) recovered: ProtectionReport,
-    /// The files that the last command left open for update.
-    still_open: StillOpen,
     /// The daily pruning, if it was due. Dropping it may wait briefly, so it comes last.
     _pruning: Option<Pruning>,
 }
@@ -99,7 +96,6 @@ impl<'a> Confined<'a> {
             terminal,
             redactor,
             recovered,
-            still_open: StillOpen::new(),
             _pruning,
         })
     }
@@ -144,7 +140,6 @@ impl<'a> Confined<'a> {
         let mut monitor = self.take_monitor()?;
         monitor.outlets.filter(filters);
         monitor.begin_command(self.redactor.clone(), waivers, self.directory());
-        monitor.take_over(std::mem::take(&mut self.still_open));
         (outcome.tier, outcome.guarantees) = (Some(self.plan.mode.tier), self.plan.guarantees.clone());
 
         let timeout = call.request.timeout_under(call.profile).0;
@@ -162,11 +157,13 @@ impl<'a> Confined<'a> {
                 &mut monitor,
             ),
         };
-        if let Bash::Persistent(_) = self.bash {
-            self.still_open = monitor.still_open();
-        }
+        let still_open = matches!(self.bash, Bash::Persistent(_)).then(|| monitor.still_open());
         let finished = monitor.finish(ended, || call.masked_command(), outcome);
-        self.prepare_for_next_command(finished, outcome)
+        self.prepare_for_next_command(finished, outcome)?;
+        if let Some((monitor, files)) = self.monitor.as_mut().zip(still_open) {
+            monitor.take_over(files);
+        }
+        Ok(())
     }
 
     /// Where the next command starts.

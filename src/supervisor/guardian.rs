@@ -150,6 +150,7 @@ impl Guardian<'_> {
     fn become_shell(&self) -> Result<Infallible, Fault> {
         // Its own session has no terminal of the user's, and no outsider in any of its groups.
         nix::unistd::setsid().at(Step::Process)?;
+        super::umask::restore();
         if self.has_terminal {
             pty::adopt().at(Step::Process)?;
         }

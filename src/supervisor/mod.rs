@@ -17,6 +17,7 @@ mod pump;
 mod script_link;
 mod shell;
 mod tree;
+pub(crate) mod umask;
 
 use std::ffi::OsString;
 use std::fs::File;

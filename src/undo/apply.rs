@@ -24,6 +24,9 @@ use crate::change::{Change, ChangeKind, Place, Writing};
 use crate::paths::{descriptor_path, give_to_owner_of};
 use crate::store;
 
+/// Starts the names of the files that an undo makes for a moment.
+pub(super) const TEMPORARY_PREFIX: &str = ".wardsh-undo-";
+
 pub(super) struct Applier<'a> {
     workspace: &'a Path,
     /// `None` while a failed undo is taken back. Files then get their old times again.
@@ -40,7 +43,7 @@ pub(super) struct Applier<'a> {
 
 impl<'a> Applier<'a> {
     pub(super) fn new(workspace: &'a Path, recorder: Option<&'a mut Recorder>, edits: Edits) -> Self {
-        let prefix = format!(".wardsh-undo-{}", &uuid::Uuid::new_v4().simple().to_string()[..12]);
+        let prefix = format!("{TEMPORARY_PREFIX}{}", &uuid::Uuid::new_v4().simple().to_string()[..12]);
         Self {
             workspace,
             recorder,
@@ -79,7 +82,9 @@ impl<'a> Applier<'a> {
             entries.iter().filter(|entry| matches!(entry.was, Was::File { .. } | Was::StartOfFile { .. }))
         {
             let temporary = self.temporary_near(&entry.path, &unstable);
-            self.stage(record, entry, &temporary).map_err(naming(&entry.path))?;
+            self.stage(record, entry, &temporary)
+                .map_err(|error| with_way_out(error, entries))
+                .map_err(naming(&entry.path))?;
             staged.insert(&*entry.path, temporary);
         }
 
@@ -101,7 +106,7 @@ impl<'a> Applier<'a> {
                 {
                     Ok(())
                 }
-                _ if entry.left == Left::Nothing && self.edits == Edits::Refuse => Ok(()),
+                _ if entry.left == Left::Nothing && self.edits != Edits::Overwrite => Ok(()),
                 _ => self.remove(path),
             };
             result.map_err(naming(path))?;
@@ -309,6 +314,21 @@ impl<'a> Applier<'a> {
             Some(reason) => Err(io::Error::other(format!("what is there now cannot be kept: {reason}"))),
             None => Ok(change),
         }
+    }
+}
+
+/// On a full disk, names the largest file that the undo would remove.
+fn with_way_out(error: io::Error, entries: &[&Entry]) -> io::Error {
+    let made = entries.iter().filter_map(|entry| match (&entry.was, &entry.left) {
+        (Was::Nothing, Left::File { content, .. }) => Some((content.stamp?.size(), entry.later_path()?)),
+        _ => None,
+    });
+    match made.max().filter(|_| error.kind() == io::ErrorKind::StorageFull) {
+        Some((_, path)) => io::Error::new(
+            error.kind(),
+            format!("{error}; delete {path:?}, which the command made, and try again"),
+        ),
+        None => error,
     }
 }
 

@@ -15,11 +15,13 @@ use super::{format_1, git_safety, images};
 use crate::change::Place;
 use crate::store;
 
-/// Whether to go ahead where that overwrites what was edited since.
+/// What to do about paths that were edited since.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Edits {
     Refuse,
     Overwrite,
+    /// Leaves those paths as they are, and does the rest.
+    Skip,
 }
 
 /// The entries that are still to be put back, or why the record must not be undone.
@@ -96,6 +98,10 @@ pub(super) fn entries_to_undo<'r>(
                 names.join(", ")
             ))
         }
+        Some(_) if edits == Edits::Skip => Ok(entries
+            .into_iter()
+            .filter(|entry| !edited.iter().any(|other| std::ptr::eq(*entry, *other)))
+            .collect()),
         None if edits == Edits::Refuse => {
             let danger = in_use(&entries, &now, &later_paths)
                 .or_else(|| git_safety::danger(record, &entries, workspace));

@@ -7,7 +7,6 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 use serde::{Deserialize, Serialize};
@@ -25,10 +24,10 @@ use crate::store::{self, Lock, Space};
 const FORMAT_VERSION: u32 = 2;
 const JOURNAL: &str = "journal.jsonl";
 const MAX_RECORDS: usize = 100;
+/// A record this small stays on a full disk, since removing it would hardly help.
+const LARGEST_SPARED: u64 = 256 << 10;
 /// The mode of a journal that lacks rows. A full disk has no room to say so in any other way.
 const MODE_WITH_GAPS: u32 = 0o400;
-/// How long after a journal's last line a killed command may still have written.
-const LAST_WRITES: Duration = Duration::from_secs(1);
 
 /// The first line of a journal, in every format.
 #[derive(Deserialize, Serialize)]
@@ -59,6 +58,8 @@ pub(super) struct Draft {
     journal: File,
     unwritten: Lines,
     has_gaps: bool,
+    /// A write failed, so the journal may lack what a command destroyed.
+    has_lost_rows: bool,
 }
 
 impl History {
@@ -84,16 +85,27 @@ impl History {
         let first = lines.take(2).flatten().find_map(|line| serde_json::from_slice(&line).ok());
         match first {
             Some(First::Start { version: FORMAT_VERSION, summary: Some(summary), .. }) => Ok(summary),
-            _ => self.read(id).map(|record| record.summary),
+            _ => self.read_or_work_out(id).map(|record| record.summary),
         }
     }
 
-    /// Reads a record. One whose wardsh was killed is finished first, from its log.
+    /// Reads a record. One whose wardsh was killed is finished first, from its log. Fails with `WouldBlock` if its
+    /// command is still running.
     pub(crate) fn read(&self, id: u64) -> io::Result<Record> {
-        let mut record = Record { id, directory: self.directory_of(id), ..Record::default() };
+        let record = self.read_or_work_out(id)?;
+        match record.is_stored {
+            true => Ok(record),
+            false => Err(io::Error::other("it cannot be finished for lack of room; free some on that disk")),
+        }
+    }
+
+    fn read_or_work_out(&self, id: u64) -> io::Result<Record> {
+        let mut record =
+            Record { id, directory: self.directory_of(id), is_stored: true, ..Record::default() };
         let path = record.directory.join(JOURNAL);
         let (file, damaged) = (File::open(&path)?, || io::Error::other("its journal is damaged"));
-        file.try_lock().map_err(|_| io::Error::other("its command is still running"))?;
+        file.try_lock()
+            .map_err(|_| io::Error::new(io::ErrorKind::WouldBlock, "its command is still running"))?;
         let text = std::fs::read(&path)?;
         let Some(First::Start { version, time, undoes, summary }) = journal::parse(&text).next().flatten()
         else {
@@ -119,7 +131,7 @@ impl History {
                         return Err(damaged());
                     }
                 }
-                let attribution = Attribution::EndedBy(file.metadata()?.modified()? + LAST_WRITES);
+                let attribution = Attribution::Unwatched;
                 let net = net_change::of(&log, &self.workspace, &record.directory, &attribution);
                 let is_complete = file.metadata()?.mode() & 0o777 != MODE_WITH_GAPS;
                 let summary = Summary { time, undoes, is_complete, ..Summary::default() };
@@ -130,6 +142,7 @@ impl History {
                     journal: file,
                     unwritten: Lines::default(),
                     has_gaps: !is_complete,
+                    has_lost_rows: false,
                 };
                 return self
                     .finish(Ok(draft), net, None::<fn() -> String>)
@@ -163,6 +176,7 @@ impl History {
             journal,
             unwritten,
             has_gaps: false,
+            has_lost_rows: false,
         })
     }
 
@@ -192,10 +206,15 @@ impl History {
                 bytes: net.bytes,
                 ..draft.summary.clone()
             };
-            draft
-                .replace_journal(&record, &net.pack)
-                .inspect_err(|_| self.remove(draft.id))
-                .map_err(|error| NotKeptReason::of(&error))?;
+            match draft.replace_journal(&record, &net.pack) {
+                Ok(()) => record.is_stored = true,
+                Err(error) if draft.has_lost_rows => {
+                    self.remove(draft.id);
+                    return Err(NotKeptReason::of(&error));
+                }
+                // The log is whole, so the record can be finished once there is room.
+                Err(_) => {}
+            }
             (record.id, record.directory) = (draft.id, draft.directory);
             Ok(())
         });
@@ -216,9 +235,10 @@ impl History {
     }
 
     /// Removes the oldest records that are past the limits, or that the disk has no room for. The record
-    /// `spared` stays. Does nothing while an undo runs.
-    pub(crate) fn prune(&self, limits: &Undo, spared: u64) {
-        let Some(_lock) = Lock::try_for(&self.store) else { return };
+    /// `spared` stays. Does nothing while an undo runs. Returns the ids that went for lack of room.
+    pub(crate) fn prune(&self, limits: &Undo, spared: u64) -> Vec<u64> {
+        let mut evicted = Vec::new();
+        let Some(_lock) = Lock::try_for(&self.store) else { return evicted };
         let (space, mut total) = (Space::at(&self.store), 0);
         for (index, id) in self.ids().into_iter().enumerate() {
             let bytes = self.summary(id).map_or(0, |summary| summary.bytes);
@@ -226,17 +246,23 @@ impl History {
             let directory = self.directory_of(id);
             let age = || directory.metadata().and_then(|status| status.modified()).ok()?.elapsed().ok();
             let is_past = index >= MAX_RECORDS
-                || !space.allows(total, 0)
                 || limits.max_size.0.is_some_and(|most| total > most)
                 || limits.max_age.0.is_some_and(|most| age().is_some_and(|age| age > most));
             let is_in_use = || {
                 File::open(directory.join(JOURNAL)).map_or(id > spared, |journal| journal.try_lock().is_err())
             };
-            if id != spared && is_past && !is_in_use() {
+            let lacks_room = bytes > LARGEST_SPARED && !space.allows(total, 0);
+            if id != spared && (is_past || lacks_room) && !is_in_use() {
                 self.remove(id);
                 total -= bytes;
+                evicted.extend((!is_past).then_some(id));
+                // An empty directory keeps the newest id from being given out again.
+                if index == 0 {
+                    let _ = store::make_directory(&directory);
+                }
             }
         }
+        evicted
     }
 }
 
@@ -247,6 +273,7 @@ impl Draft {
             self.unwritten.push(&row);
         }
         if self.unwritten.write_to(&self.journal).is_err() {
+            self.has_lost_rows = true;
             self.mark_as_incomplete();
         }
     }

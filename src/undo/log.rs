@@ -13,6 +13,8 @@ use super::fingerprint::Stamp;
 use super::record::{Attributes, is_default};
 use crate::store::journal::StoredPath;
 
+pub(super) const TICK: std::time::Duration = std::time::Duration::from_millis(250);
+
 /// A file's device and inode. The workspace's own device is 0, since its number can change at a reboot.
 pub(super) type FileId = (u64, u64);
 
@@ -42,6 +44,8 @@ pub(super) struct Name {
     pub(super) original: Option<usize>,
     /// False for a directory that is only on the way to a change.
     pub(super) is_touched: bool,
+    /// When the command last touched it, in `TICK`s since 1970.
+    pub(super) last_touched: u64,
     /// Someone else changed it between two of the command's changes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) is_shared: bool,

@@ -13,9 +13,10 @@ use nix::fcntl::{AtFlags, OFlag, openat, readlinkat};
 use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
 
 use super::NotKeptReason;
+use super::apply::TEMPORARY_PREFIX;
 use super::fingerprint::{self, Fingerprint, Stamp, is_index};
 use super::images::{self, PACK};
-use super::log::{Bytes, Content, FileId, Kind, Log, Original, OtherNames, change_time, file_id};
+use super::log::{Bytes, Content, FileId, Kind, Log, Original, OtherNames, TICK, change_time, file_id};
 use super::own_writes::Done;
 use super::record::{Entry, Later, Left, Was};
 use super::scope::{inside_git_directory, is_rebuildable, is_remote_branch};
@@ -35,8 +36,8 @@ const SPARE_ENDING: &str = ".wardsh-original";
 pub(super) enum Attribution {
     /// The names that the command was seen to be done with. Nothing is known of the `linked` files.
     Watched { done: HashMap<usize, Done>, linked: HashSet<FileId> },
-    /// wardsh was killed, and the command changed nothing after this time.
-    EndedBy(SystemTime),
+    /// wardsh was killed. What changed well after the command last touched it may be someone else's.
+    Unwatched,
 }
 
 #[derive(Default)]
@@ -231,7 +232,12 @@ impl Comparison<'_> {
                         status.is_none_or(|status| !linked.contains(&file_id(&status, self.device)))
                             && done.get(&position).is_some_and(is_outdated)
                     }
-                    Attribution::EndedBy(time) => is_outdated(&Done::by(*time)),
+                    Attribution::Unwatched => {
+                        let since =
+                            SystemTime::UNIX_EPOCH + TICK * 2 + TICK.mul_f64(name.last_touched as f64);
+                        !name.name.as_os_str().as_encoded_bytes().starts_with(TEMPORARY_PREFIX.as_bytes())
+                            && is_outdated(&Done::by(since))
+                    }
                 }
             });
             let is_shared = name.is_shared || is_changed_since && left != Left::Directory;

@@ -136,6 +136,13 @@ impl OwnWrites {
         state.done.insert(name, Done::by(SystemTime::now()))
     }
 
+    /// Drops what is known of a name, whose next state will not be watched.
+    pub(super) fn forget(&mut self, name: usize) {
+        let mut state = locked(&self.state);
+        state.in_use.remove(&name);
+        state.done.remove(&name);
+    }
+
     /// Follows the files in use when their directory is renamed.
     pub(super) fn note_move(&mut self, from: &Path, to: &Path, author: Author) {
         let mut state = locked(&self.state);

@@ -17,6 +17,8 @@ pub(crate) struct Record {
     pub(super) entries: Vec<Entry>,
     /// Holds the journal and the images.
     pub(super) directory: PathBuf,
+    /// False while only the log is on the disk.
+    pub(super) is_stored: bool,
 }
 
 /// What a list of records shows.

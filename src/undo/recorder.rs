@@ -139,8 +139,9 @@ impl Recorder {
         let watched = author.filter(|_| permanence == Permanence::Final);
         let mut touch = |place: &Place, zone: &Zone| {
             let name = (*zone != Zone::Outside).then(|| self.touch(place)).flatten()?;
-            if let Some(author) = watched {
-                self.notice_others_change(name, place, &change.kind, author);
+            match watched.filter(|_| !place.is_directory()) {
+                Some(author) => self.notice_others_change(name, place, &change.kind, author),
+                None => self.own_writes.forget(name),
             }
             Some(name)
         };
@@ -265,7 +266,6 @@ impl Recorder {
         let id = self.tracker.id_of(place);
         self.linked.extend(id.filter(|_| place.is_file() && place.status.is_some_and(|it| it.st_nlink > 1)));
         let done = match kind {
-            _ if place.is_directory() => None,
             ChangeKind::Remove => self.own_writes.note_removal(name),
             _ => self.own_writes.begin(name, &place.path, author),
         };

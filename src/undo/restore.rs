@@ -32,15 +32,27 @@ fn chosen_records(history: &History, extent: &Extent) -> Result<Vec<Record>> {
             .read(id)
             .doing(format_args!("read record {id} (`wardsh undo --list` shows those that are kept)"))
     };
-    let is_kept =
-        |id: &u64| !history.summary(*id).is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
+    // A running command has no record yet.
+    let is_kept = |id: &u64| {
+        !history
+            .summary(*id)
+            .is_err_and(|error| matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::WouldBlock))
+    };
     let mut newest = history.ids().into_iter().find(is_kept);
     // An undo that was killed is taken back, and then done again from the start.
     let is_killed_undo =
         |id: &u64| history.summary(*id).is_ok_and(|it| it.command.is_none() && it.undoes.is_some());
-    if let Some(killed) = newest.filter(is_killed_undo).map(read).transpose()? {
+    for id in history.ids().into_iter().filter(is_killed_undo) {
+        let killed = read(id)?;
         take_back(history, &killed).doing("take back an undo that was killed")?;
-        newest = killed.summary.undoes;
+        if newest == Some(id) {
+            newest = history.ids().into_iter().find(is_kept);
+            if matches!(extent, Extent::Last) && newest != killed.summary.undoes {
+                return Err(Error::new(
+                    "an undo that was killed has been taken back; give its ID or --to again",
+                ));
+            }
+        }
     }
     match extent {
         Extent::Last => {
@@ -123,7 +135,7 @@ fn undo_records(
 fn take_back(history: &History, unfinished: &Record) -> io::Result<()> {
     // Format 1 does not say how far such an undo got, so its paths may be in any state.
     let is_format_1 = unfinished.summary.entries == 0;
-    let edits = if is_format_1 { Edits::Overwrite } else { Edits::Refuse };
+    let edits = if is_format_1 { Edits::Overwrite } else { Edits::Skip };
     let entries = entries_to_undo(unfinished, &history.workspace, &Aliases::read(&history.directory), edits)?;
     Applier::new(&history.workspace, None, edits).apply(unfinished, &entries)?;
     history.remove(unfinished.id);

@@ -10,7 +10,7 @@ use nix::sys::stat::{fstat, lstat};
 
 use super::fingerprint::Stamp;
 use super::log::{
-    Content, Directory, FileId, Kind, Log, Name, Original, OtherNames, Row, change_time, file_id,
+    Content, Directory, FileId, Kind, Log, Name, Original, OtherNames, Row, TICK, change_time, file_id,
 };
 use super::record::Attributes;
 use crate::change::Place;
@@ -96,7 +96,9 @@ impl Tracker {
         };
         self.last_directory = Some((Rc::clone(&place.directory), directory));
         let name = self.ensure_name(directory, place);
-        if !std::mem::replace(&mut self.log.names[name].is_touched, true) {
+        let (row, now) = (&mut self.log.names[name], ticks_now());
+        if !row.is_touched || row.last_touched != now {
+            (row.is_touched, row.last_touched) = (true, now);
             self.unwritten.names.insert(name);
         }
         Some(name)
@@ -140,7 +142,7 @@ impl Tracker {
                 self.add_directory(Directory { id, path: self.stored(&to).into(), is_root: false });
             for entry in from.read_dir().into_iter().flatten().flatten() {
                 let name = self.add_name(directory, &entry.file_name(), None);
-                self.log.names[name].is_touched = true;
+                (self.log.names[name].is_touched, self.log.names[name].last_touched) = (true, ticks_now());
                 pending.push((entry.path(), to.join(entry.file_name())));
             }
         }
@@ -239,4 +241,8 @@ impl Tracker {
     fn stored<'p>(&self, path: &'p Path) -> &'p Path {
         path.strip_prefix(&self.roots[0]).unwrap_or(path)
     }
+}
+
+fn ticks_now() -> u64 {
+    (std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() / TICK.as_millis()) as u64
 }

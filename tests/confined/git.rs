@@ -125,6 +125,18 @@ fn a_hook_cannot_be_planted_where_a_global_setting_or_a_dangling_link_leads() {
 }
 
 #[test]
+fn husky_can_install_the_same_hooks_again_but_its_scripts_cannot_change() {
+    let install = "rm -rf .husky/_; mkdir -p .husky/_; echo run > .husky/_/pre-commit; git config core.hooksPath .husky/_";
+    for machine in both_tiers() {
+        let bench = machine.ungated();
+        bench.bash(&format!("{REPOSITORY}; {install}; echo mine > .husky/pre-commit"));
+        bench.script(&[], install).succeeded();
+        bench.script(&[], "echo planted > .husky/pre-commit").denial("protected", "pre-commit");
+        assert_eq!(bench.read(".husky/pre-commit"), "mine\n");
+    }
+}
+
+#[test]
 fn a_linked_worktree_gets_its_repository_only_if_that_points_back() {
     for machine in both_tiers() {
         let bench = machine.ungated();

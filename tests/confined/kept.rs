@@ -1,5 +1,7 @@
 //! Whatever a command destroys in the workspace comes back, or the result names it.
 
+use std::process::Stdio;
+
 use serde_json::json;
 
 use crate::machine::*;
@@ -223,6 +225,9 @@ fn undo_leaves_a_repository_whole() {
         (nested, "git -C lib commit -q --allow-empty -m two", "git -C lib tag v1", None),
         (remote, "git gc -q", ":", None),
         (remote, "git remote rename origin up", ":", None),
+        (":", "git init -q lib", ":", None),
+        (":", "git clone -q . lib", ":", None),
+        (":", "git -c protocol.file.allow=always submodule add -q $PWD lib", ":", None),
         (":", "git init -q lib", "git -C lib commit -q --allow-empty -m mine", Some("used since")),
         (":", "git branch new", "git worktree add -q ~/tree new", Some("checked out since")),
         (aged, "git stash pop -q; git gc -q", ":", Some("deleted objects")),
@@ -256,6 +261,51 @@ fn a_persistent_shell_keeps_a_file_that_an_earlier_command_opened() {
     assert_eq!(bench.read("src/a.txt"), "X\npha\n");
     undone(&bench, &[]);
     assert_eq!(bench.read("src/a.txt"), "alpha\n");
+}
+
+#[test]
+fn what_a_background_job_does_between_commands_is_kept_and_stops_no_undo() {
+    use std::io::Write;
+    let bench = prepared(BASIC);
+    let mut shell = bench.bare(&["shell"]).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    let job =
+        "exec 3<> src/a.txt; { until [ -e go ]; do sleep 0.01; done; echo X >&3; touch done; } & rm .env";
+    writeln!(shell.stdin.as_mut().unwrap(), "{}", json!({"command": job})).unwrap();
+    let has_next_record = || !bench.bash("ls ~/.local/state/wardsh/workspaces/*/undo/2 || :").is_empty();
+    eventually("the command ends", has_next_record);
+    bench.write("go", "");
+    eventually("the job writes", || bench.workspace.join("done").exists());
+    undone(&bench, &[]);
+    assert_eq!(bench.read(".env"), "A=1\n");
+    shell.wait().unwrap();
+    undone(&bench, &["2"]);
+    assert_eq!(bench.read("src/a.txt"), "alpha\n");
+}
+
+#[test]
+fn a_command_that_fills_the_disk_loses_no_small_record() {
+    let Some(disk) = SmallDisk::new(20) else { return };
+    let bench = BASIC.bench_in(crate::support::Scratch::under(disk.path()));
+    bench.bash("echo one > first; echo two > second; head -c 1M /dev/urandom > large");
+    bench.result(&[], "rm first");
+    bench.result(&[], "rm large");
+    let ran = bench.result(&[], "rm second; cat /dev/zero > junk");
+    assert!(ran["undo_id"] == "3" && ran["warnings"][0].as_str().unwrap().ends_with("removed: 2"), "{ran}");
+    bench.bash("cat /dev/zero > more || :");
+    assert_eq!(stdout(&undo(&bench, &["--list"])).lines().count(), 2);
+    bench.bash("rm junk more");
+    undone(&bench, &["--to", "1"]);
+    assert_eq!(bench.bash("cat first second"), "one\ntwo\n");
+}
+
+#[test]
+fn a_umask_that_hides_files_from_their_owner_applies_only_to_the_command() {
+    for machine in as_both_users(&[BASIC]) {
+        let bench = machine.bench();
+        let printed = bench.bash("echo old > f; umask 277; ../../wardsh run -- 'rm f; umask'; ../../wardsh undo > /dev/null; cat f");
+        assert_eq!(printed, "0277\nold\n");
+        assert_eq!(bench.bash("find ~/.local ~/.cache ! -perm -u+w"), "");
+    }
 }
 
 #[test]

@@ -61,6 +61,20 @@ fn the_users_edits_after_a_crash_stay() {
 }
 
 #[test]
+fn after_a_kill_undo_still_refuses_to_erase_the_users_edit() {
+    let bench = BASIC.bench();
+    bench.bash(PROJECT);
+    let mut command = paused(&bench, "echo new > notes; sleep 0.6", "touch later; sleep 60");
+    bench.bash("echo mine >> notes");
+    drop(command.stdin.take());
+    eventually("the command goes on", || bench.workspace.join("later").exists());
+    command.kill().unwrap();
+    command.wait().unwrap();
+    eventually("the tree ends", || processes_of(&bench).is_empty());
+    assert!(stderr(&undo(&bench, &[])).contains("--force") && bench.read("notes").contains("mine"));
+}
+
+#[test]
 fn undo_refuses_to_erase_what_was_written_while_the_command_ran() {
     for machine in both_tiers() {
         for edit in ["echo mine >> notes", "echo mine > draft; touch -d 2020-01-01 draft; mv draft notes"] {

@@ -189,7 +189,11 @@ fn an_undo_that_is_killed_is_finished_by_the_next() {
     child.kill().unwrap();
     match child.wait().unwrap().success() {
         true => say_not_run("killing an undo, which was already done"),
-        false => assert_eq!(undone(&bench, &[]), before),
+        false => {
+            bench.result(&[], "touch later");
+            bench.bash("rm later");
+            assert_eq!(undone(&bench, &["1"]), before);
+        }
     }
 }
 

@@ -221,7 +221,9 @@ pub(crate) fn chosen_hooks(workspace: &Workspace) -> Option<PathBuf> {
     let mut variables: std::collections::BTreeMap<_, _> =
         workspace.environment.iter().filter_map(text).collect();
     variables.insert("HOME".into(), workspace.home.to_str()?.into());
-    Invocation::new(&words, &workspace.root, &variables, &View::of(None)).hooks_path()
+    let hooks = Invocation::new(&words, &workspace.root, &variables, &View::of(None)).hooks_path()?;
+    // husky's hooks only run the scripts in the directory above.
+    Some(if hooks.ends_with(".husky/_") { split(&hooks).0.to_owned() } else { hooks })
 }
 
 fn pointer_target(directory: &Path, content: &[u8]) -> Option<PathBuf> {

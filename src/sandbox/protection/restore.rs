@@ -70,7 +70,8 @@ impl ProtectionReport {
         const MOST: usize = 20;
         let warning = |path| {
             format!(
-                "the protected path {path:?} changed, and was left as it is, since no command was seen to change it"
+                "the protected path {path:?} changed, and was left as it is, since no command was seen to change it; \
+                 if you did not change it, look at it before git, an editor or an agent reads it"
             )
         };
         self.left_alone.iter().take(MOST).map(warning)

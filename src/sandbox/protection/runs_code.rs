@@ -99,6 +99,7 @@ pub(crate) fn makes_something_run(path: &Path, old: Option<&[u8]>, new: Option<&
             new.is_some_and(|new| runs_commands(new) || grants_or_restrains(new))
                 || old.is_some_and(grants_or_restrains)
         }
+        Some("md") if path.ends_with("README.md") => false,
         Some("json") => settings_make_something_run(path, old, new).unwrap_or(true),
         _ => true,
     }

@@ -89,8 +89,8 @@ impl<'a> Watch<'a> {
                 .filter(|path| sandbox.grants.can_write(path))
                 .cloned()
                 .collect();
+            // Only checked afterwards, since tools such as husky write the same hooks again at each install.
             let hooks = files.check_git.then(|| git::chosen_hooks(sandbox.workspace)).flatten();
-            watch.protected.paths.extend(hooks.filter(|path| sandbox.grants.can_write(path)));
             watch.protected.globs =
                 paths.protected_globs.iter().filter_map(|glob| glob.matcher().ok()).collect();
             // A mounted file needs watching too: an editor's rename on the host removes its mount.
@@ -100,6 +100,11 @@ impl<'a> Watch<'a> {
                 [Some(workspace.join(".git")), sandbox.shared_git_directory.clone()].into_iter().flatten();
             let repositories = repositories.filter(|path| files.check_git && sandbox.grants.can_write(path));
             let subjects = (exposed.map(|path| Subject::Path(path.into())))
+                .chain(
+                    hooks
+                        .filter(|path| sandbox.grants.can_write(path))
+                        .map(|path| Subject::Path(path.into())),
+                )
                 .chain(repositories.map(|path| Subject::Repository(path.into())))
                 .chain(paths.protected_globs.iter().cloned().map(Subject::Glob));
             watch.add(subjects.collect())?;
