@@ -62,8 +62,29 @@ pub(crate) fn effects_after(
 
 /// False for a program that nothing describes, and for one that only reads and prints.
 pub(crate) fn can_find_harm_in(program: &str) -> bool {
-    const READERS: &[&str] = &["cat", "grep", "head", "tail", "wc", "cut", "tr", "cmp", "diff", "sha256sum"];
-    programs::is_described(program) && !READERS.contains(&program)
+    const READERS: &[&str] = &[
+        "cat",
+        "grep",
+        "head",
+        "tail",
+        "wc",
+        "cut",
+        "tr",
+        "cmp",
+        "diff",
+        "sha256sum",
+        "ls",
+        "echo",
+        "printf",
+        "true",
+        "false",
+        "test",
+        "[",
+        "sleep",
+        "basename",
+        "dirname",
+    ];
+    !READERS.contains(&program) && programs::is_described(program)
 }
 
 /// Whether a program's arguments fit a pattern of the kind that `programs/table.rs` describes.

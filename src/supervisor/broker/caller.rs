@@ -139,7 +139,7 @@ impl<'a> SystemCall<'a> {
     }
 
     /// Reads a short path several times in one call. If the copies differ, another thread is changing it.
-    fn short_path(&self, address: u64) -> Option<PathBuf> {
+    pub(super) fn short_path(&self, address: u64) -> Option<PathBuf> {
         const COPIES: usize = 3;
         const LENGTH: usize = 256;
         const PAGE: usize = 4096;

@@ -52,13 +52,15 @@ impl Exec<'_> {
 pub(super) fn judge(call: &SystemCall, observer: &mut dyn Observer) -> nix::Result<Reply> {
     let (directory, first) =
         if call.number == libc::SYS_execveat { (call.int(0), 1) } else { (libc::AT_FDCWD, 0) };
-    let mut memory = Memory::of(call);
-    let named = memory.text(call.address(first))?;
-    let name = named.rsplit('/').next().unwrap_or_default();
-    let is_loader = name.starts_with("ld-") || name == "ld.so";
-    if !name.is_empty() && !is_loader && !observer.judges(name) {
+    let is_loader = |name: &str| name.starts_with("ld-") || name == "ld.so";
+    let short = call.short_path(call.address(first));
+    let name = short.as_deref().and_then(|path| crate::paths::split(path).1.to_str());
+    if name.is_some_and(|name| !name.is_empty() && !is_loader(name) && !observer.judges(name)) {
         return Ok(Reply::Continue);
     }
+    let mut memory = Memory::of(call);
+    let named = memory.text(call.address(first))?;
+    let is_loader = is_loader(named.rsplit('/').next().unwrap_or_default());
     let program: PathBuf = call.absolute(directory, Path::new(&named))?.components().collect();
     // Most calls only search PATH. A descriptor or a name that is not UTF-8 is not found this way.
     let is_plain = !named.is_empty()

@@ -97,7 +97,9 @@ impl Broker {
     pub(super) fn answer(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
         let (mut received, mut count) = (VecDeque::from_iter(caller::receive(&self.notifications)?), 0);
         while let Some(held) = received.pop_front() {
-            let is_contended = std::mem::replace(&mut self.last_caller, held.pid) != held.pid;
+            // Each program that starts is a new caller, also when they run one after the other.
+            let is_contended = i64::from(held.data.nr) != libc::SYS_execve
+                && std::mem::replace(&mut self.last_caller, held.pid) != held.pid;
             while is_contended && count < MAX_CALLS_IN_A_ROW && caller::is_waiting(&self.notifications) {
                 received.extend(caller::receive(&self.notifications)?);
                 count += 1;
