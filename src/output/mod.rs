@@ -24,7 +24,7 @@ use std::sync::{Arc, OnceLock};
 use serde::Serialize;
 
 pub(crate) use capture::Capture;
-pub(crate) use known::MIN_DECLARED_SECRET_BYTES;
+pub(crate) use known::{MIN_DECLARED_SECRET_BYTES, is_lone_token};
 pub(crate) use stream::Stream;
 pub(crate) use whole_input::Redacted;
 

@@ -1,4 +1,4 @@
-//! Points package managers at caches of the workspace's own, so that the user's stay unwritten.
+//! Points Cargo and Go at caches of the workspace's own, so that the user's stay unwritten.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,53 +9,24 @@ use super::Sandbox;
 use super::environment::Variables;
 use crate::paths::{give_to_owner_of, open_exact, read_small, reclaim_directory};
 
-/// Variables that name a cache, each with its subdirectory in the workspace's cache. Most other tools follow
-/// `$XDG_CACHE_HOME`.
-const REDIRECTED: &[(&str, &str)] = &[
-    ("XDG_CACHE_HOME", ""),
-    ("npm_config_cache", "npm"),
-    ("pnpm_config_store_dir", "pnpm"),
-    ("YARN_GLOBAL_FOLDER", "yarn"),
-    ("BUN_INSTALL_CACHE_DIR", "bun"),
-    ("GRADLE_USER_HOME", "gradle"),
-    ("UV_CACHE_DIR", "uv"),
-    ("CCACHE_DIR", "ccache"),
-];
-
-/// Variables that keep pointing into the user's cache, since programs are installed there.
-const KEPT: &[(&str, &str)] = &[
-    ("PLAYWRIGHT_BROWSERS_PATH", ".cache/ms-playwright"),
-    ("COREPACK_HOME", ".cache/node/corepack"),
-    ("POETRY_VIRTUALENVS_PATH", ".cache/pypoetry/virtualenvs"),
-];
-
 /// Returns the variables that redirect caches, and the directories to grant beside the cache itself.
 pub(super) fn redirect(sandbox: &Sandbox) -> io::Result<(Variables, Vec<PathBuf>)> {
     let (workspace, directories) = (sandbox.workspace, &sandbox.directories);
-    let redirected = REDIRECTED.iter().map(|(name, below)| (*name, directories.cache.join(below)));
-    let kept = KEPT
-        .iter()
-        .map(|(name, below)| (*name, workspace.home.join(below)))
-        .filter(|(_, path)| path.exists());
-    let mut variables: Variables =
-        redirected.chain(kept).map(|(name, path)| (name.into(), path.into())).collect();
+    let mut variables = Variables::new();
 
     // Cargo and Go build offline from the user's cache, read-only, until they can download.
-    let settings = &sandbox.profile.settings;
-    let can_download = !settings.network.allow_hosts.is_empty() || sandbox.overrides.is_auditing;
+    let can_download = sandbox.can_download();
     let [cargo, go] = ["cargo", "go"].map(|name| directories.scratch.join(name));
+    let users =
+        workspace.environment.get("CARGO_HOME").map_or_else(|| workspace.home.join(".cargo"), PathBuf::from);
     if can_download && !cargo.exists() {
-        let users = workspace
-            .environment
-            .get("CARGO_HOME")
-            .map_or_else(|| workspace.home.join(".cargo"), PathBuf::from);
         // The user's own link is followed, and none that a command could have made.
         let real = users.canonicalize().ok().filter(|_| !crate::state::is_in_reach(&users, workspace));
-        let users = real.unwrap_or(users);
-        seed_cargo_home(&cargo, &users, &workspace.root, &directories.scratch)?;
+        seed_cargo_home(&cargo, real.as_ref().unwrap_or(&users), &workspace.root, &directories.scratch)?;
     }
     let mut granted = Vec::new();
     if cargo.exists() {
+        link_cargo_settings(&cargo, &users);
         variables.insert("CARGO_HOME".into(), cargo.clone().into());
         granted.push(cargo);
     }
@@ -65,6 +36,15 @@ pub(super) fn redirect(sandbox: &Sandbox) -> io::Result<(Variables, Vec<PathBuf>
         granted.push(go);
     }
     Ok((variables, granted))
+}
+
+/// Links the user's settings into the workspace's `CARGO_HOME`, also those written after it was made.
+fn link_cargo_settings(home: &Path, users: &Path) {
+    let settings = users.join("config.toml");
+    if let (true, Ok(home)) = (settings.exists(), open_exact(home)) {
+        // This fails where anything is there already.
+        let _ = nix::unistd::symlinkat(&settings, home, "config.toml");
+    }
 }
 
 /// Makes the workspace's own `CARGO_HOME`, with the user's settings and the crates that the workspace locks,

@@ -15,7 +15,7 @@ pub(crate) type Variables = BTreeMap<String, OsString>;
 
 /// Builds the command's environment: what the profile passes, plus where temporary files, caches and the
 /// proxy are.
-pub(super) fn variables(sandbox: &Sandbox, tmp: &Path, caches: Variables) -> Variables {
+pub(super) fn variables(sandbox: &Sandbox, tmp: &Path, for_tools: Variables) -> Variables {
     let workspace = sandbox.workspace;
     let mut all = workspace.environment.clone();
     all.entry("PATH".into()).or_insert_with(|| DEFAULT_PATH.into());
@@ -30,7 +30,7 @@ pub(super) fn variables(sandbox: &Sandbox, tmp: &Path, caches: Variables) -> Var
             all.entry(name.into()).or_insert_with(|| sandbox.directories.cache.clone().into());
         }
     }
-    all.extend(caches);
+    all.extend(for_tools);
     let mut set = |name: &str, value: OsString| all.insert(name.into(), value);
     set("PWD", workspace.directory.clone().into());
     set("TMPDIR", tmp.into());
@@ -41,9 +41,6 @@ pub(super) fn variables(sandbox: &Sandbox, tmp: &Path, caches: Variables) -> Var
     for name in ["NO_PROXY", "no_proxy"] {
         set(name, "localhost,127.0.0.1,::1,0.0.0.0".into());
     }
-    // Their checks for an update would be reported as denials on every call.
-    set("npm_config_update_notifier", "false".into());
-    set("PIP_DISABLE_PIP_VERSION_CHECK", "1".into());
     if sandbox.owner.is_some()
         && workspace.home.metadata().is_ok_and(|home| home.uid() == 0 && home.mode() & 1 == 0)
     {

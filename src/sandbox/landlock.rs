@@ -11,6 +11,7 @@ use landlock::{
 use nix::errno::Errno;
 
 use super::Mode;
+use super::grants::{HOST_SHARED_MEMORY, Tree};
 use crate::error::{Error, Result};
 
 const MINIMUM_ABI: i32 = 2;
@@ -23,6 +24,18 @@ pub(super) const WRITE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{
     Execute | ReadFile | ReadDir | WriteFile | Truncate | RemoveDir | RemoveFile | Refer
         | MakeDir | MakeReg | MakeSock | MakeFifo | MakeSym
 });
+
+/// The rights in a tree that is granted for writing. A device takes its ioctls if the grant names it, or a
+/// directory of devices such as `/dev/dri`. A wider grant does not give them.
+pub(super) fn writing(tree: &Tree) -> BitFlags<AccessFs> {
+    let is_device = || {
+        nix::sys::stat::fstat(&tree.handle)
+            .is_ok_and(|status| matches!(status.st_mode & libc::S_IFMT, libc::S_IFCHR | libc::S_IFBLK))
+    };
+    let is_below_dev = tree.path.parent().is_some_and(|parent| parent.starts_with("/dev"))
+        && !tree.path.starts_with(HOST_SHARED_MEMORY);
+    if is_below_dev || is_device() { WRITE | AccessFs::IoctlDev } else { WRITE }
+}
 
 /// The kernel's Landlock version, if it is enough to run anything.
 pub(super) fn abi() -> Result<i32> {
@@ -74,7 +87,7 @@ impl Rules {
         for device in
             ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx"]
         {
-            if let Some(tree) = super::grants::Tree::open(Path::new(device)) {
+            if let Some(tree) = Tree::open(Path::new(device)) {
                 self.allow(tree.handle, DEVICE)?;
             }
         }

@@ -24,6 +24,7 @@ mod protected_paths;
 mod protection;
 mod reader;
 mod seccomp;
+mod toolchains;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -103,6 +104,11 @@ impl<'a> Sandbox<'a> {
 
     pub(crate) fn hidden(&self) -> &[PathBuf] {
         &self.protected_paths.hidden
+    }
+
+    /// Whether commands may reach any host.
+    fn can_download(&self) -> bool {
+        !self.profile.settings.network.allow_hosts.is_empty() || self.overrides.is_auditing
     }
 
     pub(crate) fn runs_as_root(&self) -> bool {

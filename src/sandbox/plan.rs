@@ -17,7 +17,7 @@ use super::hide_by_landlock::HiddenInodes;
 use super::landlock::{self, LandlockRuleset};
 use super::limits::ResourceLimits;
 use super::namespaces::{self, Mounts};
-use super::{HomeGuard, Mode, Owner, Sandbox, caches, identity, programs, seccomp};
+use super::{HomeGuard, Mode, Owner, Sandbox, caches, identity, programs, seccomp, toolchains};
 use crate::error::{Doing, Error, Result};
 use crate::paths::{c_path, is_within_any, open_exact, reclaim_directory};
 use crate::profile::{Guarantee, Tmp, rules};
@@ -35,6 +35,8 @@ pub(crate) struct Plan {
     pub(super) mounted: Vec<PathBuf>,
     /// The same as the host names them.
     extra: Vec<Tree>,
+    /// Readable beside the profile's grants: the user's settings for tools.
+    settings: Vec<Tree>,
     mounts: Mounts,
     domain: LandlockRuleset,
     filter: seccomp::Program,
@@ -100,6 +102,9 @@ impl Sandbox<'_> {
         };
         let covers_tmp = mode.is_full() && !shares_tmp;
         let (cache_variables, mut temporary) = caches::redirect(self)?;
+        let mut provisions = toolchains::provide(self)?;
+        provisions.variables.extend(cache_variables);
+        let settings = provisions.readable_trees();
         temporary.push(self.directories.cache.clone());
         temporary.push(self.directories.tmp.clone());
         temporary.extend(shares_tmp.then(|| HOST_TMP.into()));
@@ -127,7 +132,9 @@ impl Sandbox<'_> {
                     && !self.grants.can_write(path)
             });
             let trees: Vec<(&Path, bool)> = (writable.map(|tree| (tree.path.as_path(), true)))
-                .chain(self.grants.readable().iter().map(|tree| (tree.path.as_path(), false)))
+                .chain(
+                    self.grants.readable().iter().chain(&settings).map(|tree| (tree.path.as_path(), false)),
+                )
                 .chain([(self.directories.scripts.as_path(), false)])
                 .chain(covered_workspace.map(|path| (path, false)))
                 .filter(|(path, is_writable)| {
@@ -154,9 +161,10 @@ impl Sandbox<'_> {
         Ok(Plan {
             mode,
             guarantees: mode.guarantees(shares_tmp, bounds.cgroup.is_some()),
-            variables: environment::variables(self, tmp, cache_variables),
+            variables: environment::variables(self, tmp, provisions.variables),
             domain: LandlockRuleset::new(mode)?,
             extra,
+            settings,
             filter: seccomp::compile(mode, broker_makes_sockets)?,
             owner: self.owner,
             directory: c_path(&self.workspace.directory)?,
@@ -238,10 +246,10 @@ impl Sandbox<'_> {
             hidden_inodes.allow(
                 &mut rules,
                 tree,
-                if is_sealed { landlock::READ } else { landlock::WRITE },
+                if is_sealed { landlock::READ } else { landlock::writing(tree) },
             )?;
         }
-        for tree in self.grants.readable() {
+        for tree in self.grants.readable().iter().chain(&plan.settings) {
             hidden_inodes.allow(&mut rules, tree, landlock::READ)?;
         }
         if mode.lists_programs {

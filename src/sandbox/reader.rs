@@ -23,7 +23,8 @@ use super::grants::Grants;
 use super::hide_by_landlock::HiddenInodes;
 use super::landlock::{self, LandlockRuleset};
 use super::protected_paths::ProtectedPaths;
-use super::{Mode, Owner, identity, protection, seccomp};
+use super::toolchains::{Copier, Provisions};
+use super::{Mode, Owner, Variables, identity, protection, seccomp};
 use crate::error::{Doing, Error, Result};
 use crate::paths::descriptor_path;
 use crate::profile::{Setup, Tier};
@@ -36,6 +37,8 @@ const MAX_MEMORY: u64 = 4 << 30;
 pub(crate) struct Reader {
     program: PathBuf,
     owner: Option<Owner>,
+    /// Lead git to the copy of the user's settings.
+    variables: Variables,
     confinement: Arc<(LandlockRuleset, seccomp::Program)>,
 }
 
@@ -61,19 +64,30 @@ impl Reader {
         let grants = Grants::resolve(&settings.files, workspace, shared.clone());
         let directories = Directories::open(workspace, owner, settings.undo.max_age)?;
         let paths = ProtectedPaths::find(settings, workspace, &grants, &directories, shared.as_deref())?;
+        let is_enabled = settings.files.user_settings && owner.is_none();
+        let copier = Copier {
+            workspace,
+            grants: &grants,
+            hidden: &paths.hidden,
+            directories: &directories,
+            is_enabled,
+        };
+        let mut provisions = Provisions::default();
+        copier.provide_for_git(&mut provisions).doing("copy git's settings")?;
         let confine = || {
             let (domain, hidden) = (LandlockRuleset::new(mode)?, paths.hidden_within(&grants));
             let (mut rules, hidden_inodes) = (domain.rules()?, HiddenInodes::around(&hidden));
-            for tree in grants.writable.iter().chain(grants.readable()) {
+            for tree in grants.writable.iter().chain(grants.readable()).chain(&provisions.readable_trees()) {
                 hidden_inodes.allow(&mut rules, tree, landlock::READ)?;
             }
             rules.allow(File::open("/dev/null")?, landlock::DEVICE)?;
             io::Result::Ok((domain, seccomp::compile_for_reader(mode)?))
         };
-        Ok(Self { program, owner, confinement: Arc::new(confine().doing("prepare a read-only sandbox")?) })
+        let confinement = Arc::new(confine().doing("prepare a read-only sandbox")?);
+        Ok(Self { program, owner, variables: provisions.variables, confinement })
     }
 
-    /// The program, with an empty environment. It is confined however it is started.
+    /// The program, with nothing inherited. It is confined however it is started.
     pub(crate) fn command(&self) -> Command {
         let (mut command, owner, confinement) =
             (Command::new(&self.program), self.owner, Arc::clone(&self.confinement));
@@ -90,7 +104,12 @@ impl Reader {
         };
         // SAFETY: the closure only makes system calls.
         unsafe { command.pre_exec(confine) };
-        command.env_clear().stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+        command
+            .env_clear()
+            .envs(&self.variables)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
         command
     }
 

@@ -25,4 +25,6 @@ mod stakes;
 #[path = "../support/mod.rs"]
 mod support;
 mod together;
+mod toolchains;
 mod undo;
+mod user_settings;

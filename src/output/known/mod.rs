@@ -186,7 +186,7 @@ impl Values {
 }
 
 /// Whether `value` is a single random-looking token of at least 16 bytes.
-fn is_lone_token(value: &str) -> bool {
+pub(crate) fn is_lone_token(value: &str) -> bool {
     value.len() >= 16
         && value.bytes().all(|byte| byte.is_ascii_graphic() && !b"\":,@".contains(&byte))
         && shape::is_generated(value.as_bytes())

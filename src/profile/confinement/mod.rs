@@ -100,6 +100,8 @@ pub(crate) struct Files {
     pub(crate) seal: Vec<String>,
     /// Whether to revert changes to git's hooks and settings that would make git run a program.
     pub(crate) check_git: bool,
+    /// Whether tools get the user's own settings and index variables, without their secrets.
+    pub(crate) user_settings: bool,
     /// Which `/tmp` commands see.
     pub(crate) tmp: Tmp,
 }

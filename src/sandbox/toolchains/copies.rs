@@ -1,0 +1,159 @@
+//! Reads the user's settings files, and stores their copies where commands can read but not write.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use crate::paths::{
+    descriptor_path, is_within_any, open_exact, read_small, reclaim_directory, resolution_steps,
+};
+use crate::profile::{Workspace, spare_directory};
+use crate::sandbox::directories::Directories;
+use crate::sandbox::grants::{Grants, HOST_SHARED_MEMORY, HOST_TMP};
+
+pub(in crate::sandbox) struct Copier<'a> {
+    pub(in crate::sandbox) workspace: &'a Workspace,
+    pub(in crate::sandbox) grants: &'a Grants<'a>,
+    pub(in crate::sandbox) hidden: &'a [PathBuf],
+    pub(in crate::sandbox) directories: &'a Directories,
+    /// False if the profile says so, or commands run as another user, who must not get root's settings.
+    pub(in crate::sandbox) is_enabled: bool,
+}
+
+/// One of the user's files, which no command can have written or redirected.
+pub(super) struct Source {
+    pub(super) real: PathBuf,
+    pub(super) bytes: Vec<u8>,
+}
+
+impl Source {
+    /// The content, with no byte order mark and with `\n` for line ends. `None` if it is not text.
+    pub(super) fn text(&self) -> Option<String> {
+        let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+            String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+        };
+        let text = match &self.bytes[..] {
+            [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+            [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+            bytes => String::from_utf8_lossy(bytes).into_owned(),
+        };
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        (!text.contains('\0')).then_some(text)
+    }
+}
+
+impl Copier<'_> {
+    /// Expands `~/` or `$NAME`, from wardsh's own environment, at the start of a path.
+    pub(super) fn locate(&self, source: &str) -> Option<PathBuf> {
+        let Some(named) = source.strip_prefix('$') else { return Some(self.workspace.resolve(source)) };
+        let (name, rest) = named.split_once('/').unwrap_or((named, ""));
+        let base = std::env::var_os(name).map(PathBuf::from).filter(|base| base.is_absolute());
+        let base =
+            base.or_else(|| (name == "XDG_CONFIG_HOME").then(|| self.workspace.home.join(".config")))?;
+        Some(if rest.is_empty() { base } else { base.join(rest) })
+    }
+
+    /// Reads a regular file, unless the profile hides it or a command could have had a hand in it.
+    pub(super) fn open(&self, path: &Path) -> Option<Source> {
+        if !self.is_enabled {
+            return None;
+        }
+        let steps: Vec<PathBuf> = match open_exact(path) {
+            Ok(_) if !path.iter().any(|part| part == "..") => vec![path.components().collect()],
+            Err(nix::errno::Errno::ENOENT) => return None,
+            _ => resolution_steps(path).map(|step| step.path).collect(),
+        };
+        if steps.iter().any(|step| self.is_in_reach(step) || is_within_any(step, self.hidden)) {
+            return None;
+        }
+        let real = crate::paths::normalized(steps.last()?);
+        Some(Source { bytes: read_small(&real)?, real })
+    }
+
+    fn is_in_reach(&self, path: &Path) -> bool {
+        let workspace = self.workspace;
+        let is_towards_home = path.starts_with(&workspace.home) || workspace.home.starts_with(path);
+        self.grants.can_write(path)
+            || path.starts_with(&workspace.root)
+            || path.starts_with(&workspace.cache)
+            || self.directories.scratch.parent().is_some_and(|caches| path.starts_with(caches))
+            || path.starts_with(spare_directory(nix::unistd::geteuid().as_raw()))
+            || !is_towards_home && (path.starts_with(HOST_TMP) || path.starts_with(HOST_SHARED_MEMORY))
+    }
+
+    /// The real path of a file that settings name and that is no secret, such as a CA bundle.
+    pub(super) fn public_file(&self, named: &str) -> Option<PathBuf> {
+        let source = self.open(&self.workspace.resolve(named))?;
+        memchr::memmem::find(&source.bytes, b"PRIVATE KEY").is_none().then_some(source.real)
+    }
+
+    /// Holds every directory that `store` makes. Commands are not granted this one.
+    fn root(&self) -> PathBuf {
+        self.directories.scratch.join("settings")
+    }
+
+    /// Returns a directory that holds exactly `files`. It is named by their content, so it is written once,
+    /// and never changes under a running command.
+    pub(super) fn store(&self, files: &[(String, Vec<u8>)]) -> io::Result<PathBuf> {
+        let mut digest = Sha256::new();
+        for part in files.iter().flat_map(|(name, content)| [name.as_bytes(), content]) {
+            digest.update(part.len().to_le_bytes());
+            digest.update(part);
+        }
+        let name = &format!("{:x}", digest.finalize())[..32];
+        let directory = self.root().join(name);
+        if open_exact(&directory).is_ok() {
+            return Ok(directory);
+        }
+        let (root, draft) = (reclaim_directory(&self.root())?, uuid::Uuid::new_v4().to_string());
+        let write = |(name, content): &(String, Vec<u8>)| {
+            let path = self.root().join(&draft).join(name);
+            let (parent, name) = crate::paths::split(&path);
+            let mode = if content.starts_with(b"#!") { 0o700 } else { 0o600 };
+            let parent = reclaim_directory(parent)?;
+            let path = descriptor_path(&parent).join(name);
+            let mut file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+            file.write_all(content).and_then(|()| file.sync_data())
+        };
+        let [from, to] = [&draft, name].map(|name| descriptor_path(&root).join(name));
+        if let Err(error) = files.iter().try_for_each(write).and_then(|()| fs::rename(&from, to)) {
+            let _ = fs::remove_dir_all(from);
+            // Another run may have got there first.
+            open_exact(&directory).map_err(|_| error)?;
+        }
+        Ok(directory)
+    }
+
+    /// Makes `place`, below the workspace's cache, a link to `target`. With no target, removes an earlier link.
+    ///
+    /// Commands can write there. Whatever one put in the way is removed, and never followed.
+    pub(super) fn link(&self, place: &str, target: Option<&Path>) {
+        let path = self.directories.cache.join(place);
+        if path.read_link().ok().as_deref() == target {
+            return;
+        }
+        let (parent, name) = crate::paths::split(&path);
+        let replace = || {
+            let mut directory = reclaim_directory(&self.directories.cache)?;
+            let mut reached = self.directories.cache.clone();
+            for part in parent.strip_prefix(&self.directories.cache).into_iter().flatten() {
+                // This fails on a directory, and so removes only a link or a file.
+                let _ = fs::remove_file(descriptor_path(&directory).join(part));
+                reached.push(part);
+                directory = reclaim_directory(&reached)?;
+            }
+            let entry = descriptor_path(&directory).join(name);
+            let Some(target) = target else { return fs::remove_file(entry) };
+            if entry.symlink_metadata().is_ok_and(|status| status.is_dir()) {
+                fs::remove_dir_all(&entry)?;
+            }
+            let draft = descriptor_path(&directory).join(uuid::Uuid::new_v4().to_string());
+            symlink(target, &draft).and_then(|()| fs::rename(&draft, entry))
+        };
+        // A command that spoils its cache must not stop the next from starting.
+        let _ = replace();
+    }
+}

@@ -1,0 +1,235 @@
+//! Git's needs: the files that the user's settings include, and LFS.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use super::copies::{Copier, Source};
+use super::secrets::{cleaned, cleaned_value};
+use super::{Provisions, joined};
+use crate::git::config::{self, Setting};
+use crate::paths::{descriptor_path, is_within_any, read_small};
+use crate::sandbox::grants::Tree;
+
+const GLOBAL: &str = "GIT_CONFIG_GLOBAL";
+/// Git's own limit.
+const DEEPEST_INCLUDE: usize = 10;
+const MAX_FILES: usize = 64;
+/// The sections that are copied from a closed file. Other programs keep their tokens in sections of their own.
+#[rustfmt::skip]
+const SECTIONS: &[&str] = &[
+    "add", "advice", "alias", "am", "apply", "author", "blame", "branch", "checkout", "clean", "clone", "color",
+    "column", "commit", "committer", "core", "diff", "feature", "fetch", "filter", "format", "fsck", "gc", "gpg",
+    "grep", "help", "http", "i18n", "index", "init", "lfs", "log", "mailmap", "maintenance", "merge", "notes",
+    "pack", "pretty", "protocol", "pull", "push", "rebase", "receive", "remote", "rerere", "safe", "sequence",
+    "stash", "status", "submodule", "tag", "transfer", "url", "user", "worktree",
+];
+/// Settings that name a file which git reads, and which holds no secret.
+const PUBLIC_FILES: &[(&str, &str)] =
+    &[("core", "excludesfile"), ("core", "attributesfile"), ("commit", "template"), ("http", "sslcainfo")];
+const LFS_HOOKS: &[&str] = &["pre-push", "post-checkout", "post-commit", "post-merge"];
+
+/// The user's settings, as a set of files that include each other.
+#[derive(Default)]
+struct Copies {
+    files: Vec<(String, Vec<u8>)>,
+    /// How many files have been included, with those that are not finished.
+    count: usize,
+    /// Whether git could not read some file itself.
+    is_needed: bool,
+    public_files: Vec<PathBuf>,
+}
+
+impl Copier<'_> {
+    pub(in crate::sandbox) fn provide_for_git(&self, provisions: &mut Provisions) -> io::Result<()> {
+        let directory = self.workspace.root.join(".git");
+        let uses_lfs = self.is_enabled && directory.join("lfs").is_dir();
+        if uses_lfs && !self.grants.can_write(&directory) {
+            // To compare a file, LFS stores it.
+            let storage = format!("lfs.storage={}", self.directories.cache.join("lfs").display());
+            let option = OsString::from(format!("'{}'", storage.replace('\'', r"'\''")));
+            let earlier = self.workspace.environment.get("GIT_CONFIG_PARAMETERS");
+            provisions
+                .variables
+                .insert("GIT_CONFIG_PARAMETERS".into(), joined([Some(&option), earlier], " "));
+        }
+        if self.workspace.environment.contains_key(GLOBAL) {
+            return Ok(());
+        }
+        let (mut copies, mut settings) = (Copies::default(), Vec::new());
+        if uses_lfs && let Some(hooks) = self.lfs_hooks(&directory)? {
+            // First, so that any other `core.hooksPath` overrides it.
+            copies.files.push(("lfs".into(), config::render(&[setting("core", None, "hookspath", &hooks)])));
+            let condition = [b"gitdir:", &*as_pattern(&directory)].concat();
+            settings.push(setting("includeif", Some(condition), "path", Path::new("lfs")));
+            provisions.readable.push(hooks);
+            copies.is_needed = true;
+        }
+        let usual = [self.workspace.home.join(".config/git/config"), self.workspace.home.join(".gitconfig")];
+        let paths = match self.locate("$GIT_CONFIG_GLOBAL") {
+            Some(path) => vec![path],
+            None => {
+                self.locate("$XDG_CONFIG_HOME/git/config").into_iter().chain([usual[1].clone()]).collect()
+            }
+        };
+        let files: Vec<_> = paths.iter().map(|path| (path, self.parse(path))).collect();
+        copies.is_needed |= files.iter().any(|(path, parsed)| parsed.is_some() && !usual.contains(path));
+        let all = || files.iter().filter_map(|(_, parsed)| parsed.as_ref()).flat_map(|(_, own)| own);
+        if !copies.is_needed && !all().any(is_include) {
+            provisions.readable.extend(all().filter_map(|setting| self.file_named_by(setting)));
+            return Ok(());
+        }
+        for (path, parsed) in files {
+            match parsed {
+                Some((source, own)) => settings.extend(self.rewrite(path, &source, own, 0, &mut copies)),
+                None => settings.extend(self.left_to_git(setting("include", None, "path", path))),
+            }
+        }
+        provisions.readable.append(&mut copies.public_files);
+        if copies.is_needed {
+            copies.files.push(("gitconfig".into(), config::render(&settings)));
+            let directory = self.store(&copies.files)?;
+            provisions.variables.insert(GLOBAL.into(), directory.join("gitconfig").into());
+            provisions.readable.push(directory);
+        }
+        Ok(())
+    }
+
+    fn parse(&self, path: &Path) -> Option<(Source, Vec<Setting>)> {
+        let source = self.open(path)?;
+        config::parse(&source.bytes).map(|settings| (source, settings))
+    }
+
+    /// An include of a file that is not copied. It stays if the file is not hidden, so that git reads it or
+    /// says why it cannot.
+    fn left_to_git(&self, include: Setting) -> Option<Setting> {
+        let is_hidden = || include.path().canonicalize().is_ok_and(|real| is_within_any(&real, self.hidden));
+        (self.hidden.is_empty() || !is_hidden()).then_some(include)
+    }
+
+    fn file_named_by(&self, setting: &Setting) -> Option<PathBuf> {
+        PUBLIC_FILES.iter().find(|(section, key)| setting.is(section, key))?;
+        self.public_file(setting.path().to_str()?)
+    }
+
+    /// The settings of one file, cleaned unless commands can read it, with its includes pointed at copies.
+    fn rewrite(
+        &self,
+        path: &Path,
+        source: &Source,
+        own: Vec<Setting>,
+        depth: usize,
+        copies: &mut Copies,
+    ) -> Vec<Setting> {
+        let is_open = self.grants.can_read(&source.real);
+        copies.is_needed |= !is_open;
+        let mut result = Vec::new();
+        for mut setting in own {
+            if !is_include(&setting) {
+                copies.public_files.extend(self.file_named_by(&setting));
+                result.extend(if is_open { Some(setting) } else { without_secrets(setting) });
+                continue;
+            }
+            setting.subsection = setting.subsection.map(|condition| anchored(condition, &source.real));
+            let included = match setting.path().strip_prefix("~") {
+                Ok(rest) => self.workspace.home.join(rest),
+                Err(_) if setting.path().as_os_str().as_bytes().starts_with(b"%(") => setting.path().into(),
+                Err(_) => path.with_file_name("").join(setting.path()),
+            };
+            let has_room = depth < DEEPEST_INCLUDE && copies.count < MAX_FILES;
+            let Some((source, own)) = self.parse(&included).filter(|_| has_room) else {
+                setting.value = Some(included.into_os_string().into_vec());
+                let include = self.left_to_git(setting);
+                copies.is_needed |= include.is_none();
+                result.extend(include);
+                continue;
+            };
+            copies.count += 1;
+            let name = format!("include-{}", copies.count);
+            let content = config::render(&self.rewrite(&included, &source, own, depth + 1, copies));
+            setting.value = Some(name.clone().into());
+            copies.files.push((name, content));
+            result.push(setting);
+        }
+        result
+    }
+
+    /// A hooks directory with LFS's hooks and the repository's own, if the repository lacks the hook that
+    /// uploads LFS's objects. LFS cannot install it, since hooks are protected.
+    fn lfs_hooks(&self, git_directory: &Path) -> io::Result<Option<PathBuf>> {
+        let own = git_directory.join("hooks");
+        let system = read_small(Path::new("/etc/gitconfig")).and_then(|text| config::parse(&text));
+        if own.join("pre-push").exists()
+            || system.iter().flatten().any(|setting| setting.is("core", "hookspath"))
+        {
+            return Ok(None);
+        }
+        let script = |body: String| format!("#!/bin/sh\n{body} \"$@\"\n").into_bytes();
+        let mut hooks = std::collections::BTreeMap::new();
+        for name in LFS_HOOKS {
+            let body = format!("command -v git-lfs > /dev/null || exit 0\nexec git lfs {name}");
+            hooks.insert((*name).to_owned(), script(body));
+        }
+        // A link there must not have us list a directory that is closed to commands.
+        let listed = Tree::open(&own)
+            .filter(|tree| self.grants.can_read(&tree.path) && !is_within_any(&tree.path, self.hidden));
+        let entries = listed.and_then(|tree| descriptor_path(&tree.handle).read_dir().ok());
+        for entry in entries.into_iter().flatten().flatten().take(MAX_FILES) {
+            let Ok(name) = entry.file_name().into_string() else { continue };
+            let path = own.join(&name);
+            if !name.contains('.') && nix::unistd::access(&path, nix::unistd::AccessFlags::X_OK).is_ok() {
+                hooks.insert(name, script(format!("exec {}", shell_words::quote(&path.to_string_lossy()))));
+            }
+        }
+        self.store(&Vec::from_iter(hooks)).map(Some)
+    }
+}
+
+fn setting(section: &str, subsection: Option<Vec<u8>>, key: &str, path: &Path) -> Setting {
+    Setting {
+        section: section.into(),
+        subsection,
+        key: key.into(),
+        value: Some(path.as_os_str().as_bytes().into()),
+    }
+}
+
+fn is_include(setting: &Setting) -> bool {
+    setting.is("include", "path") || setting.is("includeif", "path")
+}
+
+/// A pattern that matches only `path`.
+fn as_pattern(path: &Path) -> Vec<u8> {
+    let escaped = |byte: &u8| b"*?[\\".contains(byte).then_some(b'\\').into_iter().chain([*byte]);
+    path.as_os_str().as_bytes().iter().flat_map(escaped).collect()
+}
+
+/// Spells out a condition's `./`, which stands for the directory of the file that it is in.
+fn anchored(condition: Vec<u8>, file: &Path) -> Vec<u8> {
+    for kind in [&b"gitdir:"[..], b"gitdir/i:"] {
+        if let Some(rest) = condition.strip_prefix(kind).and_then(|pattern| pattern.strip_prefix(b"./")) {
+            return [kind, &as_pattern(&file.with_file_name("")), rest].concat();
+        }
+    }
+    condition
+}
+
+fn without_secrets(mut setting: Setting) -> Option<Setting> {
+    if !SECTIONS.contains(&setting.section.as_str()) {
+        return None;
+    }
+    // This names a key, or is its public half.
+    if setting.is("user", "signingkey") {
+        return Some(setting);
+    }
+    if let Some(subsection) = &mut setting.subsection {
+        *subsection = cleaned_value(str::from_utf8(subsection).ok()?)?.into();
+    }
+    if let Some(value) = &mut setting.value {
+        let text = str::from_utf8(value).ok()?;
+        *value = if setting.section == "alias" { cleaned_value(text) } else { cleaned(&setting.key, text) }?
+            .into();
+    }
+    Some(setting)
+}

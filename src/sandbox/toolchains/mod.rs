@@ -1,0 +1,222 @@
+//! Makes tools work in the sandbox: their caches, the proxy, and the user's settings without their secrets.
+
+mod copies;
+mod formats;
+mod git;
+mod secrets;
+mod table;
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use wildmatch::WildMatch;
+
+pub(super) use copies::Copier;
+use table::{FoundBy, SettingsFile, TOOLS, Tool, Value, When};
+
+use super::Sandbox;
+use super::environment::Variables;
+use super::grants::Tree;
+use crate::paths::{open_exact, read_small};
+use crate::profile::PROXY_ADDRESS;
+
+/// What a command's tools get beside the profile's grants.
+#[derive(Default)]
+pub(super) struct Provisions {
+    pub(super) variables: Variables,
+    /// Real paths, to be granted read-only.
+    readable: Vec<PathBuf>,
+}
+
+impl Provisions {
+    pub(super) fn readable_trees(&self) -> Vec<Tree> {
+        let open = |path: &PathBuf| Some(Tree { handle: open_exact(path).ok()?, path: path.clone() });
+        self.readable.iter().filter_map(open).collect()
+    }
+}
+
+pub(super) fn provide(sandbox: &Sandbox) -> io::Result<Provisions> {
+    let (workspace, mut provisions) = (sandbox.workspace, Provisions::default());
+    let copier = Copier {
+        workspace,
+        grants: &sandbox.grants,
+        hidden: sandbox.hidden(),
+        directories: &sandbox.directories,
+        is_enabled: sandbox.profile.settings.files.user_settings && sandbox.owner.is_none(),
+    };
+    if sandbox.profile.settings.files.user_settings {
+        provisions.variables = inherited(sandbox);
+    }
+    let uses_own_directory = |tool: &&Tool| {
+        let own = tool.directory.map(|own| workspace.home.join(own));
+        own.and_then(|own| Tree::open(&own)).is_some_and(|own| sandbox.grants.can_read(&own.path))
+    };
+    for tool in TOOLS.iter().filter(|tool| !uses_own_directory(tool)) {
+        for (name, value, _) in tool.sets.iter().filter(|(.., when)| when.holds(sandbox)) {
+            let earlier = provisions.variables.get(*name).or(workspace.environment.get(*name));
+            let value = value.after(earlier, sandbox);
+            provisions.variables.insert((*name).into(), value);
+        }
+        if let Some(settings) = &tool.settings {
+            settings.provide(&copier, &mut provisions)?;
+        }
+    }
+    copier.provide_for_git(&mut provisions)?;
+    Ok(provisions)
+}
+
+/// The user's index variables that the profile does not pass already, without their secrets.
+fn inherited(sandbox: &Sandbox) -> Variables {
+    let is_listed = |name: &str| {
+        TOOLS.iter().flat_map(|tool| tool.inherits).any(|listed| match listed.split_once('*') {
+            None => listed.eq_ignore_ascii_case(name),
+            Some((start, _)) => {
+                name.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start))
+                    && WildMatch::new_case_insensitive(listed).matches(name)
+            }
+        })
+    };
+    let cleaned = |(name, value): (OsString, OsString)| {
+        let name = name.into_string().ok().filter(|name| is_listed(name))?;
+        let is_decided =
+            sandbox.workspace.environment.contains_key(&name) || sandbox.profile.settings.ci.withholds(&name);
+        let value = secrets::cleaned_value(value.to_str().filter(|_| !is_decided)?)?;
+        Some((name, value.into()))
+    };
+    std::env::vars_os().filter_map(cleaned).collect()
+}
+
+impl Sandbox<'_> {
+    /// Whether one of the user's caches will do: it is writable, or nothing can be downloaded into it.
+    fn can_use_cache(&self, path: &Path) -> bool {
+        !self.can_download() || self.grants.can_write(path)
+    }
+}
+
+impl When {
+    fn holds(&self, sandbox: &Sandbox) -> bool {
+        let workspace = sandbox.workspace;
+        match self {
+            Self::Always => true,
+            Self::Online => sandbox.can_download(),
+            Self::Offline => !sandbox.can_download(),
+            Self::Exists(path) => workspace.home.join(path).exists(),
+            Self::UsableCache(path) => {
+                let path = workspace.home.join(path);
+                path.exists() && sandbox.can_use_cache(&path)
+            }
+            Self::UsesPnpm => {
+                let has = |name: &str| workspace.root.join(name).exists();
+                let mut searched =
+                    workspace.environment.get("PATH").into_iter().flat_map(std::env::split_paths);
+                has("package.json")
+                    && (has("pnpm-lock.yaml")
+                        || !has("package-lock.json") && searched.any(|entry| entry.join("pnpm").exists()))
+            }
+        }
+    }
+}
+
+impl Value {
+    /// The variable's value, given the one that it had.
+    fn after(&self, earlier: Option<&OsString>, sandbox: &Sandbox) -> OsString {
+        match self {
+            Self::Text(text) => text.into(),
+            Self::Cache(path) => sandbox.directories.cache.join(path).into(),
+            Self::Home(path) => sandbox.workspace.home.join(path).into(),
+            Self::PathOption(option, path) => {
+                let path = path.after(None, sandbox);
+                // Maven's script splits the variable at blanks, and takes no quotes.
+                if path.as_bytes().iter().any(u8::is_ascii_whitespace) {
+                    return earlier.cloned().unwrap_or_default();
+                }
+                let mut option = OsString::from(option);
+                option.push(path);
+                // First, so that an option that the profile passes overrides it.
+                joined([Some(&option), earlier], " ")
+            }
+            Self::PnpmStore => installed_pnpm_store(&sandbox.workspace.root)
+                .filter(|store| sandbox.can_use_cache(store))
+                .unwrap_or_else(|| sandbox.directories.cache.join("pnpm"))
+                .into(),
+            Self::JavaProxy => {
+                let (host, port) = (PROXY_ADDRESS.ip(), PROXY_ADDRESS.port());
+                let options = format!(
+                    "-Dhttp.proxyHost={host} -Dhttp.proxyPort={port} -Dhttps.proxyHost={host} \
+                     -Dhttps.proxyPort={port} -Daether.connector.http.useSystemProperties=true"
+                );
+                joined([earlier, Some(&options.into())], " ")
+            }
+        }
+    }
+}
+
+/// With any other store, pnpm insists on removing `node_modules`. A command may have written this path, so it
+/// is never granted.
+fn installed_pnpm_store(root: &Path) -> Option<PathBuf> {
+    let record = read_small(&root.join("node_modules/.modules.yaml"))?;
+    let start = memchr::memmem::rfind(&record, b"storeDir")?;
+    let line = str::from_utf8(record[start..].split(|byte| *byte == b'\n').next()?).ok()?;
+    let path = Path::new(line.split_once(':')?.1.trim().trim_matches(['"', '\'', ',']));
+    let is_usable = path.is_absolute() && line.len() < libc::PATH_MAX as usize && !line.contains('\0');
+    // The last part is the version of the store's format.
+    path.parent().filter(|_| is_usable).map(Path::to_owned)
+}
+
+fn joined(parts: [Option<&OsString>; 2], separator: &str) -> OsString {
+    let parts: Vec<_> = parts.into_iter().flatten().map(OsString::as_os_str).collect();
+    parts.join(separator.as_ref())
+}
+
+impl SettingsFile {
+    fn provide(&self, copier: &Copier, provisions: &mut Provisions) -> io::Result<()> {
+        let environment = &copier.workspace.environment;
+        if let FoundBy::Variable(variable) = self.found_by
+            && environment.keys().any(|name| name.eq_ignore_ascii_case(variable))
+        {
+            return Ok(());
+        }
+        let mut sources: Vec<_> =
+            self.sources.iter().filter_map(|source| copier.open(&copier.locate(source)?)).collect();
+        sources.dedup_by(|a, b| a.real == b.real);
+        let file = match &sources[..] {
+            [] => None,
+            // The operator has granted the file, with what it holds.
+            [only] if copier.grants.can_read(&only.real) => Some(only.real.clone()),
+            _ => {
+                let shadowed = self.shadows.and_then(|path| copier.open(Path::new(path)));
+                let texts: Vec<_> =
+                    shadowed.iter().chain(&sources).filter_map(copies::Source::text).collect();
+                let mut cleaner = formats::Cleaner { environment, certificates: Vec::new() };
+                let text = cleaner.clean(self.format, &texts);
+                provisions
+                    .readable
+                    .extend(cleaner.certificates.iter().filter_map(|path| copier.public_file(path)));
+                let name = match self.found_by {
+                    FoundBy::ConfigDirectories(path) => path,
+                    FoundBy::Variable(_) | FoundBy::Link(_) => "settings",
+                };
+                let directory = copier.store(&[(name.into(), text.into())])?;
+                provisions.readable.push(directory.clone());
+                Some(directory.join(name))
+            }
+        };
+        match (&self.found_by, file) {
+            (FoundBy::Link(place), file) => copier.link(place, file.as_deref()),
+            (FoundBy::Variable(name), Some(file)) => {
+                drop(provisions.variables.insert((*name).into(), file.into()))
+            }
+            (FoundBy::ConfigDirectories(path), Some(file)) if file.ends_with(path) => {
+                let base = file.ancestors().nth(Path::new(path).iter().count()).map(OsString::from);
+                let others = environment.get("XDG_CONFIG_DIRS").cloned().unwrap_or_else(|| "/etc/xdg".into());
+                provisions
+                    .variables
+                    .insert("XDG_CONFIG_DIRS".into(), joined([base.as_ref(), Some(&others)], ":"));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,187 @@
+//! What each tool needs to work in the sandbox. docs/toolchains.md describes each row.
+
+use super::formats::Format;
+use Value::{Cache, Home, JavaProxy, PathOption, PnpmStore, Text};
+use When::{Always, Exists, Offline, Online};
+
+pub(super) struct Tool {
+    /// The user's variables that commands get, without their secrets. Letter case is ignored.
+    pub(super) inherits: &'static [&'static str],
+    /// The variables to set.
+    pub(super) sets: &'static [(&'static str, Value, When)],
+    pub(super) settings: Option<SettingsFile>,
+    /// The tool's directory in the home directory. If the profile grants it, the tool is not pointed at another.
+    pub(super) directory: Option<&'static str>,
+}
+
+pub(super) enum Value {
+    Text(&'static str),
+    /// A path below the workspace's cache.
+    Cache(&'static str),
+    /// A path below the user's home directory.
+    Home(&'static str),
+    /// Adds an option that ends in a path to the variable's words.
+    PathOption(&'static str, &'static Value),
+    /// Adds the properties that name wardsh's proxy to the variable's words.
+    JavaProxy,
+    /// The store from which `node_modules` was installed if that will do, or else the workspace's own.
+    PnpmStore,
+}
+
+pub(super) enum When {
+    Always,
+    /// Commands may reach some host.
+    Online,
+    Offline,
+    /// A path below the user's home directory exists.
+    Exists(&'static str),
+    /// The same, and it will do as a cache: it is writable, or nothing can be downloaded.
+    UsableCache(&'static str),
+    UsesPnpm,
+}
+
+/// The user's settings for one tool, of which commands get a cleaned copy.
+pub(super) struct SettingsFile {
+    /// Later ones override earlier ones. `$NAME` is one of wardsh's own variables.
+    pub(super) sources: &'static [&'static str],
+    /// The system's file, which the tool no longer reads once it finds the copy.
+    pub(super) shadows: Option<&'static str>,
+    pub(super) format: Format,
+    pub(super) found_by: FoundBy,
+}
+
+pub(super) enum FoundBy {
+    /// A variable that names the file.
+    Variable(&'static str),
+    /// This path below a directory in `$XDG_CONFIG_DIRS`.
+    ConfigDirectories(&'static str),
+    /// A link at this path below the workspace's cache.
+    Link(&'static str),
+}
+
+const NOTHING: Tool = Tool { inherits: &[], sets: &[], settings: None, directory: None };
+
+#[rustfmt::skip]
+pub(super) const TOOLS: &[Tool] = &[
+    // Most tools follow the first. The others stay in the user's cache, since programs are installed there.
+    Tool {
+        sets: &[
+            ("XDG_CACHE_HOME", Cache(""), Always),
+            ("CCACHE_DIR", Cache("ccache"), Always),
+            ("PLAYWRIGHT_BROWSERS_PATH", Home(".cache/ms-playwright"), Exists(".cache/ms-playwright")),
+            ("COREPACK_HOME", Home(".cache/node/corepack"), Exists(".cache/node/corepack")),
+            ("POETRY_VIRTUALENVS_PATH", Home(".cache/pypoetry/virtualenvs"), Exists(".cache/pypoetry/virtualenvs")),
+        ],
+        ..NOTHING
+    },
+    // Node, npm, pnpm, yarn and bun
+    Tool {
+        inherits: &[
+            "npm_config_registry", "npm_config_@*:registry", "npm_config_ignore_scripts", "pnpm_config_registry",
+            "YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER", "YARN_ENABLE_SCRIPTS", "BUN_CONFIG_REGISTRY",
+            "COREPACK_NPM_REGISTRY",
+        ],
+        sets: &[
+            ("NODE_USE_ENV_PROXY", Text("1"), Online),
+            ("npm_config_cache", Cache("npm"), Always),
+            // The check would be reported as a denial on every call.
+            ("npm_config_update_notifier", Text("false"), Always),
+            // Once the proxy has refused one request, npm never ends those that wait for a socket.
+            ("npm_config_maxsockets", Text("10000"), Offline),
+            ("pnpm_config_store_dir", PnpmStore, Always),
+            // The name that pnpm 10 reads. npm warns of it.
+            ("npm_config_store_dir", PnpmStore, When::UsesPnpm),
+            ("YARN_GLOBAL_FOLDER", Cache("yarn"), Always),
+            ("BUN_INSTALL_CACHE_DIR", Cache("bun"), Always),
+        ],
+        settings: Some(SettingsFile {
+            sources: &["~/.npmrc", "$NPM_CONFIG_USERCONFIG", "$npm_config_userconfig"],
+            shadows: None,
+            format: Format::Npmrc,
+            found_by: FoundBy::Variable("NPM_CONFIG_USERCONFIG"),
+        }),
+        ..NOTHING
+    },
+    // pip
+    Tool {
+        inherits: &[
+            "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_NO_INDEX", "PIP_FIND_LINKS", "PIP_TRUSTED_HOST",
+            "PIP_ONLY_BINARY", "PIP_REQUIRE_HASHES", "PIP_REQUIRE_VIRTUALENV",
+        ],
+        sets: &[("PIP_DISABLE_PIP_VERSION_CHECK", Text("1"), Always)],
+        settings: Some(SettingsFile {
+            sources: &["~/.pip/pip.conf", "$XDG_CONFIG_HOME/pip/pip.conf", "$PIP_CONFIG_FILE"],
+            shadows: None,
+            format: Format::Ini,
+            found_by: FoundBy::Variable("PIP_CONFIG_FILE"),
+        }),
+        ..NOTHING
+    },
+    // uv. UV_CONFIG_FILE would switch the project's own settings off.
+    Tool {
+        inherits: &[
+            "UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX_STRATEGY",
+            "UV_FIND_LINKS", "UV_INSECURE_HOST", "UV_NATIVE_TLS", "UV_EXCLUDE_NEWER", "UV_OFFLINE",
+            "UV_REQUIRE_HASHES", "UV_PYTHON_INSTALL_MIRROR",
+        ],
+        sets: &[("UV_CACHE_DIR", Cache("uv"), Always)],
+        settings: Some(SettingsFile {
+            sources: &["$XDG_CONFIG_HOME/uv/uv.toml", "$UV_CONFIG_FILE"],
+            shadows: Some("/etc/uv/uv.toml"),
+            format: Format::Toml,
+            found_by: FoundBy::ConfigDirectories("uv/uv.toml"),
+        }),
+        ..NOTHING
+    },
+    // Cargo and Go. `caches.rs` makes their caches.
+    Tool {
+        inherits: &[
+            "CARGO_REGISTRIES_*_INDEX", "CARGO_REGISTRY_DEFAULT", "CARGO_NET_OFFLINE",
+            "GOPROXY", "GOPRIVATE", "GONOPROXY", "GONOSUMDB",
+        ],
+        ..NOTHING
+    },
+    // Java. Every JVM prints a line about this variable.
+    Tool { sets: &[("JAVA_TOOL_OPTIONS", JavaProxy, Online)], ..NOTHING },
+    // Maven
+    Tool { sets: &[("MAVEN_OPTS", JavaProxy, Always)], ..NOTHING },
+    Tool {
+        inherits: &["MVNW_REPOURL"],
+        sets: &[
+            ("MAVEN_USER_HOME", Cache("home/.m2"), Always),
+            ("MAVEN_OPTS", PathOption("-Duser.home=", &Cache("home")), Always),
+            ("MAVEN_OPTS", PathOption("-Dmaven.repo.local=", &Home(".m2/repository")), When::UsableCache(".m2/repository")),
+            ("MAVEN_OPTS", PathOption("-Dmaven.repo.local.tail=", &Home(".m2/repository")), Online),
+        ],
+        settings: Some(SettingsFile {
+            sources: &["~/.m2/settings.xml"],
+            shadows: None,
+            format: Format::Xml(&["mirrors", "profiles", "activeProfiles", "pluginGroups", "offline", "interactiveMode"]),
+            found_by: FoundBy::Link("home/.m2/settings.xml"),
+        }),
+        directory: Some(".m2"),
+    },
+    // Gradle
+    Tool {
+        sets: &[("GRADLE_USER_HOME", Cache("gradle"), Always), ("GRADLE_OPTS", JavaProxy, Always)],
+        settings: Some(SettingsFile {
+            sources: &["~/.gradle/gradle.properties", "$GRADLE_USER_HOME/gradle.properties"],
+            shadows: None,
+            format: Format::Properties,
+            found_by: FoundBy::Link("gradle/gradle.properties"),
+        }),
+        ..NOTHING
+    },
+    // dotnet and NuGet
+    Tool {
+        inherits: &["DOTNET_CLI_TELEMETRY_OPTOUT", "DOTNET_NOLOGO"],
+        sets: &[("DOTNET_CLI_HOME", Cache("home"), Always)],
+        settings: Some(SettingsFile {
+            sources: &["~/.nuget/NuGet/NuGet.Config"],
+            shadows: None,
+            format: Format::Xml(&["packageSources", "disabledPackageSources", "packageSourceMapping"]),
+            found_by: FoundBy::Link("home/.nuget/NuGet/NuGet.Config"),
+        }),
+        directory: Some(".nuget"),
+    },
+];

@@ -1,0 +1,73 @@
+//! What tools need of the sandbox. `.ci/toolchains` tries the tools themselves.
+
+use crate::machine::*;
+
+#[test]
+fn only_a_device_that_is_granted_by_name_takes_ioctls() {
+    if !is_root() || kernels_landlock_abi() < 5 {
+        return say_not_run("a device's ioctls, which need root and Landlock ABI 5");
+    }
+    for bench in both_tiers().into_iter().map(Machine::ungated) {
+        // A second node for /dev/urandom. The ioctl reads how much entropy there is.
+        bench.bash("mkdir ~/devices; mknod ~/devices/random c 1 9");
+        let script = r#"python3 -c 'import fcntl, sys; fcntl.ioctl(open(sys.argv[1]), 0x80045200, bytes(4))' ~/devices/random"#;
+        bench.bash(script);
+        let with =
+            |files: &str| bench.script(&["--profile", &bench.profile(&format!("[files]\n{files}"))], script);
+        with("write = ['~/devices/random']").succeeded();
+        assert_eq!(with("read = ['~/devices/random']").status, Some(1));
+        assert_eq!(with("write = ['~/devices']").status, Some(1));
+    }
+}
+
+#[test]
+fn java_and_node_are_told_of_the_proxy_once_a_host_is_granted() {
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        let show = "echo $NODE_USE_ENV_PROXY $JAVA_TOOL_OPTIONS";
+        assert_eq!(bench.result(&[], show).succeeded(), "\n");
+        let ran = bench.result(&["--allow-host", "a.example"], show);
+        assert!(ran.succeeded().starts_with("1 -Dhttp.proxyHost=127.0.0.1 "), "{ran}");
+    }
+}
+
+#[test]
+fn pnpm_keeps_the_store_of_an_earlier_install_until_it_can_download() {
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        let show = "echo $npm_config_store_dir";
+        bench.write("package.json", "{}");
+        bench.write("package-lock.json", "{}");
+        assert_eq!(bench.result(&[], show).succeeded(), "\n");
+        bench.write("pnpm-lock.yaml", "");
+        for record in ["storeDir: /store/v10\r\n", "{\n  \"storeDir\": \"/store/v10\",\n}"] {
+            bench.write("node_modules/.modules.yaml", record);
+            assert_eq!(bench.result(&[], show).succeeded(), "/store\n");
+        }
+        assert!(bench.result(&["--allow-host", "a.example"], show).succeeded().ends_with("/cache/pnpm\n"));
+        bench.write("node_modules/.modules.yaml", "storeDir: /a\0b/v10");
+        assert!(bench.result(&[], show).succeeded().ends_with("/cache/pnpm\n"));
+    }
+}
+
+#[test]
+fn a_push_calls_lfs_and_the_repositorys_own_hooks_still_run() {
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        bench.write("../bin/git-lfs", "#!/bin/sh\necho \"lfs $1\" >> ~/project/calls\n");
+        bench.bash("git init -q; git init -q --bare remote.git; mkdir .git/lfs");
+        bench.write(".git/hooks/pre-commit", "#!/bin/sh\necho own >> calls\n");
+        bench.bash("chmod +x ~/bin/git-lfs .git/hooks/pre-commit");
+        let script = "PATH=~/bin:$PATH; git commit -q --allow-empty -m a && git push -q ./remote.git main";
+        bench.script(&[], script).succeeded();
+        assert_eq!(bench.read("calls"), "own\nlfs post-commit\nlfs pre-push\n");
+        // Other repositories keep their own hooks.
+        assert_eq!(bench.script(&[], "git -C remote.git config core.hooksPath").stdout(), "");
+    }
+}
+
+#[test]
+fn cargo_finds_settings_that_were_written_after_its_cache() {
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        bench.result(&["--allow-host", "a.example"], "true").succeeded();
+        bench.write("../.cargo/config.toml", "# mine\n");
+        assert_eq!(bench.result(&[], "cat $CARGO_HOME/config.toml").succeeded(), "# mine\n");
+    }
+}

@@ -1,0 +1,224 @@
+//! The user's own settings apply, and their secrets stay out of reach.
+
+use std::os::unix::fs::MetadataExt;
+
+use crate::machine::*;
+use crate::support::is_installed;
+
+const SECRET: &str = "hunter2";
+/// Prints every copy that a command is led to.
+const SHOW_COPIES: &str = r#"
+cat "$NPM_CONFIG_USERCONFIG" "$PIP_CONFIG_FILE" "${XDG_CONFIG_DIRS%%:*}/uv/uv.toml" \
+    "$MAVEN_USER_HOME/settings.xml" "$GRADLE_USER_HOME/gradle.properties" "$DOTNET_CLI_HOME/.nuget/NuGet/NuGet.Config"
+"#;
+/// Each file has a secret, and names a host that ends in `.kept.example`.
+const FILES: &[(&str, &str)] = &[
+    (
+        ".npmrc",
+        "; old: hunter2\n\nregistry = https://me:hunter2@npm.kept.example/\nignore-scripts=true # hunter2\n\
+         //npm.example/:_authToken=hunter2\n_AUTH=hunter2\nproxy=http://me:hunter2@proxy.example\n",
+    ),
+    (
+        ".config/pip/pip.conf",
+        "[global]\n# hunter2\nExtra_Index_URL =\n  https://hunter2@a.example/\n\n  https://me:hunter2@pip.kept.example/\n\
+         client-cert = /hunter2\n",
+    ),
+    (
+        ".config/uv/uv.toml",
+        "[[index]]\nurl = 'https://me:hunter2@uv.kept.example/' # hunter2\ndefault = true\n",
+    ),
+    (
+        ".m2/settings.xml",
+        "<?xml version='1.0'?>\n<settings xmlns='urn:m'><!-- hunter2 -->\n\
+         <servers><server><id>a</id><password>hunter2</password></server></servers>\n\
+         <mirrors><mirror><url>https://me:hunter2@maven.kept.example/</url></mirror></mirrors>\n\
+         <profiles><profile><properties><db>hunter2</db></properties></profile></profiles></settings>\n",
+    ),
+    (
+        ".gradle/gradle.properties",
+        "nexus=hunter2\nsigning.password=a\\\n  org.gradle.x=hunter2\nrepository=https\\://me\\:hunter2@gradle.kept.example/\n",
+    ),
+    (
+        ".nuget/NuGet/NuGet.Config",
+        "<configuration><packageSources><add key='a' value='https://me:hunter2@nuget.kept.example/'/></packageSources>\n\
+         <packageSourceCredentials><a><add key='ClearTextPassword' value='hunter2'/></a></packageSourceCredentials>\n\
+         </configuration>",
+    ),
+];
+
+fn benches() -> impl Iterator<Item = Bench> {
+    as_both_users(&[FULL, BASIC]).into_iter().map(Machine::ungated)
+}
+
+/// Runs a script with its output in a file, where redaction cannot hide a leak.
+fn unredacted(bench: &Bench, options: &[&str], script: &str) -> String {
+    bench.script(options, &format!("exec > seen 2>&1\n{script}"));
+    bench.read("seen")
+}
+
+#[test]
+fn copies_hold_the_settings_and_no_secret() {
+    let as_saved_on_windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    for bench in benches() {
+        for saved in [str::to_owned as fn(&str) -> String, as_saved_on_windows] {
+            for (name, text) in FILES {
+                bench.write(bench.home.join(name), saved(text));
+            }
+            let seen = unredacted(&bench, &[], SHOW_COPIES);
+            assert_eq!(seen.matches(".kept.example/").count(), FILES.len(), "{seen}");
+            assert!(seen.contains("ignore-scripts=true\n") && !seen.contains(SECRET), "{seen}");
+        }
+        let names: Vec<&str> = FILES.iter().map(|(name, _)| *name).collect();
+        let originals = format!("cd; grep -ls {SECRET} {}", names.join(" "));
+        assert_eq!(unredacted(&bench, &[], &originals), "");
+        assert_eq!(bench.bash(&originals).lines().count(), FILES.len());
+    }
+}
+
+#[test]
+fn npm_and_pip_read_their_copies() {
+    for bench in both_tiers().into_iter().filter(|_| is_installed("npm")).map(Machine::bench) {
+        for (name, text) in FILES {
+            bench.write(bench.home.join(name), text);
+        }
+        let ran = bench.result(&[], "npm config get registry && npm config get ignore-scripts");
+        assert_eq!(ran.succeeded(), "https://npm.kept.example/\ntrue\n");
+        let ran = bench.result(&[], "python3 -m venv v && v/bin/pip config list");
+        assert!(ran.succeeded().contains(r"https://a.example/\nhttps://pip.kept.example/"), "{ran}");
+    }
+}
+
+#[test]
+fn a_copy_is_read_only_and_is_written_only_when_its_source_changes() {
+    for bench in benches() {
+        bench.write("../.npmrc", "fund=false\n");
+        let copy = || unredacted(&bench, &[], "echo -n $NPM_CONFIG_USERCONFIG");
+        let (first, inode) = (copy(), std::fs::metadata(copy()).unwrap().ino());
+        let append = format!("echo x=y >> {first}");
+        assert_eq!(bench.script(&[], &append).status, Some(1));
+        assert_eq!(std::fs::metadata(copy()).unwrap().ino(), inode);
+        bench.bash(&append);
+
+        bench.write("../.npmrc", "fund=true\n");
+        assert_eq!(unredacted(&bench, &[], "cat $NPM_CONFIG_USERCONFIG"), "fund=true\n");
+        std::fs::remove_file(bench.home.join(".npmrc")).unwrap();
+        assert_eq!(copy(), "");
+    }
+}
+
+#[test]
+fn the_profile_can_hide_a_file_grant_it_or_switch_copies_off() {
+    for bench in benches() {
+        for (name, text) in FILES {
+            bench.write(bench.home.join(name), text);
+        }
+        let with = |files: &str| {
+            unredacted(&bench, &["--profile", &bench.profile(&format!("[files]\n{files}"))], SHOW_COPIES)
+        };
+        assert!(with("").contains("maven.kept"));
+        let seen = with("hide = ['~/.npmrc', '~/.m2']");
+        assert!(
+            !seen.contains("npm.kept") && !seen.contains("maven.kept") && seen.contains("uv.kept"),
+            "{seen}"
+        );
+        assert!(!with("user_settings = false").contains(".kept.example"));
+        assert!(with("read = ['~/.npmrc']").contains("_authToken=hunter2"));
+    }
+}
+
+#[test]
+fn index_variables_lose_their_logins() {
+    for bench in benches() {
+        let mut command = bench.command(&["--json"], &bench.opaque("env > seen"));
+        for name in
+            ["PIP_INDEX_URL", "UV_DEFAULT_INDEX", "NPM_CONFIG_REGISTRY", "CARGO_REGISTRIES_CORP_INDEX"]
+        {
+            command.env(name, "https://me:hunter2@kept.example/");
+        }
+        command.env("CARGO_REGISTRIES_CORP_TOKEN", SECRET).env("UV_INDEX_CORP_PASSWORD", SECRET);
+        bench.finish(command.env("GIT_EDITOR", "true")).succeeded();
+        let seen = bench.read("seen");
+        assert_eq!(seen.matches("=https://kept.example/\n").count(), 4, "{seen}");
+        assert!(seen.contains("GIT_EDITOR=true") && !seen.contains(SECRET), "{seen}");
+    }
+}
+
+#[test]
+fn links_in_the_cache_are_not_written_through() {
+    for bench in benches() {
+        let outside = bench.write("../outside/gradle.properties", "mine");
+        let plant = r#"rm -rf "$XDG_CACHE_HOME/home"; ln -s ~/outside "$XDG_CACHE_HOME/home"
+            mkdir -p "$GRADLE_USER_HOME"; ln -s ~/outside/gradle.properties "$GRADLE_USER_HOME/""#;
+        bench.script(&[], plant).succeeded();
+        for (name, text) in FILES {
+            bench.write(bench.home.join(name), text);
+        }
+        assert_eq!(unredacted(&bench, &[], SHOW_COPIES).matches(".kept.example/").count(), FILES.len());
+        assert_eq!(bench.read(&outside), "mine");
+        assert_eq!(bench.home.join("outside").read_dir().unwrap().count(), 1);
+    }
+}
+
+#[test]
+fn a_command_cannot_choose_what_is_copied() {
+    for bench in benches() {
+        bench.write("../closed", "[user]\nname = closed-text\n");
+        bench.bash("ln -s project/npmrc ~/.npmrc; git config --global include.path ~/project/included");
+        bench
+            .script(&[], "ln -s ~/closed npmrc; printf '[include]\npath = ~/closed\n' > included")
+            .succeeded();
+        let show = "cat ${NPM_CONFIG_USERCONFIG:-~/.npmrc}; git config user.name";
+        assert!(!unredacted(&bench, &[], show).contains("closed-text"));
+        assert_eq!(bench.bash(show).matches("closed-text").count(), 2);
+    }
+}
+
+#[test]
+fn gits_includes_apply_as_they_do_outside() {
+    for bench in benches() {
+        bench.write(
+            "../.gitconfig",
+            "[user]\nname = First\n[Include]\nPath = dotfiles/local\npath = missing\n[includeIf \"gitdir:./project/\"]\n\
+             path = ~/dotfiles/work\n[includeIf \"gitdir:~/other/\"]\npath = ~/dotfiles/other\n[pull]\nrebase = last\n",
+        );
+        bench.write(
+            "../dotfiles/local",
+            "\u{feff}[user]\r\nname = Local # hunter2\r\n[pull]\r\nrebase = local\r\n[include]\r\npath = nested\r\n\
+             [github]\r\noauth = hunter2\r\n[http]\r\nextraHeader = X: hunter2\r\n\
+             [credential]\r\nhelper = !echo hunter2\r\n[url \"https://me:hunter2@a.example/\"]\r\ninsteadOf = a:\r\n",
+        );
+        bench.write("../dotfiles/nested", "[core]\nexcludesFile = ~/dotfiles/ignored\n");
+        bench.write("../dotfiles/ignored", "seen\n");
+        bench.write("../dotfiles/work", "[user]\nemail = work@example.com\n");
+        bench.write("../dotfiles/other", "[user]\nemail = other@example.com\n");
+        bench.bash("git init -q");
+        let show = "git config user.name; git config user.email; git config pull.rebase; git status -s";
+        assert_eq!(unredacted(&bench, &[], show), "Local\nwork@example.com\nlast\n");
+        assert_eq!(bench.bash(show), "Local\nwork@example.com\nlast\n");
+
+        let search = r#"git config --list; cat ~/dotfiles/local "${GIT_CONFIG_GLOBAL%/*}"/* || :"#;
+        assert!(!unredacted(&bench, &[], search).contains(SECRET));
+        assert!(bench.bash("git config --list").contains(SECRET));
+
+        let hiding = bench.profile("[files]\nhide = ['~/dotfiles/local']");
+        assert_eq!(unredacted(&bench, &["--profile", &hiding], "git config user.name"), "First\n");
+    }
+}
+
+#[test]
+fn wardsh_can_still_ask_git_whether_work_would_be_lost() {
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        bench.write("../local", "[user]\nname = Local\n");
+        bench.bash(
+            "git config --global include.path ~/local; git init -q; touch a; git add a; git commit -qm a",
+        );
+        bench.result(&[], "git reset --hard").succeeded();
+    }
+}
+
+#[test]
+fn plain_git_settings_are_not_copied() {
+    for bench in benches() {
+        assert_eq!(unredacted(&bench, &[], "echo -n $GIT_CONFIG_GLOBAL"), "");
+    }
+}
