@@ -7,6 +7,10 @@
 //! - The notify action, which holds a call for the broker, and the listener that the broker reads.
 //! - A binary search on the call's number. seccompiler compares it with each call in turn, and the kernel
 //!   runs a new filter for every number to learn which are always allowed. That would add a quarter to each start.
+//!
+//! `shorten` then takes out what the joined programs repeat.
+
+mod shorten;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -23,6 +27,9 @@ use super::filter::{Action, Filter, Rule, translate};
 const X32_CALLS: u32 = 0x4000_0000;
 /// The search ends at a group of at most this many calls, which seccompiler's code tells apart.
 const GROUP_SIZE: usize = 6;
+
+/// The instructions with which each of seccompiler's programs starts. Once is enough.
+const ARCHITECTURE_CHECK: usize = 3;
 
 const LOAD_CALL_NUMBER: sock_filter = statement(BPF_LD | BPF_W | BPF_ABS, 0);
 const ALLOW: sock_filter = statement(BPF_RET, SECCOMP_RET_ALLOW);
@@ -64,7 +71,7 @@ fn compile(filter: &Filter) -> Result<Code, BackendError> {
     let mut code = compile_answer(BTreeMap::new(), Action::Deny)?;
     code.extend([LOAD_CALL_NUMBER, skip_next_if_below(X32_CALLS), FAIL_AS_MISSING]);
     code.extend(search(&Vec::from_iter(&filter.0))?);
-    Ok(code)
+    Ok(shorten::shorten(&code))
 }
 
 /// Code that answers any call, given its number in the accumulator. `calls` is sorted by number.
@@ -89,7 +96,7 @@ fn compile_group(calls: &[(&c_long, &Vec<Rule>)]) -> Result<Code, BackendError> 
     let end = calls.last().map_or(0, |(call, _)| **call as u32 + 1);
     let mut code = vec![skip_next_if_below(end), ALLOW];
     for (answer, rules) in by_answer {
-        code.extend(compile_answer(rules, answer)?);
+        code.extend(&compile_answer(rules, answer)?[ARCHITECTURE_CHECK..]);
     }
     code.push(ALLOW);
     Ok(code)
