@@ -98,6 +98,7 @@ mod state;
 mod stdio;
 mod storage;
 mod store;
+mod stream;
 mod supervisor;
 mod syntax;
 mod undo;

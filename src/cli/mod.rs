@@ -78,11 +78,11 @@ pub fn main() -> ExitCode {
     let result = catch_unwind(AssertUnwindSafe(|| dispatch(&words, first)));
     let status = result.unwrap_or_else(|_| Err(Error::new("internal error; please report it as a bug")));
     ExitCode::from(status.unwrap_or_else(|error| match subcommand {
-        _ if login::is_named(&words) => fail(&error, false, &[]),
+        _ if login::is_named(&words) => fail(&error, None, &[]),
         _ if hol_guard::is_named(&words) => hol_guard::fail(&error),
         Some("command") => hol_guard::fail(&error),
         Some("hook") => hook::fail(&error, &words[2..]),
-        _ => fail(&error, subcommand == Some("check"), &words),
+        _ => fail(&error, subcommand, &words),
     }))
 }
 
@@ -124,7 +124,8 @@ fn dispatch(words: &[OsString], first: Option<&str>) -> Result<u8> {
 }
 
 /// With `--json` there is still one object on stdout, and it reads as a refusal.
-fn fail(error: &Error, is_check: bool, words: &[OsString]) -> u8 {
+fn fail(error: &Error, subcommand: Option<&str>, words: &[OsString]) -> u8 {
+    let is_check = subcommand == Some("check");
     report::error(error);
     if words.iter().take_while(|word| *word != "--" && *word != "-c").any(|word| word == "--json") {
         let _ = if is_check {

@@ -44,9 +44,16 @@ impl Delivery {
 /// Rewrites output before and after redaction, for a reader that acts on what it reads, as a CI runner does.
 pub(crate) trait Filter {
     /// Takes what the command printed, and returns what is to be redacted.
-    fn before_redaction(&mut self, bytes: &[u8], is_last: bool) -> Vec<u8>;
+    fn before_redaction(&mut self, bytes: &[u8], piece: Piece) -> Vec<u8>;
     /// Takes the redacted bytes, and returns what is to be written. Called after each `before_redaction`.
-    fn after_redaction(&mut self, bytes: &[u8], is_last: bool) -> Vec<u8>;
+    fn after_redaction(&mut self, bytes: &[u8], piece: Piece) -> Vec<u8>;
+}
+
+/// Which piece of a stream a filter is given.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Piece {
+    Earlier,
+    Last,
 }
 
 /// An optional filter for stdout, and one for stderr.
@@ -118,8 +125,8 @@ impl<'a> Outlets<'a> {
         match &mut outlet.filter {
             None => outlet.redaction.push(bytes, &mut released),
             Some(filter) => {
-                outlet.redaction.push(&filter.before_redaction(bytes, false), &mut released);
-                released = filter.after_redaction(&released, false);
+                outlet.redaction.push(&filter.before_redaction(bytes, Piece::Earlier), &mut released);
+                released = filter.after_redaction(&released, Piece::Earlier);
             }
         }
         outlet.target.take(released, &mut self.writer);
@@ -163,11 +170,11 @@ impl Outlet<'_> {
     fn finish(mut self, writer: &mut Writer) -> Delivered {
         let mut released = Vec::new();
         if let Some(filter) = &mut self.filter {
-            self.redaction.push(&filter.before_redaction(&[], true), &mut released);
+            self.redaction.push(&filter.before_redaction(&[], Piece::Last), &mut released);
         }
         let summary = self.redaction.finish(&mut released);
         if let Some(filter) = &mut self.filter {
-            released = filter.after_redaction(&released, true);
+            released = filter.after_redaction(&released, Piece::Last);
         }
         self.target.take(released, writer);
         let (text, is_truncated) = match self.target {

@@ -170,7 +170,7 @@ impl Observer for Monitor<'_> {
             .map_or(u64::MAX, |most| most.saturating_sub(self.printed_bytes));
         self.printed_bytes += bytes.len() as u64;
         let allowed = &bytes[..(bytes.len() as u64).min(room) as usize];
-        self.explainer.note_output(allowed, stream == Stream::Stderr);
+        self.explainer.note_output(allowed, stream);
         self.outlets.push(stream, allowed);
         if allowed.len() < bytes.len() { Flow::EndCommand } else { Flow::Continue }
     }

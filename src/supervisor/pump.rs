@@ -15,6 +15,7 @@ use super::{CallerInput, Exec};
 use crate::change::{Author, Change, Permit};
 use crate::denial::Denial;
 use crate::profile::PROXY_ADDRESS;
+pub(crate) use crate::stream::Stream;
 
 /// How long after its own deadline the guardian is given up on.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -24,17 +25,6 @@ const QUIET_AFTER_ECHO: Duration = Duration::from_millis(10);
 const QUIET: Duration = Duration::from_millis(100);
 /// More than a pty holds.
 const MAX_IN_TERMINAL: usize = 256 << 10;
-
-/// One of the two output streams.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Stream {
-    Stdout,
-    Stderr,
-}
-
-impl Stream {
-    pub(crate) const BOTH: [Self; 2] = [Self::Stdout, Self::Stderr];
-}
 
 pub(crate) enum Flow {
     Continue,

@@ -11,6 +11,15 @@ pub(super) enum Quoting {
     Weak,
 }
 
+/// What an expansion stands in.
+#[derive(Clone, Copy, PartialEq)]
+enum Context {
+    Unquoted,
+    DoubleQuotes,
+    /// A here-document, or weak quoting. As in double quotes, but `\"` is no escape.
+    OtherQuoted,
+}
+
 /// Which characters end a word.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum WordKind {
@@ -79,6 +88,7 @@ impl Lexer<'_> {
     /// Reads one quoted string, expansion or run of plain characters.
     pub(super) fn piece(&mut self, word: &mut Word, quoting: Quoting) -> Lexed<()> {
         let is_quoted = quoting == Quoting::Weak;
+        let context = if is_quoted { Context::OtherQuoted } else { Context::Unquoted };
         let start = self.at;
         match self.peek() {
             Some(b'\\') => {
@@ -97,10 +107,10 @@ impl Lexer<'_> {
                 self.single_quoted(word, inside, quoting, start)?;
             }
             Some(b'"') => self.double_quoted(word)?,
-            Some(b'`') => self.backticks(word, is_quoted, false)?,
+            Some(b'`') => self.backticks(word, context)?,
             Some(b'$') if self.sees("$'") => self.ansi_quoted(word, quoting)?,
             Some(b'$') if self.sees("$\"") => self.at += 1,
-            Some(b'$') => self.dollar(word, is_quoted)?,
+            Some(b'$') => self.dollar(word, context)?,
             Some(b'<') if !is_quoted && self.eat("<(") => {
                 word.push(Part::ProcessOutput(self.substitution()?))
             }
@@ -148,7 +158,7 @@ impl Lexer<'_> {
             if self.peek().is_none() {
                 return self.error("a double quote is never closed", start);
             }
-            self.quoted_piece(word, true)?;
+            self.quoted_piece(word, Context::DoubleQuotes)?;
         }
         Ok(())
     }
@@ -157,17 +167,17 @@ impl Lexer<'_> {
     pub(super) fn expandable(&mut self) -> Lexed<Word> {
         let mut word = Word::default();
         while self.peek().is_some() {
-            self.quoted_piece(&mut word, false)?;
+            self.quoted_piece(&mut word, Context::OtherQuoted)?;
         }
         Ok(word)
     }
 
-    fn quoted_piece(&mut self, word: &mut Word, in_double_quotes: bool) -> Lexed<()> {
+    fn quoted_piece(&mut self, word: &mut Word, context: Context) -> Lexed<()> {
         match self.rest().as_bytes() {
-            [b'$', ..] => return self.dollar(word, true),
-            [b'`', ..] => return self.backticks(word, true, in_double_quotes),
+            [b'$', ..] => return self.dollar(word, context),
+            [b'`', ..] => return self.backticks(word, context),
             [b'\\', b'$' | b'`' | b'\\', ..] => self.at += 1,
-            [b'\\', b'"', ..] if in_double_quotes => self.at += 1,
+            [b'\\', b'"', ..] if context == Context::DoubleQuotes => self.at += 1,
             _ => {}
         }
         let start = self.at;
@@ -177,8 +187,8 @@ impl Lexer<'_> {
         Ok(())
     }
 
-    fn backticks(&mut self, word: &mut Word, is_quoted: bool, in_double_quotes: bool) -> Lexed<()> {
-        let start = self.at;
+    fn backticks(&mut self, word: &mut Word, context: Context) -> Lexed<()> {
+        let (start, is_quoted) = (self.at, context != Context::Unquoted);
         self.at += 1;
         self.count_piece()?;
         let mut inside = String::new();
@@ -186,7 +196,7 @@ impl Lexer<'_> {
             match self.rest().as_bytes() {
                 [] => return self.error("a backtick is never closed", start),
                 [b'\\', b'$' | b'`' | b'\\', ..] => self.at += 1,
-                [b'\\', b'"', ..] if in_double_quotes => self.at += 1,
+                [b'\\', b'"', ..] if context == Context::DoubleQuotes => self.at += 1,
                 _ => {}
             }
             inside.push_str(self.take_char());
@@ -197,7 +207,8 @@ impl Lexer<'_> {
         Ok(())
     }
 
-    fn dollar(&mut self, word: &mut Word, is_quoted: bool) -> Lexed<()> {
+    fn dollar(&mut self, word: &mut Word, context: Context) -> Lexed<()> {
+        let is_quoted = context != Context::Unquoted;
         self.at += 1;
         self.count_piece()?;
         let part = if let Some(expression) = self.double_parentheses()? {

@@ -27,6 +27,14 @@ use crate::store;
 /// Starts the names of the files that an undo makes for a moment.
 pub(super) const TEMPORARY_PREFIX: &str = ".wardsh-undo-";
 
+/// What may stay at a path that is being restored.
+#[derive(PartialEq)]
+enum Spare {
+    Nothing,
+    /// A file, which a rename then replaces in one step.
+    File,
+}
+
 pub(super) struct Applier<'a> {
     workspace: &'a Path,
     /// `None` while a failed undo is taken back. Files then get their old times again.
@@ -121,18 +129,20 @@ impl<'a> Applier<'a> {
             let result = match &entry.was {
                 Was::Nothing | Was::Mode(_) | Was::Lost => Ok(()),
                 Was::Directory(attributes) => self.make_directory(path, Some(*attributes)),
-                Was::Link(target) => self.make_room(path, false).and_then(|()| self.make_link(path, target)),
+                Was::Link(target) => {
+                    self.make_room(path, Spare::Nothing).and_then(|()| self.make_link(path, target))
+                }
                 Was::File { inode: Some(inode), .. }
                     if self.place(path).is_ok_and(|it| it.status.is_some_and(|it| it.st_ino == *inode)) =>
                 {
                     self.overwrite(&staged[path], path)
                 }
-                Was::File { .. } | Was::StartOfFile { .. } => {
-                    self.make_room(path, may_replace).and_then(|()| self.rename(&staged[path], path))
-                }
+                Was::File { .. } | Was::StartOfFile { .. } => self
+                    .make_room(path, if may_replace { Spare::File } else { Spare::Nothing })
+                    .and_then(|()| self.rename(&staged[path], path)),
                 Was::Moved { to, mode } => {
                     let from = parked.get(&**to).ok_or(io::ErrorKind::InvalidData)?;
-                    self.make_room(path, false)
+                    self.make_room(path, Spare::Nothing)
                         .and_then(|()| self.rename(from, path))
                         .and_then(|()| self.set_mode(path, *mode))
                 }
@@ -188,9 +198,9 @@ impl<'a> Applier<'a> {
         Ok(())
     }
 
-    /// Makes sure that the directory of `path` exists, and that nothing is at `path` but a file that
-    /// `may_replace` allows.
-    fn make_room(&mut self, path: &Path, may_replace: bool) -> io::Result<()> {
+    /// Makes sure that the directory of `path` exists, and that nothing is at `path` but what `spare` names.
+    fn make_room(&mut self, path: &Path, spare: Spare) -> io::Result<()> {
+        let may_replace = spare == Spare::File;
         self.make_parents(path)?;
         let place = self.place(path)?;
         if place.status.is_some() && !(may_replace && place.is_file()) && self.edits == Edits::Overwrite {
@@ -217,7 +227,7 @@ impl<'a> Applier<'a> {
     fn make_directory(&mut self, path: &Path, attributes: Option<Attributes>) -> io::Result<()> {
         self.make_parents(path)?;
         if !self.place(path)?.is_directory() {
-            self.make_room(path, false)?;
+            self.make_room(path, Spare::Nothing)?;
             let place = self.announce(path, ChangeKind::MakeDirectory)?.place;
             mkdirat(&place.directory, place.name(), Mode::from_bits_truncate(0o777))?;
             give_owner(&place, &handle(&place)?, attributes.unwrap_or(Attributes { mode: 0, owner: None }));

@@ -18,6 +18,9 @@ use crate::change::{Author, Place};
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const MAX_PAUSE: Duration = Duration::from_millis(250);
 
+/// A command that was done with more files than this since the last look gets the longest pause, since looking slows it.
+const MANY_FILES: usize = 50;
+
 #[derive(Default)]
 pub(super) struct OwnWrites {
     state: Arc<Mutex<State>>,
@@ -189,7 +192,7 @@ fn watch(state: &Mutex<State>, guardian: i32) {
         let closed =
             Vec::from_iter(closed.into_iter().map(|(name, path, call)| (name, call, Done::now(&path))));
 
-        let mut state = locked(state);
+        let (count, mut state) = (closed.len(), locked(state));
         for (name, call, done) in closed {
             if state.in_use.get(&name).is_some_and(|file| file.author.call == call) {
                 state.in_use.remove(&name);
@@ -197,11 +200,12 @@ fn watch(state: &Mutex<State>, guardian: i32) {
             }
         }
         pause = match (std::mem::take(&mut state.has_news), state.in_use.is_empty()) {
+            (true, _) if count > MANY_FILES => MAX_PAUSE,
             (true, _) => shortest,
             (false, true) => Duration::MAX,
             (false, false) => (pause.min(MAX_PAUSE) * 2).min(MAX_PAUSE).max(shortest),
         };
-        state.is_resting = pause > shortest;
+        state.is_resting = pause > shortest && count <= MANY_FILES;
     }
 }
 

@@ -32,6 +32,19 @@ fn a_subfolder_of_a_repository_names_the_workspace_that_works() {
 }
 
 #[test]
+fn the_messages_of_bun_and_gradle_get_their_remedies() {
+    for (message, remedy) in [
+        ("error: CouldntReadCurrentDirectory", "npm run"),
+        ("java.net.BindException: Permission denied", "`full`"),
+    ] {
+        let bench = BASIC.bench();
+        let ran = bench.result(&[], &format!("echo '{message}' >&2; false"));
+        assert!(hint(&ran["denials"][0]).contains(remedy), "{ran}");
+        bench.result(&[], &format!("echo '{message}'")).succeeded();
+    }
+}
+
+#[test]
 fn no_repository_or_one_in_the_home_directory_earns_no_advice() {
     let bench = BASIC.bench();
     for set_up in ["true", "git init -q ~"] {

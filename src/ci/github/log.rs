@@ -10,7 +10,7 @@ use memchr::memmem;
 use super::is_runner_attached;
 use crate::ci::notes::{Level, Note};
 use crate::ci::variable;
-use crate::delivery::Filter;
+use crate::delivery::{Filter, Piece};
 use crate::output::Redactor;
 use crate::printable::printable;
 
@@ -85,8 +85,8 @@ impl<'a> Log<'a> {
 }
 
 impl Filter for Log<'_> {
-    fn before_redaction(&mut self, bytes: &[u8], is_last: bool) -> Vec<u8> {
-        let text = whole_lines(&mut self.held[0], bytes, is_last);
+    fn before_redaction(&mut self, bytes: &[u8], piece: Piece) -> Vec<u8> {
+        let text = whole_lines(&mut self.held[0], bytes, piece);
         if !may_hold_commands(&text) {
             return text;
         }
@@ -103,8 +103,8 @@ impl Filter for Log<'_> {
         rest
     }
 
-    fn after_redaction(&mut self, bytes: &[u8], is_last: bool) -> Vec<u8> {
-        let text = self.masks.borrow().apply(whole_lines(&mut self.held[1], bytes, is_last));
+    fn after_redaction(&mut self, bytes: &[u8], piece: Piece) -> Vec<u8> {
+        let text = self.masks.borrow().apply(whole_lines(&mut self.held[1], bytes, piece));
         let mut out = std::mem::take(&mut self.bypassing);
         if !self.has_begun && BYTE_ORDER_MARKS.iter().any(|mark| text.starts_with(mark)) {
             out.push(b'\n');
@@ -115,7 +115,7 @@ impl Filter for Log<'_> {
         } else {
             out.extend(text);
         }
-        if is_last && out.last().is_some_and(|last| *last != b'\n') {
+        if piece == Piece::Last && out.last().is_some_and(|last| *last != b'\n') {
             // What a Makefile's next line prints could complete a command.
             match variable("ACTIONS_ALLOW_UNSECURE_COMMANDS") {
                 Some(_) => out.push(b'\n'),
@@ -137,9 +137,12 @@ impl Log<'_> {
 }
 
 /// Adds `bytes` to `held`, and takes out the lines that are now complete.
-fn whole_lines(held: &mut Vec<u8>, bytes: &[u8], is_last: bool) -> Vec<u8> {
-    let whole =
-        if is_last { Some(bytes.len()) } else { memchr::memrchr2(b'\n', b'\r', bytes).map(|end| end + 1) };
+fn whole_lines(held: &mut Vec<u8>, bytes: &[u8], piece: Piece) -> Vec<u8> {
+    let whole = if piece == Piece::Last {
+        Some(bytes.len())
+    } else {
+        memchr::memrchr2(b'\n', b'\r', bytes).map(|end| end + 1)
+    };
     held.extend_from_slice(&bytes[..whole.unwrap_or(bytes.len())]);
     match whole {
         Some(length) => std::mem::replace(held, bytes[length..].to_vec()),

@@ -8,15 +8,20 @@ use std::rc::Rc;
 use memchr::memmem;
 use nix::unistd::{AccessFlags, eaccess};
 
-use self::remedies::{missing_terminal, subdirectory_hint};
+use self::remedies::{missing_terminal, no_udp, subdirectory_hint, unlisted_parent};
 use super::{Plan, Sandbox};
 use crate::denial::{Denial, DenialKind};
 use crate::paths::is_within_any;
+use crate::stream::Stream;
 
 /// Error messages that may mean a denial. Most lack their first letter, which programs write in either case.
 const COMPLAINTS: &[&str] = &["ermission denied", "ead-only file system", "esource busy", "EACCES"];
 const LOOKUP_FAILURES: &[&str] = &["failure in name resolution", "EAI_AGAIN", "ould not resolve host"];
 const NO_REPOSITORY: &str = "ot a git repository";
+/// What bun says when it cannot list a directory above its own.
+const UNLISTED_PARENT: &str = "CouldntReadCurrentDirectory";
+/// What Java says when it cannot bind a port.
+const REFUSED_BIND: &str = "BindException: Permission denied";
 const NO_TERMINAL: &[&str] = &[
     "problem with the editor 'false'",
     "Output is not to a terminal",
@@ -63,14 +68,19 @@ impl<'a> Explainer<'a> {
     }
 
     /// Keeps the lines of output that look like a denial.
-    pub(crate) fn note_output(&mut self, bytes: &[u8], is_stderr: bool) {
+    pub(crate) fn note_output(&mut self, bytes: &[u8], stream: Stream) {
+        let is_stderr = stream == Stream::Stderr;
         if self.complaints.len() >= MAX_KEPT {
             return;
         }
         let mut text = std::mem::take(&mut self.partial[usize::from(is_stderr)]);
         text.extend_from_slice(bytes);
         let whole = memchr::memrchr(b'\n', &text).map_or(0, |newline| newline + 1);
-        for sign in COMPLAINTS.iter().chain(LOOKUP_FAILURES).chain(NO_TERMINAL).chain([&NO_REPOSITORY]) {
+        for sign in COMPLAINTS.iter().chain(LOOKUP_FAILURES).chain(NO_TERMINAL).chain([
+            &NO_REPOSITORY,
+            &UNLISTED_PARENT,
+            &REFUSED_BIND,
+        ]) {
             for at in memmem::find_iter(&text[..whole], sign).take(MAX_KEPT) {
                 let start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
                 let end = at + memchr::memchr(b'\n', &text[at..]).unwrap_or(0);
@@ -84,8 +94,9 @@ impl<'a> Explainer<'a> {
 
     /// The denials to report: first the writes that were seen, then those inferred from error messages.
     pub(crate) fn denials(mut self, has_failed: bool) -> Vec<Denial> {
-        self.note_output(b"\n", false);
-        self.note_output(b"\n", true);
+        for stream in Stream::BOTH {
+            self.note_output(b"\n", stream);
+        }
         let mut denials: Vec<Denial> = self
             .denied_writes
             .iter()
@@ -96,6 +107,10 @@ impl<'a> Explainer<'a> {
         for (line, is_stderr) in &self.complaints {
             if line.contains(NO_REPOSITORY) {
                 likely.extend(self.closed_repository());
+            } else if line.contains(UNLISTED_PARENT) {
+                likely.extend(has_failed.then(unlisted_parent));
+            } else if line.contains(REFUSED_BIND) {
+                likely.extend((has_failed && !self.plan.mode.is_full()).then(no_udp));
             } else if NO_TERMINAL.iter().any(|sign| line.contains(sign)) {
                 likely.extend(has_failed.then(missing_terminal));
             } else if has_failed || *is_stderr {

@@ -125,3 +125,14 @@ pub(super) fn missing_terminal() -> Denial {
                 the command: for git, `-m MESSAGE`, `--no-edit` or GIT_EDITOR=true. Plain `wardsh` gives a person one.";
     Denial::new(DenialKind::Read, "/dev/tty", hint)
 }
+
+pub(super) fn unlisted_parent() -> Denial {
+    let hint = "bun lists every directory above the workspace, which the sandbox does not allow. Run the script with `npm run`.";
+    Denial::new(DenialKind::Read, "/", hint)
+}
+
+pub(super) fn no_udp() -> Denial {
+    let hint = "The `basic` tier has no UDP, which Gradle needs to start. Use the `full` tier; `wardsh doctor` says whether \
+                this machine has it.";
+    Denial::new(DenialKind::Network, "a UDP port", hint)
+}
