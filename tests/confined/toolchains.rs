@@ -35,6 +35,11 @@ fn pnpm_keeps_the_store_of_an_earlier_install_until_it_can_download() {
     for bench in both_tiers().into_iter().map(Machine::bench) {
         let show = "echo $npm_config_store_dir";
         bench.write("package.json", "{}");
+        bench.write("yarn.lock", "");
+        bench.write("bin/pnpm", "");
+        let mut command = bench.command(&["--json"], show);
+        command.env("PATH", format!("{}/project/bin:/usr/bin:/bin", bench.home.display()));
+        assert_eq!(bench.finish(&mut command).succeeded(), "\n");
         bench.write("package-lock.json", "{}");
         assert_eq!(bench.result(&[], show).succeeded(), "\n");
         bench.write("pnpm-lock.yaml", "");
@@ -58,6 +63,8 @@ fn a_push_calls_lfs_and_the_repositorys_own_hooks_still_run() {
         let script = "PATH=~/bin:$PATH; git commit -q --allow-empty -m a && git push -q ./remote.git main";
         bench.script(&[], script).succeeded();
         assert_eq!(bench.read("calls"), "own\nlfs post-commit\nlfs pre-push\n");
+        // Test suites give git a home of their own.
+        bench.script(&[], "HOME=$TMPDIR git config --global user.name A").succeeded();
         // Other repositories keep their own hooks.
         assert_eq!(bench.script(&[], "git -C remote.git config core.hooksPath").stdout(), "");
     }

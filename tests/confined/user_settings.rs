@@ -76,6 +76,54 @@ fn copies_hold_the_settings_and_no_secret() {
 }
 
 #[test]
+fn a_setting_that_wardsh_does_not_know_keeps_no_text() {
+    for bench in benches() {
+        for (name, text) in [
+            (
+                ".npmrc",
+                "corp_login=hunter2\nhunter2\nkey=\"-----BEGIN\nhunter2==\n\"\ntag=\"next\" ; \"hunter2\"\n\
+                 init-author-name=Pat Key\na_mirror=https://a.example/\nsave-exact\n",
+            ),
+            (".config/pip/pip.conf", "[global]\nlogin = hunter2\ntimeout = 600\n"),
+            (".config/uv/uv.toml", "[extra-build-variables]\na = { LICENSE = 'hunter2' }\n"),
+            (
+                ".gradle/gradle.properties",
+                "chat=https://a.example/hunter2\norg.gradle.jvmargs=-Xmx2g -Da=\"b hunter2\" -Dhttp.proxyHost=a -Dfile.encoding=UTF-8\n",
+            ),
+            (".gitconfig", "[include]\npath = local\n"),
+            (
+                "local",
+                "[user]\nname = Pat Key\nlogin = hunter2\nsigningKey = PRIVATE KEY hunter2\n\
+                 [core]\nsshCommand = sshpass -p hunter2 ssh\n[alias]\ndb = !mysql -phunter2\nco = checkout\n",
+            ),
+        ] {
+            bench.write(bench.home.join(name), text);
+        }
+        let seen = unredacted(&bench, &[], &format!("{SHOW_COPIES}git config --list"));
+        assert!(!seen.contains(SECRET), "{seen}");
+        for kept in [
+            "tag=\"next\"\ninit-author-name=Pat Key\na_mirror=https://a.example/\nsave-exact=true\n",
+            "timeout = 600\n",
+            "jvmargs=-Xmx2g -Dfile.encoding=UTF-8\n",
+            "user.name=Pat Key\nalias.co=checkout\n",
+        ] {
+            assert!(seen.contains(kept), "{kept} in {seen}");
+        }
+    }
+}
+
+#[test]
+fn a_virtual_environments_settings_override_the_users() {
+    for bench in benches() {
+        bench.write("../.config/pip/pip.conf", "[global]\nindex-url = https://a.example/\ntimeout = 9\n");
+        bench.write(".venv/pip.conf", "[global]\nindex_url = https://b.example/\n");
+        assert_eq!(unredacted(&bench, &[], "cat $PIP_CONFIG_FILE"), "[global]\ntimeout = 9\n");
+        let granting = bench.profile("[files]\nread = ['~/.config/pip/pip.conf']");
+        assert_eq!(unredacted(&bench, &["--profile", &granting], "echo -n $PIP_CONFIG_FILE"), "");
+    }
+}
+
+#[test]
 fn npm_and_pip_read_their_copies() {
     for bench in both_tiers().into_iter().filter(|_| is_installed("npm")).map(Machine::bench) {
         for (name, text) in FILES {

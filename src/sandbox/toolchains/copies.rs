@@ -90,6 +90,17 @@ impl Copier<'_> {
         memchr::memmem::find(&source.bytes, b"PRIVATE KEY").is_none().then_some(source.real)
     }
 
+    /// The `pip.conf` of the active virtual environment, or of the workspace's. A command may have written it, so
+    /// no link is followed, and nothing of it is copied.
+    pub(super) fn virtual_environments_settings(&self) -> Option<String> {
+        let active = self.workspace.environment.get("VIRTUAL_ENV").map(PathBuf::from);
+        let own = [".venv", "venv"].map(|name| self.workspace.root.join(name));
+        let files = active.into_iter().chain(own).map(|directory| directory.join("pip.conf"));
+        files
+            .filter(|path| self.grants.can_read(path) && !is_within_any(path, self.hidden))
+            .find_map(|real| Source { bytes: read_small(&real)?, real }.text())
+    }
+
     /// Holds every directory that `store` makes. Commands are not granted this one.
     fn root(&self) -> PathBuf {
         self.directories.scratch.join("settings")

@@ -5,14 +5,40 @@ use std::collections::BTreeMap;
 use roxmltree::Node;
 use toml::{Table, Value};
 
-use super::secrets::{cleaned, cleaned_value};
+use super::secrets::{cleaned, cleaned_address, cleaned_unknown, cleaned_value};
 use crate::sandbox::Variables;
 
 /// Settings that name a file of trusted certificates.
 const CERTIFICATE_NAMES: &[&str] = &["cafile", "cert"];
 /// The properties of build tools. Users name the others themselves, so the name does not tell a secret.
-const TOOL_PROPERTIES: &[&str] =
-    &["org.gradle.", "kotlin.", "android.use", "maven.compiler.", "project.build."];
+const TOOL_PROPERTIES: &[&str] = &[
+    "org.gradle.",
+    "kotlin.",
+    "android.use",
+    "maven.compiler.",
+    "project.build.",
+    "file.encoding",
+    "user.language",
+    "user.country",
+    "user.timezone",
+];
+/// The settings of npm, pnpm and pip that take a word, a path or a large number.
+#[rustfmt::skip]
+const KNOWN_NAMES: &[&str] = &[
+    "access", "audit-level", "before", "ca", "cafile", "cpu", "fetch-retry-maxtimeout", "fetch-retry-mintimeout",
+    "fetch-timeout", "global-bin-dir", "global-dir", "hoist-pattern", "include", "init-author-email",
+    "init-author-name", "init-author-url", "init-license", "init-type", "init-version", "install-strategy", "libc",
+    "lockfile-version", "loglevel", "message", "min-release-age", "minimum-release-age",
+    "minimum-release-age-exclude", "node-linker", "node-options", "omit", "only-built-dependencies", "os",
+    "package-import-method", "prefix", "public-hoist-pattern", "python", "registry", "replace-registry-host",
+    "resolution-mode", "save-prefix", "scope", "script-shell", "tag", "tag-version-prefix",
+    "build-constraint", "cert", "constraint", "default-timeout", "exists-action", "extra-index-url", "find-links",
+    "format", "index", "index-url", "keyring-provider", "no-binary", "only-binary", "progress-bar",
+    "root-user-action", "target", "timeout", "trusted-host", "upgrade-strategy", "uploaded-prior-to",
+    "use-deprecated", "use-feature",
+];
+/// The tables in uv's settings whose names the user chooses.
+const OPEN_TABLES: &[&str] = &["config-settings", "config-settings-package", "extra-build-variables"];
 
 #[derive(Clone, Copy)]
 pub(super) enum Format {
@@ -31,6 +57,8 @@ pub(super) struct Cleaner<'a> {
     pub(super) environment: &'a Variables,
     /// The files of trusted certificates that the settings name.
     pub(super) certificates: Vec<String>,
+    /// A file in pip's format whose settings are left out, since the copy would override them.
+    pub(super) overriding: String,
 }
 
 impl Cleaner<'_> {
@@ -48,7 +76,12 @@ impl Cleaner<'_> {
     }
 
     fn setting(&mut self, name: &str, value: &str) -> Option<String> {
-        let value = cleaned(name, value)?;
+        let known = name.trim_end_matches("[]").replace(['_', '.'], "-");
+        let value = match known.as_str() {
+            "init-author-name" => value.into(),
+            known if KNOWN_NAMES.contains(&known) => cleaned(name, value)?,
+            _ => cleaned_unknown(name, value)?,
+        };
         if CERTIFICATE_NAMES.contains(&name) {
             self.certificates.push(value.trim_matches(['"', '\'']).into());
         }
@@ -56,13 +89,15 @@ impl Cleaner<'_> {
     }
 
     fn npmrc_line(&mut self, line: &str) -> Option<String> {
-        let (name, value) = line.split_once('=').unwrap_or((line, "true"));
+        // Any other lone word may be a pasted token, or a line of a key.
+        let is_switch = line.trim().bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-');
+        let (name, value) = line.split_once('=').or(is_switch.then_some((line, "true")))?;
         let (name, value) = (name.trim(), value.trim());
         if name.is_empty() || name.starts_with(['#', ';']) || name.contains(char::is_whitespace) {
             return None;
         }
         let value = match value.chars().next().filter(|first| "\"'".contains(*first)) {
-            Some(quote) => &value[..=value.rfind(quote)?],
+            Some(quote) => &value[..value[1..].find(quote)? + 2],
             // Cut at a `#` in its password, a URL would keep the start of that.
             None if value.contains("://") => value.split_whitespace().next()?,
             None => value.split([';', '#']).next()?.trim_end(),
@@ -73,39 +108,17 @@ impl Cleaner<'_> {
             Some(variable) if self.environment.contains_key(variable) => value.into(),
             // The login for one registry.
             _ if name.starts_with("//") => return None,
-            _ if name.ends_with(":registry") => cleaned_value(value)?,
+            _ if name.ends_with(":registry") => cleaned_address(value)?,
             _ => self.setting(name, value)?,
         };
         Some(format!("{name}={value}\n"))
     }
 
     fn ini(&mut self, texts: &[String]) -> String {
-        let mut sections: BTreeMap<&str, BTreeMap<String, Vec<&str>>> = BTreeMap::new();
-        for text in texts {
-            // The setting that a line with a deeper indent continues.
-            let (mut section, mut open) = (None, None::<(String, usize)>);
-            for line in text.lines() {
-                let (content, indent) = (line.trim(), line.len() - line.trim_start().len());
-                if content.is_empty() || content.starts_with(['#', ';']) {
-                    continue;
-                }
-                let settings = section.map(|name| sections.entry(name).or_default());
-                if let Some((name, _)) = open.as_ref().filter(|(_, first)| indent > *first) {
-                    settings
-                        .and_then(|all| all.get_mut(name))
-                        .into_iter()
-                        .for_each(|lines| lines.push(content));
-                } else if let Some((name, _)) =
-                    content.strip_prefix('[').and_then(|rest| rest.split_once(']'))
-                {
-                    (section, open) = (Some(name), None);
-                } else if let (Some(settings), Some((name, value))) =
-                    (settings, content.split_once(['=', ':']))
-                {
-                    let name = name.trim().to_lowercase().replace('_', "-");
-                    settings.insert(name.clone(), vec![value.trim()]);
-                    open = Some((name, indent));
-                }
+        let mut sections = ini_sections(texts);
+        for (section, overriding) in ini_sections(std::slice::from_ref(&self.overriding)) {
+            if let Some(settings) = sections.get_mut(section) {
+                settings.retain(|name, _| !overriding.contains_key(name));
             }
         }
         let mut result = String::new();
@@ -124,26 +137,56 @@ impl Cleaner<'_> {
     }
 }
 
+/// The lines of each setting, by section and name.
+fn ini_sections(texts: &[String]) -> BTreeMap<&str, BTreeMap<String, Vec<&str>>> {
+    let mut sections: BTreeMap<&str, BTreeMap<String, Vec<&str>>> = BTreeMap::new();
+    for text in texts {
+        // The setting that a line with a deeper indent continues.
+        let (mut section, mut open) = (None, None::<(String, usize)>);
+        for line in text.lines() {
+            let (content, indent) = (line.trim(), line.len() - line.trim_start().len());
+            if content.is_empty() || content.starts_with(['#', ';']) {
+                continue;
+            }
+            let settings = section.map(|name| sections.entry(name).or_default());
+            if let Some((name, _)) = open.as_ref().filter(|(_, first)| indent > *first) {
+                settings.and_then(|all| all.get_mut(name)).into_iter().for_each(|lines| lines.push(content));
+            } else if let Some((name, _)) = content.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+                (section, open) = (Some(name), None);
+            } else if let (Some(settings), Some((name, value))) = (settings, content.split_once(['=', ':'])) {
+                let name = name.trim().to_lowercase().replace('_', "-");
+                settings.insert(name.clone(), vec![value.trim()]);
+                open = Some((name, indent));
+            }
+        }
+    }
+    sections
+}
+
 /// Text that no tool can parse, so that it fails as it would on the user's file.
 fn unreadable() -> String {
     "wardsh could not parse the user's own settings file, of which this is the copy\n".into()
 }
 
 fn toml(texts: &[String]) -> String {
-    fn clean(name: &str, value: Value) -> Option<Value> {
-        // Tables such as `config-settings` hold names that the user chose.
+    fn clean(name: &str, value: Value, is_open: bool) -> Option<Value> {
         cleaned(name, "")?;
+        let is_open = is_open || OPEN_TABLES.contains(&name);
         Some(match value {
+            Value::String(text) if is_open => cleaned_unknown(name, &text)?.into(),
             Value::String(text) => cleaned(name, &text)?.into(),
             Value::Array(items) => {
-                Value::Array(items.into_iter().filter_map(|item| clean(name, item)).collect())
+                Value::Array(items.into_iter().filter_map(|item| clean(name, item, is_open)).collect())
             }
-            Value::Table(table) => Value::Table(clean_table(table)),
+            Value::Table(table) => Value::Table(clean_table(table, is_open)),
             plain => plain,
         })
     }
-    fn clean_table(table: Table) -> Table {
-        table.into_iter().filter_map(|(name, value)| clean(&name, value).map(|value| (name, value))).collect()
+    fn clean_table(table: Table, is_open: bool) -> Table {
+        table
+            .into_iter()
+            .filter_map(|(name, value)| clean(&name, value, is_open).map(|value| (name, value)))
+            .collect()
     }
     /// As uv does it: the items of a later list come first.
     fn merge(base: &mut Table, top: Table) {
@@ -158,7 +201,7 @@ fn toml(texts: &[String]) -> String {
     let mut all = Table::new();
     for text in texts {
         let Ok(table) = text.parse() else { return unreadable() };
-        merge(&mut all, clean_table(table));
+        merge(&mut all, clean_table(table, false));
     }
     all.to_string()
 }
@@ -166,9 +209,20 @@ fn toml(texts: &[String]) -> String {
 fn property(name: &str, value: &str) -> Option<String> {
     let is_known = TOOL_PROPERTIES.iter().any(|start| name.starts_with(start))
         && !name.starts_with("org.gradle.project.");
-    let is_url = value.starts_with("http://") || value.starts_with("https://");
-    let is_hook = name.to_ascii_lowercase().contains("hook");
-    cleaned(name, value).filter(|_| is_known || is_url && !is_hook || ["true", "false"].contains(&value))
+    if !is_known {
+        return cleaned_unknown(name, value);
+    }
+    if name.ends_with("jvmargs") { cleaned(name, &jvm_options(value)?) } else { cleaned(name, value) }
+}
+
+/// A JVM's options, less the `-D` properties that would not stay on their own.
+fn jvm_options(value: &str) -> Option<String> {
+    let stays = |word: &String| {
+        let defined = word.strip_prefix("-D").and_then(|rest| rest.split_once('='));
+        defined.is_none_or(|(name, value)| property(name, value).is_some())
+    };
+    let quoted = |word: String| if word.contains(' ') { format!("\"{word}\"") } else { word };
+    Some(shell_words::split(value).ok()?.into_iter().filter(stays).map(quoted).collect::<Vec<_>>().join(" "))
 }
 
 fn properties(text: &str) -> String {

@@ -9,10 +9,12 @@ use super::copies::{Copier, Source};
 use super::secrets::{cleaned, cleaned_value};
 use super::{Provisions, joined};
 use crate::git::config::{self, Setting};
-use crate::paths::{descriptor_path, is_within_any, read_small};
+use crate::paths::{descriptor_path, is_within_any};
 use crate::sandbox::grants::Tree;
 
 const GLOBAL: &str = "GIT_CONFIG_GLOBAL";
+const SYSTEM: &str = "GIT_CONFIG_SYSTEM";
+const SYSTEM_FILE: &str = "/etc/gitconfig";
 /// Git's own limit.
 const DEEPEST_INCLUDE: usize = 10;
 const MAX_FILES: usize = 64;
@@ -54,18 +56,25 @@ impl Copier<'_> {
                 .variables
                 .insert("GIT_CONFIG_PARAMETERS".into(), joined([Some(&option), earlier], " "));
         }
+        if uses_lfs
+            && !self.workspace.environment.contains_key(SYSTEM)
+            && let Some(hooks) = self.lfs_hooks(&directory)?
+        {
+            // As the system's settings, so that any other `core.hooksPath` overrides it.
+            let condition = [b"gitdir:", &*as_pattern(&directory)].concat();
+            let mut system = vec![setting("includeif", Some(condition), "path", Path::new("lfs"))];
+            system.extend(self.left_to_git(setting("include", None, "path", Path::new(SYSTEM_FILE))));
+            let stored = self.store(&[
+                ("lfs".into(), config::render(&[setting("core", None, "hookspath", &hooks)])),
+                ("gitconfig".into(), config::render(&system)),
+            ])?;
+            provisions.variables.insert(SYSTEM.into(), stored.join("gitconfig").into());
+            provisions.readable.extend([hooks, stored]);
+        }
         if self.workspace.environment.contains_key(GLOBAL) {
             return Ok(());
         }
         let (mut copies, mut settings) = (Copies::default(), Vec::new());
-        if uses_lfs && let Some(hooks) = self.lfs_hooks(&directory)? {
-            // First, so that any other `core.hooksPath` overrides it.
-            copies.files.push(("lfs".into(), config::render(&[setting("core", None, "hookspath", &hooks)])));
-            let condition = [b"gitdir:", &*as_pattern(&directory)].concat();
-            settings.push(setting("includeif", Some(condition), "path", Path::new("lfs")));
-            provisions.readable.push(hooks);
-            copies.is_needed = true;
-        }
         let usual = [self.workspace.home.join(".config/git/config"), self.workspace.home.join(".gitconfig")];
         let paths = match self.locate("$GIT_CONFIG_GLOBAL") {
             Some(path) => vec![path],
@@ -159,10 +168,7 @@ impl Copier<'_> {
     /// uploads LFS's objects. LFS cannot install it, since hooks are protected.
     fn lfs_hooks(&self, git_directory: &Path) -> io::Result<Option<PathBuf>> {
         let own = git_directory.join("hooks");
-        let system = read_small(Path::new("/etc/gitconfig")).and_then(|text| config::parse(&text));
-        if own.join("pre-push").exists()
-            || system.iter().flatten().any(|setting| setting.is("core", "hookspath"))
-        {
+        if own.join("pre-push").exists() {
             return Ok(None);
         }
         let script = |body: String| format!("#!/bin/sh\n{body} \"$@\"\n").into_bytes();
@@ -219,9 +225,17 @@ fn without_secrets(mut setting: Setting) -> Option<Setting> {
     if !SECTIONS.contains(&setting.section.as_str()) {
         return None;
     }
-    // This names a key, or is its public half.
-    if setting.is("user", "signingkey") {
-        return Some(setting);
+    let value = setting.value.as_deref().unwrap_or_default();
+    match (setting.section.as_str(), setting.key.as_str()) {
+        ("user" | "author" | "committer", "name" | "email" | "useconfigonly") => return Some(setting),
+        // This names a key, or is its public half.
+        ("user", "signingkey") if memchr::memmem::find(value, b"PRIVATE KEY").is_none() => {
+            return Some(setting);
+        }
+        ("user" | "author" | "committer", _) => return None,
+        // A shell command can hold a password in any form.
+        ("alias", _) if value.starts_with(b"!") => return None,
+        _ => {}
     }
     if let Some(subsection) = &mut setting.subsection {
         *subsection = cleaned_value(str::from_utf8(subsection).ok()?)?.into();

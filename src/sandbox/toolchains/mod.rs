@@ -82,7 +82,7 @@ fn inherited(sandbox: &Sandbox) -> Variables {
         let name = name.into_string().ok().filter(|name| is_listed(name))?;
         let is_decided =
             sandbox.workspace.environment.contains_key(&name) || sandbox.profile.settings.ci.withholds(&name);
-        let value = secrets::cleaned_value(value.to_str().filter(|_| !is_decided)?)?;
+        let value = secrets::cleaned_address(value.to_str().filter(|_| !is_decided)?)?;
         Some((name, value.into()))
     };
     std::env::vars_os().filter_map(cleaned).collect()
@@ -113,7 +113,8 @@ impl When {
                     workspace.environment.get("PATH").into_iter().flat_map(std::env::split_paths);
                 has("package.json")
                     && (has("pnpm-lock.yaml")
-                        || !has("package-lock.json") && searched.any(|entry| entry.join("pnpm").exists()))
+                        || !["package-lock.json", "yarn.lock", "bun.lock"].into_iter().any(has)
+                            && searched.any(|entry| entry.join("pnpm").exists()))
             }
         }
     }
@@ -181,15 +182,25 @@ impl SettingsFile {
         let mut sources: Vec<_> =
             self.sources.iter().filter_map(|source| copier.open(&copier.locate(source)?)).collect();
         sources.dedup_by(|a, b| a.real == b.real);
+        let is_pips = matches!(self.format, formats::Format::Ini);
+        let is_usual = |real: &Path| {
+            [".pip/pip.conf", ".config/pip/pip.conf"]
+                .iter()
+                .any(|usual| copier.workspace.home.join(usual) == real)
+        };
         let file = match &sources[..] {
             [] => None,
+            // Named by a variable, it would override the virtual environment's.
+            [only] if is_pips && copier.grants.can_read(&only.real) && is_usual(&only.real) => None,
             // The operator has granted the file, with what it holds.
             [only] if copier.grants.can_read(&only.real) => Some(only.real.clone()),
             _ => {
                 let shadowed = self.shadows.and_then(|path| copier.open(Path::new(path)));
                 let texts: Vec<_> =
                     shadowed.iter().chain(&sources).filter_map(copies::Source::text).collect();
-                let mut cleaner = formats::Cleaner { environment, certificates: Vec::new() };
+                let overriding =
+                    is_pips.then(|| copier.virtual_environments_settings()).flatten().unwrap_or_default();
+                let mut cleaner = formats::Cleaner { environment, certificates: Vec::new(), overriding };
                 let text = cleaner.clean(self.format, &texts);
                 provisions
                     .readable

@@ -14,15 +14,37 @@ const SECRET_WORDS: &[&str] = &["auth", "key", "keyfile", "pass", "pw", "pwd", "
 /// Ends of a name that mark a secret, as in `accessKey`.
 const SECRET_ENDS: &[&str] = &["auth", "key", "pass", "pw", "pwd"];
 /// Settings that lead past wardsh's proxy, out of the workspace's cache, or to a private key.
-const UNUSABLE_PARTS: &[&str] = &["proxy", "header", "certfile", "clientcert", "sslcert", "sslkey"];
+const UNUSABLE_PARTS: &[&str] =
+    &["proxy", "header", "certfile", "clientcert", "sslcert", "sslkey", "sshcommand"];
 const UNUSABLE_NAMES: &[&str] = &["cache", "cachedir", "storedir", "statedir", "logsdir", "log", "tmp"];
+/// Parts of a name that mark the address of packages.
+const ADDRESS_PARTS: &[&str] = &["registry", "index", "repo", "mirror", "url", "host", "site", "links"];
 
 /// The value of a setting as commands may see it. `None` if the whole setting is left out.
 pub(super) fn cleaned(name: &str, value: &str) -> Option<String> {
     let letters = letters(name);
     let is_unusable = UNUSABLE_PARTS.iter().any(|part| letters.contains(part))
         || UNUSABLE_NAMES.contains(&letters.as_str());
-    if is_unusable || names_secret(name) || holds_token(name) { None } else { cleaned_value(value) }
+    if is_unusable || names_secret(name) || holds_token(name) {
+        return None;
+    }
+    if names_address(name) { cleaned_address(value) } else { cleaned_value(value) }
+}
+
+/// As `cleaned`, for a name that the user may have chosen. It keeps only a switch, a small number or an address.
+pub(super) fn cleaned_unknown(name: &str, value: &str) -> Option<String> {
+    let bare = value.trim_matches(['"', '\'']);
+    let is_plain = ["true", "false", "yes", "no", "on", "off"].contains(&bare.to_ascii_lowercase().as_str())
+        || bare.parse::<u8>().is_ok();
+    let is_address = names_address(name)
+        && !letters(name).contains("hook")
+        && bare.split_whitespace().all(|word| word.starts_with("http://") || word.starts_with("https://"));
+    cleaned(name, value).filter(|_| is_plain || is_address && !bare.is_empty())
+}
+
+/// As `cleaned_value`, but a URL that cannot be cleaned becomes one that leads nowhere.
+pub(super) fn cleaned_address(value: &str) -> Option<String> {
+    cleaned_value(value).or_else(|| value.contains("://").then(|| format!("https://{REMOVED}/")))
 }
 
 /// `value` with its URLs cleaned. `None` if the rest of it may hold a secret.
@@ -57,6 +79,11 @@ fn letters(name: &str) -> String {
     name.to_ascii_lowercase().chars().filter(char::is_ascii_alphanumeric).collect()
 }
 
+fn names_address(name: &str) -> bool {
+    let letters = letters(name);
+    ADDRESS_PARTS.iter().any(|part| letters.contains(part))
+}
+
 fn names_secret(name: &str) -> bool {
     let letters = letters(name);
     let mut words = name.split(|c: char| !c.is_ascii_alphanumeric());
@@ -74,28 +101,52 @@ fn cleaned_urls(word: &str) -> String {
     let Some((scheme, rest)) = word.split_once("://") else { return word.into() };
     let next = rest.find("://").and_then(|at| rest[..at].rfind([',', '|']));
     let (url, others) = rest.split_at(next.unwrap_or(rest.trim_end().trim_end_matches(['"', '\'']).len()));
-    // A password may hold an unescaped `/`, and a path may hold `/@scope` or `feed@view`.
+    format!("{scheme}://{}{}", cleaned_url(scheme, url), cleaned_urls(others))
+}
+
+/// Cleans what follows a URL's `://`.
+fn cleaned_url(scheme: &str, url: &str) -> String {
     let authority = url.split('/').next().unwrap_or(url);
-    let after_host = authority.rsplit_once(']').map_or(authority, |(_, port)| port);
-    let has_password = after_host.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
-    let login_end = authority.rfind('@').or_else(|| url.rfind('@').filter(|_| has_password));
-    let (login, address) = url.split_at(login_end.map_or(0, |at| at + 1));
-    let is_account = scheme.ends_with("ssh") && !login.contains(':') && !holds_token(login);
-    let (address, query) =
-        address.split_once('?').map_or((address, None), |(path, query)| (path, Some(query)));
-    let mut parts: Vec<&str> = address.split('/').collect();
-    for part in
-        parts.iter_mut().skip(1).filter(|part| holds_token(part) || part.contains(':') && part.contains('@'))
-    {
-        *part = REMOVED;
+    let (login, mut address) = url.split_at(authority.rfind('@').map_or(0, |at| at + 1));
+    let is_account =
+        scheme.ends_with("ssh") && !login.is_empty() && !login.contains(':') && !holds_token(login);
+    // A password may hold an unescaped `/`. Its start is then in the place of a port.
+    if !is_account && has_odd_port(address) {
+        address = address.rsplit_once('@').map_or(REMOVED, |(_, rest)| rest);
     }
-    let query = query.map(|_| format!("?{REMOVED}")).unwrap_or_default();
-    format!(
-        "{scheme}://{}{}{query}{}",
-        if is_account { login } else { "" },
-        parts.join("/"),
-        cleaned_urls(others)
-    )
+    // A path may hold `/@scope` or `feed@view`. What comes before `@host` may all be a login.
+    if address.split('@').skip(1).any(starts_with_host) {
+        return format!("{REMOVED}/");
+    }
+    let (path, rest) = address.split_at(address.find(['?', '#', ';']).unwrap_or(address.len()));
+    let parts: Vec<&str> = path.split('/').collect();
+    let is_secret = |at: usize| {
+        let part = parts[at];
+        // Elsewhere, registries use GUIDs as tokens.
+        let names_feed = [parts.get(at - 1), parts.get(at + 1)].contains(&Some(&"_packaging"))
+            && part.split('@').next().is_some_and(|id| uuid::Uuid::try_parse(id).is_ok());
+        holds_token(part) && !names_feed || part.contains(':') && part.contains('@')
+    };
+    let kept: Vec<&str> =
+        (0..parts.len()).map(|at| if at > 0 && is_secret(at) { REMOVED } else { parts[at] }).collect();
+    let query = if rest.starts_with('?') { format!("?{REMOVED}") } else { String::new() };
+    format!("{}{}{query}", if is_account { login } else { "" }, kept.join("/"))
+}
+
+fn has_odd_port(address: &str) -> bool {
+    let host = address.split('/').next().unwrap_or(address);
+    let host = host.rsplit_once(']').map_or(host, |(_, port)| port);
+    host.split_once(':').is_some_and(|(_, port)| {
+        let port = port.split([',', '|', '?', '#', ';']).next().unwrap_or(port);
+        !port.is_empty() && !port.starts_with("${") && port.parse::<u16>().is_err()
+    })
+}
+
+fn starts_with_host(text: &str) -> bool {
+    let host = text.split('/').next().unwrap_or(text);
+    host.contains(':')
+        || host.parse::<std::net::Ipv4Addr>().is_ok()
+        || host.rsplit_once('.').is_some_and(|(_, last)| last.starts_with(char::is_alphabetic))
 }
 
 #[cfg(test)]
@@ -115,6 +166,16 @@ mod tests {
                 "https://a.example,https://b.example,direct",
             ),
             ("\"https://u:p@a.example/\"", "\"https://a.example/\""),
+            ("https://me@corp.example:hun/ter2@a.example/", "https://a.example/"),
+            ("https://me:1234/hunter2@a.example/x", "https://REMOVED-BY-WARDSH/"),
+            ("https://hun/ter2@a.example/x", "https://REMOVED-BY-WARDSH/"),
+            (r"https://me:hunter2\u0040a.example/", "https://REMOVED-BY-WARDSH"),
+            ("https://a.example/#hunter2", "https://a.example/"),
+            ("https://a.example/;password=hunter2", "https://a.example/"),
+            (
+                "https://a.example/auth/3f2504e0-4f89-41d3-9a0c-0305e82c3301/npm",
+                "https://a.example/auth/REMOVED-BY-WARDSH/npm",
+            ),
             ("https://a.example/x?sig=hunter2", "https://a.example/x?REMOVED-BY-WARDSH"),
             ("https://a.example/q8Zk3Lx0Pw7Vb2Nd/simple", "https://a.example/REMOVED-BY-WARDSH/simple"),
         ] {
@@ -127,6 +188,9 @@ mod tests {
         for (name, value) in [
             ("registry", "http://[::1]:4873/@scope/"),
             ("registry", "https://a.example/feed@Release/npm/"),
+            ("registry", "https://a.example/3f2504e0-4f89-41d3-9a0c-0305e82c3301/_packaging/a/npm/"),
+            ("registry", "https://a.example/_packaging/3f2504e0-4f89-41d3-9a0c-0305e82c3301@Local/npm/"),
+            ("index", "https://a.example:8443,direct"),
             ("insteadof", "ssh://git@a.example/"),
             ("insteadof", "git@a.example:"),
             ("init-author-email", "me@a.example"),
@@ -149,9 +213,15 @@ mod tests {
             ("up", "!tool --token hunter2"),
             ("up", "!curl -u me:hunter2 a.example"),
             ("host", "me:hunter2@a.example"),
-            ("url", "https://me:hun ter2@a.example/"),
+            ("up", "https://me:hun ter2@a.example/"),
         ] {
             assert_eq!(cleaned(name, value), None, "{name} = {value}");
         }
+    }
+
+    #[test]
+    fn an_index_that_cannot_be_cleaned_does_not_give_way_to_the_public_one() {
+        let kept = cleaned("index-url", "https://me:hun ter2@a.example/");
+        assert_eq!(kept.as_deref(), Some("https://REMOVED-BY-WARDSH/"));
     }
 }
