@@ -94,7 +94,8 @@ fn a_setting_that_wardsh_does_not_know_keeps_no_text() {
             (
                 "local",
                 "[user]\nname = Pat Key\nlogin = hunter2\nsigningKey = PRIVATE KEY hunter2\n\
-                 [core]\nsshCommand = sshpass -p hunter2 ssh\n[alias]\ndb = !mysql -phunter2\nco = checkout\n",
+                 [core]\nsshCommand = sshpass -p hunter2 ssh\n[alias]\ndb = !mysql -phunter2\nco = checkout\n\
+                 [author]\nname = \"A\rlogin = hunter2\"\n",
             ),
         ] {
             bench.write(bench.home.join(name), text);

@@ -227,6 +227,8 @@ fn without_secrets(mut setting: Setting) -> Option<Setting> {
     }
     let value = setting.value.as_deref().unwrap_or_default();
     match (setting.section.as_str(), setting.key.as_str()) {
+        // To git a lone carriage return ends no line, so other settings would be part of this value.
+        _ if value.contains(&b'\r') => return None,
         ("user" | "author" | "committer", "name" | "email" | "useconfigonly") => return Some(setting),
         // This names a key, or is its public half.
         ("user", "signingkey") if memchr::memmem::find(value, b"PRIVATE KEY").is_none() => {
