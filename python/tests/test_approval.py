@@ -3,6 +3,7 @@ import contextlib
 import multiprocessing
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from support import DISCARD, DISCARD_RULE, edit_survives, rules
@@ -44,7 +45,9 @@ def test_only_true_approves(runner, approver):
 def test_an_approval_counts_once(runner):
     replies = [False, True]
     approving = runner(lambda *_: replies.pop())
-    assert approving.run(DISCARD).ok and approving.run(DISCARD).refused and not replies
+    assert approving.run(DISCARD).ok
+    Path("notes").write_text("edited again\n")
+    assert approving.run(DISCARD).refused and not replies
 
 
 def test_a_late_yes_approves_nothing(runner, profile):

@@ -201,4 +201,4 @@ def test_undo_can_go_back_several_commands():
     first = ward.run("echo one > notes")
     ward.run("echo two > notes; touch other")
     assert sorted(ward.undo(first.undo_id, and_later=True)) == ["notes", "other"]
-    assert not Path("notes").exists()
+    assert Path("notes").read_text() == "edited\n" and not Path("other").exists()

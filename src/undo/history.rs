@@ -104,8 +104,10 @@ impl History {
             Record { id, directory: self.directory_of(id), is_stored: true, ..Record::default() };
         let path = record.directory.join(JOURNAL);
         let (file, damaged) = (File::open(&path)?, || io::Error::other("its journal is damaged"));
-        file.try_lock()
+        file.try_lock_shared()
             .map_err(|_| io::Error::new(io::ErrorKind::WouldBlock, "its command is still running"))?;
+        // Two readers must not both finish it.
+        let _turn = Lock::wait_for(&record.directory)?;
         let text = std::fs::read(&path)?;
         let Some(First::Start { version, time, undoes, summary }) = journal::parse(&text).next().flatten()
         else {
@@ -249,7 +251,8 @@ impl History {
                 || limits.max_size.0.is_some_and(|most| total > most)
                 || limits.max_age.0.is_some_and(|most| age().is_some_and(|age| age > most));
             let is_in_use = || {
-                File::open(directory.join(JOURNAL)).map_or(id > spared, |journal| journal.try_lock().is_err())
+                File::open(directory.join(JOURNAL))
+                    .map_or(id > spared, |journal| journal.try_lock_shared().is_err())
             };
             let lacks_room = bytes > LARGEST_SPARED && !space.allows(total, 0);
             if id != spared && (is_past || lacks_room) && !is_in_use() {

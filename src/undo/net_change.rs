@@ -174,13 +174,15 @@ impl Comparison<'_> {
         let log = self.log;
         // Where each file is that is not under the name which it had.
         let mut arrivals: HashMap<FileId, Vec<usize>> = HashMap::new();
-        for position in (0..log.names.len()).filter(|position| !self.is_in_place(*position)) {
+        for position in (0..log.names.len())
+            .filter(|position| log.names[*position].is_touched && !self.is_in_place(*position))
+        {
             if let Some(status) = self.status(position) {
                 arrivals.entry(file_id(&status, self.device)).or_default().push(position);
             }
         }
         let (mut sources, mut is_gone) = (HashSet::new(), HashMap::new());
-        let mut changed = Vec::new();
+        let mut compared = Vec::new();
         for (position, name) in log.names.iter().enumerate() {
             let path = log.directories[name.directory].path.join(&*name.name);
             let original = name.original.map(|number| (number, &log.originals[number]));
@@ -199,9 +201,12 @@ impl Comparison<'_> {
                     self.replaced(position, number, original, moved, &path)
                 }
             };
-            changed.extend(before.map(|before| (position, path, before)));
+            compared.push((position, path, before));
         }
-        for (position, path, (was, lost)) in changed {
+        for (position, path, before) in compared {
+            // A name that got its old content again still needs that back, if what is there now is moved away.
+            let original = log.names[position].original.filter(|_| sources.contains(&position));
+            let Some((was, lost)) = before.or_else(|| self.kept_file(original?)) else { continue };
             let (name, status) = (&log.names[position], self.status(position));
             let later = match &self.found[position] {
                 Some(found) if found.path.as_os_str() == path.as_os_str() => Later::SamePath,

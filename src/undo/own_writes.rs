@@ -146,15 +146,9 @@ impl OwnWrites {
         state.done.remove(&name);
     }
 
-    /// Follows the files in use when their directory is renamed.
-    pub(super) fn note_move(&mut self, from: &Path, to: &Path, author: Author) {
-        let mut state = locked(&self.state);
-        state.unfinished.insert(author.thread, Unfinished { call: author.call, running_since: None });
-        for file in state.in_use.values_mut() {
-            if let Ok(inside) = file.path.strip_prefix(from) {
-                *file = Use { path: to.join(inside), author };
-            }
-        }
+    /// Stops watching the files in use below a directory that may be moved, since their paths are then in doubt.
+    pub(super) fn forget_below(&mut self, directory: &Path) {
+        locked(&self.state).in_use.retain(|_, file| !file.path.starts_with(directory));
     }
 
     /// Stops looking, and returns the files that the command was seen to be done with.

@@ -165,8 +165,9 @@ impl Recorder {
                 }
                 if from.is_directory() && source.is_none() {
                     self.tracker.note_arrival(&from.path, &place.path);
-                } else if let Some(author) = author.filter(|_| from.is_directory()) {
-                    self.own_writes.note_move(&from.path, &place.path, author);
+                }
+                for moved in [from, place].into_iter().filter(|moved| moved.is_directory()) {
+                    self.own_writes.forget_below(&moved.path);
                 }
             }
             _ => {}

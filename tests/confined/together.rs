@@ -111,6 +111,11 @@ fn work(bench: &Bench, name: &str, mut random: Rng) -> usize {
         let (now, context) = (tree(&directory), format!("{steps}\n{ran}\n{}", stderr(&undone)));
         if !undone.status.success() {
             assert_eq!(differences(&now, &after), [""; 0], "a refused undo changed these: {context}");
+            let why = stderr(&undone);
+            let is_for_room = ["space", "full", "room", "No such file"].iter().any(|word| why.contains(word));
+            // Both agents change git's config.
+            let has_reason = is_edited || ran.is_null() || is_for_room || why.contains(".git/config");
+            assert!(has_reason, "the undo was refused for no reason: {context}");
         } else if is_edited {
             assert!(now.values().any(|(_, content)| content == b"mine"), "{edited:?} was lost: {context}");
         } else if json(&undone)["complete"] == true {

@@ -230,6 +230,7 @@ fn undoing_a_move_never_loses_what_was_moved() {
         "mv big.log big.dat",
         "mv nested moved",
         "mv build/file src/a.txt",
+        "mv docs/c.txt src/a.txt",
     ] {
         assert_eq!(bench.result(&[], text)["fully_recorded"], true, "{text}");
         undone(&bench, &[]);
