@@ -52,8 +52,10 @@ impl<'a> Changes<'a> {
         }
     }
 
-    pub(super) fn still_open(&mut self) -> StillOpen {
-        self.recorder.as_mut().map(Recorder::still_open).unwrap_or_default()
+    /// Readies the watched and recorded files for processes that outlive the command.
+    pub(super) fn hand_over(&mut self) -> Result<StillOpen> {
+        self.watch.as_mut().map_or(Ok(()), Watch::cut_off_writers)?;
+        Ok(self.recorder.as_mut().map(Recorder::still_open).unwrap_or_default())
     }
 
     /// Lets git give protected paths the contents of an allowed checkout.

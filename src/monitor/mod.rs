@@ -81,9 +81,10 @@ impl<'a> Monitor<'a> {
         directory.clone_into(&mut self.explainer.directory);
     }
 
-    /// The files that a persistent shell still has open for update. Give them to the next monitor's `take_over`.
-    pub(crate) fn still_open(&mut self) -> StillOpen {
-        self.changes.still_open()
+    /// Call before `finish` if processes outlive the command. Returns the files that they have open for update,
+    /// for the next monitor's `take_over`.
+    pub(crate) fn hand_over(&mut self) -> StillOpen {
+        self.changes.hand_over().map_err(|failure| self.failure = Some(failure)).unwrap_or_default()
     }
 
     pub(crate) fn take_over(&mut self, files: StillOpen) {

@@ -157,7 +157,7 @@ impl<'a> Confined<'a> {
                 &mut monitor,
             ),
         };
-        let still_open = matches!(self.bash, Bash::Persistent(_)).then(|| monitor.still_open());
+        let still_open = matches!(self.bash, Bash::Persistent(_)).then(|| monitor.hand_over());
         let finished = monitor.finish(ended, || call.masked_command(), outcome);
         self.prepare_for_next_command(finished, outcome)?;
         if let Some((monitor, files)) = self.monitor.as_mut().zip(still_open) {

@@ -26,8 +26,13 @@ const JOURNAL: &str = "journal.jsonl";
 const MAX_RECORDS: usize = 100;
 /// A record this small stays on a full disk, since removing it would hardly help.
 const LARGEST_SPARED: u64 = 256 << 10;
-/// The mode of a journal that lacks rows. A full disk has no room to say so in any other way.
-const MODE_WITH_GAPS: u32 = 0o400;
+/// A journal's mode holds two facts, since a full disk has no room for them anywhere else. Without this bit, it
+/// lacks rows.
+const HAS_NO_GAPS: u32 = libc::S_IWUSR;
+/// With this bit, its command ended, at the journal's modification time.
+const HAS_ENDED: u32 = libc::S_IXUSR;
+/// An empty file that stands in for a record which was removed while older ones stayed.
+const EVICTED: &str = "evicted";
 
 /// The first line of a journal, in every format.
 #[derive(Deserialize, Serialize)]
@@ -133,9 +138,11 @@ impl History {
                         return Err(damaged());
                     }
                 }
-                let attribution = Attribution::Unwatched;
+                let status = file.metadata()?;
+                let ended = (status.mode() & HAS_ENDED != 0).then(|| status.modified()).transpose()?;
+                let attribution = Attribution::Unwatched { ended };
                 let net = net_change::of(&log, &self.workspace, &record.directory, &attribution);
-                let is_complete = file.metadata()?.mode() & 0o777 != MODE_WITH_GAPS;
+                let is_complete = status.mode() & HAS_NO_GAPS != 0;
                 let summary = Summary { time, undoes, is_complete, ..Summary::default() };
                 let draft = Draft {
                     id,
@@ -146,9 +153,14 @@ impl History {
                     has_gaps: !is_complete,
                     has_lost_rows: false,
                 };
-                return self
-                    .finish(Ok(draft), net, None::<fn() -> String>)
-                    .ok_or_else(|| io::ErrorKind::NotFound.into());
+                let command = ended.map(|_| {
+                    move || {
+                        undoes.map_or("(the disk had no room for its text)".into(), |id| {
+                            format!("wardsh undo {id}")
+                        })
+                    }
+                });
+                return self.finish(Ok(draft), net, command).ok_or_else(|| io::ErrorKind::NotFound.into());
             }
             _ => return Err(io::Error::other(format!("it has format {version}; use a newer wardsh"))),
         }
@@ -215,7 +227,10 @@ impl History {
                     return Err(NotKeptReason::of(&error));
                 }
                 // The log is whole, so the record can be finished once there is room.
-                Err(_) => {}
+                // It does not say which changes were someone else's, so with any of those it counts as cut short.
+                Err(_)
+                    if record.summary.command.is_none() || record.entries.iter().any(|it| it.is_shared) => {}
+                Err(_) => draft.mark_as_ended(),
             }
             (record.id, record.directory) = (draft.id, draft.directory);
             Ok(())
@@ -236,6 +251,11 @@ impl History {
         let _ = std::fs::remove_dir_all(self.directory_of(id));
     }
 
+    /// Whether this record was removed to free room.
+    pub(super) fn was_evicted(&self, id: u64) -> bool {
+        self.directory_of(id).join(EVICTED).exists()
+    }
+
     /// Removes the oldest records that are past the limits, or that the disk has no room for. The record
     /// `spared` stays. Does nothing while an undo runs. Returns the ids that went for lack of room.
     pub(crate) fn prune(&self, limits: &Undo, spared: u64) -> Vec<u64> {
@@ -247,9 +267,9 @@ impl History {
             total += bytes;
             let directory = self.directory_of(id);
             let age = || directory.metadata().and_then(|status| status.modified()).ok()?.elapsed().ok();
-            let is_past = index >= MAX_RECORDS
-                || limits.max_size.0.is_some_and(|most| total > most)
+            let is_old = index >= MAX_RECORDS
                 || limits.max_age.0.is_some_and(|most| age().is_some_and(|age| age > most));
+            let is_past = is_old || limits.max_size.0.is_some_and(|most| total > most);
             let is_in_use = || {
                 File::open(directory.join(JOURNAL))
                     .map_or(id > spared, |journal| journal.try_lock_shared().is_err())
@@ -260,8 +280,11 @@ impl History {
                 total -= bytes;
                 evicted.extend((!is_past).then_some(id));
                 // An empty directory keeps the newest id from being given out again.
-                if index == 0 {
+                if index == 0 || !is_old {
                     let _ = store::make_directory(&directory);
+                }
+                if !is_old {
+                    let _ = store::make_file(&directory.join(EVICTED));
                 }
             }
         }
@@ -284,7 +307,16 @@ impl Draft {
     /// Marks the journal as one that may lack rows, in case wardsh is killed.
     pub(super) fn mark_as_incomplete(&mut self) {
         if !std::mem::replace(&mut self.has_gaps, true) {
-            let _ = self.journal.set_permissions(PermissionsExt::from_mode(MODE_WITH_GAPS));
+            let _ = self.journal.set_permissions(PermissionsExt::from_mode(libc::S_IRUSR));
+        }
+    }
+
+    /// Marks the journal as that of a command which ended now, unless it is so marked.
+    fn mark_as_ended(&self) {
+        if let Some(mode) = self.journal.metadata().ok().map(|it| it.mode()).filter(|it| it & HAS_ENDED == 0)
+        {
+            let _ = self.journal.set_modified(std::time::SystemTime::now());
+            let _ = self.journal.set_permissions(PermissionsExt::from_mode(mode | HAS_ENDED));
         }
     }
 

@@ -45,6 +45,7 @@ pub(super) struct Name {
     /// False for a directory that is only on the way to a change.
     pub(super) is_touched: bool,
     /// When the command last touched it, in `TICK`s since 1970.
+    #[serde(default)]
     pub(super) last_touched: u64,
     /// Someone else changed it between two of the command's changes.
     #[serde(default, skip_serializing_if = "is_default")]

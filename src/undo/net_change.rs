@@ -36,8 +36,9 @@ const SPARE_ENDING: &str = ".wardsh-original";
 pub(super) enum Attribution {
     /// The names that the command was seen to be done with. Nothing is known of the `linked` files.
     Watched { done: HashMap<usize, Done>, linked: HashSet<FileId> },
-    /// wardsh was killed. What changed well after the command last touched it may be someone else's.
-    Unwatched,
+    /// The record is finished late. What changed after the command `ended` is someone else's. If wardsh was
+    /// killed before that, so may be what changed well after the command last touched it.
+    Unwatched { ended: Option<SystemTime> },
 }
 
 #[derive(Default)]
@@ -237,11 +238,11 @@ impl Comparison<'_> {
                         status.is_none_or(|status| !linked.contains(&file_id(&status, self.device)))
                             && done.get(&position).is_some_and(is_outdated)
                     }
-                    Attribution::Unwatched => {
+                    Attribution::Unwatched { ended } => {
                         let since =
                             SystemTime::UNIX_EPOCH + TICK * 2 + TICK.mul_f64(name.last_touched as f64);
                         !name.name.as_os_str().as_encoded_bytes().starts_with(TEMPORARY_PREFIX.as_bytes())
-                            && is_outdated(&Done::by(since))
+                            && is_outdated(&Done::by(ended.unwrap_or(since)))
                     }
                 }
             });

@@ -16,15 +16,15 @@ use crate::store::Lock;
 /// `outer_git_directory` is that of a linked worktree or submodule.
 pub(crate) fn undo(history: &History, outer_git_directory: Option<&Path>, which: &Undo) -> Result<Undone> {
     let undone = Lock::wait_for(&history.store).doing("lock the records").and_then(|_lock| {
-        let records = chosen_records(history, &which.extent)?;
         let edits = if which.is_forced { Edits::Overwrite } else { Edits::Refuse };
+        let records = chosen_records(history, &which.extent, edits)?;
         undo_records(history, outer_git_directory, records, edits)
     });
     undone.map_err(|error| error.of_kind(ErrorKind::Undo))
 }
 
 /// The records to undo, newest first.
-fn chosen_records(history: &History, extent: &Extent) -> Result<Vec<Record>> {
+fn chosen_records(history: &History, extent: &Extent, edits: Edits) -> Result<Vec<Record>> {
     let number =
         |id: &str| id.parse::<u64>().map_err(|_| Error::new(format!("{id:?} is not the id of a record")));
     let read = |id: u64| {
@@ -39,10 +39,30 @@ fn chosen_records(history: &History, extent: &Extent) -> Result<Vec<Record>> {
             .is_err_and(|error| matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::WouldBlock))
     };
     let mut newest = history.ids().into_iter().find(is_kept);
-    // An undo that was killed is taken back, and then done again from the start.
-    let is_killed_undo =
-        |id: &u64| history.summary(*id).is_ok_and(|it| it.command.is_none() && it.undoes.is_some());
-    for id in history.ids().into_iter().filter(is_killed_undo) {
+    let named = match extent {
+        Extent::Last => None,
+        Extent::One(id) | Extent::BackTo(id) => Some(number(id)?),
+    };
+    let passed_over =
+        named.or(newest).filter(|_| !matches!(extent, Extent::One(_)) && edits == Edits::Refuse);
+    let is_in_the_way = |id: &u64| passed_over.is_some_and(|oldest| *id > oldest) && history.was_evicted(*id);
+    if let Some(id) = history.ids().into_iter().find(is_in_the_way) {
+        return Err(Error::new(format!(
+            "record {id} was removed to free room, so its changes cannot be taken back; --force takes back older \
+             ones all the same. Nothing was changed"
+        )));
+    }
+    // An undo that was killed, and is now asked for again, is taken back and then done from the start. Any other
+    // stays an ordinary record, since it may hold the only copy of what it restored.
+    let is_repeated = |id: &u64| {
+        let undoes = history.summary(*id).ok().filter(|it| it.command.is_none()).and_then(|it| it.undoes);
+        undoes.filter(is_kept).is_some_and(|undoes| match extent {
+            Extent::Last => newest == Some(*id),
+            Extent::One(_) => named == Some(undoes),
+            Extent::BackTo(_) => named <= Some(undoes),
+        })
+    };
+    for id in Vec::from_iter(history.ids().into_iter().filter(is_repeated)) {
         let killed = read(id)?;
         take_back(history, &killed).doing("take back an undo that was killed")?;
         if newest == Some(id) {

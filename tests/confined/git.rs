@@ -137,6 +137,19 @@ fn husky_can_install_the_same_hooks_again_but_its_scripts_cannot_change() {
 }
 
 #[test]
+fn the_chosen_hooks_cannot_be_moved_away() {
+    for machine in both_tiers() {
+        let bench = machine.ungated();
+        bench.bash(&format!("{REPOSITORY}; mkdir -p tools/hooks; echo mine > tools/hooks/pre-commit; git config core.hooksPath tools/hooks"));
+        for command in ["mv tools elsewhere", "mv tools/hooks elsewhere"] {
+            bench.script(&[], command).denial("protected", "tools/hooks");
+            assert_eq!(bench.bash("cat tools/hooks/*; ls -d elsewhere 2>/dev/null || :"), "mine\n");
+        }
+        assert_eq!(bench.bash("mv tools elsewhere; ls elsewhere"), "hooks\n");
+    }
+}
+
+#[test]
 fn a_linked_worktree_gets_its_repository_only_if_that_points_back() {
     for machine in both_tiers() {
         let bench = machine.ungated();

@@ -294,8 +294,23 @@ fn a_command_that_fills_the_disk_loses_no_small_record() {
     bench.bash("cat /dev/zero > more || :");
     assert_eq!(stdout(&undo(&bench, &["--list"])).lines().count(), 2);
     bench.bash("rm junk more");
-    undone(&bench, &["--to", "1"]);
+    let refused = undo(&bench, &["--to", "1"]);
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("record 2 was removed to free room"));
+    assert!(!refused.status.success() && !bench.workspace.join("second").exists());
+    undone(&bench, &["--to", "1", "--force"]);
     assert_eq!(bench.bash("cat first second"), "one\ntwo\n");
+}
+
+#[test]
+fn a_record_that_a_full_disk_delayed_counts_as_ended() {
+    let Some(disk) = SmallDisk::new(20) else { return };
+    let bench = BASIC.bench_in(crate::support::Scratch::under(disk.path()));
+    bench.bash("echo old > notes");
+    bench.result(&[], "exec 3> notes; sleep 1; echo new >&3; cat /dev/zero > ${TMPDIR}/junk");
+    bench.bash("rm ~/.cache/wardsh/*/tmp/junk");
+    assert!(!stdout(&undo(&bench, &["--list"])).contains("cut short"));
+    undone(&bench, &[]);
+    assert_eq!(bench.read("notes"), "old\n");
 }
 
 #[test]

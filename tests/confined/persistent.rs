@@ -228,3 +228,17 @@ fn a_command_that_was_cut_short_may_have_stopped_anywhere() {
         shell.close();
     }
 }
+
+#[test]
+fn a_hook_that_one_command_opens_cannot_be_written_by_the_next() {
+    for machine in both_tiers() {
+        let bench = machine.bench();
+        bench.bash("git init -q; mkdir hooks; echo mine > hooks/pre-commit; git config core.hooksPath hooks");
+        let mut shell = Shell::on(&bench);
+        shell.prints("exec 5>> hooks/pre-commit", "");
+        shell.prints("echo planted >&5", "");
+        shell.close();
+        assert_eq!(bench.read("hooks/pre-commit"), "mine\n");
+        assert_eq!(bench.bash("exec 5>> hooks/pre-commit; echo planted >&5; tail -1 hooks/*"), "planted\n");
+    }
+}

@@ -191,7 +191,8 @@ fn an_undo_that_is_killed_is_finished_by_the_next() {
         true => say_not_run("killing an undo, which was already done"),
         false => {
             bench.result(&[], "touch later");
-            bench.bash("rm later");
+            // Undoing another command leaves what the killed undo had restored.
+            assert!(undone(&bench, &[]).contains("many/1001") && !bench.workspace.join("later").exists());
             assert_eq!(undone(&bench, &["1"]), before);
         }
     }

@@ -15,6 +15,7 @@ mod restore;
 mod runs_code;
 mod snapshot;
 mod watch;
+mod writers;
 
 use std::io;
 use std::path::Path;

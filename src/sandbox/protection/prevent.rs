@@ -25,6 +25,8 @@ const SECOND_NAME_HINT: &str =
 pub(super) struct Protected {
     pub(super) paths: Vec<PathBuf>,
     pub(super) globs: Vec<Matcher>,
+    /// The directory that `core.hooksPath` names. Its files are checked afterwards, but it cannot be moved.
+    pub(super) hooks: Option<PathBuf>,
     /// The watched files by device and inode. Filled when a file with several names is first changed.
     files: OnceCell<HashMap<(u64, u64), PathBuf>>,
 }
@@ -89,7 +91,8 @@ impl Protected {
     /// A protected path below a directory or link that the change would take away or put in place.
     fn cut_off_or_brought(&self, change: &Change) -> Option<&Path> {
         let below = |place: &Place| -> Vec<&Path> {
-            self.paths.iter().filter(|path| is_at_or_below(path, &place.path)).map(PathBuf::as_path).collect()
+            let paths = self.paths.iter().chain(&self.hooks);
+            paths.filter(|path| is_at_or_below(path, &place.path)).map(PathBuf::as_path).collect()
         };
         let holds_files = |path: &Path| {
             let mut entries = Entries::new();

@@ -12,7 +12,7 @@ use super::prevent::{self, Protected};
 use super::record::{Reach, Record, Subject};
 use super::restore::{self, ProtectionReport};
 use super::snapshot::{self, Entries};
-use super::{ExpectedChange, git};
+use super::{ExpectedChange, git, writers};
 use crate::change::{Author, Change, ChangeKind, Place};
 use crate::denial::Denial;
 use crate::error::{Doing, Result};
@@ -91,6 +91,7 @@ impl<'a> Watch<'a> {
                 .collect();
             // Only checked afterwards, since tools such as husky write the same hooks again at each install.
             let hooks = files.check_git.then(|| git::chosen_hooks(sandbox.workspace)).flatten();
+            watch.protected.hooks.clone_from(&hooks);
             watch.protected.globs =
                 paths.protected_globs.iter().filter_map(|glob| glob.matcher().ok()).collect();
             // A mounted file needs watching too: an editor's rename on the host removes its mount.
@@ -121,6 +122,30 @@ impl<'a> Watch<'a> {
     /// The command has shown that it races the broker.
     pub(crate) fn blame_everything(&mut self) {
         self.learn(Evidence::Raced);
+    }
+
+    /// Whether the check at the end has anything to look at.
+    pub(crate) fn has_suspects(&self) -> bool {
+        !self.watched.blame.is_empty()
+    }
+
+    /// Call before `finish` if processes outlive the command. Each watched file that they changed and still have
+    /// open is replaced by a copy, since they could otherwise change it after the check.
+    pub(crate) fn cut_off_writers(&mut self) -> Result<()> {
+        if !self.has_suspects() {
+            return Ok(());
+        }
+        let mut cut_off = || {
+            for record in &self.watched.records {
+                for path in record.subject.scan(&self.store)?.into_keys() {
+                    if self.watched.blame.has_touched(&path) && writers::cut_off(&path)? {
+                        self.watched.blame.hold(&path, None);
+                    }
+                }
+            }
+            io::Result::Ok(())
+        };
+        cut_off().doing("check the protected paths")
     }
 
     pub(crate) fn rule_on(&mut self, change: &Change, author: Author) -> io::Result<Ruling> {
