@@ -1,6 +1,9 @@
 //! Adapts a profile to the CI job: its workspace, grants, variables and secrets.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
 
 use super::runner::Runner;
 use super::{Arguments, checkout, nested, runner_directory, variable, variables};
@@ -8,10 +11,11 @@ use crate::config::Config;
 use crate::error::{Doing, Error, Result};
 use crate::frontend::command_input::check_script;
 use crate::output::Redactor;
-use crate::paths::{is_within_any, resolution_steps};
-use crate::profile::Setup;
+use crate::paths::{give_to_owner_of, is_within_any, reclaim_directory, resolution_steps};
+use crate::profile::{Profile, Setup};
 use crate::request::Request;
 use crate::sandbox::Variables;
+use crate::session::NamedSession;
 use crate::state::is_in_reach;
 
 /// The configuration of one step, while it is being put together.
@@ -21,6 +25,9 @@ pub(super) struct Job {
     checkout: Option<PathBuf>,
     /// The names of the variables that were kept from the step as secrets.
     pub(super) withheld: Vec<String>,
+    /// The profile before this step's own grants.
+    operators_profile: Profile,
+    flag_hosts: Vec<String>,
 }
 
 impl Job {
@@ -38,7 +45,8 @@ impl Job {
         (setup.overrides.is_auditing, setup.overrides.is_only_writer) = (arguments.audit, true);
         setup.secrets = checkout::tokens(&setup.workspace.root);
         let checkout = checkout.and_then(|path| Path::new(&path).canonicalize().ok());
-        let mut job = Self { checkout, setup, withheld: Vec::new() };
+        let (operators_profile, flag_hosts) = (setup.profile.clone(), arguments.options.flag_hosts());
+        let mut job = Self { checkout, setup, withheld: Vec::new(), operators_profile, flag_hosts };
         arguments.options.workspace().map_or(Ok(()), |named| job.check_workspace(named))?;
         check_script(request, &job.setup, |path| job.is_in_reach(path))?;
         // Grants the script, which may read itself, and wardsh, which `$(MAKE)` starts again as its SHELL.
@@ -47,6 +55,28 @@ impl Job {
         own.into_iter().chain(std::env::current_exe()).for_each(|path| job.grant_reading(&path));
         job.setup.workspace.environment.insert(nested::MARK.into(), nested::mark(arguments));
         Ok(job)
+    }
+
+    /// The named session that the job's steps share, unless the profile has none.
+    pub(super) fn session(&self, runner: &dyn Runner) -> Result<Option<NamedSession>> {
+        let (owner, profile) = (runner.process(), &self.operators_profile);
+        let job = Sha256::digest(format!("{:?} {owner}", runner.temporary()));
+        let named = || NamedSession::new(&format!("ci-{job:.8x}"), Some(owner), profile, &self.flag_hosts);
+        profile.settings.session.enabled.then(named).transpose()
+    }
+
+    /// Makes and grants the directory for the files that the step writes for the runner. A session's sandbox is
+    /// older than those files, so they cannot be granted one by one. Steps with other secrets get another
+    /// directory. Call once the secrets of earlier steps are known.
+    pub(super) fn step_files_directory(&mut self, job_directory: &Path, workspace: &File) -> Result<PathBuf> {
+        let named =
+            Vec::from_iter(self.setup.profile.settings.ci.secrets.iter().map(|name| (name, variable(name))));
+        let terms =
+            format!("{:?}", (named, &self.setup.secrets, &self.operators_profile.name, &self.flag_hosts));
+        let path = job_directory.join(format!("files-{:.16x}", Sha256::digest(terms)));
+        give_to_owner_of(workspace, &reclaim_directory(&path).doing(format_args!("make {path:?}"))?);
+        self.setup.workspace.writable.push(path.clone());
+        Ok(path)
     }
 
     /// Whether a step of this job could have changed `path`, or a link on the way to it.

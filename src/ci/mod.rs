@@ -34,6 +34,7 @@ use crate::config::Config;
 use crate::delivery::Delivery;
 use crate::error::{Error, Result};
 use crate::frontend::command_input::{is_program, script_with_plain_line_ends, texts};
+use crate::frontend::named::Exit;
 use crate::frontend::options::Options;
 use crate::outcome::EXIT_FAILED;
 use crate::request::Request;
@@ -108,7 +109,7 @@ fn step(arguments: &Arguments) -> Result<u8> {
     }
     // This comes first, or a descriptor that wardsh opened could be taken for make's.
     let jobserver = jobserver::find();
-    let request = Request { descriptors: jobserver.descriptors, ..arguments.request()? };
+    let mut request = Request { descriptors: jobserver.descriptors, ..arguments.request()? };
     if request.is_blank() {
         return Ok(0);
     }
@@ -122,14 +123,19 @@ fn step(arguments: &Arguments) -> Result<u8> {
         _ => None,
     };
     job.prepare_environment(runner)?;
+    let error_trap = github.iter().flat_map(|github| &github.error_trap);
+    request.descriptors.extend(error_trap.map(|trap| trap.give_to(&mut job.setup.workspace.environment)));
+    let named = runner.map(|runner| job.session(runner)).transpose()?.flatten();
+    let exit = Exit::prepare(named.is_some())?;
     let mut waivers = arguments.audit.then(|| Waivers::for_text(&mut job.setup, &request)).transpose()?;
 
     let config = Config::new(job.setup)?;
     let call = Call::new(&config, &request)?;
     let filters = github.as_ref().map(GitHub::filters).unwrap_or_default();
     let approver = approval::configured(&config, Attendance::Unattended)?;
-    let mut session = Session::new(&config, Delivery::Streamed).with_filters(filters);
+    let mut session = Session::new(&config, Delivery::Streamed).with_filters(filters).within(named.as_ref());
     let outcome = session.run(&call, Caller::asking(approver.as_deref()))?;
+    let jobs = session.into_jobs();
 
     let mut notes = Notes::new(&call, config.rules(), github.as_ref());
     if let Some(waivers) = &mut waivers {
@@ -143,7 +149,9 @@ fn step(arguments: &Arguments) -> Result<u8> {
         waivers.print_advice(&config.profile);
     }
     relayed.map_err(|error| error.map_message(|message| call.redacted_message(message)))?;
-    Ok(interrupt::status_or(outcome.exit_status()))
+    // This gives the runner its credentials back.
+    drop((github, gitlab));
+    exit.after(jobs, &config, interrupt::status_or(outcome.exit_status()))
 }
 
 impl Arguments {

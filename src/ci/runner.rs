@@ -21,6 +21,9 @@ pub(super) trait Runner {
     /// The runner's temporary directory, which holds its tokens and command files.
     fn temporary(&self) -> &Path;
 
+    /// The process that ends with the job, or 0 if there is none in sight.
+    fn process(&self) -> i32;
+
     /// What earlier sandboxed steps of this job left for this one.
     fn state(&self) -> &JobState;
 

@@ -1,11 +1,10 @@
 //! A file that wardsh makes for one step, mostly in place of one of the runner's.
 //!
-//! The step is granted the file and not its directory, and we read it through our own descriptor. So
-//! no link or FIFO can take its place.
+//! We read it through our own descriptor, so no link or FIFO can take its place.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::paths::give_to_owner_of;
@@ -29,19 +28,14 @@ impl StepFile {
         Ok(Self { variable, path, file })
     }
 
-    /// Writes a BASH_ENV script whose ERR trap overwrites this file with the number of the failing line. The
-    /// script stays out of `set -x` output, and unsets BASH_ENV so that other shells do not run it.
-    pub(super) fn fill_with_trap(&self) -> io::Result<()> {
-        let path = self.path.to_string_lossy();
-        let action = format!("{{ builtin echo $LINENO >| {}; }} 2> /dev/null", shell_words::quote(&path));
-        self.write(&format!("{{ unset BASH_ENV; trap {} ERR; }} 2> /dev/null\n", shell_words::quote(&action)))
-    }
-
     pub(super) fn write(&self, text: &str) -> io::Result<()> {
         (&self.file).write_all(text.as_bytes())
     }
 
     pub(super) fn read(&self) -> io::Result<String> {
+        if self.file.metadata()?.nlink() == 0 {
+            return Err(io::Error::other("it was removed or replaced; append to it instead"));
+        }
         let mut bytes = Vec::new();
         (&self.file).rewind()?;
         (&self.file).take(MAX_BYTES + 1).read_to_end(&mut bytes)?;

@@ -10,6 +10,7 @@ mod profile;
 mod redact;
 mod rules;
 mod run;
+mod session;
 mod shell;
 mod shell_forms;
 mod undo;
@@ -52,6 +53,8 @@ enum Cli {
     Undo(undo::Arguments),
     /// Show the space that undo records and caches take, and free that of deleted workspaces
     Clean(clean::Arguments),
+    /// List the named sessions with their jobs and ports, or stop one
+    Session(session::Arguments),
     /// Serve a program: JSON requests on stdin, JSON results on stdout
     Shell(shell::Arguments),
     /// Serve the Model Context Protocol on stdin and stdout
@@ -71,6 +74,9 @@ enum Cli {
 /// The `wardsh` program. It is no part of the library's API.
 pub fn main() -> ExitCode {
     let mut words: Vec<OsString> = std::env::args_os().collect();
+    if words.first().is_some_and(|name| crate::supervisor::session::is_spawner(name)) {
+        return ExitCode::from(crate::supervisor::session::serve().map_or(EXIT_FAILED, |()| 0));
+    }
     crate::supervisor::umask::spare_own_files();
     ci::split_shebang(&mut words);
     let first = words.get(1).and_then(|word| word.to_str());
@@ -111,6 +117,7 @@ fn dispatch(words: &[OsString], first: Option<&str>) -> Result<u8> {
         Ok(Cli::Log(arguments)) => log::main(arguments),
         Ok(Cli::Undo(arguments)) => undo::main(arguments),
         Ok(Cli::Clean(arguments)) => clean::main(arguments),
+        Ok(Cli::Session(arguments)) => session::main(arguments),
         Ok(Cli::Shell(arguments)) => shell::main(arguments),
         Ok(Cli::Mcp(arguments)) => mcp::main(arguments),
         Ok(Cli::Hook(arguments)) => hook::main(arguments),

@@ -41,5 +41,7 @@ pub(super) fn run(request: Request, how: &RunOptions) -> Result<u8> {
         None => approval::configured(&config, attendance)?,
         caller => caller,
     };
-    how.run(&Call::new(&config, &request)?, approver.as_deref())
+    let reported = how.run(&Call::new(&config, &request)?, approver.as_deref())?;
+    drop(approver);
+    reported.exit(&config)
 }

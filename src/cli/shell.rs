@@ -2,10 +2,13 @@
 
 use crate::error::Result;
 use crate::frontend::approver_socket::ApproverOption;
+use crate::frontend::named::SessionOptions;
 use crate::frontend::options::{Options, Origin};
 use crate::protocol;
 
+// A session is only for the MCP server, whose workers each take one request.
 #[derive(clap::Args)]
+#[command(mut_arg("session", |session| session.hide(true)))]
 pub(super) struct Arguments {
     #[command(flatten)]
     options: Options,
@@ -13,11 +16,13 @@ pub(super) struct Arguments {
     origin: Origin,
     #[command(flatten)]
     approver: ApproverOption,
+    #[command(flatten)]
+    session: SessionOptions,
     /// Answers are JSON with or without this
     #[arg(long, hide = true)]
     json: bool,
 }
 
-pub(super) fn main(Arguments { options, origin, approver, .. }: Arguments) -> Result<u8> {
-    protocol::serve(&options, &origin, approver.open()?.as_deref())
+pub(super) fn main(Arguments { options, origin, approver, session, .. }: Arguments) -> Result<u8> {
+    protocol::serve(&options, &origin, approver.open()?.as_deref(), &session)
 }

@@ -20,7 +20,7 @@ use self::pending::PendingInput;
 use self::socket::Socket;
 use self::worker::Worker;
 use crate::denial::{Denial, DenialKind, Denials};
-use crate::profile::{Host, HostGrant, Overrides, Profile};
+use crate::profile::{Host, HostGrant, Overrides, PROXY_ADDRESS, Profile};
 
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
@@ -114,9 +114,26 @@ impl Egress {
         }
     }
 
+    /// Serves a connection that the command made to `address`: the proxy's, or a granted one on the loopback.
+    pub(crate) fn take_connection(self: &Arc<Self>, client: TcpStream, address: SocketAddr) {
+        if address == PROXY_ADDRESS { self.serve(client) } else { self.forward(client, address) }
+    }
+
+    /// Relays between a client on the host and a server in the sandbox, in the background. `connection` is a
+    /// socket in the sandbox's network.
+    pub(crate) fn publish(&self, client: TcpStream, connection: TcpStream, server: SocketAddr) {
+        let Ok(slot) = capacity::reserve() else { return };
+        self.spawn(client, slot, |client| async move {
+            // The command's end need not wait for what this client sends.
+            client.mark_read();
+            if let Ok(server) = Socket::connect(connection, server).await {
+                socket::relay(client, server).await;
+            }
+        });
+    }
+
     /// Forwards one connection to the same address on the host's loopback, in the background.
-    pub(crate) fn forward(self: &Arc<Self>, client: TcpStream) {
-        let Ok(address) = client.local_addr() else { return };
+    fn forward(self: &Arc<Self>, client: TcpStream, address: SocketAddr) {
         let other = LOOPBACKS.map(|ip| SocketAddr::new(ip, address.port()));
         let candidates: Vec<SocketAddr> =
             [address].into_iter().chain(other).filter(|a| self.grants_address(*a)).collect();

@@ -53,6 +53,12 @@ impl Socket {
         Err(last_error)
     }
 
+    /// Connects a socket that was made elsewhere.
+    pub(super) async fn connect(unconnected: std::net::TcpStream, address: SocketAddr) -> io::Result<Self> {
+        unconnected.set_nonblocking(true)?;
+        Self::new(tokio::net::TcpSocket::from_std_stream(unconnected).connect(address).await?, None)
+    }
+
     fn new(stream: TcpStream, unread: Option<PendingInput>) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         Ok(Self { shared: Arc::new(Shared { stream, unread: Mutex::new(unread) }), half_close_after: None })

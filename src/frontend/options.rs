@@ -79,6 +79,10 @@ impl Options {
         Ok(given.flatten().collect())
     }
 
+    pub(crate) fn flag_hosts(&self) -> Vec<String> {
+        self.allow_host.iter().cloned().map(String::from).collect()
+    }
+
     /// The first of the profile file and the workspace that was given as a relative path.
     pub(crate) fn relative_path(&self) -> Option<&Path> {
         self.profile_file().into_iter().chain(self.workspace.as_deref()).find(|path| path.is_relative())

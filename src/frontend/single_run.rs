@@ -1,13 +1,15 @@
 //! Runs one command for `wardsh run` and its kin, and reports the result.
 
 use super::approver_socket::ApproverOption;
+use super::named::{Exit, SessionOptions};
 use super::options::{Options, Origin};
 use super::report;
 use crate::admission::approval::Approver;
 use crate::call::Call;
+use crate::config::Config;
 use crate::delivery::Delivery;
 use crate::error::{Doing, Result};
-use crate::session::{Caller, Session};
+use crate::session::{Caller, Jobs, Session};
 use crate::supervisor::interrupt;
 
 // The options that `run` shares with the shell forms. A doc comment would become the help text of `run`.
@@ -19,21 +21,42 @@ pub(crate) struct RunOptions {
     pub(crate) origin: Origin,
     #[command(flatten)]
     pub(crate) approver: ApproverOption,
+    #[command(flatten)]
+    pub(crate) session: SessionOptions,
     /// Capture the output, and print the result as JSON
     #[arg(long)]
     pub(crate) json: bool,
 }
 
+/// A run whose result has been printed.
+#[must_use]
+pub(crate) struct Reported {
+    status: u8,
+    jobs: Option<Jobs>,
+    exit: Exit,
+}
+
 impl RunOptions {
-    /// Runs the call, prints its result, and returns wardsh's exit status.
-    pub(crate) fn run(&self, call: &Call, approver: Option<&dyn Approver>) -> Result<u8> {
+    /// Runs the call, and prints its result. Call before any thread is started.
+    pub(crate) fn run(&self, call: &Call, approver: Option<&dyn Approver>) -> Result<Reported> {
         let delivery = if self.json { Delivery::Captured } else { Delivery::Streamed };
-        let outcome = Session::new(call.config, delivery).run(call, Caller::asking(approver))?;
+        let named = self.session.named(&self.options, call.profile)?;
+        let exit = Exit::prepare(named.is_some())?;
+        let mut session = Session::new(call.config, delivery).within(named.as_ref());
+        let outcome = session.run(call, Caller::asking(approver))?;
         if !self.json {
             report::outcome(call, &outcome);
         } else if let (Err(error), None) = (report::json(&outcome), interrupt::received()) {
             return Err(error).doing("print the result");
         }
-        Ok(interrupt::status_or(outcome.exit_status()))
+        Ok(Reported { status: interrupt::status_or(outcome.exit_status()), jobs: session.into_jobs(), exit })
+    }
+}
+
+impl Reported {
+    /// Returns wardsh's exit status. First close whatever the caller may wait for, since this serves the command's
+    /// background jobs.
+    pub(crate) fn exit(self, config: &Config) -> Result<u8> {
+        self.exit.after(self.jobs, config, self.status)
     }
 }

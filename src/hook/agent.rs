@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
 use super::host_process;
 use crate::error::{Doing, Error, Result};
@@ -39,6 +40,10 @@ pub(super) struct Event {
     pub(super) directory: Option<PathBuf>,
     /// Identifies this call. `None` for an agent that never passes one hook's rewrite to the next.
     pub(super) call_id: Option<String>,
+    /// The name of the session that the conversation's commands share.
+    pub(super) session: Option<String>,
+    /// The agent does not wait for the command, and ends it itself.
+    pub(super) is_in_background: bool,
     /// Claude Code's permission mode.
     mode: Option<String>,
 }
@@ -140,7 +145,20 @@ impl Agent {
         // Codex gives every hook the model's own command.
         let call_id = (self != Self::Codex).then(|| call_id(&event));
         let mode = event["permission_mode"].as_str().map(str::to_owned);
-        Ok(Some(Event { command, input, directory, call_id, mode }))
+        let session =
+            event["session_id"].as_str().or(event["sessionId"].as_str()).map(|id| self.session_name(id));
+        let is_set = |key| input.get(key) == Some(&Value::Bool(true));
+        let is_in_background = match self {
+            Self::Claude => tool == "Monitor" || is_set("run_in_background"),
+            Self::Codex => false,
+            Self::Gemini => is_set("is_background"),
+            Self::Copilot => text_of("mode") == Some("async") || is_set("detach"),
+        };
+        Ok(Some(Event { command, input, directory, call_id, session, is_in_background, mode }))
+    }
+
+    fn session_name(self, conversation_id: &str) -> String {
+        format!("{}-{:.8x}", self.name(), Sha256::digest(conversation_id))
     }
 
     /// Whether a reply of `ask` is sure to reach a person, or else to refuse.

@@ -100,8 +100,7 @@ fn decide(agent: Agent, hook: &HookOptions, mut event: Event) -> Result<Reply> {
     }
     let is_asked = matches!(permission, Permission::Ask(_));
     let ticket = is_asked.then(|| ticket::issue(&call, &verdict.findings)).transpose()?;
-    let confined =
-        rewrite::confined(agent, &event.command, &hook.options, &config.workspace.root, &added, ticket)?;
+    let confined = rewrite::confined(agent, &event, &hook.options, &config, &added, ticket)?;
     if let Some(id) = &event.call_id {
         // Without a receipt, a second hook wraps the command again, and it fails.
         let _ = receipt::issue(&config.workspace, id, &confined);

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use super::last_directory::LastDirectory;
+use super::last_directory;
 use super::ticket::Ticket;
 use crate::admission::approval::{self, Attendance};
 use crate::call::Call;
@@ -13,7 +13,7 @@ use crate::frontend::options::{Options, text};
 use crate::frontend::single_run::RunOptions;
 use crate::paths::is_within_any;
 use crate::profile::oversight::Prompting;
-use crate::profile::{Files, Profile, Setup, Tmp};
+use crate::profile::{Files, Profile, Setup, Time, Tmp};
 use crate::request::Request;
 
 #[derive(clap::Args)]
@@ -27,6 +27,9 @@ pub(crate) struct Hooked {
     /// Write the directory in which the command ended to this descriptor
     #[arg(long, value_name = "N", requires = "from_hook", hide = true)]
     directory_fd: Option<u16>,
+    /// The agent runs the command in its background mode, and so it has no timeout
+    #[arg(long, requires_all = ["from_hook", "session"], hide = true)]
+    in_background: bool,
     /// A directory that the agent's user added to the project; may be repeated
     #[arg(long, value_name = "DIR", requires = "from_hook", hide = true)]
     add_dir: Vec<PathBuf>,
@@ -82,17 +85,20 @@ impl Hooked {
         self.from_hook
     }
 
-    pub(crate) fn run(&self, request: Request, how: &RunOptions) -> Result<u8> {
+    pub(crate) fn run(&self, mut request: Request, how: &RunOptions) -> Result<u8> {
         let profile = profile(&how.options, &self.add_dir)?;
         let report = self.directory_fd.map(|descriptor| {
             let caller = crate::supervisor::inherited(descriptor.into())
                 .doing(format_args!("use descriptor {descriptor}"))?;
-            Ok((caller, LastDirectory::create().doing("keep track of the directory")?))
+            Ok((caller, last_directory::trap().doing("keep track of the directory")?))
         });
         let report = report.transpose()?;
         let mut setup = Setup::new(profile, how.options.workspace())?;
-        if let Some((_, last)) = &report {
-            last.grant_to(&mut setup.workspace);
+        request
+            .descriptors
+            .extend(report.iter().map(|(_, trap)| trap.give_to(&mut setup.workspace.environment)));
+        if self.in_background && setup.profile.settings.session.enabled {
+            request.timeout = Some(Time(None));
         }
         let current = std::env::current_dir().unwrap_or_default();
         if is_within_any(&current, &self.add_dir) {
@@ -113,12 +119,13 @@ impl Hooked {
             Some(id) => Some(Box::new(Ticket { id, call: &call }) as _),
             None => approval::configured(&config, Attendance::Unattended)?,
         };
-        let status = how.run(&call, approver.as_deref())?;
-        if let Some((mut caller, last)) = report
-            && let Some(directory) = last.inside(&[std::slice::from_ref(workspace), &self.add_dir].concat())
+        let reported = how.run(&call, approver.as_deref())?;
+        if let Some((mut caller, trap)) = report
+            && let Some(directory) =
+                last_directory::inside(&trap, &[std::slice::from_ref(workspace), &self.add_dir].concat())
         {
             caller.write_all(directory.as_os_str().as_encoded_bytes()).doing("report the directory")?;
         }
-        Ok(status)
+        reported.exit(&config)
     }
 }

@@ -40,7 +40,7 @@ pub(super) fn is_interactive(program: &str) -> bool {
         let words = arguments(*pid).into_iter().filter(|word| !word.starts_with(b"-"));
         words.take(2).any(|word| Path::new(OsStr::from_bytes(&word)).ends_with(program))
     };
-    let ancestors = std::iter::successors(Some(std::os::unix::process::parent_id()), |pid| parent(*pid));
+    let ancestors = crate::supervisor::ancestors().map(i32::unsigned_abs);
     let Some(agent) = ancestors.take(MAX_ANCESTORS).find(is_agent) else { return false };
     let is_terminal = |descriptor: u8| {
         let device = std::fs::read_link(format!("/proc/{agent}/fd/{descriptor}")).unwrap_or_default();
@@ -59,9 +59,4 @@ fn has_option(words: &[Vec<u8>], short: &str, long: &str) -> bool {
 fn arguments(pid: u32) -> Vec<Vec<u8>> {
     let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
     line.split(|byte| *byte == 0).filter(|word| !word.is_empty()).map(<[u8]>::to_vec).collect()
-}
-
-fn parent(pid: u32) -> Option<u32> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
 }

@@ -1,9 +1,11 @@
 //! Builds the command line that the agent runs in place of the model's.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::agent::Agent;
+use super::agent::{Agent, Event};
+use crate::config::Config;
 use crate::error::{Doing, Result};
+use crate::frontend::named::{SessionOptions, starting_program};
 use crate::frontend::options::{Options, text};
 
 /// What `confined` put into a line.
@@ -20,25 +22,29 @@ pub(super) fn unwrapped(line: &str) -> Option<Wrapped> {
     Some(Wrapped { command: words.into_iter().nth(separator + 1)?, has_ticket })
 }
 
-/// Wraps `command` in `wardsh run`, even if it looks wrapped already: the model may have written that.
+/// Wraps the event's command in `wardsh run`, even if it looks wrapped already: the model may have written that.
 pub(super) fn confined(
     agent: Agent,
-    command: &str,
+    event: &Event,
     options: &Options,
-    workspace: &Path,
+    config: &Config,
     added_directories: &[PathBuf],
     ticket: Option<String>,
 ) -> Result<String> {
     let mut words = vec![program()?, "run".into(), "--from-hook".into()];
     words.extend(options.words()?);
     if !options.names_workspace() {
-        words.extend(["--workspace".into(), text(workspace)?]);
+        words.extend(["--workspace".into(), text(&config.workspace.root)?]);
+    }
+    if let Some(name) = event.session.clone().filter(|_| config.profile.settings.session.enabled) {
+        words.extend(SessionOptions::words(name, starting_program()));
+        words.extend(event.is_in_background.then(|| "--in-background".into()));
     }
     for directory in added_directories {
         words.extend(["--add-dir".into(), text(directory)?]);
     }
     words.extend(ticket.into_iter().flat_map(|ticket| ["--ticket".into(), ticket]));
-    let (run, command) = (line(&words), single_quoted(command));
+    let (run, command) = (line(&words), single_quoted(&event.command));
     if !(agent.keeps_directory() && may_change_directory(&command)) {
         return Ok(format!("{run} -- {command}"));
     }

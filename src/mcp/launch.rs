@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::process::Command;
 
 use crate::error::{Error, Result};
+use crate::frontend::named::SessionOptions;
 use crate::frontend::options::Options;
 
 pub(super) struct Launcher {
@@ -50,6 +51,13 @@ impl Launcher {
         // The running binary itself. A command may have replaced the file at its path.
         let mut command = Command::new("/proc/self/exe");
         command.arg0("wardsh").arg("shell").args(&self.flags);
+        command
+    }
+
+    /// A worker whose command runs in this server's named session.
+    pub(super) fn command_in_session(&self) -> Command {
+        let (mut command, own_id) = (self.command(), std::process::id() as i32);
+        command.args(SessionOptions::words(format!("mcp-{own_id}"), own_id));
         command
     }
 }

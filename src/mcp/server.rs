@@ -172,7 +172,9 @@ impl Server {
 
     /// Sends one request to a worker that is started for it.
     fn in_own_worker(&self, request: Value) -> Job {
-        let (command, call_slots) = (self.launcher.command(), Arc::clone(&self.call_slots));
+        let is_run = request.get("run").is_some();
+        let command = if is_run { self.launcher.command_in_session() } else { self.launcher.command() };
+        let call_slots = Arc::clone(&self.call_slots);
         Job::start(&self.stopping, |caller| async move {
             let _slot = caller.wait_for(call_slots.acquire()).await?;
             let (mut worker, is_undo) = (Worker::start(command)?, request.get("undo").is_some());

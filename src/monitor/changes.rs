@@ -58,6 +58,13 @@ impl<'a> Changes<'a> {
         Ok(self.recorder.as_mut().map(Recorder::still_open).unwrap_or_default())
     }
 
+    /// Checks the protected paths if they may have changed. The next change starts a new watch.
+    pub(super) fn check_meanwhile(&mut self, outcome: &mut Outcome) -> Result<()> {
+        let Some(mut watch) = self.watch.take_if(|watch| watch.has_suspects()) else { return Ok(()) };
+        let cut_off = watch.cut_off_writers();
+        watch.finish().map(|checked| report(checked, outcome)).and(cut_off)
+    }
+
     /// Lets git give protected paths the contents of an allowed checkout.
     pub(super) fn expect(&mut self, changes: Vec<ExpectedChange>) -> Result<()> {
         if !changes.is_empty() {

@@ -87,6 +87,19 @@ impl<'a> Monitor<'a> {
         self.changes.hand_over().map_err(|failure| self.failure = Some(failure)).unwrap_or_default()
     }
 
+    /// What the approver waived, which also holds for the command's background jobs.
+    pub(crate) fn take_waivers(&mut self) -> Waivers {
+        std::mem::take(&mut self.gate.waivers)
+    }
+
+    /// For jobs that go on: checks the protected paths, and moves what was denied so far into `outcome`.
+    pub(crate) fn check_meanwhile(&mut self, outcome: &mut Outcome) -> Result<()> {
+        self.has_current_secrets = false;
+        outcome.denials.append(&mut self.denials.0);
+        self.failure.take().map_or(Ok(()), Err)?;
+        self.changes.check_meanwhile(outcome)
+    }
+
     pub(crate) fn take_over(&mut self, files: StillOpen) {
         self.changes.take_over(files);
     }

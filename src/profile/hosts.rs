@@ -18,6 +18,8 @@ const WEB_PORTS: [u16; 2] = [80, 443];
 pub(crate) struct Network {
     /// The hosts that commands may reach. An entry without a port covers ports 80 and 443.
     pub(crate) allow_hosts: Vec<HostGrant>,
+    /// Whether the servers of a named session appear on the host's loopback. In `basic` they always do.
+    pub(crate) publish: bool,
 }
 
 /// A host: a lower-case name without a final dot, or an IP address.

@@ -13,6 +13,7 @@ pub(crate) mod output;
 pub(crate) mod oversight;
 pub(crate) mod prompt;
 pub(crate) mod rules;
+mod session;
 mod setup;
 pub(crate) mod undo;
 mod units;
@@ -80,6 +81,8 @@ pub(crate) struct Settings {
     pub(crate) environment: Environment,
     /// Limits on the resources that a command may use.
     pub(crate) limits: Limits,
+    /// Named sessions, in which background jobs outlive their command.
+    pub(crate) session: session::Session,
     /// How the text of a command is judged.
     pub(crate) rules: rules::Rules,
     /// What is redacted from a command's output.

@@ -18,7 +18,7 @@ pub(crate) struct Setup {
 }
 
 /// Switches that only a front end can set. No profile has keys for them.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Overrides {
     /// For `wardsh ci --audit`: report what the rules and the host list would refuse, and let it pass.
     pub(crate) is_auditing: bool,

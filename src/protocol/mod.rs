@@ -7,6 +7,7 @@ mod message;
 #[cfg(test)]
 mod schemas;
 
+use std::cell::RefCell;
 use std::path::Path;
 
 use serde::Serialize;
@@ -19,6 +20,7 @@ use crate::call::Call;
 use crate::config::Config;
 use crate::delivery::Delivery;
 use crate::error::{Doing, Result};
+use crate::frontend::named::{Exit, SessionOptions};
 use crate::frontend::options::{Options, Origin};
 use crate::frontend::report;
 use crate::outcome::Outcome;
@@ -26,7 +28,7 @@ use crate::output::Redacted;
 use crate::policy::Verdict;
 use crate::profile::{Setup, Time};
 use crate::request::Request;
-use crate::session::{Caller, Check, Session};
+use crate::session::{Caller, Check, Jobs, Session};
 use crate::supervisor::{CallerInput, interrupt};
 
 /// The answer to `describe`: what a client needs to know of the profile.
@@ -51,14 +53,30 @@ struct Server<'a> {
     origin: &'a Origin,
     /// The approver of `--approver-fd`.
     socket: Option<&'a dyn Approver>,
+    /// The named session for commands outside the persistent shell.
+    session: &'a SessionOptions,
+    /// What one of those left running, with its configuration.
+    jobs: RefCell<Option<(Jobs, Config)>>,
     connection: Connection,
 }
 
 /// Answers requests until the input ends. The profile is read anew for each, apart from the commands of
 /// a shell that is already running.
-pub(crate) fn serve(options: &Options, origin: &Origin, socket: Option<&dyn Approver>) -> Result<u8> {
-    let server = Server { options, origin, socket, connection: Connection::new() };
+///
+/// With a named `session`, no more requests are answered after a command has left jobs there.
+pub(crate) fn serve(
+    options: &Options,
+    origin: &Origin,
+    socket: Option<&dyn Approver>,
+    session: &SessionOptions,
+) -> Result<u8> {
+    let exit = Exit::prepare(session.is_given())?;
+    let server =
+        Server { options, origin, socket, session, jobs: RefCell::default(), connection: Connection::new() };
     while interrupt::received().is_none() {
+        if let Some((jobs, config)) = server.jobs.take() {
+            return exit.after(Some(jobs), &config, 0);
+        }
         match server.connection.take_message() {
             Some(Message::Command(first)) => server.serve_shell(first)?,
             Some(message) => server.answer(message)?,
@@ -108,7 +126,11 @@ impl Server<'_> {
         match message {
             Message::Command(command) | Message::Run(command) => {
                 send(self.options.config().and_then(|config| {
-                    self.run(&config, &mut Session::new(&config, Delivery::Served), command)
+                    let named = self.session.named(self.options, &config.profile)?;
+                    let mut session = Session::new(&config, Delivery::Served).within(named.as_ref());
+                    let outcome = self.run(&config, &mut session, command);
+                    self.jobs.replace(session.into_jobs().map(|jobs| (jobs, config)));
+                    outcome
                 }))
             }
             Message::Check(request) => {

@@ -16,7 +16,7 @@ pub(crate) struct Directories {
     pub(crate) records: PathBuf,
     /// Holds the directories below, and is not itself granted, so none of them can be swapped.
     pub(super) scratch: PathBuf,
-    pub(super) tmp: PathBuf,
+    pub(crate) tmp: PathBuf,
     pub(super) cache: PathBuf,
     /// Not granted either: links to the sealed copies of running scripts.
     pub(crate) scripts: PathBuf,

@@ -72,7 +72,14 @@ impl Cgroup {
             ))
         };
         let path = parent.join(format!("wardsh-{}", nix::unistd::gettid()));
-        // One that a killed run left behind is empty, and so can be removed.
+        // One that a killed run or a session left behind is empty, and so can be removed.
+        for entry in parent.read_dir().into_iter().flatten().flatten() {
+            let maker =
+                entry.file_name().to_str().and_then(|name| name.strip_prefix("wardsh-")?.parse::<u32>().ok());
+            if maker.is_some_and(|id| !Path::new(&format!("/proc/{id}")).exists()) {
+                let _ = std::fs::remove_dir(entry.path());
+            }
+        }
         let _ = std::fs::remove_dir(&path);
         std::fs::create_dir(&path).map_err(explain)?;
         let directory = Removed(path);

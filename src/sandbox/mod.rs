@@ -15,6 +15,7 @@ mod hide_by_landlock;
 mod home_guard;
 mod identity;
 mod landlock;
+mod layout;
 mod limits;
 mod mode;
 mod namespaces;
@@ -35,16 +36,17 @@ pub(crate) use explain::Explainer;
 pub(crate) use fault::{AtStep, Fault, Step};
 pub(crate) use home_guard::HomeGuard;
 pub(crate) use identity::Owner;
-pub(crate) use mode::Mode;
+pub(crate) use layout::Layout;
+pub(crate) use mode::{Mode, Sharing};
 pub(crate) use namespaces::CLONE_FLAGS;
 pub(crate) use plan::Plan;
 pub(crate) use protection::{ExpectedChange, SKILLS, WORKTREE_PARENTS, chosen_hooks, makes_something_run};
 pub(crate) use protection::{ProtectionReport, Ruling, Watch, shared_git_directory};
 pub(crate) use reader::Reader;
-pub(crate) use seccomp::calls;
+pub(crate) use seccomp::{Program as SeccompProgram, calls, compile as compile_seccomp};
 
 use crate::error::{Error, Result};
-use crate::profile::{Overrides, Profile, Setup, Tier, TierChoice, Workspace};
+use crate::profile::{Guarantee, Overrides, Profile, Setup, Tier, TierChoice, Workspace};
 
 /// What is the same for every way of confining one command.
 pub(crate) struct Sandbox<'a> {
@@ -131,6 +133,18 @@ impl<'a> Sandbox<'a> {
             wants_noexec: !self.overrides.keeps_execute_bits,
             // Not from `workspace.writable`, to which a front end may have added a file of its own.
             is_read_only: self.profile.settings.files.write.is_empty(),
+            sharing: Sharing::None,
+        }
+    }
+
+    /// The strongest way to try first for a named session.
+    pub(crate) fn best_mode_for_session(&self) -> Mode {
+        let settings = &self.profile.settings;
+        let publishes =
+            settings.network.publish && !settings.sandbox.require.contains(&Guarantee::PrivateLoopback);
+        Mode {
+            sharing: if publishes { Sharing::PublishedSession } else { Sharing::Session },
+            ..self.best_mode()
         }
     }
 
@@ -144,7 +158,9 @@ impl<'a> Sandbox<'a> {
                 // A guardian that has already failed also looks like one that a broker cannot read.
                 Some(Mode { tier: Tier::Basic, is_brokered: true, ..mode })
             }
-            Step::Seccomp if mode.is_brokered => Some(Mode { is_brokered: false, ..mode }),
+            Step::Seccomp if mode.is_brokered && !mode.is_session() => {
+                Some(Mode { is_brokered: false, ..mode })
+            }
             _ => None,
         }
     }

@@ -1,9 +1,11 @@
 //! One way of confining a command, and what holds under it.
 
+use serde::{Deserialize, Serialize};
+
 use crate::profile::{Guarantee, Tier};
 
 /// The tier and the kernel features with which a command is confined.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 pub(crate) struct Mode {
     pub(crate) tier: Tier,
     pub(crate) landlock_abi: i32,
@@ -16,11 +18,27 @@ pub(crate) struct Mode {
     pub(crate) lists_programs: bool,
     pub(crate) has_home_guard: bool,
     pub(super) wants_noexec: bool,
+    pub(crate) sharing: Sharing,
+}
+
+/// Whether the sandbox outlives a command.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub(crate) enum Sharing {
+    /// It holds one command, or one persistent shell.
+    None,
+    /// It is a named session's.
+    Session,
+    /// Likewise, and its servers appear on the host's loopback.
+    PublishedSession,
 }
 
 impl Mode {
     pub(crate) fn is_full(self) -> bool {
         self.tier == Tier::Full
+    }
+
+    pub(crate) fn is_session(self) -> bool {
+        self.sharing != Sharing::None
     }
 
     pub(crate) fn has_gate(self) -> bool {
@@ -54,16 +72,22 @@ impl Mode {
         self.is_full() && self.landlock_covers_unix_sockets()
     }
 
+    /// Whether the broker needs the command's sockets. In a session it always does, to know its servers.
+    pub(crate) fn handles_sockets(self) -> bool {
+        self.is_session() || !self.kernel_covers_connections()
+    }
+
     pub(super) fn guarantees(self, shares_tmp: bool, has_cgroup: bool) -> Vec<Guarantee> {
         let guardian_is_safe = self.is_full() || self.landlock_covers_signals() || self.is_brokered;
         let holds = |guarantee: &Guarantee| match guarantee {
             Guarantee::Files | Guarantee::Network | Guarantee::HostSockets => true,
-            Guarantee::FileMetadata
-            | Guarantee::ProtectedPaths
-            | Guarantee::PrivateLoopback
-            | Guarantee::HiddenProcesses => self.is_full(),
+            Guarantee::FileMetadata | Guarantee::ProtectedPaths | Guarantee::HiddenProcesses => {
+                self.is_full()
+            }
+            Guarantee::PrivateLoopback => self.is_full() && self.sharing != Sharing::PublishedSession,
             Guarantee::PrivateTmp => !shares_tmp,
-            Guarantee::Signals | Guarantee::DiesWithWardsh => guardian_is_safe,
+            Guarantee::Signals => guardian_is_safe,
+            Guarantee::DiesWithWardsh => guardian_is_safe && !self.is_session(),
             Guarantee::ExecGate => self.has_gate(),
             Guarantee::TreeLimits => has_cgroup,
         };

@@ -34,12 +34,13 @@ pub(crate) struct Plan {
     /// Protected paths that a mount makes read-only.
     pub(super) mounted: Vec<PathBuf>,
     /// The same as the host names them.
-    extra: Vec<Tree>,
+    pub(super) extra: Vec<Tree>,
     /// Readable beside the profile's grants: the user's settings for tools.
-    settings: Vec<Tree>,
+    pub(super) settings: Vec<Tree>,
     mounts: Mounts,
     domain: LandlockRuleset,
-    filter: seccomp::Program,
+    /// `None` in a session, where each command installs its own.
+    filter: Option<seccomp::Program>,
     bounds: ResourceLimits,
     owner: Option<Owner>,
     directory: CString,
@@ -75,6 +76,8 @@ impl Sandbox<'_> {
             } else if !mode.is_brokered && (mode.lists_programs || mode.has_home_guard) {
                 "cannot enforce `only_listed_programs` or `seal` without the seccomp broker; run outside any \
              other sandbox, and with kernel.yama.ptrace_scope at 0 or 1"
+            } else if mode.is_session() && mode.lists_programs {
+                "the profile has `only_listed_programs`"
             } else if !mode.is_full() && !mode.is_brokered && !settings.network.allow_hosts.is_empty() {
                 "cannot grant hosts: the `basic` tier needs a seccomp listener for that, and an \
              outer sandbox holds it; grant them in the outer sandbox, or run outside it"
@@ -165,7 +168,7 @@ impl Sandbox<'_> {
             domain: LandlockRuleset::new(mode)?,
             extra,
             settings,
-            filter: seccomp::compile(mode, broker_makes_sockets)?,
+            filter: (!mode.is_session()).then(|| seccomp::compile(mode, broker_makes_sockets)).transpose()?,
             owner: self.owner,
             directory: c_path(&self.workspace.directory)?,
             home_guard,
@@ -258,6 +261,10 @@ impl Sandbox<'_> {
                 .try_for_each(|program| rules.allow_program(program))?;
         }
         rules.allow_devices()?;
+        if mode.is_session() {
+            // A session's first process is wardsh itself. No command's stdin is a file there.
+            return rules.allow_program(std::fs::File::open("/proc/self/exe")?);
+        }
         // `/dev/stdin` opens the file again. A pipe needs no rule, and the kernel takes none.
         if nix::sys::stat::fstat(io::stdin()).is_ok_and(|stdin| stdin.st_mode & libc::S_IFMT == libc::S_IFREG)
         {
@@ -293,7 +300,7 @@ impl Plan {
         self.owner.map_or(Ok(()), Owner::assume).at(Step::Privileges)?;
         self.bounds.apply().at(Step::Limits)?;
         identity::drop_privileges().at(Step::Privileges)?;
-        self.filter.install().at(Step::Seccomp)
+        self.filter.as_ref().map_or(Ok(None), seccomp::Program::install).at(Step::Seccomp)
     }
 
     /// After `confine`, once `Sandbox::grant` is done.

@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
+use super::named::{Jobs, Leftovers, Membership, NamedSession};
 use super::persistent::Terminal;
 use crate::admission::Approved;
 use crate::call::Call;
 use crate::config::Config;
 use crate::delivery::{Delivery, Filters};
-use crate::error::{Doing, ErrorKind, Result};
+use crate::error::{Doing, Error, ErrorKind, Result};
 use crate::monitor::{self, Monitor};
 use crate::outcome::Outcome;
 use crate::output::Redactor;
@@ -30,8 +31,20 @@ pub(super) struct Confined<'a> {
     redactor: Redactor,
     /// What the check for an earlier run that was killed has found. The first outcome reports it.
     pub(super) recovered: ProtectionReport,
+    place: Place,
     /// The daily pruning, if it was due. Dropping it may wait briefly, so it comes last.
     _pruning: Option<Pruning>,
+}
+
+/// Whose sandbox this is.
+enum Place {
+    Own,
+    Session(Membership),
+    /// It is the command's own, since there can be no named session.
+    Instead {
+        why: Error,
+        was_asked_for: bool,
+    },
 }
 
 pub(super) enum Bash {
@@ -43,14 +56,26 @@ pub(super) enum Bash {
 impl<'a> Confined<'a> {
     pub(super) fn for_command(
         config: &'a Config,
+        named: Option<&NamedSession>,
         call: &Call,
         approved: &Approved,
         delivery: Delivery,
     ) -> Result<Self> {
-        Self::start(config, call.output_redactor()?, delivery, None, |sandbox| {
-            let (started, plan) = supervisor::start(sandbox, approved, delivery.stdio_setup())?;
+        let (stdio_setup, mut place) = (delivery.stdio_setup(), Place::Own);
+        let confined = Self::start(config, call.output_redactor()?, delivery, None, |sandbox| {
+            if let Some(named) = named {
+                match named.start(config, sandbox, approved, stdio_setup) {
+                    Ok((started, plan, membership)) => {
+                        place = Place::Session(membership);
+                        return Ok((Bash::Single(started), plan));
+                    }
+                    Err(why) => place = Place::Instead { why, was_asked_for: named.is_asked_for() },
+                }
+            }
+            let (started, plan) = supervisor::start(sandbox, approved, stdio_setup)?;
             Ok((Bash::Single(started), plan))
-        })
+        })?;
+        Ok(Self { place, ..confined })
     }
 
     pub(super) fn for_shell(
@@ -96,6 +121,7 @@ impl<'a> Confined<'a> {
             terminal,
             redactor,
             recovered,
+            place: Place::Own,
             _pruning,
         })
     }
@@ -113,7 +139,7 @@ impl<'a> Confined<'a> {
         Ok(monitor)
     }
 
-    /// Runs one approved command to its end, and fills in `outcome`.
+    /// Runs one approved command to its end, and fills in `outcome`. If it left jobs in a named session, the result is for `into_jobs`.
     pub(super) fn run(
         &mut self,
         call: &Call,
@@ -122,11 +148,11 @@ impl<'a> Confined<'a> {
         filters: Filters<'a>,
         input: Option<&mut dyn CallerInput>,
         outcome: &mut Outcome,
-    ) -> Result<()> {
+    ) -> Result<Option<Leftovers>> {
         monitor::report_protection(std::mem::take(&mut self.recovered), outcome);
         if !self.plan.mode.has_gate() && !judgement.left_to_gate.is_empty() {
             outcome.verdict.add(judgement.left_to_gate.iter().map(without_gate));
-            return Ok(());
+            return Ok(None);
         }
         let waivers = match outcome.approval {
             Some(_) => {
@@ -158,12 +184,30 @@ impl<'a> Confined<'a> {
             ),
         };
         let still_open = matches!(self.bash, Bash::Persistent(_)).then(|| monitor.hand_over());
+        let leftovers = (ended.as_ref().is_ok_and(|(ending, _)| ending.left_jobs))
+            .then(|| Leftovers { open_files: monitor.hand_over(), waivers: monitor.take_waivers() });
         let finished = monitor.finish(ended, || call.masked_command(), outcome);
         self.prepare_for_next_command(finished, outcome)?;
         if let Some((monitor, files)) = self.monitor.as_mut().zip(still_open) {
             monitor.take_over(files);
         }
-        Ok(())
+        match &self.place {
+            Place::Session(membership) => {
+                outcome.warnings.extend(membership.warnings(outcome.exit_status() != 0))
+            }
+            Place::Instead { why, was_asked_for } if *was_asked_for || outcome.ended_background_jobs => {
+                outcome.warnings.push(format!("this command ran in no named session: {why}"));
+            }
+            _ => {}
+        }
+        Ok(leftovers)
+    }
+
+    pub(super) fn into_jobs(self, leftovers: Leftovers, outcome: &mut Outcome) -> Result<Option<Jobs>> {
+        let (Bash::Single(started), Place::Session(membership)) = (self.bash, self.place) else {
+            return Ok(None);
+        };
+        Jobs::new((started, self.plan), leftovers, membership, &self.sandbox, outcome).map(Some)
     }
 
     /// Where the next command starts.

@@ -5,11 +5,13 @@
 //! `undo` takes a run back. It and `check` need no open session.
 
 mod confined;
+mod named;
 mod persistent;
 
 use std::time::Instant;
 
 use self::confined::Confined;
+pub(crate) use self::named::{Jobs, NamedSession, SessionDirectory, running_sessions};
 pub(crate) use self::persistent::Terminal;
 use crate::admission::approval::Approver;
 use crate::admission::{self, Approved};
@@ -24,9 +26,13 @@ use crate::outcome::{EXIT_REFUSED, Outcome};
 use crate::policy::{self, Decision, Gating, Inspection, Judgement, Verdict};
 use crate::profile::Workspace;
 use crate::profile::oversight::Recorded;
+use crate::request::Request;
 use crate::sandbox::{records_directory, shared_git_directory};
 use crate::supervisor::CallerInput;
 use crate::undo::{self, History, Undo, Undone};
+
+/// Stands for a command in the records of what was done after it.
+const BACKGROUND_JOBS: &str = "(background jobs)";
 
 /// Judges and runs commands under one configuration.
 pub(crate) struct Session<'a> {
@@ -38,6 +44,10 @@ pub(crate) struct Session<'a> {
     shell: Option<Confined<'a>>,
     /// What the shell's earlier commands left behind, as far as analysis knows it.
     memory: Memory,
+    /// The named session whose sandbox a fresh bash starts in, if any.
+    named: Option<&'a NamedSession>,
+    /// What the last command left running there.
+    jobs: Option<Jobs>,
 }
 
 /// What a check is for.
@@ -68,7 +78,24 @@ impl<'a> Caller<'a> {
 impl<'a> Session<'a> {
     /// A session in which each command gets a fresh bash. See also `Session::persistent`.
     pub(crate) fn new(config: &'a Config, delivery: Delivery) -> Self {
-        Self { config, delivery, filters: Filters::default(), shell: None, memory: Memory::default() }
+        Self {
+            config,
+            delivery,
+            filters: Filters::default(),
+            shell: None,
+            memory: Memory::default(),
+            named: None,
+            jobs: None,
+        }
+    }
+
+    /// Runs commands in this named session. Jobs that one leaves are killed unless they are taken, and served.
+    pub(crate) fn within(self, named: Option<&'a NamedSession>) -> Self {
+        Self { named, ..self }
+    }
+
+    pub(crate) fn into_jobs(self) -> Option<Jobs> {
+        self.jobs
     }
 
     /// Passes the next command's output through these filters.
@@ -113,7 +140,7 @@ impl<'a> Session<'a> {
             Approved::seek(call, &directory, caller.approver, &mut outcome.verdict, &mut outcome.approval);
         let approved = approved.filter(|_| log.record_start(&mut outcome));
 
-        // 3. Run it in the shell's sandbox, or in a new one. The new one is dropped last, so that the kernel
+        // 3. Run it in the shell's sandbox, a named session's or a new one. The new one is dropped last, so that the kernel
         //    tears it down while the log is written. A command that needs the exec gate is refused here if there
         //    is none. While it runs, `monitor` redacts its output, gives each program to that gate, and gives
         //    each change to protection and undo.
@@ -121,12 +148,20 @@ impl<'a> Session<'a> {
         let result = approved.map_or(Ok(()), |approved| {
             let sandbox = match &mut self.shell {
                 Some(shell) => shell,
-                None => {
-                    own_sandbox.insert(Confined::for_command(self.config, call, &approved, self.delivery)?)
-                }
+                None => own_sandbox.insert(Confined::for_command(
+                    self.config,
+                    self.named,
+                    call,
+                    &approved,
+                    self.delivery,
+                )?),
             };
             let filters = std::mem::take(&mut self.filters);
-            sandbox.run(call, &approved, &judgement, filters, caller.input, &mut outcome)
+            let leftovers = sandbox.run(call, &approved, &judgement, filters, caller.input, &mut outcome)?;
+            if let Some((leftovers, sandbox)) = leftovers.and_then(|it| Some((it, own_sandbox.take()?))) {
+                self.jobs = sandbox.into_jobs(leftovers, &mut outcome)?;
+            }
+            Ok(())
         });
 
         // 4. Redact the denials too, and let the model judge read the output.
@@ -164,6 +199,17 @@ fn judge(call: &Call, memory: &Memory, check: Check) -> Judgement {
         .max_by_key(|judgement| judgement.verdict.decision)
         .unwrap_or_else(|| judge_in(call.workspace));
     Judgement { verdict: policy::failing_closed(|| admission::examine(call, judgement.verdict)), ..judgement }
+}
+
+/// Writes an audit record for background jobs, if they were denied anything.
+fn record_jobs(config: &Config, outcome: &mut Outcome) -> Result<()> {
+    if !outcome.denials.is_empty() || !outcome.verdict.findings.is_empty() {
+        let request = Request::new(BACKGROUND_JOBS);
+        let call = Call::new(config, &request)?;
+        redact_denials_and_examine_output(&call, outcome);
+        AuditLog::new(&call)?.record_end(outcome, None);
+    }
+    Ok(())
 }
 
 /// Redacts the denials, and withholds captured output that the model judge objects to.

@@ -4,22 +4,16 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::Session;
 use super::confined::{Bash, Confined};
+use super::{BACKGROUND_JOBS, Session, record_jobs};
 use crate::analysis::Memory;
-use crate::audit::AuditLog;
-use crate::call::Call;
 use crate::config::Config;
 use crate::delivery::{Delivery, Layout};
 use crate::error::{Doing, Result};
 use crate::outcome::Outcome;
 use crate::policy::Verdict;
-use crate::request::Request;
 use crate::sandbox::{Plan, Sandbox};
 use crate::supervisor::{CallerInput, Pty, Shell, interrupt};
-
-/// Stands for a command in the records of what was done after the last one.
-const BACKGROUND_JOBS: &str = "(background jobs)";
 
 /// The terminal of a shell that a person works in.
 pub(crate) struct Terminal {
@@ -93,12 +87,7 @@ impl<'a> Session<'a> {
                 monitor.finish(ended, || BACKGROUND_JOBS.into(), &mut outcome)?;
             }
         }
-        if !outcome.denials.is_empty() {
-            let request = Request::new(BACKGROUND_JOBS);
-            let call = Call::new(self.config, &request)?;
-            super::redact_denials_and_examine_output(&call, &mut outcome);
-            AuditLog::new(&call)?.record_end(&mut outcome, None);
-        }
+        record_jobs(self.config, &mut outcome)?;
         Ok(outcome)
     }
 

@@ -1,7 +1,7 @@
 //! The messages between wardsh and the guardian. Sending does not allocate.
 
 use std::io::{self, IoSliceMut};
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use nix::errno::Errno;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, Shutdown, recvmsg, shutdown};
@@ -11,6 +11,9 @@ use crate::sandbox::{Fault, Step};
 /// The order from wardsh to go on. Any other byte is a signal to end the process tree with.
 pub(super) const PROCEED: u8 = 0;
 
+/// The most descriptors in one message.
+const MAX_DESCRIPTORS: usize = 16;
+
 /// How a command ended.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Ending {
@@ -19,6 +22,8 @@ pub(crate) struct Ending {
     pub(crate) timed_out: bool,
     pub(crate) ended_background_jobs: bool,
     pub(crate) had_too_many_processes: bool,
+    /// In a named session: bash has exited, and other processes go on. A second report comes at their end.
+    pub(crate) left_jobs: bool,
 }
 
 /// A message from the guardian to wardsh.
@@ -31,8 +36,10 @@ pub(super) enum Report {
     Listening,
     /// Confined and waiting to run. Comes with the broker's listener, if there is one.
     Ready,
-    /// No process is left.
+    /// The command has ended.
     Ended(Ending),
+    /// Carries a descriptor that a guardian in a session lends, or the socket on which to ask for one.
+    Lent,
 }
 
 impl Report {
@@ -42,10 +49,12 @@ impl Report {
             Self::Root => [1, 0, 0],
             Self::Listening => [2, 0, 0],
             Self::Ready => [3, 0, 0],
+            Self::Lent => [5, 0, 0],
             Self::Ended(end) => {
                 let flags =
-                    [end.timed_out, end.ended_background_jobs, end.had_too_many_processes].map(i32::from);
-                [4, end.wait_status, flags[0] | flags[1] << 1 | flags[2] << 2]
+                    [end.timed_out, end.ended_background_jobs, end.had_too_many_processes, end.left_jobs]
+                        .map(i32::from);
+                [4, end.wait_status, flags[0] | flags[1] << 1 | flags[2] << 2 | flags[3] << 3]
             }
         }
     }
@@ -63,7 +72,9 @@ impl Report {
                 timed_out: second & 1 != 0,
                 ended_background_jobs: second & 2 != 0,
                 had_too_many_processes: second & 4 != 0,
+                left_jobs: second & 8 != 0,
             }),
+            5 => Self::Lent,
             _ => return None,
         })
     }
@@ -91,27 +102,34 @@ impl Report {
     }
 
     pub(super) fn receive(socket: &OwnedFd) -> io::Result<(Self, Option<OwnedFd>)> {
-        let (mut bytes, mut space) = ([0; 12], nix::cmsg_space!(RawFd));
-        let mut parts = [IoSliceMut::new(&mut bytes)];
-        let (length, descriptor) = loop {
-            match recvmsg::<()>(socket.as_raw_fd(), &mut parts, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC)
-            {
-                // The reset says that an order went unread; the reports before it are still there.
-                Err(Errno::EINTR | Errno::ECONNRESET) => {}
-                received => {
-                    let message = received?;
-                    let rights = message.cmsgs()?.find_map(|control| match control {
-                        ControlMessageOwned::ScmRights(descriptors) => descriptors.first().copied(),
-                        _ => None,
-                    });
-                    // SAFETY: the kernel has just made this descriptor for us.
-                    break (message.bytes, rights.map(|raw| unsafe { OwnedFd::from_raw_fd(raw) }));
-                }
-            }
-        };
+        let mut bytes = [0; 12];
+        let (length, mut descriptors) = receive_with_descriptors(socket.as_fd(), &mut bytes)?;
         let words = std::array::from_fn(|index| i32::from_ne_bytes(bytes.as_chunks().0[index]));
         let report = Self::decode(words).filter(|_| length == bytes.len());
-        Ok((report.ok_or_else(|| io::Error::other("the guardian process was killed"))?, descriptor))
+        Ok((report.ok_or_else(|| io::Error::other("the guardian process was killed"))?, descriptors.pop()))
+    }
+}
+
+/// Receives one message, and returns its length and the descriptors that came with it.
+pub(super) fn receive_with_descriptors(
+    socket: BorrowedFd,
+    bytes: &mut [u8],
+) -> io::Result<(usize, Vec<OwnedFd>)> {
+    let (mut parts, mut space) = ([IoSliceMut::new(bytes)], nix::cmsg_space!([RawFd; MAX_DESCRIPTORS]));
+    loop {
+        match recvmsg::<()>(socket.as_raw_fd(), &mut parts, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC) {
+            // The reset says that an order went unread; the reports before it are still there.
+            Err(Errno::EINTR | Errno::ECONNRESET) => {}
+            received => {
+                let message = received?;
+                let rights = message.cmsgs()?.flat_map(|control| match control {
+                    ControlMessageOwned::ScmRights(descriptors) => descriptors,
+                    _ => Vec::new(),
+                });
+                // SAFETY: the kernel has just made these descriptors for us.
+                return Ok((message.bytes, rights.map(|raw| unsafe { OwnedFd::from_raw_fd(raw) }).collect()));
+            }
+        }
     }
 }
 

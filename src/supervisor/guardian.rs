@@ -1,19 +1,19 @@
 //! The process between wardsh and bash: the first of its namespace in `full`, a subreaper in `basic`.
 //!
 //! It is a fork of a process that may have threads, and never execs. So nothing here allocates,
-//! takes a lock or returns.
+//! takes a lock or returns. A named session has one for its sandbox, and one inside that for each command.
 
 mod streams;
+mod watch;
 
 use std::convert::Infallible;
 use std::ffi::CStr;
 use std::mem::MaybeUninit;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sched::CloneFlags;
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
@@ -22,22 +22,45 @@ use nix::sys::socket::{AddressFamily, Backlog, SockFlag, SockType, SockaddrStora
 
 use self::streams::Streams;
 use super::channel::{Ending, PROCEED, Report, await_order};
-use super::program::Program;
-use super::{pty, tree};
+use super::program::Invocation;
+use super::pty;
+use super::title::Title;
 use crate::paths;
-use crate::sandbox::{AtStep, Fault, Plan, Step};
+use crate::sandbox::{AtStep, Fault, Plan, SeccompProgram, Step};
 
 /// The process name. It lacks "wardsh", so that killing wardsh by name leaves the guardian to clean up.
-const NAME: &CStr = c"cmd-guardian";
-/// After bash exits, time for a process substitution to write its last output.
-const LAST_OUTPUT_WAIT: Duration = Duration::from_millis(100);
-const BETWEEN_KILLS: Duration = Duration::from_millis(5);
-const BETWEEN_COUNTS: Duration = Duration::from_millis(250);
+pub(super) const NAME: &CStr = c"cmd-guardian";
+/// The signal that tells a guardian that its session is over.
+pub(super) const END_OF_SESSION: Signal = Signal::SIGPWR;
+/// The size of the stack that `Guardian::run` needs.
+pub(super) const STACK_BYTES: usize = 64 << 10;
+
+/// What a guardian is in charge of.
+#[derive(Clone, Copy)]
+pub(super) enum Role<'a> {
+    /// A sandbox with one bash in it.
+    Whole(&'a Plan),
+    /// A named session's sandbox, with the spawner in the place of bash. It ends with the process `owner`.
+    Session { plan: &'a Plan, owner: Option<BorrowedFd<'a>>, title: Title },
+    /// One command of a named session. This guardian is inside the sandbox, where it answers the requests on
+    /// `lender`. It closes `running` when the command has ended.
+    InSession { filter: &'a SeccompProgram, lender: BorrowedFd<'a>, running: RawFd },
+}
+
+impl<'a> Role<'a> {
+    /// The plan of the sandbox that this guardian sets up.
+    pub(super) fn plan(self) -> Option<&'a Plan> {
+        match self {
+            Self::Whole(plan) | Self::Session { plan, .. } => Some(plan),
+            Self::InSession { .. } => None,
+        }
+    }
+}
 
 /// Everything that the guardian process needs, prepared before the fork.
 pub(super) struct Guardian<'a> {
-    pub(super) plan: &'a Plan,
-    pub(super) program: Option<&'a Program>,
+    pub(super) role: Role<'a>,
+    pub(super) program: Option<&'a Invocation>,
     pub(super) control: BorrowedFd<'a>,
     /// What becomes the command's stdin, stdout and stderr.
     pub(super) standard: [RawFd; 3],
@@ -74,21 +97,29 @@ impl Guardian<'_> {
     fn guard(&self, stack: &mut [MaybeUninit<u8>]) -> Result<Ending, Fault> {
         self.set_up_process().at(Step::Process)?;
         let mut streams = Streams::default();
-        if self.plan.mode.is_full() {
-            self.plan.enter_namespaces(|| self.await_proceed(), || streams.reopen())?;
+        if let Some(plan) = self.role.plan().filter(|plan| plan.mode.is_full()) {
+            plan.enter_namespaces(|| self.await_proceed(), || streams.reopen())?;
             self.send_root_and_listeners().at(Step::Namespaces)?;
         }
-        let children =
-            SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK);
+        let children = SignalFd::with_flags(
+            &(Signal::SIGCHLD | END_OF_SESSION),
+            SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK,
+        );
         let children = children.at(Step::Process)?;
         let shell = self.spawn_shell(stack).at(Step::Process)?;
         close_range(0, 2).at(Step::Process)?;
+        for given in self.program.iter().flat_map(|program| &program.descriptors) {
+            close_range(*given, *given).at(Step::Process)?;
+        }
         Ok(self.watch(shell, &children))
     }
 
     /// Sets up the guardian's own process: its name, descriptors and session, and its role as subreaper.
     fn set_up_process(&self) -> nix::Result<()> {
         prctl::set_name(NAME)?;
+        if let Role::Session { title, .. } = self.role {
+            title.set(NAME.to_bytes());
+        }
         for (target, source) in (0..).zip(self.standard) {
             // SAFETY: this replaces a descriptor that nothing in this process uses again.
             Errno::result(unsafe { libc::dup2(source, target) })?;
@@ -150,111 +181,27 @@ impl Guardian<'_> {
     fn become_shell(&self) -> Result<Infallible, Fault> {
         // Its own session has no terminal of the user's, and no outsider in any of its groups.
         nix::unistd::setsid().at(Step::Process)?;
-        super::umask::restore();
         if self.has_terminal {
             pty::adopt().at(Step::Process)?;
         }
-        let listener = self.plan.confine()?;
+        let listener = match self.role {
+            Role::Whole(plan) | Role::Session { plan, .. } => plan.confine()?,
+            Role::InSession { filter, .. } => filter.install().at(Step::Seccomp)?,
+        };
+        self.program.map_or(Ok(()), Invocation::enter_directory).at(Step::Directory)?;
         prctl::set_pdeathsig(Signal::SIGKILL).at(Step::Process)?;
         Report::Ready.send(self.control, listener.as_ref().map(AsFd::as_fd)).at(Step::Process)?;
         drop(listener);
         self.await_proceed().at(Step::Process)?;
-        self.plan.enter_landlock()?;
+        self.role.plan().map_or(Ok(()), Plan::enter_landlock)?;
         // Exec resets handlers, but would keep what wardsh or its caller ignores.
         for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGPIPE, libc::SIGTERM, libc::SIGXFSZ]
         {
             default_action(signal);
         }
         SigSet::empty().thread_set_mask().at(Step::Process)?;
-        self.program.map_or(Err(Errno::ECANCELED), Program::execute).at(Step::Process)
+        self.program.map_or(Err(Errno::ECANCELED), Invocation::execute).at(Step::Process)
     }
-
-    /// Waits until no process is left. Ends them after a timeout, on wardsh's order, or once bash has exited.
-    fn watch(&self, shell: i32, children: &SignalFd) -> Ending {
-        let mut ending = Ending::default();
-        let started = Instant::now();
-        let mut ask_at = self.timeout.and_then(|timeout| started.checked_add(timeout));
-        let mut count_at = self.most_processes.map(|_| started + BETWEEN_COUNTS);
-        let (mut kill_at, mut has_shell_ended, mut is_wardsh_alive) = (None::<Instant>, false, true);
-        loop {
-            let wake_at = [ask_at, kill_at, count_at].into_iter().flatten().min();
-            let has_order = self.sleep(children, is_wardsh_alive, wake_at);
-            let now = Instant::now();
-            let (status, is_anyone_left) = reap(shell);
-            if let Some(status) = status {
-                (ending.wait_status, has_shell_ended) = (status, true);
-                ask_at = Some(now + LAST_OUTPUT_WAIT);
-            }
-            if !is_anyone_left {
-                return ending;
-            }
-            if has_order {
-                let signal =
-                    await_order(self.control).and_then(|byte| Signal::try_from(i32::from(byte)).ok());
-                is_wardsh_alive = signal.is_some();
-                // A second request is not made to wait.
-                kill_at = Some(if is_wardsh_alive && kill_at.is_none() { now + self.grace } else { now });
-                if let Some(signal) = signal {
-                    ask_to_end(signal);
-                }
-            }
-            if ask_at.take_if(|time| *time <= now).is_some() {
-                if kill_at.is_none() {
-                    (ending.timed_out, ending.ended_background_jobs) = (!has_shell_ended, has_shell_ended);
-                }
-                kill_at = kill_at.or(Some(now + self.grace));
-                ask_to_end(Signal::SIGTERM);
-            }
-            if count_at.is_some_and(|time| time <= now) {
-                let mut threads = 0;
-                tree::for_each_descendant(own_id(), |process| threads += process.threads);
-                ending.had_too_many_processes = self.most_processes.is_some_and(|most| threads > most);
-                kill_at = ending.had_too_many_processes.then_some(now).or(kill_at);
-                count_at = (!ending.had_too_many_processes).then(|| Instant::now() + BETWEEN_COUNTS);
-            }
-            if kill_at.is_some_and(|time| time <= now) {
-                // Again and again, because a process may fork while we look.
-                tree::for_each_descendant(own_id(), |process| process.signal(libc::SIGKILL));
-                kill_at = Some(now + BETWEEN_KILLS);
-            }
-        }
-    }
-
-    /// Waits for a child's exit, an order or `until`. Returns whether there is something to read from wardsh.
-    fn sleep(&self, children: &SignalFd, is_wardsh_alive: bool, until: Option<Instant>) -> bool {
-        let mut sources =
-            [children.as_fd(), self.control].map(|source| PollFd::new(source, PollFlags::POLLIN));
-        let longest = until.map(|time| time.saturating_duration_since(Instant::now()).into());
-        let _ = ppoll(&mut sources[..1 + usize::from(is_wardsh_alive)], longest, None);
-        let _ = children.read_signal();
-        sources[1].any().unwrap_or(true)
-    }
-}
-
-/// Reaps the children that have ended. Returns the shell's status if it was one, and whether any child is
-/// left.
-fn reap(shell: i32) -> (Option<i32>, bool) {
-    let (mut status, mut of_shell) = (0, None);
-    loop {
-        // SAFETY: the kernel writes one integer.
-        match unsafe { libc::waitpid(-1, &raw mut status, libc::WNOHANG | libc::__WALL) } {
-            0 => return (of_shell, true),
-            -1 => return (of_shell, false),
-            id if id == shell => of_shell = Some(status),
-            _ => {}
-        }
-    }
-}
-
-fn ask_to_end(signal: Signal) {
-    // A stopped process acts on no signal but KILL.
-    tree::for_each_descendant(own_id(), |process| {
-        [signal, Signal::SIGCONT].into_iter().for_each(|s| process.signal(s as i32))
-    });
-}
-
-fn own_id() -> i32 {
-    nix::unistd::getpid().as_raw()
 }
 
 fn default_action(signal: libc::c_int) {

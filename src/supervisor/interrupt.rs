@@ -1,15 +1,30 @@
 //! Passes a signal that would end wardsh on to the command, so that wardsh can still clean up.
 
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
-use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+use nix::time::{ClockId, clock_gettime};
 
 use super::channel;
 
 static RECEIVED: AtomicI32 = AtomicI32::new(0);
 static CONTROL: AtomicI32 = AtomicI32::new(-1);
+static HEARS_TWICE: AtomicBool = AtomicBool::new(false);
+/// When the last signal came, in milliseconds of the monotonic clock.
+static RECEIVED_AT: AtomicU64 = AtomicU64::new(0);
+
+/// The signals that would end wardsh.
+pub(super) const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGQUIT, Signal::SIGHUP];
+/// A signal that comes again within this time may be the same one, passed on by our parent.
+const ECHO_MS: u64 = 100;
+
+/// Says that our parent passes its signals on, so that one to the whole process group arrives twice.
+pub(super) fn expect_echoes() {
+    HEARS_TWICE.store(true, SeqCst);
+}
 
 /// The signal that asked wardsh to end, if one did.
 pub(crate) fn received() -> Option<i32> {
@@ -40,8 +55,8 @@ impl Forwarding {
         let handler = SigHandler::Handler(if is_on_terminal { hang_up } else { pass_on });
         // Without SA_RESTART, so that a write to a stalled reader returns.
         let forward = SigAction::new(handler, SaFlags::empty(), SigSet::empty());
-        for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGQUIT, Signal::SIGHUP] {
-            // SAFETY: the handler uses only atomics and `send`, and the other action ignores.
+        for signal in ENDING {
+            // SAFETY: the handler uses only atomics, the clock and `send`, and the other action ignores.
             unsafe {
                 let previous = sigaction(signal, &forward)?;
                 let is_under_nohup =
@@ -76,7 +91,10 @@ extern "C" fn hang_up(signal: libc::c_int) {
 
 fn end_with(order: libc::c_int, signal: libc::c_int) {
     let errno = Errno::last();
-    RECEIVED.store(signal, SeqCst);
-    channel::order(CONTROL.load(SeqCst), order as u8);
+    let now = clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(0, |now| Duration::from(now).as_millis() as u64);
+    let is_soon = now.saturating_sub(RECEIVED_AT.swap(now, SeqCst)) < ECHO_MS;
+    if !(RECEIVED.swap(signal, SeqCst) == signal && is_soon && HEARS_TWICE.load(SeqCst)) {
+        channel::order(CONTROL.load(SeqCst), order as u8);
+    }
     errno.set();
 }

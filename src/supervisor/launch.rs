@@ -15,18 +15,18 @@ use nix::sys::socket::{AddressFamily, Shutdown, SockFlag, SockType, shutdown, so
 use nix::unistd::{Pid, getegid, geteuid};
 
 use super::broker::{self, Broker};
-use super::channel::{self, PROCEED, Report};
-use super::guardian::Guardian;
+use super::channel::{self, Ending, PROCEED, Report};
+use super::guardian::{Guardian, Role, STACK_BYTES};
 use super::interrupt::Forwarding;
 use super::program::Program;
 use super::pty::Pty;
+use super::session::{self, Link, Opening};
+use super::title::Title;
 use crate::admission::Approved;
 use crate::egress::Egress;
 use crate::error::{Doing, Error, Result};
 use crate::profile::{Guarantee, PROXY_ADDRESS};
 use crate::sandbox::{CLONE_FLAGS, Fault, Mode, Owner, Plan, Sandbox, Step};
-
-const STACK_BYTES: usize = 64 << 10;
 
 /// How the command is connected to wardsh's own process.
 #[derive(Clone, Copy, Default)]
@@ -63,18 +63,32 @@ pub(crate) struct Started {
     /// When the terminal's last output counts as complete, and whether it may be an echo.
     pub(super) pause: Option<(Instant, bool)>,
     pub(super) buffer: Vec<u8>,
-    _program: Option<Program>,
+    /// The command's ties to its named session, if it has one.
+    pub(super) session: Option<Rc<Link>>,
+    /// Dropping it ends the copying of wardsh's stdin.
+    pub(super) input_relay: Option<io::PipeWriter>,
+    pub(super) program: Option<Program>,
 }
 
 /// wardsh's handle on the guardian process.
 pub(super) struct Child {
     pub(super) id: Pid,
     pub(super) control: OwnedFd,
-    is_reaped: bool,
+    pub(super) duty: Duty,
+}
+
+/// What must be done before the guardian's processes count as gone.
+pub(super) enum Duty {
+    None,
+    /// Wait for it, since it is our child.
+    Reap,
+    /// Wait for its last report. It is inside this session, where a command can kill it.
+    AwaitReport(session::Keeper),
 }
 
 #[derive(Clone, Copy)]
-enum Purpose<'a> {
+pub(super) enum Purpose<'a> {
+    Session(&'a Opening<'a>),
     Command(&'a Approved<'a>),
     Shell(Option<&'a Rc<Pty>>),
     Trial,
@@ -119,18 +133,17 @@ pub(crate) fn probe(sandbox: &Sandbox) -> Result<Probe> {
     Ok(Probe { mode: plan.mode, guarantees: plan.guarantees, faults })
 }
 
-fn launch(
+pub(super) fn launch(
     sandbox: &Sandbox,
     purpose: Purpose,
     stdio_setup: StdioSetup,
     faults: &mut Vec<Fault>,
 ) -> Result<(Started, Plan)> {
     channel::check_orders_can_be_given().doing("start the sandbox")?;
-    let terminal = if let Purpose::Shell(terminal) = purpose { terminal } else { None };
-    let mut mode = sandbox.best_mode();
+    let mut mode =
+        if let Purpose::Session(_) = purpose { sandbox.best_mode_for_session() } else { sandbox.best_mode() };
     loop {
-        let makes_sockets =
-            !mode.kernel_covers_connections() && !broker::can_borrow_sockets(mode, sandbox.owner);
+        let makes_sockets = broker::makes_sockets(mode, sandbox.owner);
         let fault = if makes_sockets && mode.is_full() && mode.is_brokered {
             // The broker's own sockets would be in the wrong network.
             Fault { step: Step::Namespaces, errno: Errno::EPERM }
@@ -139,13 +152,14 @@ fn launch(
             let program = match purpose {
                 Purpose::Command(approved) => Some(Program::command(approved, sandbox, &plan)),
                 Purpose::Shell(_) => Some(Program::shell(sandbox, &plan)),
+                Purpose::Session(_) => Some(session::spawner(sandbox, mode, makes_sockets)),
                 Purpose::Trial => None,
             };
             let program = program.transpose().doing("start bash")?;
-            match attempt(sandbox, &plan, program.as_ref(), stdio_setup, terminal, makes_sockets)
+            match attempt(sandbox, &plan, program.as_ref(), stdio_setup, purpose, makes_sockets)
                 .doing("start the sandbox")?
             {
-                Ok(started) => return Ok((Started { _program: program, ..started }, plan)),
+                Ok(started) => return Ok((Started { program, ..started }, plan)),
                 Err(fault) => fault,
             }
         };
@@ -163,18 +177,19 @@ fn attempt(
     plan: &Plan,
     program: Option<&Program>,
     stdio_setup: StdioSetup,
-    terminal: Option<&Rc<Pty>>,
+    purpose: Purpose,
     makes_sockets: bool,
 ) -> io::Result<std::result::Result<Started, Fault>> {
+    let terminal = if let Purpose::Shell(terminal) = purpose { terminal } else { None };
+    let opening = if let Purpose::Session(opening) = purpose { Some(opening) } else { None };
     let (settings, egress) = (&sandbox.profile.settings, Egress::new(sandbox.profile, sandbox.overrides));
     let (control, far_end) =
         socketpair(AddressFamily::Unix, SockType::SeqPacket, None, SockFlag::SOCK_CLOEXEC)?;
-    let is_shell = program.is_some_and(|program| program.is_shell);
-    let (shell_socket, input): (_, Option<OwnedFd>) = match is_shell {
-        true => UnixStream::pair().map(|(ours, theirs)| (Some(ours), Some(theirs.into())))?,
-        false => {
-            (None, (!stdio_setup.shares_stdin).then(|| File::open("/dev/null")).transpose()?.map(Into::into))
-        }
+    let (shell_socket, input): (_, Option<OwnedFd>) = match purpose {
+        Purpose::Shell(_) => UnixStream::pair().map(|(ours, theirs)| (Some(ours), Some(theirs.into())))?,
+        Purpose::Session(opening) => (None, Some(opening.listener.try_clone_to_owned()?)),
+        _ if stdio_setup.shares_stdin => (None, None),
+        _ => (None, Some(File::open("/dev/null")?.into())),
     };
     let (stdout, stderr) = match terminal {
         Some(pty) => ((pty.master.try_clone()?.into(), pty.slave.try_clone()?.into()), None),
@@ -182,17 +197,18 @@ fn attempt(
             (pipe(sandbox.owner)?, (!stdio_setup.merges_output).then(|| pipe(sandbox.owner)).transpose()?)
         }
     };
-    let mut kept: Vec<RawFd> =
-        plan.descriptors().chain(program.into_iter().flat_map(Program::descriptors)).collect();
-    kept.push(far_end.as_raw_fd());
+    let (invocation, owner) = (program.map(|program| &program.invocation), opening.and_then(|it| it.owner));
+    let mut kept: Vec<RawFd> = plan.descriptors().chain([far_end.as_raw_fd()]).collect();
+    kept.extend(
+        invocation.iter().flat_map(|it| it.descriptors.clone()).chain(owner.map(|it| it.as_raw_fd())),
+    );
     kept.sort_unstable();
     let services = egress.loopback_grants().into_iter().filter(|address| *address != PROXY_ADDRESS);
     let addresses: Vec<SocketAddr> = [PROXY_ADDRESS].into_iter().chain(services).collect();
-    let is_unbounded_root = sandbox.runs_as_root() && settings.limits.cgroup.is_none();
 
     let forked = fork(&Guardian {
-        plan,
-        program,
+        role: opening.map_or(Role::Whole(plan), |_| Role::Session { plan, owner, title: Title::find() }),
+        program: invocation,
         control: far_end.as_fd(),
         standard: [
             input.as_ref().map_or(0, OwnedFd::as_raw_fd),
@@ -201,15 +217,16 @@ fn attempt(
         ],
         has_terminal: terminal.is_some(),
         kept: &kept,
-        addresses: &addresses,
+        // In a session each command has its own proxy, and counts its own processes.
+        addresses: if opening.is_some() { &[] } else { &addresses },
         timeout: program.and_then(|program| program.timeout),
         grace: settings.grace(),
-        most_processes: Some(settings.limits.processes).filter(|most| *most > 0 && is_unbounded_root),
+        most_processes: most_processes(sandbox).filter(|_| opening.is_none()),
     });
     drop(far_end);
     let no_namespaces = |errno| Ok(Err(Fault { step: Step::Namespaces, errno }));
     let guardian = match forked {
-        Ok(id) => Child { id, control, is_reaped: false },
+        Ok(id) => Child { id, control, duty: Duty::Reap },
         // Running out of processes or memory says nothing about namespaces.
         Err(errno) if plan.mode.is_full() && ![Errno::EAGAIN, Errno::ENOMEM].contains(&errno) => {
             return no_namespaces(errno);
@@ -240,33 +257,56 @@ fn attempt(
             (Report::Listening, descriptor) => listeners.extend(descriptor.map(TcpListener::from)),
             (Report::Ready, descriptor) => break descriptor,
             (Report::Failed(fault), _) => return Ok(Err(fault)),
-            (Report::Ended(_), _) => return Err(io::Error::other("the process was killed during set-up")),
+            (Report::Ended(_) | Report::Lent, _) => {
+                return Err(io::Error::other("the process was killed during set-up"));
+            }
         }
     };
-    let context = broker::SandboxContext::new(plan, guardian.id.as_raw(), sandbox.owner, root);
+    let context = broker::SandboxContext::new(plan, guardian.id.as_raw(), sandbox.owner, root, None);
 
     let broker =
         notifications.map(|listener| Broker::new(listener, context, Arc::clone(&egress), makes_sockets));
     let pipes = [Some(stdout.0), stderr.map(|pipe| pipe.0)];
-    Ok(Ok(Started {
-        guardian,
-        has_order,
-        stdio_setup,
-        pipes,
-        listeners,
-        broker,
-        egress,
-        shell_socket,
-        terminal: terminal.cloned(),
-        pause: None,
-        forwarding: None,
-        buffer: Vec::new(),
-        _program: None,
-    }))
+    let started = Started::new(guardian, stdio_setup, pipes, broker, egress);
+    Ok(Ok(Started { has_order, listeners, shell_socket, terminal: terminal.cloned(), ..started }))
+}
+
+impl Started {
+    pub(super) fn new(
+        guardian: Child,
+        stdio_setup: StdioSetup,
+        pipes: [Option<PipeReader>; 2],
+        broker: Option<Broker>,
+        egress: Arc<Egress>,
+    ) -> Self {
+        Self {
+            guardian,
+            has_order: false,
+            stdio_setup,
+            pipes,
+            listeners: Vec::new(),
+            broker,
+            egress,
+            shell_socket: None,
+            terminal: None,
+            pause: None,
+            forwarding: None,
+            buffer: Vec::new(),
+            session: None,
+            input_relay: None,
+            program: None,
+        }
+    }
+}
+
+/// The process limit, where the guardian has to enforce it: `RLIMIT_NPROC` does not bind root.
+pub(super) fn most_processes(sandbox: &Sandbox) -> Option<u64> {
+    let limits = &sandbox.profile.settings.limits;
+    Some(limits.processes).filter(|most| *most > 0 && sandbox.runs_as_root() && limits.cgroup.is_none())
 }
 
 /// Makes a pipe that the command's user owns, which it must to open it again as `/dev/stdout`.
-fn pipe(owner: Option<Owner>) -> io::Result<(PipeReader, io::PipeWriter)> {
+pub(super) fn pipe(owner: Option<Owner>) -> io::Result<(PipeReader, io::PipeWriter)> {
     let pipe = io::pipe()?;
     owner.map_or(Ok(()), |owner| std::os::unix::fs::fchown(&pipe.1, Some(owner.uid), Some(owner.gid)))?;
     Ok(pipe)
@@ -274,7 +314,8 @@ fn pipe(owner: Option<Owner>) -> io::Result<(PipeReader, io::PipeWriter)> {
 
 fn fork(guardian: &Guardian) -> nix::Result<Pid> {
     let mut stack = Box::new_uninit_slice(STACK_BYTES);
-    let namespaces = if guardian.plan.mode.is_full() { CLONE_FLAGS } else { 0 };
+    let namespaces =
+        if guardian.role.plan().is_some_and(|plan| plan.mode.is_full()) { CLONE_FLAGS } else { 0 };
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
     // SAFETY: with no stack and no CLONE_VM this is a fork. The child runs no signal handler, makes
     // only system calls on memory that was prepared before, and never returns.
@@ -307,9 +348,23 @@ fn map_users(guardian: Pid, owner: Option<Owner>) -> io::Result<()> {
 impl Child {
     /// Ends the process tree, and waits for the guardian. It kills what is left when its channel closes.
     pub(super) fn end(&mut self) {
-        let _ = shutdown(self.control.as_raw_fd(), Shutdown::Both);
-        while !self.is_reaped && nix::sys::wait::waitpid(self.id, None) == Err(Errno::EINTR) {}
-        self.is_reaped = true;
+        match std::mem::replace(&mut self.duty, Duty::None) {
+            Duty::None => {}
+            Duty::Reap => {
+                let _ = shutdown(self.control.as_raw_fd(), Shutdown::Both);
+                while nix::sys::wait::waitpid(self.id, None) == Err(Errno::EINTR) {}
+            }
+            Duty::AwaitReport(keeper) => {
+                let _ = shutdown(self.control.as_raw_fd(), Shutdown::Write);
+                let mut reports = std::iter::from_fn(|| Report::receive(&self.control).ok());
+                let is_last = |report| {
+                    matches!(report, Report::Failed(_) | Report::Ended(Ending { left_jobs: false, .. }))
+                };
+                if !reports.any(|(report, _)| is_last(report)) {
+                    keeper.end();
+                }
+            }
+        }
     }
 }
 

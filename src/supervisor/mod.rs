@@ -8,6 +8,7 @@
 mod broker;
 mod caller_input;
 mod channel;
+mod front;
 mod guardian;
 pub(crate) mod interrupt;
 mod launch;
@@ -15,7 +16,9 @@ mod program;
 mod pty;
 mod pump;
 mod script_link;
+pub(crate) mod session;
 mod shell;
+mod title;
 mod tree;
 pub(crate) mod umask;
 
@@ -28,6 +31,7 @@ use nix::errno::Errno;
 pub(crate) use broker::Exec;
 pub(crate) use caller_input::{CallerInput, NoInput};
 pub(crate) use channel::Ending;
+pub(crate) use front::Front;
 pub(crate) use launch::{Probe, Started, StdioSetup, probe, start, start_shell};
 pub(crate) use program::is_named_as_a_shell;
 pub(crate) use pty::Pty;
@@ -64,8 +68,19 @@ pub(crate) fn replace_environment(variables: Vec<(OsString, OsString)>) {
     }
 }
 
+/// The ids of the processes above wardsh, nearest first.
+pub(crate) fn ancestors() -> impl Iterator<Item = i32> {
+    let parent = nix::unistd::getppid().as_raw();
+    std::iter::successors(Some(parent), |id| Some(tree::Process::find(*id)?.parent)).take_while(|id| *id > 0)
+}
+
 /// A copy of a descriptor that wardsh inherited.
 pub(crate) fn inherited(descriptor: RawFd) -> std::io::Result<File> {
+    copy_at_or_above(descriptor, 0)
+}
+
+/// A copy of a descriptor, with a number that is at least `lowest`.
+pub(crate) fn copy_at_or_above(descriptor: RawFd, lowest: RawFd) -> std::io::Result<File> {
     // SAFETY: the kernel rejects a number that is not open, and the copy is ours alone.
-    unsafe { Ok(File::from_raw_fd(Errno::result(libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, 0))?)) }
+    unsafe { Ok(File::from_raw_fd(Errno::result(libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, lowest))?)) }
 }

@@ -9,9 +9,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, FdFlag, SealFlag, fcntl};
+use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::script_link::ScriptLink;
 use crate::admission::Approved;
@@ -27,22 +30,31 @@ const MAX_ARGUMENT: usize = 64 << 10;
 
 /// The path, arguments and environment with which bash starts, prepared before the fork.
 pub(super) struct Program {
-    pub(super) is_shell: bool,
     /// When the guardian ends it. `None` for a persistent shell, whose commands wardsh times.
     pub(super) timeout: Option<Duration>,
-    path: CString,
-    arguments: Strings,
-    environment: Strings,
+    pub(super) invocation: Invocation,
     /// A sealed memfd with the command's text, if that cannot be passed as an argument.
-    sealed: Option<File>,
-    script_link: Option<ScriptLink>,
-    inherited: Vec<RawFd>,
+    _sealed: Option<File>,
+    _script_link: Option<ScriptLink>,
+}
+
+/// The parts of an `execve`. In a named session they are sent to the process that makes it.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Invocation {
+    /// The program's path, and then its arguments.
+    words: Strings,
+    environment: Strings,
+    /// The directory to start in, if the process is not there yet.
+    pub(super) directory: Option<CString>,
+    umask: Option<u32>,
+    /// The descriptors that the program gets under these numbers, beside the standard three.
+    pub(super) descriptors: Vec<RawFd>,
 }
 
 /// A list in the form that `execve` takes.
 struct Strings {
     pointers: Vec<*const c_char>,
-    _owned: Vec<CString>,
+    owned: Vec<CString>,
 }
 
 impl Program {
@@ -79,28 +91,40 @@ impl Program {
         let source: &[&[u8]] = if script_link.is_some() { &[b"--"] } else { &[b"-c", b"--", &command] };
         let options = request.shell_options.iter().map(String::as_bytes);
         let arguments = options.chain(source.iter().copied()).chain(names.iter().map(String::as_bytes));
-        let inherited = request.descriptors.clone();
-        Ok(Self {
-            timeout: request.timeout_under(sandbox.profile).0,
-            sealed,
-            script_link,
-            inherited,
+        let invocation = Invocation {
+            directory: script_link.as_ref().map(|link| link.directory.clone()),
+            descriptors: sealed
+                .iter()
+                .map(File::as_raw_fd)
+                .chain(request.descriptors.iter().copied())
+                .collect(),
             ..Self::bash(arguments, sandbox, plan)?
-        })
+        };
+        let timeout = request.timeout_under(sandbox.profile).0;
+        Ok(Self { timeout, _sealed: sealed, _script_link: script_link, ..Self::of(invocation) })
     }
 
     pub(super) fn shell(sandbox: &Sandbox, plan: &Plan) -> io::Result<Self> {
-        Ok(Self {
-            is_shell: true,
-            ..Self::bash(["--noediting", "-i", "+m"].map(str::as_bytes).into_iter(), sandbox, plan)?
-        })
+        let invocation =
+            Self::bash(["--noediting", "-i", "+m"].map(str::as_bytes).into_iter(), sandbox, plan)?;
+        Ok(Self::of(invocation))
+    }
+
+    /// wardsh itself, under another name and with one variable.
+    pub(super) fn wardsh(name: &str, variable: String) -> io::Result<Self> {
+        let words = ["/proc/self/exe", name].map(Vec::from).into_iter();
+        Invocation::new(words, [variable.into_bytes()].into_iter()).map(Self::of)
+    }
+
+    fn of(invocation: Invocation) -> Self {
+        Self { timeout: None, invocation, _sealed: None, _script_link: None }
     }
 
     fn bash<'a>(
         arguments: impl Iterator<Item = &'a [u8]>,
         sandbox: &Sandbox,
         plan: &Plan,
-    ) -> io::Result<Self> {
+    ) -> io::Result<Invocation> {
         let is_shim = is_named_as_a_shell();
         let is_real = |path: &&&str| {
             Path::new(path).is_file()
@@ -116,41 +140,46 @@ impl Program {
         if let Some(search) = variables.get_mut("PATH").filter(|_| is_shim) {
             *search = [real_shells_directory(bash, sandbox)?.as_os_str(), search].join(OsStr::new(":"));
         }
-        let start = ["bash", "--noprofile", "--norc"].map(str::as_bytes).into_iter();
+        let start = [bash, "bash", "--noprofile", "--norc"].map(str::as_bytes).into_iter();
+        Invocation::new(
+            start.chain(arguments).map(<[u8]>::to_vec),
+            variables.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat()),
+        )
+    }
+}
+
+impl Invocation {
+    fn new(
+        words: impl Iterator<Item = Vec<u8>>,
+        variables: impl Iterator<Item = Vec<u8>>,
+    ) -> io::Result<Self> {
         Ok(Self {
-            is_shell: false,
-            timeout: None,
-            path: CString::new(*bash)?,
-            arguments: Strings::new(start.chain(arguments).map(<[u8]>::to_vec))?,
-            environment: Strings::new(
-                variables.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat()),
-            )?,
-            sealed: None,
-            script_link: None,
-            inherited: Vec::new(),
+            words: Strings::new(words)?,
+            environment: Strings::new(variables)?,
+            directory: None,
+            umask: super::umask::for_commands(),
+            descriptors: Vec::new(),
         })
     }
 
-    pub(super) fn descriptors(&self) -> impl Iterator<Item = RawFd> {
-        self.sealed.iter().map(File::as_raw_fd).chain(self.inherited.iter().copied())
+    /// Enters the program's directory. This and `execute` only make system calls, so they are safe after the fork.
+    pub(super) fn enter_directory(&self) -> nix::Result<()> {
+        self.directory.as_deref().map_or(Ok(()), nix::unistd::chdir)
     }
 
-    /// Replaces this process with bash. Only makes system calls, so it is safe after the fork.
+    /// Replaces this process with the program.
     pub(super) fn execute(&self) -> nix::Result<Infallible> {
-        if let Some(place) = &self.script_link {
-            nix::unistd::chdir(place.directory.as_c_str())?;
+        if let Some(bits) = self.umask {
+            nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(bits));
         }
-        if let Some(file) = &self.sealed {
-            fcntl(file, FcntlArg::F_SETFD(FdFlag::empty()))?;
-        }
-        // SAFETY: both lists end in a null pointer, and point to strings that `self` owns.
+        let [path, arguments @ ..] = &self.words.pointers[..] else { return Err(Errno::EINVAL) };
+        // SAFETY: `fcntl` takes integers. Both lists end in a null pointer, and point to strings that `self` owns.
         unsafe {
-            libc::execve(
-                self.path.as_ptr(),
-                self.arguments.pointers.as_ptr(),
-                self.environment.pointers.as_ptr(),
-            )
-        };
+            for descriptor in &self.descriptors {
+                Errno::result(libc::fcntl(*descriptor, libc::F_SETFD, 0))?;
+            }
+            libc::execve(*path, arguments.as_ptr(), self.environment.pointers.as_ptr());
+        }
         Err(Errno::last())
     }
 }
@@ -159,7 +188,22 @@ impl Strings {
     fn new(strings: impl Iterator<Item = Vec<u8>>) -> io::Result<Self> {
         let owned = strings.map(CString::new).collect::<Result<Vec<_>, _>>()?;
         let pointers = owned.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect();
-        Ok(Self { pointers, _owned: owned })
+        Ok(Self { pointers, owned })
+    }
+}
+
+impl Serialize for Strings {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.owned.iter().map(|string| BASE64_STANDARD.encode(string.as_bytes())))
+    }
+}
+
+impl<'de> Deserialize<'de> for Strings {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let encoded = Vec::<&str>::deserialize(deserializer)?;
+        let strings: Result<Vec<_>, _> =
+            encoded.iter().map(|string| BASE64_STANDARD.decode(string)).collect();
+        Self::new(strings.map_err(D::Error::custom)?.into_iter()).map_err(D::Error::custom)
     }
 }
 

@@ -10,11 +10,10 @@ use nix::sys::signal::{Signal, kill};
 
 use super::channel::{self, Ending, PROCEED, Report};
 use super::interrupt::Forwarding;
-use super::launch::Started;
+use super::launch::{Duty, Started};
 use super::{CallerInput, Exec};
 use crate::change::{Author, Change, Permit};
 use crate::denial::Denial;
-use crate::profile::PROXY_ADDRESS;
 pub(crate) use crate::stream::Stream;
 
 /// How long after its own deadline the guardian is given up on.
@@ -78,12 +77,14 @@ enum Source {
     Pipe(Stream),
     Backlog,
     Listener(usize),
+    /// The listener at this position among those of the session's link.
+    SessionListener(usize),
     Guardian,
     Other(usize),
 }
 
 pub(super) enum Event {
-    /// No process is left.
+    /// The command has ended.
     Ended(Ending),
     /// The caller's descriptor at this position has input, or has closed.
     Input(usize),
@@ -91,7 +92,7 @@ pub(super) enum Event {
 }
 
 impl Started {
-    /// Runs the command. When this returns, none of its processes is left.
+    /// Runs the command. When this returns, none of its processes is left, unless it `left_jobs`.
     pub(crate) fn run(
         &mut self,
         timeout: Option<Duration>,
@@ -112,7 +113,36 @@ impl Started {
             self.order(Signal::SIGTERM as u8);
             self.await_end(Some(grace + PATIENCE), observer)
         });
-        let denials = self.egress.close();
+        self.input_relay = None;
+        self.conclude(ending)
+    }
+
+    /// Serves the jobs that the command left, for up to `longest`. `None` if they go on after that.
+    pub(crate) fn serve_jobs(
+        &mut self,
+        longest: Duration,
+        observer: &mut dyn Observer,
+    ) -> Option<io::Result<(Ending, Vec<Denial>)>> {
+        self.program = None;
+        let ending = match self.serve(Some(Instant::now() + longest), &[], observer) {
+            Ok(Event::Ended(ending)) => Ok(ending),
+            Ok(Event::Deadline | Event::Input(_)) => {
+                self.egress.take_denials().into_iter().for_each(|denial| observer.denied(denial));
+                return None;
+            }
+            Err(error) => Err(error),
+        };
+        Some(self.conclude(ending))
+    }
+
+    /// Whether a process can still print.
+    pub(crate) fn has_output(&self) -> bool {
+        self.pipes.iter().any(Option::is_some)
+    }
+
+    fn conclude(&mut self, ending: io::Result<Ending>) -> io::Result<(Ending, Vec<Denial>)> {
+        let left_jobs = ending.as_ref().is_ok_and(|ending| ending.left_jobs);
+        let denials = if left_jobs { self.egress.take_denials() } else { self.egress.close() };
         Ok((ending.inspect_err(|_| self.guardian.end())?, denials))
     }
 
@@ -145,7 +175,8 @@ impl Started {
     ) -> io::Result<Event> {
         loop {
             self.tell_of_pause(observer);
-            let wake_at = until.into_iter().chain(self.pause.map(|(time, _)| time)).min();
+            let publish_at = self.session.as_ref().and_then(|link| link.publish_if_due(self.broker.as_mut()));
+            let wake_at = [until, self.pause.map(|(time, _)| time), publish_at].into_iter().flatten().min();
             // Decided before the wait, so that whatever came in time is seen, even if wardsh was stopped.
             let is_late = until.is_some_and(|time| time <= Instant::now());
             for (source, has_input) in self.await_sources(wake_at, others, observer.backlog())? {
@@ -162,11 +193,14 @@ impl Started {
                         }
                     }
                     Source::Listener(index) => self.accept(index),
-                    Source::Guardian => match Report::receive(&self.guardian.control)?.0 {
-                        Report::Ended(ending) => return self.drain(observer).map(|()| Event::Ended(ending)),
-                        Report::Failed(fault) => return Err(io::Error::other(fault.to_string())),
-                        Report::Root | Report::Listening | Report::Ready => {}
-                    },
+                    Source::SessionListener(index) => {
+                        self.session.iter().for_each(|link| link.accept(index, &self.egress))
+                    }
+                    Source::Guardian => {
+                        if let Some(ending) = self.read_report()? {
+                            return self.drain(observer).map(|()| Event::Ended(ending));
+                        }
+                    }
                     Source::Other(index) => return Ok(Event::Input(index)),
                 }
             }
@@ -174,6 +208,25 @@ impl Started {
                 return Ok(Event::Deadline);
             }
         }
+    }
+
+    /// Reads the guardian's next report. Returns how the command ended, if it says that.
+    fn read_report(&mut self) -> io::Result<Option<Ending>> {
+        let ending = match Report::receive(&self.guardian.control) {
+            Ok((Report::Ended(ending), _)) => ending,
+            Ok((Report::Failed(fault), _)) => return Err(io::Error::other(fault.to_string())),
+            Ok(_) => return Ok(None),
+            // The session was ended, or a command killed this guardian, which ends it too.
+            Err(_) if self.session.is_some() => {
+                self.guardian.end();
+                Ending { wait_status: libc::SIGKILL, ..Ending::default() }
+            }
+            Err(error) => return Err(error),
+        };
+        if self.session.is_some() && !ending.left_jobs {
+            self.guardian.duty = Duty::None;
+        }
+        Ok(Some(ending))
     }
 
     fn tell_of_pause(&mut self, observer: &mut dyn Observer) {
@@ -199,18 +252,22 @@ impl Started {
         let pipes = (Stream::BOTH.into_iter().filter(|_| has_room))
             .filter_map(|stream| Some((Source::Pipe(stream), self.pipes[stream as usize].as_ref()?.as_fd())))
             .chain(backlog.map(|backlog| (Source::Backlog, backlog.progress)));
-        let sources: Vec<(Source, BorrowedFd)> =
-            (self.broker.iter().map(|broker| (Source::Broker, broker.as_fd())))
-                .chain(pipes)
-                .chain(
-                    self.listeners
-                        .iter()
-                        .enumerate()
-                        .map(|(index, listener)| (Source::Listener(index), listener.as_fd())),
-                )
-                .chain([(Source::Guardian, self.guardian.control.as_fd())])
-                .chain(others.iter().enumerate().map(|(index, other)| (Source::Other(index), *other)))
-                .collect();
+        let of_session = self.session.as_ref().map(|link| link.listeners()).unwrap_or_default();
+        let sources: Vec<(Source, BorrowedFd)> = (self
+            .broker
+            .iter()
+            .map(|broker| (Source::Broker, broker.as_fd())))
+        .chain(pipes)
+        .chain(
+            self.listeners
+                .iter()
+                .enumerate()
+                .map(|(index, listener)| (Source::Listener(index), listener.as_fd())),
+        )
+        .chain(of_session.iter().enumerate().map(|(index, it)| (Source::SessionListener(index), it.as_fd())))
+        .chain([(Source::Guardian, self.guardian.control.as_fd())])
+        .chain(others.iter().enumerate().map(|(index, other)| (Source::Other(index), *other)))
+        .collect();
         let mut polled: Vec<PollFd> =
             sources.iter().map(|(_, source)| PollFd::new(*source, PollFlags::POLLIN)).collect();
         match ppoll(
@@ -275,12 +332,10 @@ impl Started {
     }
 
     fn accept(&self, index: usize) {
-        match self.listeners[index].accept() {
-            Ok((client, _)) if client.local_addr().is_ok_and(|local| local == PROXY_ADDRESS) => {
-                self.egress.serve(client)
-            }
-            Ok((client, _)) => self.egress.forward(client),
-            Err(_) => {}
+        if let Ok((client, _)) = self.listeners[index].accept()
+            && let Ok(address) = client.local_addr()
+        {
+            self.egress.take_connection(client, address);
         }
     }
 

@@ -23,7 +23,7 @@ pub(super) struct Process {
 }
 
 /// Orders processes by when they started: the clock tick, and within one tick the id.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize, serde::Serialize)]
 pub(super) struct StartTime(u64, i32);
 
 impl StartTime {

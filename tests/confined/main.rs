@@ -19,6 +19,7 @@ mod persistent;
 mod promises;
 mod protected;
 mod readers;
+mod sessions;
 mod set_id;
 mod shell;
 mod stakes;

@@ -28,6 +28,8 @@ use super::variable;
 use crate::call::Call;
 use crate::delivery::Filters;
 use crate::error::{Doing, Error, Result};
+use crate::frontend::named;
+use crate::frontend::start_up_file::StartUpFile;
 use crate::paths::{give_to_owner_of, open_exact, reclaim_directory};
 use crate::profile::Tmp;
 use crate::request::Request;
@@ -51,8 +53,8 @@ pub(super) struct GitHub {
     state: JobState,
     /// The step's command files, each with the path of the runner's own.
     files: Vec<(StepFile, PathBuf)>,
-    /// The file that tells at which line a script failed. See `StepFile::fill_with_trap`.
-    error_trap: Option<StepFile>,
+    /// Tells at which line a script failed.
+    pub(super) error_trap: Option<StartUpFile>,
     masks: RefCell<Masks>,
     ends_mid_line: Cell<bool>,
     /// Whether a token is in `.git/config` itself, where it cannot be hidden.
@@ -90,17 +92,17 @@ impl GitHub {
         // Root's commands act as the workspace's owner.
         let owner = File::open(&workspace.root).doing("open the workspace")?;
         give_to_owner_of(&owner, &open_exact(&steps).doing(format_args!("open {steps:?}"))?);
-        let step_file = |name| {
-            StepFile::new(name, &directory, &owner).doing(format_args!("make a file in {directory:?}"))
-        };
-
+        let (state, has_readable_token) = (JobState::read(&directory)?, !job.setup.secrets.is_empty());
+        job.setup.secrets.extend(state.secrets());
+        let place = job.step_files_directory(&directory, &owner)?;
+        let step_file =
+            |name| StepFile::new(name, &place, &owner).doing(format_args!("make a file in {place:?}"));
         let files = real.into_iter().flatten().map(|(name, real)| Ok((step_file(name)?, real)));
         let files: Vec<_> = files.collect::<Result<_>>()?;
-        let error_trap = request.is_script.then(|| step_file("BASH_ENV")).transpose()?;
-        error_trap.iter().try_for_each(StepFile::fill_with_trap).doing("prepare bash")?;
-        let written = files.iter().map(|(file, _)| file).chain(&error_trap).map(|file| file.path.clone());
+        let error_trap = request.is_script.then(|| StartUpFile::with_trap("builtin echo $LINENO", "ERR"));
+        let error_trap = error_trap.transpose().doing("prepare bash")?;
         start_git_settings(&steps.join(GIT_SETTINGS), &owner);
-        workspace.writable.extend(written.chain([steps]));
+        job.setup.workspace.writable.push(steps);
         job.setup.overrides.guards_tmp = job.setup.profile.settings.files.tmp == Tmp::PreferPrivate;
 
         if let Some(list) = variable(artifacts::LIST) {
@@ -108,8 +110,6 @@ impl GitHub {
         }
         profile_age::check(job, &directory)?;
 
-        let (state, has_readable_token) = (JobState::read(&directory)?, !job.setup.secrets.is_empty());
-        job.setup.secrets.extend(state.secrets());
         Ok(Some(Self {
             _credentials: credentials::hide_or_grant(job, &temporary, &directory, holds_token)
                 .doing("hide git's credentials")?,
@@ -135,7 +135,8 @@ impl GitHub {
 
     /// The number of the line at which the script failed, if it did.
     pub(super) fn failed_line(&self) -> Option<usize> {
-        self.error_trap.as_ref()?.read().ok()?.trim().parse().ok()
+        const MAX_BYTES: usize = 32;
+        str::from_utf8(&self.error_trap.as_ref()?.printed(MAX_BYTES)?).ok()?.lines().last()?.parse().ok()
     }
 }
 
@@ -144,13 +145,16 @@ impl Runner for GitHub {
         &self.temporary
     }
 
+    fn process(&self) -> i32 {
+        named::starting_program()
+    }
+
     fn state(&self) -> &JobState {
         &self.state
     }
 
     fn redirect(&self, variables: &mut Variables) {
-        let files = self.files.iter().map(|(file, _)| file).chain(&self.error_trap);
-        variables.extend(files.map(|file| (file.variable.into(), file.path.clone().into())));
+        variables.extend(self.files.iter().map(|(file, _)| (file.variable.into(), file.path.clone().into())));
         let steps = self.temporary.join(STEPS_DIRECTORY);
         if variable("GIT_CONFIG_GLOBAL").is_none() {
             variables.insert("GIT_CONFIG_GLOBAL".into(), steps.join(GIT_SETTINGS).into());

@@ -13,6 +13,7 @@ use crate::ci::job::Job;
 use crate::ci::step_file::StepFile;
 use crate::paths::read_small;
 use crate::sandbox::Variables;
+use sha2::{Digest, Sha256};
 
 const INCLUDED_FILE: &str = ".gitlab-runner.ext.conf";
 /// With FF_GIT_URLS_WITHOUT_TOKENS, GIT_CONFIG_GLOBAL names this file. It includes the one above.
@@ -29,7 +30,7 @@ const CLIENT_CERTIFICATE: [&str; 2] = ["CI_SERVER_TLS_CERT_FILE", "CI_SERVER_TLS
 /// The files that git needs for as long as one step runs.
 pub(super) struct GitSettings {
     /// The copy without credentials. `None` if the runner wrote no settings, or git may read the real ones.
-    filtered: Option<StepFile>,
+    filtered: Option<PathBuf>,
     _credentials: Option<HiddenCredentials>,
 }
 
@@ -54,9 +55,14 @@ impl GitSettings {
             readable.extend(CLIENT_CERTIFICATE.into_iter().filter_map(|name| file_variable(name, temporary)));
         } else if !text.is_empty() {
             let file = StepFile::new(OPTIONS, job_directory, workspace)?;
-            file.write(&without_credentials(&text))?;
-            readable.push(file.path.clone());
-            filtered = Some(file);
+            let cleaned = without_credentials(&text);
+            file.write(&cleaned)?;
+            // Later steps use the same file, since a session's sandbox can read no newer one.
+            let path = job_directory.join(format!("git-{:.16x}", Sha256::digest(cleaned)));
+            std::fs::hard_link(&file.path, &path)
+                .or_else(|error| if path.is_file() { Ok(()) } else { Err(error) })?;
+            readable.push(path.clone());
+            filtered = Some(path);
         }
         readable.iter().for_each(|path| job.grant_reading(path));
         Ok(Self { filtered, _credentials: credentials })
@@ -64,8 +70,8 @@ impl GitSettings {
 
     /// Has git include the filtered copy, before any options that the job sets itself.
     pub(super) fn redirect(&self, variables: &mut Variables) {
-        let Some(file) = &self.filtered else { return };
-        let path = file.path.to_string_lossy().replace('\'', r"'\''");
+        let Some(path) = &self.filtered else { return };
+        let path = path.to_string_lossy().replace('\'', r"'\''");
         let mut options = std::ffi::OsString::from(format!("'include.path={path}'"));
         if let Some(own) = variables.get(OPTIONS).filter(|own| !own.is_empty()) {
             options.extend([" ".as_ref(), own.as_os_str()]);

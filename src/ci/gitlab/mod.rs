@@ -53,13 +53,16 @@ impl GitLab {
         remove_earlier_jobs(&temporary, &job_directory);
         reclaim_directory(&job_directory).doing(format_args!("make {job_directory:?}"))?;
         let owner = File::open(&workspace.root).doing("open the workspace")?;
-        let env_file =
-            real.map(|real| StepFile::new(ENV_FILE, &job_directory, &owner).map(|own| (own, real)));
-        let env_file = env_file.transpose().doing(format_args!("make a file in {job_directory:?}"))?;
-        workspace.writable.extend(env_file.iter().map(|(own, _)| own.path.clone()));
-
         let state = JobState::read(&job_directory)?;
         job.setup.secrets.extend(state.secrets());
+        let make_file = |real| {
+            let place = job.step_files_directory(&job_directory, &owner)?;
+            let own =
+                StepFile::new(ENV_FILE, &place, &owner).doing(format_args!("make a file in {place:?}"))?;
+            Result::Ok((own, real))
+        };
+        let env_file = real.map(make_file).transpose()?;
+
         grant_secret_files(job, &temporary);
         let git =
             GitSettings::prepare(job, &temporary, &job_directory, &owner).doing("hide git's credentials")?;
@@ -70,6 +73,10 @@ impl GitLab {
 impl Runner for GitLab {
     fn temporary(&self) -> &Path {
         &self.temporary
+    }
+
+    fn process(&self) -> i32 {
+        crate::frontend::named::outermost_shell()
     }
 
     fn state(&self) -> &JobState {

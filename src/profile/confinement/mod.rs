@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Bytes, Time};
 
 /// How strongly a command is confined.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]

@@ -6,7 +6,7 @@ mod program;
 
 use filter::{Action, Filter, all_bits, any_bit, is, is_not, masked};
 use libc::*;
-pub(super) use program::Program;
+pub(crate) use program::Program;
 
 use super::Mode;
 
@@ -19,7 +19,7 @@ const SIOCSPGRP: c_int = 0x8902;
 const CONNECTIONLESS: c_int = 2;
 
 /// `broker_makes_sockets` is for machines where the broker cannot borrow the command's.
-pub(super) fn compile(mode: Mode, broker_makes_sockets: bool) -> std::io::Result<Program> {
+pub(crate) fn compile(mode: Mode, broker_makes_sockets: bool) -> std::io::Result<Program> {
     Program::of(&rules(mode, broker_makes_sockets))
 }
 
@@ -163,7 +163,7 @@ fn host_processes(filter: &mut Filter, mode: Mode) {
 /// No call that only reads is here, so reading stays at full speed.
 fn brokered(filter: &mut Filter, mode: Mode, broker_makes_sockets: bool) {
     filter.always(&[SYS_connect], Action::Ask);
-    if !mode.kernel_covers_connections() {
+    if mode.handles_sockets() {
         filter.always(&[SYS_listen], Action::Ask);
         if broker_makes_sockets {
             filter.ask_if(SYS_socket, [is_not(0, AF_NETLINK), masked(1, CONNECTIONLESS, 0)]);

@@ -39,7 +39,7 @@ const FAIL_AS_MISSING: sock_filter = statement(BPF_RET, SECCOMP_RET_ERRNO | ENOS
 type Code = Vec<sock_filter>;
 
 /// A compiled filter, ready to be installed after the fork.
-pub(in crate::sandbox) struct Program {
+pub(crate) struct Program {
     code: Code,
     has_listener: bool,
 }
@@ -51,7 +51,7 @@ impl Program {
     }
 
     /// Returns the broker's listener, if the program asks one. Only makes a system call.
-    pub(in crate::sandbox) fn install(&self) -> nix::Result<Option<OwnedFd>> {
+    pub(crate) fn install(&self) -> nix::Result<Option<OwnedFd>> {
         // Once the broker has a call, a signal must not make the command repeat it.
         let listening = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
         let flags = if self.has_listener { listening } else { 0 };

@@ -17,6 +17,7 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::{Pid, setfsgid, setfsuid};
 
 use super::SandboxContext;
+use crate::supervisor::session::lender::Loan;
 
 pub(super) enum Reply {
     /// The kernel makes the call after all.
@@ -105,14 +106,37 @@ impl<'a> SystemCall<'a> {
     /// Fills as much of `bytes` as can be read at `address`, and says how much that is.
     pub(super) fn read(&self, address: u64, bytes: &mut [u8]) -> nix::Result<usize> {
         let there = RemoteIoVec { base: address as usize, len: bytes.len() };
-        if process_vm_readv(Pid::from_raw(self.thread), &mut [IoSliceMut::new(bytes)], &[there])
-            == Ok(there.len)
-        {
+        if self.read_directly(bytes, &[there]) == Ok(there.len) {
             return Ok(there.len);
         }
         // Slower, but it also reaches another user's process, and a page that is mapped only for writing.
-        let memory = self.as_caller(|| File::open(self.proc("mem"))).map_err(|_| Errno::EPERM)?;
+        let open =
+            || self.as_caller(|| File::open(self.proc("mem"))).map(OwnedFd::from).map_err(|_| Errno::EPERM);
+        let memory = File::from(self.directly_or_lent(open, Loan::Memory(self.thread))?);
         memory.read_at(bytes, address).map_err(|_| Errno::EFAULT)
+    }
+
+    fn read_directly(&self, bytes: &mut [u8], parts: &[RemoteIoVec]) -> nix::Result<usize> {
+        if self.context.session.as_ref().is_some_and(|link| link.imitates_yama) {
+            return Err(Errno::EPERM);
+        }
+        process_vm_readv(Pid::from_raw(self.thread), &mut [IoSliceMut::new(bytes)], parts)
+    }
+
+    /// Gets a descriptor that takes the right to trace the caller. Yama gives that right only to its ancestors,
+    /// and in a session we are none, so its guardian is then asked. In `full` the right comes with the namespace.
+    pub(super) fn directly_or_lent(
+        &self,
+        get: impl FnOnce() -> nix::Result<OwnedFd>,
+        loan: Loan,
+    ) -> nix::Result<OwnedFd> {
+        let Some(link) = self.context.session.as_ref().filter(|_| !self.context.mode.is_full()) else {
+            return get();
+        };
+        match if link.imitates_yama { Err(Errno::EPERM) } else { get() } {
+            Err(Errno::EPERM) => link.lender.ask(loan),
+            got => got,
+        }
     }
 
     /// Up to `length` bytes from where an argument points.
@@ -145,12 +169,7 @@ impl<'a> SystemCall<'a> {
         const PAGE: usize = 4096;
         let there = RemoteIoVec { base: address as usize, len: LENGTH.min(PAGE - address as usize % PAGE) };
         let mut bytes = [0; COPIES * LENGTH];
-        let read = process_vm_readv(
-            Pid::from_raw(self.thread),
-            &mut [IoSliceMut::new(&mut bytes)],
-            &[there; COPIES],
-        )
-        .ok()?;
+        let read = self.read_directly(&mut bytes, &[there; COPIES]).ok()?;
         let mut copies = bytes[..read].chunks(there.len).map(|copy| CStr::from_bytes_until_nul(copy).ok());
         let first = copies.next()?;
         if copies.any(|copy| copy != first) {

@@ -20,6 +20,7 @@ use crate::denial::{Denial, DenialKind};
 use crate::egress::Egress;
 use crate::paths::descriptor_path;
 use crate::profile::{Host, PROXY_ADDRESS};
+use crate::supervisor::session::registry::{Address, Registry};
 
 const DNS_PORT: u16 = 53;
 const ACCEPT_TIMEOUT_MS: u16 = 5000;
@@ -57,6 +58,9 @@ impl Network {
         };
         let is_new = !getsockopt(&socket, sockopt::AcceptConn)?;
         let before: SockaddrStorage = getsockname(socket.as_raw_fd())?;
+        if call.context.mode.kernel_covers_connections() && internet(&before).is_none() {
+            return Ok(Reply::Continue);
+        }
         if let Some(address) = internet(&before).filter(|_| !call.context.mode.is_full()) {
             keep_on_loopback(&socket)?;
             // Sharing a port with a host's server would make that server's address look like ours.
@@ -77,12 +81,25 @@ impl Network {
         listen(&socket, Backlog::new(call.int(1)).unwrap_or(Backlog::MAXCONN))?;
         self.sockets.drop_copy(&socket);
         if let Some(name) = is_new.then(|| name_of(&socket, call).ok()).flatten().flatten() {
-            self.own.add(&socket, name)?;
+            self.own.add(&socket, name, registry(call))?;
+            call.context.session.iter().for_each(|link| link.note_new_server());
         }
         Ok(Reply::Success)
     }
 
+    pub(super) fn servers(&mut self) -> Vec<SocketAddr> {
+        self.own.on_loopback()
+    }
+
     pub(super) fn connect(&mut self, call: &SystemCall) -> nix::Result<Reply> {
+        if let Some(link) = call.context.session.as_ref().filter(|_| call.context.mode.is_full())
+            && let Ok(Destination::Internet(asked)) = destination(call)
+            && let address = canonical(asked)
+            && (address == PROXY_ADDRESS || address.ip().is_loopback() && self.egress.grants_address(address))
+        {
+            let stand_in = link.stand_in_for(address).map_err(errno_of)?;
+            return self.dial(call, self.sockets.named_by(call)?, in_family_of(asked, stand_in), |_| {});
+        }
         if call.context.mode.kernel_covers_connections() {
             match destination(call) {
                 Ok(Destination::Internet(address)) => self.note_unreachable(call, address),
@@ -130,7 +147,9 @@ impl Network {
         if address == PROXY_ADDRESS {
             return self.connect_proxy(call, asked);
         }
-        if !(self.egress.grants_address(address) || address.ip().is_loopback() && self.own.has_tcp(address)) {
+        let mut is_inside =
+            || self.own.has_tcp(address) || registry(call).is_some_and(|it| it.has_tcp(address));
+        if !(self.egress.grants_address(address) || address.ip().is_loopback() && is_inside()) {
             self.note_unreachable(call, asked);
             return Err(if address.ip().is_loopback() { Errno::ECONNREFUSED } else { Errno::ENETUNREACH });
         }
@@ -172,15 +191,17 @@ impl Network {
         let Some(path) = address.path() else {
             let name = address.as_abstract().ok_or(Errno::EINVAL)?;
             // Abstract names belong to a network, and in `full` the socket's network is private.
+            let kind = getsockopt(&socket, sockopt::SockType)?;
             if !call.context.mode.is_full()
-                && !self.own.has_abstract(name, getsockopt(&socket, sockopt::SockType)?)
+                && !self.own.has_abstract(name, kind)
+                && !is_in_session(call, Some(Address::Abstract(name.to_vec(), kind as i32)))
             {
                 return Err(Errno::ECONNREFUSED);
             }
             return self.dial(call, socket, stored(&address)?, |_| {});
         };
         let file = open_socket_file(call, path)?;
-        if !self.own.has_file(&file) {
+        if !self.own.has_file(&file) && !is_in_session(call, Address::of_file(&file)) {
             return Err(if self.note_host_socket(&file) { Errno::EACCES } else { Errno::ECONNREFUSED });
         }
         let address = stored(&UnixAddr::new(&descriptor_path(&file))?)?;
@@ -235,11 +256,15 @@ impl Network {
             let is_served = |listeners: &[SocketAddr]| {
                 listeners.iter().any(|listener| listeners::takes(*listener, listener.is_ipv6(), address))
             };
+            // What a session's jobs knew may be hours old.
+            self.host_listeners.take_if(|known| call.context.mode.is_session() && is_served(known));
             let on_host =
                 self.host_listeners.get_or_insert_with(|| listeners::tcp_listeners(Path::new("/proc/self")));
             let is_served_inside =
                 || call.context.mode.is_full() && is_served(&listeners::tcp_listeners(&call.proc("")));
-            if is_served(on_host) && !is_served_inside() {
+            // A port stays published for a moment after its server has stopped.
+            let is_published = || registry(call).is_some_and(|it| it.has_published(address.port()));
+            if is_served(on_host) && !is_served_inside() && !is_published() {
                 self.egress.refuse(&host, address.port());
             }
         }
@@ -269,6 +294,17 @@ impl Network {
         }
         is_live
     }
+}
+
+fn registry<'a>(call: &'a SystemCall) -> Option<&'a Registry> {
+    call.context.session.as_ref().map(|link| &link.registry)
+}
+
+/// Whether another command of the session listens at this Unix address.
+fn is_in_session(call: &SystemCall, address: Option<Address>) -> bool {
+    registry(call)
+        .zip(address)
+        .is_some_and(|(registry, address)| call.as_caller(|| registry.has_unix(&address)))
 }
 
 fn open_socket_file(call: &SystemCall, path: &Path) -> nix::Result<OwnedFd> {

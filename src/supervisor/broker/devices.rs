@@ -46,7 +46,7 @@ fn open_for(call: &SystemCall, path: &Path, flags: i32) -> nix::Result<Reply> {
 /// Whether a process of the command holds the terminal's master side.
 fn is_own(call: &SystemCall, number: u32) -> bool {
     let (line, mut is_held) = (format!("\ntty-index:\t{number}\n"), false);
-    tree::for_each_descendant(call.context.guardian, |process| {
+    tree::for_each_descendant(call.context.outermost(), |process| {
         is_held = is_held
             || call.as_caller(|| {
                 let mut descriptors =

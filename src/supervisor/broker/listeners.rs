@@ -1,5 +1,6 @@
 //! Knows which listening sockets are the command's own.
 
+use std::io::BufRead;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixListener;
@@ -14,6 +15,7 @@ use nix::sys::socket::{
 
 use super::caller::errno_of;
 use crate::paths::descriptor_path;
+use crate::supervisor::session::registry::{Address, Entry, Registry};
 
 /// The address at which a socket listens.
 pub(super) enum Name {
@@ -26,17 +28,36 @@ pub(super) enum Name {
     File(OwnedFd),
 }
 
+impl Name {
+    fn as_address(&self) -> Option<Address> {
+        Some(match self {
+            Self::Tcp { address, takes_both_families } => {
+                Address::Tcp { address: *address, takes_both_families: *takes_both_families }
+            }
+            Self::Abstract(name, kind) => Address::Abstract(name.clone(), *kind as i32),
+            Self::File(file) => Address::of_file(file)?,
+        })
+    }
+}
+
 /// The command's listening sockets. Each is tracked by an epoll registration, which ends when it closes. A
 /// copy of the descriptor would keep it open.
 #[derive(Default)]
 pub(super) struct Listeners {
     registrations: Option<Epoll>,
     known: Vec<(u64, Name)>,
+    /// In a session, the entries that tell its other commands of them.
+    shared: Vec<(u64, Entry)>,
     last_id: u64,
 }
 
 impl Listeners {
-    pub(super) fn add(&mut self, listener: &OwnedFd, name: Name) -> nix::Result<()> {
+    pub(super) fn add(
+        &mut self,
+        listener: &OwnedFd,
+        name: Name,
+        registry: Option<&Registry>,
+    ) -> nix::Result<()> {
         self.forget_closed();
         let registrations = match &self.registrations {
             Some(registrations) => registrations,
@@ -46,8 +67,25 @@ impl Listeners {
         // With no events asked for, only a shutdown is reported.
         let mut event = EpollEvent::new(EpollFlags::EPOLLONESHOT, self.last_id);
         registrations.add(listener, event).or_else(|_| registrations.modify(listener, &mut event))?;
+        let entry =
+            registry.zip(name.as_address()).and_then(|(registry, address)| registry.add(listener, &address));
+        self.shared.extend(entry.map(|entry| (self.last_id, entry)));
         self.known.push((self.last_id, name));
         Ok(())
+    }
+
+    /// The loopback addresses at which the TCP listeners take connections.
+    pub(super) fn on_loopback(&mut self) -> Vec<SocketAddr> {
+        self.forget_closed();
+        let addresses = self.known.iter().filter_map(|(_, name)| match *name {
+            Name::Tcp { address, takes_both_families } => {
+                let ips = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
+                let all = ips.map(|ip| SocketAddr::new(ip, address.port())).into_iter();
+                Some(all.filter(move |wanted| takes(address, takes_both_families, *wanted)))
+            }
+            _ => None,
+        });
+        addresses.flatten().collect()
     }
 
     pub(super) fn has_tcp(&mut self, wanted: SocketAddr) -> bool {
@@ -82,11 +120,16 @@ impl Listeners {
             |line: &str| u64::from_str_radix(line.split_once("data:")?.1.split_whitespace().next()?, 16).ok();
         let open: Vec<u64> = listed.lines().filter_map(id_in).collect();
         self.known.retain(|(id, _)| open.contains(id));
+        self.shared.retain(|(id, _)| self.known.iter().any(|(known, _)| known == id));
     }
 }
 
 /// Whether a listener at `address` gets connections to the loopback address `wanted`.
-pub(super) fn takes(address: SocketAddr, takes_both_families: bool, wanted: SocketAddr) -> bool {
+pub(in crate::supervisor) fn takes(
+    address: SocketAddr,
+    takes_both_families: bool,
+    wanted: SocketAddr,
+) -> bool {
     let ip = address.ip().to_canonical();
     let covers =
         ip == wanted.ip() || ip.is_unspecified() && (ip.is_ipv4() == wanted.is_ipv4() || takes_both_families);
@@ -122,6 +165,11 @@ pub(super) fn is_live(file: &OwnedFd) -> bool {
 
 /// Every TCP listener in the network of the process whose `/proc` directory this is.
 pub(super) fn tcp_listeners(process: &std::path::Path) -> Vec<SocketAddr> {
+    tcp_listeners_by_inode(process).into_iter().map(|(_, address)| address).collect()
+}
+
+/// The same, each with its socket's inode.
+pub(in crate::supervisor) fn tcp_listeners_by_inode(process: &std::path::Path) -> Vec<(u64, SocketAddr)> {
     const LISTENING: &str = "0A";
     let parse = |line: &str| {
         let mut fields = line.split_whitespace();
@@ -132,9 +180,12 @@ pub(super) fn tcp_listeners(process: &std::path::Path) -> Vec<SocketAddr> {
             Ok(v4) => Ipv4Addr::from(v4).into(),
             Err(_) => Ipv6Addr::from(<[u8; 16]>::try_from(bytes).ok()?).into(),
         };
-        (fields.nth(1)? == LISTENING).then_some(SocketAddr::new(ip, u16::from_str_radix(port, 16).ok()?))
+        let address = SocketAddr::new(ip, u16::from_str_radix(port, 16).ok()?);
+        Some((fields.nth(1).filter(|state| *state == LISTENING).and(fields.nth(5))?.parse().ok()?, address))
     };
     let tables =
-        ["net/tcp", "net/tcp6"].map(|table| std::fs::read_to_string(process.join(table)).unwrap_or_default());
-    tables.iter().flat_map(|table| table.lines()).filter_map(parse).collect()
+        ["net/tcp", "net/tcp6"].into_iter().flat_map(|table| std::fs::File::open(process.join(table)));
+    // After the heading, a table has its listeners first. The rest can be long.
+    let lines = |table| std::io::BufReader::new(table).lines().skip(1);
+    tables.flat_map(|table| lines(table).map_while(|line| parse(&line.ok()?))).collect()
 }

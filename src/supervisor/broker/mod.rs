@@ -22,13 +22,16 @@ use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 
 pub(crate) use execs::Exec;
-pub(super) use sockets::can_borrow_sockets;
+pub(super) use listeners::{takes, tcp_listeners_by_inode};
+pub(super) use sockets::{borrow_from, makes_sockets, process_handle};
 
 use self::caller::{Reply, SystemCall};
 use super::Observer;
+use super::session::Link;
 use crate::egress::Egress;
 use crate::paths::View;
 use crate::sandbox::{HomeGuard, Mode, Owner, Plan};
@@ -41,6 +44,7 @@ pub(super) struct SandboxContext {
     pub(super) mode: Mode,
     pub(super) guardian: i32,
     pub(super) owner: Option<Owner>,
+    session: Option<Rc<Link>>,
     view: View,
     home_guard: Option<Arc<HomeGuard>>,
     without_code: Vec<PathBuf>,
@@ -48,16 +52,28 @@ pub(super) struct SandboxContext {
 }
 
 impl SandboxContext {
-    pub(super) fn new(plan: &Plan, guardian: i32, owner: Option<Owner>, root: Option<OwnedFd>) -> Self {
+    pub(super) fn new(
+        plan: &Plan,
+        guardian: i32,
+        owner: Option<Owner>,
+        root: Option<OwnedFd>,
+        session: Option<Rc<Link>>,
+    ) -> Self {
         Self {
             mode: plan.mode,
             guardian,
             owner,
+            session,
             view: View::of(root),
             home_guard: plan.home_guard.clone(),
             without_code: plan.without_code.clone(),
             recent_directory: Default::default(),
         }
+    }
+
+    /// The process from which all in the sandbox descend, also those of a session's other commands.
+    fn outermost(&self) -> i32 {
+        self.session.as_ref().map_or(self.guardian, |link| link.keeper.id)
     }
 }
 
@@ -107,6 +123,11 @@ impl Broker {
             self.answer_one(&held, observer);
         }
         Ok(())
+    }
+
+    /// The loopback addresses at which the command's servers take connections.
+    pub(super) fn servers(&mut self) -> Vec<std::net::SocketAddr> {
+        self.network.servers()
     }
 
     fn answer_one(&mut self, held: &libc::seccomp_notif, observer: &mut dyn Observer) {

@@ -24,11 +24,11 @@ pub(super) fn check_target(call: &SystemCall) -> nix::Result<Reply> {
         -1 => false,
         1.. => {
             target == call.thread
-                || Process::find(target).ok_or(Errno::ESRCH)?.descends_from(call.context.guardian)
+                || Process::find(target).ok_or(Errno::ESRCH)?.descends_from(call.context.outermost())
         }
         _ => {
             let mut has_member = false;
-            tree::for_each_descendant(call.context.guardian, |process| {
+            tree::for_each_descendant(call.context.outermost(), |process| {
                 has_member |= process.group == target.wrapping_neg()
             });
             has_member.then_some(true).ok_or(Errno::ESRCH)?

@@ -12,6 +12,7 @@ use nix::sys::socket::{SockaddrStorage, getsockname};
 
 use super::caller::{Reply, SystemCall};
 use crate::sandbox::{Mode, Owner};
+use crate::supervisor::session::lender::Loan;
 use crate::supervisor::tree;
 
 /// Each time that the copies grow by this many, those that the command has closed are dropped.
@@ -22,11 +23,11 @@ pub(super) struct Sockets {
     copies: Option<BTreeMap<u64, OwnedFd>>,
 }
 
-/// Whether the broker can get at the command's sockets with `pidfd_getfd`.
-pub(in crate::supervisor) fn can_borrow_sockets(mode: Mode, owner: Option<Owner>) -> bool {
+/// Whether the broker has to make the command's sockets, since it needs them and cannot use `pidfd_getfd`.
+pub(in crate::supervisor) fn makes_sockets(mode: Mode, owner: Option<Owner>) -> bool {
     let borrow_own = || borrow(&process_handle(std::process::id() as i32)?, libc::STDERR_FILENO);
     // Borrowing from another user takes a capability that root in a container lacks.
-    (mode.is_full() || owner.is_none()) && borrow_own().is_ok()
+    mode.handles_sockets() && !((mode.is_full() || owner.is_none()) && borrow_own().is_ok())
 }
 
 impl Sockets {
@@ -71,10 +72,12 @@ impl Sockets {
     /// The socket in the call's first argument. `EISCONN` for one whose copy we have dropped, or never had.
     pub(super) fn named_by(&self, call: &SystemCall) -> nix::Result<OwnedFd> {
         let socket = match &self.copies {
-            None => borrow(
-                &process_handle(call.thread).or_else(|_| process_handle(process_of(call)?))?,
-                call.int(0),
-            )?,
+            None => {
+                let take = |id| {
+                    call.directly_or_lent(|| borrow_from(id, call.int(0)), Loan::Descriptor(id, call.int(0)))
+                };
+                take(call.thread).or_else(|_| take(process_of(call)?))?
+            }
             Some(copies) => {
                 let status = call
                     .as_caller(|| call.proc(&format!("fd/{}", call.int(0))).metadata())
@@ -119,7 +122,13 @@ fn process_of(call: &SystemCall) -> nix::Result<i32> {
         .ok_or(Errno::ESRCH)
 }
 
-fn process_handle(id: i32) -> nix::Result<OwnedFd> {
+/// A copy of another process's descriptor.
+pub(in crate::supervisor) fn borrow_from(process: i32, descriptor: RawFd) -> nix::Result<OwnedFd> {
+    borrow(&process_handle(process)?, descriptor)
+}
+
+/// A pidfd, which becomes readable when the process ends.
+pub(in crate::supervisor) fn process_handle(id: i32) -> nix::Result<OwnedFd> {
     // SAFETY: the call takes integers, and returns a new descriptor.
     unsafe { owned(libc::syscall(libc::SYS_pidfd_open, id, 0)) }
 }

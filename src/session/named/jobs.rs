@@ -1,0 +1,123 @@
+//! Serves the background jobs that a command left in a named session, until the last has ended.
+//!
+//! They stay under the command's broker and proxy. What they print is redacted, and goes to a log.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::Membership;
+use crate::config::Config;
+use crate::delivery::Delivery;
+use crate::denial::Denials;
+use crate::error::{Doing, Result};
+use crate::monitor::{Monitor, report_protection};
+use crate::outcome::Outcome;
+use crate::paths::{descriptor_path, give_to_owner_of, reclaim_directory};
+use crate::policy::{Verdict, Waivers};
+use crate::sandbox::{Plan, ProtectionReport, Sandbox};
+use crate::session::{BACKGROUND_JOBS, record_jobs};
+use crate::supervisor::Started;
+use crate::undo::StillOpen;
+
+/// How often the jobs' changes to protected paths are checked, and their denials reported.
+const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
+/// A log that grows past this is emptied.
+const MAX_LOG_BYTES: u64 = 8 << 20;
+
+/// The processes that outlive a command. Dropping this kills them.
+pub(crate) struct Jobs {
+    started: Started,
+    plan: Rc<Plan>,
+    leftovers: Leftovers,
+    membership: Membership,
+    /// Where their output is to go.
+    pub(crate) log: File,
+    log_path: PathBuf,
+}
+
+/// What the jobs take over from their command's monitor.
+pub(in crate::session) struct Leftovers {
+    pub(in crate::session) waivers: Waivers,
+    pub(in crate::session) open_files: StillOpen,
+}
+
+impl Jobs {
+    /// Also tells of them in the command's `outcome`.
+    pub(in crate::session) fn new(
+        (started, plan): (Started, Rc<Plan>),
+        leftovers: Leftovers,
+        membership: Membership,
+        sandbox: &Sandbox,
+        outcome: &mut Outcome,
+    ) -> Result<Self> {
+        let (tmp, name) =
+            (&sandbox.directories.tmp, format!("jobs-{:.8}.log", uuid::Uuid::new_v4().simple().to_string()));
+        let make_log = || {
+            let directory = reclaim_directory(tmp)?;
+            let path = descriptor_path(&directory).join(&name);
+            let log = File::options().append(true).create_new(true).mode(0o600).open(path)?;
+            give_to_owner_of(&directory, &log);
+            io::Result::Ok(log)
+        };
+        let log = make_log().doing("make a log for the background jobs")?;
+        let mut note = format!("background jobs go on in the session {}", membership.name);
+        if let Some(inside) = plan.variables.get("TMPDIR").filter(|_| started.has_output()) {
+            note += &format!("; what they print goes to {}", Path::new(inside).join(&name).display());
+        }
+        outcome.warnings.push(note);
+        Ok(Self { started, plan, leftovers, membership, log, log_path: tmp.join(name) })
+    }
+
+    pub(crate) fn session_name(&self) -> &str {
+        &self.membership.name
+    }
+
+    /// Returns when they have ended. Their output goes to wardsh's stdout and stderr. `report` gets what they were
+    /// denied or have destroyed.
+    pub(crate) fn serve(mut self, config: &Config, report: impl Fn(&Outcome)) -> Result<()> {
+        let mut recovered = ProtectionReport::default();
+        let mut sandbox = Sandbox::prepare(config, &mut recovered)?;
+        // In CI too, steps outside the sandbox now run beside them.
+        sandbox.overrides.is_only_writer = false;
+        let redactor = config.output_redactor()?;
+        let mut monitor = Monitor::new(config, &Rc::new(sandbox), &self.plan, &redactor, Delivery::Streamed)?;
+        monitor.begin_command(redactor, self.leftovers.waivers, &config.workspace.directory);
+        monitor.take_over(self.leftovers.open_files);
+
+        let blank = || Outcome::not_run(Verdict::of(Vec::new()));
+        let (mut outcome, mut known) = (blank(), Denials::default());
+        report_protection(recovered, &mut outcome);
+        // A server may try the same thing all day.
+        let mut tell = |mut outcome: Outcome| {
+            let count = known.0.len();
+            known.extend(outcome.denials);
+            outcome.denials = known.0[count..].to_vec();
+            record_jobs(config, &mut outcome).map(|()| report(&outcome))
+        };
+        let ended = loop {
+            if let Some(ended) = self.started.serve_jobs(BETWEEN_CHECKS, &mut monitor) {
+                break ended;
+            }
+            if let Err(failure) = monitor.check_meanwhile(&mut outcome) {
+                drop(self.started);
+                return monitor
+                    .finish(Ok(Default::default()), || BACKGROUND_JOBS.into(), &mut outcome)
+                    .and(Err(failure));
+            }
+            if self.log.metadata().is_ok_and(|status| status.len() > MAX_LOG_BYTES) {
+                let _ = self.log.set_len(0);
+            }
+            tell(std::mem::replace(&mut outcome, blank()))?;
+        };
+        monitor.finish(ended, || BACKGROUND_JOBS.into(), &mut outcome)?;
+        tell(outcome)?;
+        if self.log.metadata().is_ok_and(|status| status.len() == 0) {
+            let _ = std::fs::remove_file(self.log_path);
+        }
+        Ok(())
+    }
+}

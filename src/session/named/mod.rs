@@ -1,0 +1,224 @@
+//! Named sessions: finds the sandbox that a command shares with earlier ones, or sets it up.
+//!
+//! A name does not decide that alone. Commands with other grants or secrets get another sandbox under the same name.
+
+mod directory;
+mod jobs;
+
+use std::collections::BTreeSet;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use sha2::{Digest, Sha256};
+
+pub(crate) use self::directory::SessionDirectory;
+use self::directory::{Description, Sessions};
+pub(crate) use self::jobs::Jobs;
+pub(super) use self::jobs::Leftovers;
+use crate::admission::Approved;
+use crate::config::Config;
+use crate::error::{Doing, Error, Result};
+use crate::profile::{Profile, is_secret_name};
+use crate::sandbox::{Plan, Sandbox};
+use crate::supervisor::session::{self, Entrance};
+use crate::supervisor::{Started, StdioSetup};
+
+const MAX_NAME_BYTES: usize = 100;
+/// A session can end between being found and being entered.
+const MAX_ATTEMPTS: usize = 3;
+
+/// Says which named session a command belongs to.
+pub(crate) struct NamedSession {
+    name: String,
+    /// The process with which the session ends: the agent, or the CI job.
+    owner: Option<i32>,
+    /// Of the operator's choices.
+    digest: Sha256,
+}
+
+/// A command's place in a session. The session's directory stays for as long as this does.
+pub(super) struct Membership {
+    name: String,
+    _directory: SessionDirectory,
+    /// The paths that this sandbox is too old to read.
+    pub(super) unreadable: Vec<PathBuf>,
+    /// Another sandbox of this name has processes.
+    pub(super) is_second: bool,
+}
+
+/// A session that the command may enter.
+struct Found {
+    directory: SessionDirectory,
+    entrance: Entrance,
+    plan: Plan,
+    unreadable: Vec<PathBuf>,
+    is_second: bool,
+}
+
+impl NamedSession {
+    /// `profile` is as the operator gave it, without a front end's grants for one command. `flag_hosts` are those
+    /// of `--allow-host`.
+    pub(crate) fn new(
+        name: &str,
+        owner: Option<i32>,
+        profile: &Profile,
+        flag_hosts: &[String],
+    ) -> Result<Self> {
+        if name.is_empty()
+            || name.len() > MAX_NAME_BYTES
+            || !name.chars().all(|it| it.is_ascii_alphanumeric() || "._-".contains(it))
+        {
+            return Err(Error::new(format!(
+                "a session's name is 1 to {MAX_NAME_BYTES} letters, digits, dots, hyphens or underscores"
+            )));
+        }
+        let mut settings = profile.settings.clone();
+        // Hosts are compared one by one, so that granting one does not cut the next command off from its server.
+        (settings.timeout, settings.network.allow_hosts) = Default::default();
+        let choices =
+            serde_json::to_vec(&(name, &profile.name, flag_hosts, settings)).doing("name the session")?;
+        Ok(Self { name: name.into(), owner, digest: Sha256::new_with_prefix(choices) })
+    }
+
+    /// Whether the caller chose this session itself, and so expects one.
+    pub(super) fn is_asked_for(&self) -> bool {
+        self.owner.is_none()
+    }
+
+    /// Sets up the process for one approved command. After an error, nothing has run.
+    pub(super) fn start(
+        &self,
+        config: &Config,
+        sandbox: &Sandbox,
+        approved: &Approved,
+        stdio_setup: StdioSetup,
+    ) -> Result<(Started, Plan, Membership)> {
+        if !config.profile.settings.session.enabled {
+            return Err(Error::new("the profile has `enabled = false` under [session]"));
+        }
+        let (sessions, key) = (Sessions::of(&config.workspace)?, self.key(config, sandbox).doing("name it")?);
+        let mut attempts = 0;
+        loop {
+            let found = match find(&sessions, &key, sandbox)? {
+                Some(found) => found,
+                None => {
+                    let _turn = sessions.lock()?;
+                    find(&sessions, &key, sandbox)?.map_or_else(|| self.open(&sessions, &key, sandbox), Ok)?
+                }
+            };
+            let Found { directory, entrance, plan, unreadable, is_second } = found;
+            let keeper = directory.description.keeper;
+            attempts += 1;
+            match entrance.start((keeper, &directory.path), (sandbox, &plan), approved, stdio_setup) {
+                Ok(started) => {
+                    let membership =
+                        Membership { name: self.name.clone(), _directory: directory, unreadable, is_second };
+                    return Ok((started, plan, membership));
+                }
+                // A command has stopped the spawner.
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock && attempts < MAX_ATTEMPTS => {
+                    keeper.end()
+                }
+                Err(_) if attempts < MAX_ATTEMPTS && Entrance::of(&directory.handle).is_err() => {}
+                Err(error) => return Err(Error::new(error.to_string())),
+            }
+        }
+    }
+
+    /// A digest of all that must be the same for two commands to share a sandbox.
+    fn key(&self, config: &Config, sandbox: &Sandbox) -> io::Result<String> {
+        let (workspace, mut digest) = (&config.workspace, self.digest.clone());
+        let passed = workspace.environment.iter().filter(|(name, _)| is_secret_name(name));
+        let secrets =
+            passed.map(|(_, value)| value.to_string_lossy()).chain(config.secrets.iter().map(Into::into));
+        let program = std::fs::metadata("/proc/self/exe")?;
+        let namespaces =
+            ["mnt", "net", "pid"].map(|kind| std::fs::read_link(format!("/proc/self/ns/{kind}")).ok());
+        let whereabouts = (&workspace.root, &workspace.home, namespaces, nix::sys::prctl::get_no_new_privs());
+        let (secrets, overrides) = (BTreeSet::from_iter(secrets), config.overrides);
+        digest.update(format!(
+            "{whereabouts:?} {secrets:?} {overrides:?} {} {}",
+            program.ino(),
+            program.mtime_nsec()
+        ));
+        sandbox.identify(&mut digest);
+        Ok(format!("{:.24x}", digest.finalize()))
+    }
+
+    /// Call with the lock of `sessions`.
+    fn open(&self, sessions: &Sessions, key: &str, sandbox: &Sandbox) -> Result<Found> {
+        sessions.remove_ended();
+        let is_namesake = |other: &SessionDirectory| {
+            (&other.description.name, &*other.description.workspace) == (&self.name, &*sandbox.workspace.root)
+        };
+        let is_second =
+            sessions.list("").any(|other| is_namesake(&other) && !other.description.keeper.jobs().is_empty());
+        let (path, handle) = sessions.make(key).doing("make its directory")?;
+        let (keeper, plan) = session::open(sandbox, &handle, self.owner)?;
+        let description = Description {
+            version: Description::VERSION,
+            name: self.name.clone(),
+            workspace: (&sandbox.workspace.root).into(),
+            tier: plan.mode.tier,
+            keeper,
+            hosts: hosts_of(sandbox),
+            layout: sandbox.layout(&plan),
+        };
+        let directory = SessionDirectory { path, handle, description };
+        let entrance = directory.save().and_then(|()| Entrance::of(&directory.handle));
+        let entrance = entrance.inspect_err(|_| keeper.end()).doing("enter it")?;
+        Ok(Found { directory, entrance, plan, unreadable: Vec::new(), is_second })
+    }
+}
+
+/// Looks for a running session with this key. One that is out of date is ended, unless it has processes.
+fn find(sessions: &Sessions, key: &str, sandbox: &Sandbox) -> Result<Option<Found>> {
+    let hosts = hosts_of(sandbox);
+    for mut directory in sessions.list(key).filter(|it| it.description.hosts.is_subset(&hosts)) {
+        // First, so that the spawner forks while we plan.
+        let Ok(entrance) = Entrance::of(&directory.handle) else { continue };
+        let mut mode = sandbox.best_mode_for_session();
+        mode.tier = directory.description.tier;
+        let mut plan = sandbox.plan(mode, false)?;
+        let layout = sandbox.layout(&plan);
+        if layout != directory.description.layout && directory.remove_if_unused() || !directory.hold() {
+            continue;
+        }
+        let unreadable = sandbox.fit(&mut plan, &layout, &directory.description.layout)?;
+        if hosts != directory.description.hosts {
+            directory.description.hosts = hosts;
+            directory.save().doing("note its hosts")?;
+        }
+        return Ok(Some(Found { directory, entrance, plan, unreadable, is_second: false }));
+    }
+    Ok(None)
+}
+
+fn hosts_of(sandbox: &Sandbox) -> BTreeSet<String> {
+    sandbox.profile.settings.network.allow_hosts.iter().cloned().map(String::from).collect()
+}
+
+impl Membership {
+    /// What to tell the caller of a command that `has_failed`, or has not.
+    pub(super) fn warnings(&self, has_failed: bool) -> impl Iterator<Item = String> {
+        let remedy = format!("`wardsh session stop {}`, run outside the sandbox, ends them", self.name);
+        let second = self.is_second.then(|| {
+            format!("this command has other grants or secrets than the session's earlier jobs, and cannot reach them; {remedy}")
+        });
+        let outdated = self.unreadable.first().filter(|_| has_failed).map(|path| {
+            format!(
+                "what is new in {} cannot be read until the session's background jobs have ended; {remedy}",
+                path.display()
+            )
+        });
+        second.into_iter().chain(outdated)
+    }
+}
+
+/// The sessions that are running.
+pub(crate) fn running_sessions(workspace: &crate::profile::Workspace) -> Result<Vec<SessionDirectory>> {
+    let sessions = Sessions::of(workspace)?;
+    sessions.lock().map(|_turn| sessions.remove_ended())?;
+    Ok(sessions.list("").filter(|it| it.description.keeper.is_running()).collect())
+}

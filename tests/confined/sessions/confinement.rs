@@ -1,0 +1,145 @@
+//! Jobs stay confined, judged, redacted and recorded.
+
+use std::io::Write;
+
+use super::*;
+use crate::support::stdout;
+
+/// Makes a job wait until the test lets it go on, which is after its command has ended.
+const WAIT: &str = "until [ -e go ]; do sleep 0.05; done";
+
+/// Runs `script` as a job, and returns the command's result once the job has ended.
+fn as_job(desk: &Desk, script: &str) -> Ran {
+    let ran = desk.run(&format!("{} &", desk.opaque(&format!("{WAIT}\n{script}\n"))));
+    desk.write("go", "");
+    eventually("the job ends", || {
+        !processes_of(desk).iter().any(|id| {
+            std::fs::read_to_string(format!("/proc/{id}/cmdline")).unwrap_or_default().contains("jobs of")
+        })
+    });
+    std::fs::remove_file(desk.workspace.join("go")).unwrap();
+    ran
+}
+
+#[test]
+fn a_job_is_confined_judged_and_redacted() {
+    for machine in machines() {
+        let desk = Desk::on(machine);
+        desk.write("../private", "closed text\n");
+        desk.write(".env", "API_TOKEN=made-up-4f9c2e7a1b\n");
+        desk.bash("git init -q; git add server.py; git commit -qm one; echo '# edit' >> server.py");
+        let ran = as_job(
+            &desk,
+            "cat ~/private .env; git reset --hard; echo x > .mcp.json; curl -s http://a.example",
+        );
+        let log = desk.log_of(&ran);
+        assert!(
+            !log.contains("closed text") && !log.contains("4f9c2e7a1b") && log.contains("API_TOKEN="),
+            "{log}"
+        );
+        assert!(
+            log.contains("was refused") && log.contains("denied [protected]") && log.contains("a.example"),
+            "{log}"
+        );
+        assert!(desk.read("server.py").ends_with("# edit\n") && !desk.workspace.join(".mcp.json").exists());
+        assert!(stdout(&desk.bare(&["log"]).output().unwrap()).contains("background jobs"));
+        assert_eq!(desk.bash("cat ~/private; git reset -q --hard; git status -s server.py"), "closed text\n");
+    }
+}
+
+#[test]
+fn what_a_job_deletes_comes_back() {
+    for machine in both_tiers() {
+        let desk = Desk::on(machine);
+        desk.write("notes", "draft");
+        as_job(&desk, "rm notes");
+        assert!(
+            !desk.workspace.join("notes").exists() && desk.bare(&["undo"]).output().unwrap().status.success()
+        );
+        assert_eq!(desk.read("notes"), "draft");
+    }
+}
+
+#[test]
+fn a_job_cannot_change_a_hook_for_long() {
+    for machine in both_tiers() {
+        let desk = Desk::on(machine);
+        desk.bash("git init -q; mkdir hooks; echo mine > hooks/pre-commit; git config core.hooksPath hooks");
+        let plant = format!(
+            "exec 5>> hooks/pre-commit; ({WAIT}; echo one >&5; echo two >> hooks/pre-commit; touch done; sleep 100) &"
+        );
+        desk.run(&desk.opaque(&plant));
+        desk.write("go", "");
+        eventually("the job has written", || desk.workspace.join("done").exists());
+        eventually("the hook is put back", || {
+            std::fs::read(desk.workspace.join("hooks/pre-commit")).is_ok_and(|it| it == b"mine\n")
+        });
+    }
+}
+
+#[test]
+fn what_became_hidden_or_protected_since_the_first_command_is_so() {
+    for machine in both_tiers() {
+        let desk = Desk::on(machine);
+        desk.write("keys/a", "first");
+        let options = ["--profile", &desk.profile("[files]\nhide = ['keys/*']")];
+        desk.run_with(&options, "sleep 100 &");
+        desk.write(".vscode/tasks.json", "mine");
+        desk.run_with(&options, &desk.opaque("echo planted > .vscode/tasks.json"))
+            .denial("protected", "tasks.json");
+        for change in ["rm keys/a; echo second > keys/a", "echo third > keys/b"] {
+            desk.bash(change);
+            assert_eq!(desk.run_with(&options, "cat keys/a keys/b; sleep 100 &").stdout(), "");
+        }
+        assert_eq!(desk.bash("cat keys/* .vscode/*"), "second\nthird\nmine");
+    }
+}
+
+#[test]
+fn no_command_can_order_the_spawner_or_look_into_a_guardian() {
+    let order = "/usr/bin/python3 -c \"import glob, os, socket; os.chdir(glob.glob(os.path.expanduser('~/.local/state/wardsh/sessions/*'))[0]); \
+                 socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET).connect('socket'); print('connected')\"";
+    for machine in machines() {
+        let desk = Desk::on(machine);
+        let options = ["--profile", &desk.profile("[files]\nread = ['~/.local/state']")];
+        let script = format!(
+            "ls ~/.local/state/wardsh/sessions/*/socket > /dev/null && echo seen; {order}\nfor id in $$ $PPID; do : < /proc/$id/mem && echo open; done; sleep 100 &"
+        );
+        assert_eq!(desk.run_with(&options, &desk.opaque(&script)).stdout(), "seen\nopen\n");
+        assert_eq!(desk.bash(order), "connected\n");
+    }
+}
+
+#[test]
+fn each_command_reaches_granted_hosts_and_gets_its_own_denials() {
+    for machine in machines() {
+        let (desk, service) = (Desk::on(machine), TcpListener::bind("127.0.0.1:0").unwrap());
+        let port = service.local_addr().unwrap().port();
+        std::thread::spawn(move || {
+            service.incoming().flatten().try_for_each(|mut client| client.write_all(b"granted\n"))
+        });
+        let options = ["--allow-host", &format!("127.0.0.1:{port}")];
+        desk.run_with(
+            &options,
+            "for i in {1..1000}; do curl -s http://job.example; sleep 0.1; done > /dev/null &",
+        );
+        assert_eq!(desk.run_with(&options, &fetch(port)).succeeded(), "granted\n");
+        let ran = desk.run_with(&options, "sleep 0.3; curl -s http://own.example");
+        ran.denial("network", "own.example:80");
+        assert_eq!(ran["denials"].as_array().unwrap().len(), 1, "{ran}");
+    }
+}
+
+#[test]
+fn the_broker_works_where_only_an_ancestor_may_look_into_a_command() {
+    if !cfg!(debug_assertions) {
+        return say_not_run("imitating Yama, which needs a debug build");
+    }
+    let (desk, port) = (Desk::on(BASIC), free_port());
+    desk.write("notes", "draft");
+    desk.serve(&[], port);
+    let text = desk.opaque(&format!("{}; rm notes; echo x > .mcp.json", fetch(port)));
+    let ran = desk.finish(desk.command(&["--json", "--session", "work"], &text).env("WARDSH_TEST_YAMA", "1"));
+    ran.denial("protected", ".mcp.json");
+    assert!(ran.stdout() == "hello\n" && ran["changes"][0]["path"] == "notes", "{ran}");
+}
