@@ -238,3 +238,15 @@ fn a_bad_profile_stops_the_server_at_once() {
     assert!(stderr(&output).contains("no-such-profile") && output.stdout.is_empty());
     assert!(scratch.wardsh(&["mcp", "--profile", "agent"]).status().unwrap().success());
 }
+
+#[test]
+fn a_job_lasts_between_calls_and_ends_with_the_server() {
+    let scratch = Scratch::new();
+    let mut client = Client::stateless(&scratch, json!({}));
+    let started = client.call(run("(trap 'touch ended' TERM; sleep 100 & wait) & echo $! > pid"));
+    assert_eq!(started["structuredContent"]["ended_background_jobs"], false, "{started}");
+    assert_eq!(client.call(run("kill -0 $(cat pid)"))["structuredContent"]["exit_code"], 0);
+    assert!(!scratch.workspace.join("ended").exists());
+    drop(client);
+    eventually(|| scratch.workspace.join("ended").exists());
+}

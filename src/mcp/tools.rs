@@ -55,7 +55,7 @@ fn run_shell() -> Value {
         "title": "Run a shell command",
         "description": "Runs a bash command in a sandbox and returns its exit_code, stdout and stderr. \
             It starts in the workspace with an empty stdin, so use non-interactive flags. Unless you pass \
-            `shell`, each call gets a fresh bash, and background jobs end with it.\n\
+            `shell`, each call gets a fresh bash. A server that you start with `&` stays up for later calls.\n\
             A destructive or exfiltrating command is refused or put to the user: `findings` says why, \
             and each `hint` gives a safer way. `denials` lists files and hosts that the sandbox kept from \
             the command. Do not work around either; follow the hint or tell the user. Secrets in the \
@@ -94,9 +94,8 @@ fn open_shell() -> Value {
         "title": "Open a persistent shell",
         "description": format!(
             "Opens a persistent shell and returns its handle, for run_shell's `shell`. There the directory, \
-             variables, functions and background jobs last from one command to the next, so you can start \
-             a server with `&` and then use it. What a background job prints comes with the next command's \
-             result. A shell runs one command at a time, and at most {MAX_SHELLS} can be open."
+             variables, functions and background jobs last from one command to the next. What a \
+             background job prints comes with the next command's result. A shell runs one command at a time, and at most {MAX_SHELLS} can be open."
         ),
         "inputSchema": arguments(&[], json!({})),
         "outputSchema": result(&["shell"], json!({"shell": text("The handle.")})),

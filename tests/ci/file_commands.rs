@@ -133,7 +133,8 @@ fn a_link_or_fifo_cannot_take_a_files_place() {
         let link = job.opaque(r#"ln -sf ~/private "$GITHUB_OUTPUT""#);
         let fifo = job.opaque(r#"mkfifo pipe; mv -f pipe "$GITHUB_STATE""#);
         for step in [job.run(&link), job.run(&fifo)] {
-            assert!(step.status == Some(1) && step.outputs.is_empty(), "{step:#?}");
+            assert!(step.status == Some(125) && step.outputs.is_empty(), "{step:#?}");
+            assert!(step.annotations[0].message.contains("removed or replaced"), "{step:#?}");
         }
         assert_eq!(job.run_unconfined(&link).outputs["leaked"], "yes");
     }

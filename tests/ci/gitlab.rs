@@ -138,6 +138,21 @@ fn submodules_are_fetched_with_the_runners_ca_file_and_without_its_token() {
 }
 
 #[test]
+fn a_job_lasts_into_later_lines_and_ends_with_the_script() {
+    for machine in both_tiers() {
+        let job = Job::with_checkout(machine, "forge.example");
+        let line = format!("{:?} ci --tier {} -c", job.bench.root().join("wardsh"), machine.tier);
+        let script = format!(
+            "{line} 'sleep 100 & echo $! > pid'; {line} 'kill -0 $(cat pid) && git log --format=%s && echo TAG=v1 >> $GITLAB_ENV'; cat $GITLAB_ENV"
+        );
+        assert_eq!(printed(job.unconfined(&script)), "one\nTAG=v1\n");
+        crate::machine::eventually("the session ends", || {
+            crate::machine::processes_of(&job.bench).is_empty()
+        });
+    }
+}
+
+#[test]
 fn a_file_variable_is_read_only_where_it_is_granted() {
     for machine in both_tiers() {
         let mut job = Job::on(machine);

@@ -154,3 +154,16 @@ fn an_audit_gives_cargo_a_home_to_download_into() {
         job().run_with(&["--audit"], "touch \"${CARGO_HOME:?}/x\"; echo written").log.contains("written")
     );
 }
+
+#[test]
+fn a_job_lasts_into_later_steps_with_the_same_secrets() {
+    for mut job in on_both_tiers() {
+        job.set("DEPLOY_TOKEN", "made-up-7c1e9a");
+        job.run("sleep 100 > /dev/null 2>&1 & echo pid=$! >> $GITHUB_ENV").succeeded();
+        let has_job = "echo state=$(ps -o comm= -p $pid) >> $GITHUB_OUTPUT";
+        assert_eq!(job.run(has_job).outputs["state"], "sleep");
+        let with_secret = job.run_with(&["--secret", "DEPLOY_TOKEN"], "kill -0 $pid");
+        assert_eq!(with_secret.status, Some(1), "{with_secret:#?}");
+        job.run("kill $pid").succeeded();
+    }
+}

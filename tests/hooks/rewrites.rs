@@ -137,3 +137,31 @@ fn the_terminal_is_never_asked() {
     assert_eq!(answer(&[DISCARD])["approval"]["answer"], "no-approver");
     assert_eq!(answer(&["true"])["exit_code"], 0);
 }
+
+#[test]
+fn a_conversations_commands_share_their_jobs() {
+    for agent in crate::host::AGENTS {
+        let project = Project::new();
+        let run = |conversation: &str, command: &str| {
+            let mut event = project.event(agent, command);
+            event[if agent == "copilot" { "sessionId" } else { "session_id" }] = conversation.into();
+            project.bash(project.send(agent, &[], &event).command())
+        };
+        let started = run("it's one", "cd . && sleep 100 & echo $! > pid");
+        assert!(stderr(&started).contains("background jobs go on"), "{}", stderr(&started));
+        assert!(!run("another", "kill -0 $(cat pid)").status.success());
+        assert!(run("it's one", "kill $(cat pid)").status.success());
+    }
+}
+
+#[test]
+fn a_command_in_the_agents_background_mode_has_no_timeout() {
+    let project = Project::new();
+    for (is_in_background, status) in [(true, 0), (false, 124)] {
+        let mut event = project.event("claude", "sleep 1");
+        (event["session_id"], event["tool_input"]["run_in_background"]) =
+            ("one".into(), is_in_background.into());
+        let reply = project.send("claude", &["--timeout", "200ms"], &event);
+        assert_eq!(project.bash(reply.command()).status.code(), Some(status));
+    }
+}
