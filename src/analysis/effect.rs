@@ -1,6 +1,6 @@
 //! The result of analysis: what a command would do, in the terms that policy's rules judge.
 
-use super::git_operation::{Checkout, Discard, Work};
+use super::git_operation::{Checkout, Discard, Work, Writes};
 use super::value::Secret;
 use crate::syntax::{Problem, Span};
 
@@ -68,6 +68,11 @@ pub(crate) enum Act {
         directory: Place,
         checkout: Checkout,
     },
+    /// Git writes in the work tree that holds `directory`. Only reported where the workspace is a subfolder.
+    WriteWorkTree {
+        directory: Place,
+        writes: Writes,
+    },
 }
 
 impl Act {
@@ -104,6 +109,8 @@ pub(crate) enum Harm {
     DeleteTooMuch,
     /// Git changes protected files so that something runs.
     CheckOutAgentSettings,
+    /// Git has to write outside a workspace that is a subfolder of its repository.
+    WriteOutsideSubfolder,
     DiscardChanges,
     DeleteUntracked,
     DeleteBranch,

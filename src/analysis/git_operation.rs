@@ -87,3 +87,32 @@ pub(crate) enum Checkout {
         target: String,
     },
 }
+
+/// Which files of its work tree a git command may write or remove.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Writes {
+    Checkout(Checkout),
+    /// The files with uncommitted content. No paths means all.
+    Uncommitted { kind: Uncommitted, paths: Vec<String> },
+    /// What `git clean` removes with these arguments.
+    Cleaned { arguments: Vec<String> },
+    /// The tracked files that match.
+    Tracked { paths: Vec<String> },
+    Submodules { paths: Vec<String> },
+    /// Exactly these paths.
+    Named { paths: Vec<String> },
+    /// Any file below the directory in which git starts.
+    BelowDirectory,
+    /// Any file, by a command that git also runs as a step of others.
+    Plumbing,
+    Unknown,
+}
+
+/// How much uncommitted content counts. Each kind includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Uncommitted {
+    Staged,
+    Tracked,
+    Untracked,
+    Ignored,
+}

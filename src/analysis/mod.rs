@@ -18,7 +18,7 @@ mod value;
 mod walker;
 
 pub(crate) use effect::{Act, Circumstances, Effect, Harm, Place};
-pub(crate) use git_operation::{Checkout, Discard, Work};
+pub(crate) use git_operation::{Checkout, Discard, Uncommitted, Work, Writes};
 pub(crate) use memory::Memory;
 pub(crate) use shell::SkippedAssignment;
 pub(crate) use value::{Form, Secret, Source, UNSET, has_hole, is_hole};

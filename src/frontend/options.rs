@@ -15,6 +15,9 @@ pub(crate) struct Options {
     /// The directory that commands may change [default: the current one]
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
+    /// Choose the workspace as if wardsh had started in this directory
+    #[arg(long, value_name = "DIR", conflicts_with = "workspace", hide = true)]
+    started_in: Option<PathBuf>,
     /// End the command after this long, such as 30s or 5m
     #[arg(long, value_name = "TIME")]
     timeout: Option<Time>,
@@ -71,6 +74,7 @@ impl Options {
         let single = [
             ("--profile", profile),
             ("--workspace", self.workspace.as_deref().map(absolute).transpose()?),
+            ("--started-in", self.started_in.as_deref().map(absolute).transpose()?),
             ("--timeout", self.timeout.map(|timeout| timeout.to_string())),
             ("--tier", tier.map(|tier| tier.get_name().to_owned())),
         ];
@@ -97,7 +101,15 @@ impl Options {
     }
 
     pub(crate) fn setup(&self) -> Result<Setup> {
-        Setup::new(self.profile()?, self.workspace())
+        self.setup_with(self.profile()?)
+    }
+
+    /// Like `setup`, with a profile that the front end has adjusted.
+    pub(crate) fn setup_with(&self, profile: Profile) -> Result<Setup> {
+        match &self.started_in {
+            Some(directory) => Setup::started_in(profile, directory),
+            None => Setup::new(profile, self.workspace()),
+        }
     }
 
     pub(crate) fn config(&self) -> Result<Config> {

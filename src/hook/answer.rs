@@ -101,7 +101,7 @@ fn decide(agent: Agent, hook: &HookOptions, mut event: Event) -> Result<Reply> {
     let is_asked = matches!(permission, Permission::Ask(_));
     let ticket = is_asked.then(|| ticket::issue(&call, &verdict.findings)).transpose()?;
     let confined =
-        rewrite::confined(agent, &event.command, &hook.options, &config.workspace.root, &added, ticket)?;
+        rewrite::confined(agent, &event.command, &hook.options, &config.workspace, &added, ticket)?;
     if let Some(id) = &event.call_id {
         // Without a receipt, a second hook wraps the command again, and it fails.
         let _ = receipt::issue(&config.workspace, id, &confined);
@@ -113,7 +113,7 @@ fn decide(agent: Agent, hook: &HookOptions, mut event: Event) -> Result<Reply> {
 /// The real paths of Claude Code's added directories. Leaves out one that holds the home directory,
 /// or is behind a link that a command could have planted.
 fn added_directories(workspace: &Workspace) -> Vec<PathBuf> {
-    let named = host_process::added_directories(&workspace.root);
+    let named = host_process::added_directories(&workspace.start);
     let targets: Vec<PathBuf> = named.iter().filter_map(|path| path.canonicalize().ok()).collect();
     let is_trusted = |link: &Path| {
         link.parent()

@@ -13,7 +13,7 @@ use crate::frontend::options::{Options, text};
 use crate::frontend::single_run::RunOptions;
 use crate::paths::is_within_any;
 use crate::profile::oversight::Prompting;
-use crate::profile::{Files, Profile, Setup, Tmp};
+use crate::profile::{Files, Profile, Tmp};
 use crate::request::Request;
 
 #[derive(clap::Args)]
@@ -90,7 +90,7 @@ impl Hooked {
             Ok((caller, LastDirectory::create().doing("keep track of the directory")?))
         });
         let report = report.transpose()?;
-        let mut setup = Setup::new(profile, how.options.workspace())?;
+        let mut setup = how.options.setup_with(profile)?;
         if let Some((_, last)) = &report {
             last.grant_to(&mut setup.workspace);
         }

@@ -1,10 +1,11 @@
 //! Builds the command line that the agent runs in place of the model's.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::agent::Agent;
 use crate::error::{Doing, Result};
 use crate::frontend::options::{Options, text};
+use crate::profile::Workspace;
 
 /// What `confined` put into a line.
 pub(super) struct Wrapped {
@@ -25,14 +26,16 @@ pub(super) fn confined(
     agent: Agent,
     command: &str,
     options: &Options,
-    workspace: &Path,
+    workspace: &Workspace,
     added_directories: &[PathBuf],
     ticket: Option<String>,
 ) -> Result<String> {
     let mut words = vec![program()?, "run".into(), "--from-hook".into()];
     words.extend(options.words()?);
     if !options.names_workspace() {
-        words.extend(["--workspace".into(), text(workspace)?]);
+        // `--workspace` would close the repository around a subfolder.
+        let flag = if workspace.start == workspace.top() { "--workspace" } else { "--started-in" };
+        words.extend([flag.into(), text(&workspace.start)?]);
     }
     for directory in added_directories {
         words.extend(["--add-dir".into(), text(directory)?]);

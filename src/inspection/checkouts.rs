@@ -8,7 +8,7 @@ use globset::{GlobBuilder, GlobSet};
 use super::repository::{Difference, Object, Repository, with};
 use crate::analysis::Checkout;
 use crate::config::Config;
-use crate::paths::{normalized, read_small};
+use crate::paths::{is_within_any, normalized, read_small};
 use crate::sandbox::{ExpectedChange, SKILLS, WORKTREE_PARENTS, chosen_hooks, makes_something_run};
 
 /// What a file holds. `None` if it is absent.
@@ -39,6 +39,10 @@ pub(super) fn protected_changes(
     let mut by_path: BTreeMap<PathBuf, Vec<&Difference>> = BTreeMap::new();
     for difference in &differences {
         let path = top.join(&difference.path);
+        // The rest of the repository around a subfolder is not protected, but out of reach.
+        if config.workspace.open_repository().is_some() && !is_within_any(&path, &config.workspace.writable) {
+            continue;
+        }
         if patterns.is_match(&path) || protected.is_on_the_way(&path) && difference.new.is_some() {
             by_path.entry(path).or_default().push(difference);
         }
@@ -69,7 +73,7 @@ pub(super) fn protected_changes(
 }
 
 /// The changes that git applies, in their order.
-fn differences(repository: &Repository, checkout: &Checkout) -> Option<Vec<Difference>> {
+pub(super) fn differences(repository: &Repository, checkout: &Checkout) -> Option<Vec<Difference>> {
     let between = |from: &str, to: &str| repository.differences("diff-tree", &[from, to, "--"]);
     let from_index = |paths: &[String]| repository.differences("diff-files", &with(&["-R", "--"], paths));
     let from_commit = |commit: &str, paths: &[String]| {
@@ -202,7 +206,8 @@ impl<'a> Protected<'a> {
             .files
             .protect
             .iter()
-            .any(|entry| self.config.workspace.resolve(entry).starts_with(path))
+            .flat_map(|entry| self.config.workspace.resolve_in_project(entry))
+            .any(|protected| protected.starts_with(path))
     }
 
     fn patterns(&self) -> GlobSet {
@@ -211,14 +216,13 @@ impl<'a> Protected<'a> {
         let root = literal(&workspace.root);
         let mut patterns = Vec::from_iter(self.hooks.as_deref().map(literal));
         for entry in &files.protect {
-            patterns.push(match entry.find(WILDCARDS) {
-                Some(wildcard) => {
-                    let (base, rest) =
-                        entry.split_at(entry[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
-                    format!("{}/{}", literal(&workspace.resolve(base)), rest.trim_end_matches('/'))
-                }
-                None => literal(&workspace.resolve(entry)),
-            });
+            let (base, rest) = match entry.find(WILDCARDS) {
+                Some(wildcard) => entry.split_at(entry[..wildcard].rfind('/').map_or(0, |slash| slash + 1)),
+                None => (entry.as_str(), ""),
+            };
+            for base in workspace.resolve_in_project(base) {
+                patterns.push(format!("{}/{rest}", literal(&base)).trim_end_matches('/').to_owned());
+            }
         }
         for name in files.protected_in_projects() {
             patterns.extend(WORKTREE_PARENTS.map(|parent| format!("{root}/**/{parent}/*/{name}")));

@@ -4,12 +4,10 @@
 
 use std::path::Path;
 
-use super::repository::{Difference, Repository, with};
+use super::repository::{Difference, Repository, SUBMODULE_MODE, with};
 use super::sizes::holds_nothing;
 use crate::analysis::{Discard, Work};
 use crate::policy::Loss;
-
-const SUBMODULE_MODE: &str = "160000";
 
 pub(super) fn of(repository: &Repository, discard: &Discard) -> Option<Vec<Loss>> {
     match discard {

@@ -6,6 +6,7 @@ mod checkouts;
 mod losses;
 mod repository;
 mod sizes;
+mod subfolder;
 
 use std::cell::{OnceCell, RefCell};
 use std::io::ErrorKind;
@@ -13,10 +14,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use self::repository::Repository;
-use crate::analysis::{Checkout, Discard, Place};
+use crate::analysis::{Checkout, Discard, Place, Writes};
 use crate::config::Config;
 use crate::git::Ignored;
-use crate::paths::View;
+use crate::paths::{View, is_within_any};
 use crate::policy::{Inspection, Loss};
 use crate::sandbox::{ExpectedChange, Reader, Variables};
 
@@ -60,17 +61,20 @@ impl<'a> Inspector<'a> {
         self.expected.into_inner()
     }
 
+    fn real_path(&self, path: &Path) -> Option<PathBuf> {
+        match &self.program {
+            Some(program) => program.view.real_path(path).ok(),
+            None => path.canonicalize().ok(),
+        }
+    }
+
     /// `path` with links resolved, if it is in the workspace. Elsewhere the sandbox may see other files than we do.
     fn in_workspace(&self, path: &Path) -> Option<PathBuf> {
-        let real = match &self.program {
-            Some(program) => program.view.real_path(path).ok()?,
-            None => path.canonicalize().ok()?,
-        };
-        real.starts_with(&self.config.workspace.root).then_some(real)
+        self.real_path(path).filter(|real| real.starts_with(&self.config.workspace.root))
     }
 
     fn repository(&self, directory: &Path) -> Option<Repository<'_>> {
-        let directory = self.in_workspace(directory)?;
+        let directory = self.real_path(directory).filter(|real| real.starts_with(self.config.workspace.top()))?;
         let prepare = || {
             let variables = match &self.program {
                 Some(program) => (program.variables)()?,
@@ -126,6 +130,18 @@ impl Inspection for Inspector<'_> {
             self.expected.borrow_mut().push(change.expected);
         }
         risky
+    }
+
+    fn unwritable_files(&self, directory: &Path, writes: &Writes) -> Option<Vec<String>> {
+        let workspace = &self.config.workspace;
+        let (top, directory) = (workspace.open_repository()?, self.real_path(directory)?);
+        let stays_inside = *writes == Writes::BelowDirectory && is_within_any(&directory, &workspace.writable);
+        // Where the git directory is read-only too, git stops before it has changed anything.
+        let is_read_only = !is_within_any(&workspace.root, &workspace.writable);
+        if stays_inside || is_read_only || !subfolder::belongs_to(&directory, top) {
+            return Some(Vec::new());
+        }
+        subfolder::unwritable(&self.repository(&directory)?, writes, top, workspace)
     }
 
     fn undo_limit(&self) -> Option<u64> {

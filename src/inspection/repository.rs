@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use crate::sandbox::{Reader, Variables};
 
+pub(super) const SUBMODULE_MODE: &str = "160000";
 /// They would start programs, which the sandbox refuses, or change what is printed.
 const SETTINGS: [&str; 5] = [
     "core.fsmonitor=false",

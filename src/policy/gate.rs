@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::slice;
 
-use super::{Decision, Finding, Inspection, RuleSet, Verdict, Waivers, stakes};
+use super::{Decision, Finding, Inspection, RuleSet, Verdict, Waivers, stakes, subfolder};
 use crate::analysis::paths::{basename, dirname};
 use crate::analysis::{self, Act, Effect, Harm, Place};
 use crate::profile::Workspace;
@@ -88,6 +88,7 @@ impl<'a> Gate<'a> {
             let unmeasured =
                 Vec::from_iter(direct.iter().filter(|effect| !waivers.has_measured(effect)).cloned());
             judged.extend(stakes::hidden_harms(&unmeasured, self.rules, inspection));
+            judged.extend(subfolder::at_gate(direct, inspection, || program.is_started_by_git()));
             judged.extend(self.expanded_wipe(direct, program, inspection, waivers));
             let mut findings = Vec::new();
             for effect in &judged {
@@ -150,7 +151,7 @@ fn own_effects<'e>(effects: &'e [Effect], program: &dyn Surroundings) -> Vec<&'e
         Act::Run(_) if is_local_run(effect) => std::mem::take(&mut is_first_run),
         _ if effect.circumstances.is_remote => true,
         Act::Run(_) | Act::Send { .. } => true,
-        Act::Unreadable(_) | Act::Print(_) | Act::Save(_) | Act::Checkout { .. } => false,
+        Act::Unreadable(_) | Act::Print(_) | Act::Save(_) | Act::Checkout { .. } | Act::WriteWorkTree { .. } => false,
         Act::Write(place) | Act::Delete { place, .. } | Act::Restrict { place, .. } => {
             !starts_others
                 && !analysis::has_hole(&place.path)

@@ -1,6 +1,6 @@
 //! Judges a command's text: parses it, works out its effects, and applies the rules.
 
-use super::{Decision, Finding, Inspection, RuleSet, Verdict, failing_closed, gate, stakes};
+use super::{Decision, Finding, Inspection, RuleSet, Verdict, failing_closed, gate, stakes, subfolder};
 use crate::analysis::{self, Effect, Memory};
 use crate::profile::Workspace;
 use crate::request::Request;
@@ -48,7 +48,14 @@ pub(crate) fn judge(
             analysis::effects_after(before.clone(), &script, workspace, &request.arguments, lacks_directory);
         let is_left_to_gate = |effect: &mut Effect| gating == Gating::Gated && gate::is_left_to_gate(effect);
         let mut deferred = Vec::from_iter(Vec::extract_if(&mut effects, .., is_left_to_gate));
+        let mut unsure = Vec::new();
         if let Some(inspection) = inspection {
+            let (sure, possible) = subfolder::before_start(&effects, inspection);
+            Vec::extend(&mut effects, sure);
+            match gating {
+                Gating::Gated => unsure = possible,
+                Gating::Ungated => effects.extend(possible),
+            }
             if gating == Gating::Gated {
                 deferred.extend(stakes::take_harmless(&mut effects, rules, inspection));
             }
@@ -61,6 +68,7 @@ pub(crate) fn judge(
         verdict.add(Vec::extract_if(&mut left_to_gate, .., |finding: &mut Finding| {
             finding.decision == Decision::Block
         }));
+        left_to_gate.extend(rules.judge(&unsure, workspace).findings);
         verdict
     });
     Judgement { verdict, effects, left_to_gate, memory }

@@ -12,6 +12,7 @@ mod places;
 mod rule_set;
 mod sensitive_files;
 mod stakes;
+mod subfolder;
 mod verdict;
 mod waivers;
 

@@ -118,7 +118,7 @@ impl RuleSet {
             {
                 None
             }
-            Act::Save(_) | Act::Checkout { .. } => None,
+            Act::Save(_) | Act::Checkout { .. } | Act::WriteWorkTree { .. } => None,
             Act::Harm { harm, what, .. } => Some(catalogue::rule_for(*harm).on(shortened(what))),
         }
     }

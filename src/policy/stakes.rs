@@ -8,7 +8,7 @@ use std::path::Path;
 use super::catalogue::{self, files};
 use super::{Decision, RuleSet};
 use crate::analysis::paths::basename;
-use crate::analysis::{Act, Checkout, Circumstances, Discard, Effect, Harm, Place, Work, has_hole};
+use crate::analysis::{Act, Checkout, Circumstances, Discard, Effect, Harm, Place, Work, Writes, has_hole};
 
 /// Programs whose deletes free the data. `mv` and `chmod 000` count as deleting too, but keep it.
 const DELETERS: &[&str] = &["rm", "unlink", "rimraf", "del-cli", "find"];
@@ -26,6 +26,9 @@ pub(crate) trait Inspection {
     /// The protected files that a checkout in `directory` would change so that something runs, each by
     /// its path in the workspace.
     fn risky_files(&self, directory: &Path, checkout: &Checkout) -> Vec<String>;
+    /// The files of the repository around the workspace that git, in `directory`, would write and cannot. `None` if
+    /// that cannot be told.
+    fn unwritable_files(&self, directory: &Path, writes: &Writes) -> Option<Vec<String>>;
     /// How many bytes undo keeps for one command. `None` if it is off, or has no limit.
     fn undo_limit(&self) -> Option<u64>;
     /// How many bytes undo would have to keep for this delete, at least.
@@ -43,7 +46,7 @@ pub(super) fn is_certain(effect: &Effect) -> bool {
     effect.circumstances == Circumstances::default()
 }
 
-fn exact(place: &Place) -> Option<&Path> {
+pub(super) fn exact(place: &Place) -> Option<&Path> {
     (!place.is_glob && !has_hole(&place.path)).then(|| Path::new(&place.path))
 }
 

@@ -142,7 +142,7 @@ fn place_of(effect: &Effect) -> Option<&Place> {
         | Act::Print(_)
         | Act::Send { .. }
         | Act::Save(_)
-        | Act::Checkout { .. } => None,
+        | Act::Checkout { .. } | Act::WriteWorkTree { .. } => None,
     }
 }
 

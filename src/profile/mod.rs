@@ -31,7 +31,7 @@ pub(crate) use mistakes::{InRules, nearest};
 pub use rules::Decision;
 pub(crate) use setup::{Overrides, Setup};
 pub(crate) use units::{Bytes, Time};
-pub(crate) use workspace::{Workspace, spare_directory};
+pub(crate) use workspace::{Enclosing, Workspace, spare_directory};
 
 use crate::error::{Doing, ErrorKind, Result};
 
@@ -66,6 +66,8 @@ pub(crate) struct Settings {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(test, schemars(with = "Vec<String>"))]
     replace: Vec<toml::Spanned<String>>,
+    /// What commands may change where `--workspace` names nothing.
+    pub(crate) workspace: workspace::DefaultWorkspace,
     /// How long a command may run before its processes get SIGTERM.
     pub(crate) timeout: Time,
     /// How long processes have between SIGTERM and SIGKILL.
@@ -112,7 +114,7 @@ impl Settings {
 
 /// The default directory for logs and undo records. A workspace that contains it gets another one.
 pub(crate) fn usual_state_directory() -> Option<PathBuf> {
-    workspace::base_directory("XDG_STATE_HOME", ".local/state")
+    workspace::base_directory(workspace::STATE)
 }
 
 /// Shows only the name, since the settings may hold canaries and the values of variables.

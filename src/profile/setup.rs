@@ -35,8 +35,18 @@ impl Setup {
     /// Binds a profile to a workspace. The default is the current directory, unless it contains the home
     /// directory.
     pub(crate) fn new(profile: Profile, workspace: Option<&Path>) -> Result<Self> {
-        let workspace =
-            Workspace::new(&profile, workspace).map_err(|error| error.of_kind(ErrorKind::Workspace))?;
+        let workspace = Workspace::new(&profile, workspace);
+        Self::of(profile, workspace)
+    }
+
+    /// Binds a profile to the default workspace of a wardsh that starts in `directory`.
+    pub(crate) fn started_in(profile: Profile, directory: &Path) -> Result<Self> {
+        let workspace = Workspace::started_in(&profile, directory);
+        Self::of(profile, workspace)
+    }
+
+    fn of(profile: Profile, workspace: Result<Workspace>) -> Result<Self> {
+        let workspace = workspace.map_err(|error| error.of_kind(ErrorKind::Workspace))?;
         Ok(Self { profile, workspace, overrides: Overrides::default(), secrets: Vec::new() })
     }
 

@@ -145,7 +145,9 @@ impl Server<'_> {
 
     fn redact(&self, text: &[u8]) -> Result<Redacted> {
         // Nothing runs, so no directory is too wide to be the workspace.
-        let setup = Setup::new(self.options.profile()?, self.options.workspace().or(Some(Path::new("."))))?;
+        let setup = self.options.setup().or_else(|_| {
+            Setup::new(self.options.profile()?, self.options.workspace().or(Some(Path::new("."))))
+        })?;
         Config::new(setup)?.output_redactor()?.capture(text).doing("redact the text")
     }
 }

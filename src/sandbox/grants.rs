@@ -40,7 +40,8 @@ impl<'a> Grants<'a> {
     pub(super) fn readable(&self) -> &[Tree] {
         self.readable.get_or_init(|| {
             let named = self.files.read.iter().flat_map(|entry| self.workspace.resolve_all(entry));
-            open_all(named.chain(self.shared_git_directory.clone()), self.workspace, &self.writable)
+            let repository = self.workspace.open_repository().map(Path::to_owned);
+            open_all(named.chain(repository).chain(self.shared_git_directory.clone()), self.workspace, &self.writable)
         })
     }
 

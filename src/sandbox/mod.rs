@@ -39,7 +39,7 @@ pub(crate) use mode::Mode;
 pub(crate) use namespaces::CLONE_FLAGS;
 pub(crate) use plan::Plan;
 pub(crate) use protection::{ExpectedChange, SKILLS, WORKTREE_PARENTS, chosen_hooks, makes_something_run};
-pub(crate) use protection::{ProtectionReport, Ruling, Watch, shared_git_directory};
+pub(crate) use protection::{ProtectionReport, Ruling, Watch, git_directory_for_undo};
 pub(crate) use reader::Reader;
 pub(crate) use seccomp::calls;
 
@@ -58,7 +58,7 @@ pub(crate) struct Sandbox<'a> {
     grants: grants::Grants<'a>,
     protected_paths: protected_paths::ProtectedPaths,
     home_guard: Option<Arc<HomeGuard>>,
-    /// The directory that a linked worktree or submodule shares with its repository.
+    /// The directory that a linked worktree, a submodule or a subfolder shares with its repository.
     pub(crate) shared_git_directory: Option<PathBuf>,
 }
 
@@ -77,6 +77,7 @@ impl<'a> Sandbox<'a> {
         let owner = Owner::of(&workspace.root)?;
         let directories = directories::Directories::open(workspace, owner, settings.undo.max_age)?;
         *recovered = protection::recover(&directories.records)?;
+        directories::mark_nested_repository(workspace)?;
         let shared_git_directory = protection::shared_git_directory(workspace);
         let grants = grants::Grants::resolve(&settings.files, workspace, shared_git_directory.clone());
         let protected_paths = protected_paths::ProtectedPaths::find(

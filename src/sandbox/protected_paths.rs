@@ -10,7 +10,7 @@ use super::globs::Glob;
 use super::grants::Grants;
 use crate::error::{Doing, Error, Result};
 use crate::paths::if_reachable;
-use crate::profile::{Settings, Workspace};
+use crate::profile::{Files, Settings, Workspace};
 
 #[derive(Default)]
 pub(super) struct ProtectedPaths {
@@ -31,16 +31,18 @@ impl ProtectedPaths {
     ) -> Result<Self> {
         let (files, hash_key_file) = (&settings.files, &settings.output.hash_key_file);
         let mut protected_paths = Self::default();
-        let expand = |entry: &str| -> Result<(Option<Glob>, Vec<PathBuf>)> {
-            Ok(match Glob::of(entry, |base| workspace.resolve(base)) {
+        let expand = |entry: &str, base: &Path| -> Result<(Option<Glob>, Vec<PathBuf>)> {
+            Ok(match Glob::of(entry, |start| workspace.resolve_from(base, start)) {
                 Some(glob) => (Some(glob.clone()), glob.matches(&directories.records)?),
-                None => (None, vec![workspace.resolve(entry)]),
+                None => (None, vec![workspace.resolve_from(base, entry)]),
             })
         };
         for entry in &files.protect {
-            let (glob, paths) = expand(entry)?;
-            protected_paths.protected_globs.extend(glob.filter(|glob| grants.can_write(&glob.base)));
-            protected_paths.protected.extend(paths);
+            for base in bases_of(entry, workspace) {
+                let (glob, paths) = expand(entry, base)?;
+                protected_paths.protected_globs.extend(glob.filter(|glob| grants.can_write(&glob.base)));
+                protected_paths.protected.extend(paths);
+            }
             if let (Some(shared), Some(inside)) = (shared_git_directory, entry.strip_prefix(".git/")) {
                 protected_paths.protected.push(shared.join(inside));
             }
@@ -50,10 +52,23 @@ impl ProtectedPaths {
             .protected
             .extend(std::env::current_exe().iter().flat_map(|program| installation(program)));
         protected_paths.protected.retain(|path| grants.can_write(path));
+        protected_paths.protected.sort();
+        protected_paths.protected.dedup();
 
         for entry in files.hide.iter().chain(hash_key_file) {
-            for path in expand(entry)?.1 {
-                protected_paths.hide(&path, grants)?;
+            for base in bases_of(entry, workspace) {
+                for path in expand(entry, base)?.1 {
+                    // From further up, an entry may name the directory that the operator chose to work in.
+                    if base == workspace.start || !workspace.start.starts_with(&path) {
+                        protected_paths.hide(&path, grants)?;
+                    }
+                }
+            }
+            for base in outer_bases_of(entry, workspace) {
+                let paths = expand(entry, base)?.1.into_iter();
+                for path in paths.filter(|path| path.parent().is_some_and(|it| it.starts_with(&workspace.root))) {
+                    protected_paths.hide(&path, grants)?;
+                }
             }
         }
         if grants.can_write(&workspace.state) {
@@ -86,6 +101,29 @@ impl ProtectedPaths {
         self.hidden.push(real);
         Ok(())
     }
+}
+
+/// The directories at which an entry starts. A glob that starts with `**` needs none between the top and the root.
+fn bases_of<'a>(entry: &str, workspace: &'a Workspace) -> Vec<&'a Path> {
+    let mut bases = Vec::from_iter(workspace.project_directories());
+    if entry.starts_with(['/', '~']) {
+        bases.truncate(1);
+    } else if entry.starts_with("**") {
+        bases.retain(|base| *base == workspace.top() || *base == workspace.root);
+    }
+    bases
+}
+
+/// The directories above the project from which an entry can lead into the workspace. One of them was the top, if a
+/// command has since planted or removed a `.git`.
+fn outer_bases_of<'a>(entry: &str, workspace: &'a Workspace) -> impl Iterator<Item = &'a Path> {
+    let first = entry.trim_start_matches("./").split_once('/').map(|(first, _)| first.to_owned());
+    let may_lead_to = move |directory: &&Path| {
+        let is_wildcard = |first: &str| first != "**" && first.contains(Files::WILDCARDS);
+        first.as_deref().is_some_and(|first| is_wildcard(first) || directory.file_name() == Some(first.as_ref()))
+    };
+    let way = workspace.top().ancestors().filter(may_lead_to).filter_map(Path::parent);
+    way.filter(|base| !workspace.home.starts_with(base))
 }
 
 /// The program, and its Python package where it was installed into a virtual environment.

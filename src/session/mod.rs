@@ -24,7 +24,7 @@ use crate::outcome::{EXIT_REFUSED, Outcome};
 use crate::policy::{self, Decision, Gating, Inspection, Judgement, Verdict};
 use crate::profile::Workspace;
 use crate::profile::oversight::Recorded;
-use crate::sandbox::{records_directory, shared_git_directory};
+use crate::sandbox::{git_directory_for_undo, records_directory};
 use crate::supervisor::CallerInput;
 use crate::undo::{self, History, Undo, Undone};
 
@@ -143,7 +143,7 @@ impl<'a> Session<'a> {
     /// Takes back what a command changed in the workspace.
     pub(crate) fn undo(config: &Config, which: &Undo) -> Result<Undone> {
         let history = History::new(&config.workspace.root, &records_directory(&config.workspace)?);
-        undo::undo(&history, shared_git_directory(&config.workspace).as_deref(), which)
+        undo::undo(&history, git_directory_for_undo(&config.workspace).as_deref(), which)
     }
 }
 

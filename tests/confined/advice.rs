@@ -10,7 +10,7 @@ fn hint(denial: &Value) -> &str {
 }
 
 #[test]
-fn a_subfolder_of_a_repository_names_the_workspace_that_works() {
+fn a_subfolder_that_is_named_as_the_workspace_names_the_workspace_that_works() {
     for machine in both_tiers() {
         let bench = machine.bench();
         bench.bash("git init -q; mkdir sub; echo top > top.txt");
@@ -21,12 +21,12 @@ fn a_subfolder_of_a_repository_names_the_workspace_that_works() {
         for (text, target) in
             [("git status", ".git"), ("git diff 2>&1 | head", ".git"), ("cat ../top.txt", "top.txt")]
         {
-            let ran = run(&[], text);
+            let ran = run(&["--workspace", "."], text);
             let flag = hint(ran.denial("read", target)).split('`').nth(1).unwrap();
             assert_eq!(flag, format!("--workspace {}", bench.workspace.display()));
             run(&flag.split(' ').collect::<Vec<_>>(), text).succeeded();
         }
-        let doctor = |folder| stdout(&bench.bare(&["doctor"]).current_dir(folder).output().unwrap());
+        let doctor = |folder| stdout(&bench.bare(&["doctor", "--workspace", "."]).current_dir(folder).output().unwrap());
         assert!(doctor(&sub).contains("--workspace") && !doctor(&bench.workspace).contains("--workspace"));
     }
 }

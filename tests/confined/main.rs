@@ -22,6 +22,7 @@ mod readers;
 mod set_id;
 mod shell;
 mod stakes;
+mod subfolder;
 #[path = "../support/mod.rs"]
 mod support;
 mod together;

@@ -1,7 +1,7 @@
 //! Git and other version control: the commands that lose work, rewrite shared history or send data.
 
 use super::table::{Tool, tool};
-use super::{Description, ProgramCall, git_operations, git_settings, host_of, output};
+use super::{Description, ProgramCall, git_operations, git_settings, git_work_tree, host_of, output};
 use crate::analysis::effect::{Act, Harm};
 use crate::analysis::git_operation::Discard;
 use crate::analysis::options::Options;
@@ -154,7 +154,16 @@ pub(super) fn subcommand(walker: &mut Walker, name: &str, arguments: &[Text]) {
     // These commands have more options with a value, which no harm depends on.
     let merging = Options::parse(arguments, "m message F file s strategy X strategy-option mainline");
     let is_merge = matches!(name, "merge" | "cherry-pick" | "revert");
-    if let Some(checkout) = git_operations::checkout(name, if is_merge { &merging } else { &options }) {
+    let exact = if is_merge { &merging } else { &options };
+    let checkout = git_operations::checkout(name, exact);
+    if walker.workspace.open_repository().is_some() {
+        for writes in git_work_tree::writes(name, arguments, exact, checkout.clone()) {
+            for directory in walker.places(&".".into()) {
+                walker.emit(Act::WriteWorkTree { directory, writes: writes.clone() });
+            }
+        }
+    }
+    if let Some(checkout) = checkout {
         for directory in walker.places(&".".into()) {
             walker.emit(Act::Checkout { directory, checkout: checkout.clone() });
         }
@@ -202,10 +211,10 @@ fn whole_workspace(walker: &Walker) -> Value {
 fn print(walker: &mut Walker, name: &str, options: &Options) {
     match name {
         "rev-parse" if options.has("show-toplevel") => {
-            walker.print(format!("{}\n", walker.workspace_path).as_str())
+            walker.print(format!("{}\n", walker.workspace.top().display()).as_str())
         }
         "rev-parse" if options.has("git-dir git-common-dir") => {
-            walker.print(format!("{}/.git\n", walker.workspace_path).as_str())
+            walker.print(format!("{}/.git\n", walker.workspace.top().display()).as_str())
         }
         "ls-files" if options.operands.is_empty() && !options.has("d deleted i ignored m modified") => {
             walker.print(Text::glob("*\n"))

@@ -150,7 +150,7 @@ pub(super) fn checkout(name: &str, options: &Options) -> Option<Checkout> {
 }
 
 /// `None` if one is partly unknown, or could be taken for an option when it is passed on.
-fn operands(options: &Options) -> Option<Vec<String>> {
+pub(super) fn operands(options: &Options) -> Option<Vec<String>> {
     let is_plain = |word: &Text| word.is_known() && (word.as_str() == "-" || !word.starts_with('-'));
     let all = options.operands.iter().copied().chain(options.values("source onto"));
     all.into_iter().all(is_plain).then(|| options.operands.iter().map(|word| word.text.clone()).collect())

@@ -13,6 +13,7 @@ mod find;
 mod git;
 mod git_operations;
 mod git_settings;
+mod git_work_tree;
 mod http;
 mod interpreters;
 mod network;

@@ -69,7 +69,7 @@ fn is_worth_a_guess(effect: &Effect) -> bool {
         }
         Act::Write(place) => place.path.starts_with("/dev/"),
         Act::Delete { is_recursive, .. } | Act::Restrict { is_recursive, .. } => *is_recursive,
-        Act::Print(_) | Act::Save(_) | Act::Checkout { .. } => false,
+        Act::Print(_) | Act::Save(_) | Act::Checkout { .. } | Act::WriteWorkTree { .. } => false,
         Act::Send { .. } | Act::Run(_) | Act::Unreadable(_) => true,
     }
 }

@@ -22,11 +22,11 @@ pub(in crate::output) fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
     }
 }
 
-/// Reads each `.env`, `.env.*`, `*.env` and `.envrc` at the top of the workspace, up to the size limit.
+/// Reads each `.env`, `.env.*`, `*.env` and `.envrc` in one directory of the project at `top`, up to the size limit.
 ///
 /// One that cannot be read is skipped, or a command could stop all later commands by leaving it there.
-pub(super) fn env_files(workspace: &Path) -> impl Iterator<Item = String> {
-    let listed = fs::read_dir(workspace).into_iter().flatten().take(MAX_ENTRIES_LISTED).flatten();
+pub(super) fn env_files(directory: &Path, top: &Path) -> impl Iterator<Item = String> {
+    let listed = fs::read_dir(directory).into_iter().flatten().take(MAX_ENTRIES_LISTED).flatten();
     let mut names: Vec<String> = listed
         .filter_map(|entry| entry.file_name().into_string().ok())
         .filter(|name| is_env_file(name))
@@ -35,11 +35,11 @@ pub(super) fn env_files(workspace: &Path) -> impl Iterator<Item = String> {
     names.sort_by(|a, b| (a != ".env", a).cmp(&(b != ".env", b)));
     names.dedup();
     names.into_iter().take(MAX_ENV_FILES).filter_map(move |name| {
-        let mut path = workspace.join(name);
+        let mut path = directory.join(name);
         if path.symlink_metadata().ok()?.is_symlink() {
-            // Redacting the values of a file outside the workspace would let a command test guesses at
+            // Redacting the values of a file outside the project would let a command test guesses at
             // them.
-            path = path.canonicalize().ok().filter(|target| target.starts_with(workspace))?;
+            path = path.canonicalize().ok().filter(|target| target.starts_with(top))?;
         }
         Some(String::from_utf8_lossy(&read_start(&path).ok()?).into_owned())
     })

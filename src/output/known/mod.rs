@@ -46,9 +46,8 @@ pub(super) fn values(settings: &Output, workspace: &Workspace) -> Result<Vec<Str
     for (name, value) in &workspace.environment {
         values.add_variable(name, &value.to_string_lossy());
     }
-    for path in
-        settings.secret_files.iter().chain(&settings.hash_key_file).map(|path| workspace.resolve(path))
-    {
+    let secret_files = settings.secret_files.iter().flat_map(|path| workspace.resolve_in_project(path));
+    for path in secret_files.chain(settings.hash_key_file.iter().map(|path| workspace.resolve(path))) {
         match read_whole(&path) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
             read => values.add_file(&String::from_utf8_lossy(
@@ -57,9 +56,12 @@ pub(super) fn values(settings: &Output, workspace: &Workspace) -> Result<Vec<Str
         }
     }
     if settings.env_files {
-        values.limit = Some(values.all.len() + MAX_WORKSPACE_VALUES);
-        for text in files::env_files(&workspace.root) {
-            values.add_assignments(&text);
+        for directory in workspace.project_directories() {
+            // Each has its own limit, so that a command cannot crowd out the files that it cannot write.
+            values.limit = Some(values.all.len() + MAX_WORKSPACE_VALUES);
+            for text in files::env_files(directory, workspace.top()) {
+                values.add_assignments(&text);
+            }
         }
     }
     Ok(values.all.into_iter().collect())

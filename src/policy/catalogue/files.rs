@@ -13,6 +13,7 @@ pub(super) static ALL: &[&Rule] = &[
     &DELETE_TOO_LARGE,
     &EMPTY_VARIABLE,
     &WRITE_OUTSIDE,
+    &GIT_OUTSIDE_WORKSPACE,
 ];
 
 pub(in crate::policy) static WIPE_SYSTEM: Rule = Rule {
@@ -112,4 +113,16 @@ pub(in crate::policy) static WRITE_OUTSIDE: Rule = Rule {
     hint: "Write in a granted directory, usually the workspace, or in one from `mktemp -d`.",
     refuses: &["echo x > /etc/motd", "cp tool /usr/local/bin/"],
     allows: &["echo x > /tmp/out.txt", "make > /dev/null"],
+};
+
+pub(in crate::policy) static GIT_OUTSIDE_WORKSPACE: Rule = Rule {
+    id: "git-outside-workspace",
+    category: "files",
+    decision: Block,
+    summary: "Has git write outside a workspace that is a subfolder of its repository. Only `run` can tell.",
+    message: "{} to write outside the workspace, which is a subfolder of the repository",
+    hint: "Keep to this folder, as in `git stash push -- .`, or ask the user to take the whole repository: with \
+           workspace = \"repository\" at the top of the profile, or by starting at the repository's top.",
+    refuses: &[],
+    allows: &["git commit -m fix"],
 };

@@ -53,6 +53,7 @@ pub(super) fn rule_for(harm: Harm) -> &'static Rule {
         Harm::UnreadableCode => &input::UNREADABLE_CODE,
         Harm::DeleteAfterFailedCd => &files::DELETE_AFTER_FAILED_CD,
         Harm::DeleteTooMuch => &files::DELETE_TOO_LARGE,
+        Harm::WriteOutsideSubfolder => &files::GIT_OUTSIDE_WORKSPACE,
         Harm::DiscardChanges => &git::GIT_DISCARD_CHANGES,
         Harm::DeleteUntracked => &git::GIT_CLEAN,
         Harm::DeleteBranch => &git::GIT_DELETE_BRANCH,

@@ -36,7 +36,7 @@ struct Layer {
 }
 
 pub(super) fn user_profile_path() -> Option<PathBuf> {
-    base_directory("XDG_CONFIG_HOME", ".config").map(|config| config.join("profile.toml"))
+    base_directory(super::workspace::CONFIG).map(|config| config.join("profile.toml"))
 }
 
 impl Files {

@@ -1,15 +1,16 @@
 //! What to do about a denial: the narrowest grant that is safe to advise, or another way.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::Explainer;
 use crate::denial::{Denial, DenialKind};
 use crate::paths::is_within_any;
-use crate::profile::spare_directory;
+use crate::profile::{Enclosing, spare_directory};
 use crate::sandbox::Sandbox;
 
 const SYSTEM_PREFIXES: &[&str] = &["/usr", "/etc", "/var/lib", "/var/cache", "/opt", "/lib", "/bin"];
+const WHOLE_REPOSITORY: &str = "The workspace is a subfolder of this repository, and the rest is read-only. To take \
+    all of it, put `workspace = \"repository\"` at the top of the profile, or start at the repository's top.";
 
 impl Explainer<'_> {
     pub(super) fn denied_write(&self, path: &Path) -> Denial {
@@ -72,6 +73,9 @@ impl Explainer<'_> {
                     outside the sandbox."
                 .into();
         }
+        if workspace.open_repository().is_some_and(|top| path.starts_with(top)) {
+            return WHOLE_REPOSITORY.into();
+        }
         let grant = self.grant(access, path);
         match self.sandbox.enclosing_repository().filter(|root| path.starts_with(root)) {
             Some(root) => format!("{} Or {grant}.", subdirectory_hint(root)),
@@ -96,14 +100,12 @@ impl Explainer<'_> {
 }
 
 impl Sandbox<'_> {
-    /// The root of the repository that the workspace is only a part of, if commands cannot read its `.git`.
+    /// The top of the repository that the workspace is only a part of, if commands cannot read its `.git`.
     pub(super) fn enclosing_repository(&self) -> Option<&Path> {
-        let root = self.workspace.root.ancestors().find(|above| above.join(".git").exists())?;
-        let is_open = root == self.workspace.root || self.grants.can_read(&root.join(".git"));
-        // Anyone can plant one in /tmp, and a home directory is too wide to advise.
-        let is_project = !self.workspace.home.starts_with(root)
-            && root.metadata().is_ok_and(|it| it.mode() & libc::S_ISVTX == 0);
-        (!is_open && is_project).then_some(root)
+        match &self.workspace.enclosing {
+            Enclosing::Closed(top) if !self.grants.can_read(&top.join(".git")) => Some(top),
+            _ => None,
+        }
     }
 
     /// Why git would fail in this workspace, if it would.

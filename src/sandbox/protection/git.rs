@@ -8,8 +8,8 @@ use super::record::{Record, Subject};
 use super::snapshot::{self, Entries, Entry};
 use crate::git::Invocation;
 use crate::git::config::{self as git_config, Setting};
-use crate::paths::{View, is_within_any, read_small, split};
-use crate::profile::Workspace;
+use crate::paths::{View, is_within_any, open_exact, read_small, split};
+use crate::profile::{Enclosing, Workspace};
 
 const CONFIGS: [&str; 2] = ["config", "config.worktree"];
 /// How many directories of a tree that is moved into the workspace are searched for repositories.
@@ -231,11 +231,27 @@ fn pointer_target(directory: &Path, content: &[u8]) -> Option<PathBuf> {
     directory.join(target).canonicalize().ok()
 }
 
-/// The git directory outside a linked worktree or submodule. The `.git` pointer is believed only
-/// if that directory, which no command could have made, points back at the workspace.
+/// The git directory outside the workspace: that of a linked worktree, a submodule, or the repository around a
+/// subfolder.
 pub(crate) fn shared_git_directory(workspace: &Workspace) -> Option<PathBuf> {
-    let pointer = workspace.root.join(".git");
-    let target = pointer_target(&workspace.root, &read_small(&pointer)?)?;
+    git_directory_outside(workspace, workspace.top())
+}
+
+/// The same, also where it is closed to commands now. An earlier command may have changed it.
+pub(crate) fn git_directory_for_undo(workspace: &Workspace) -> Option<PathBuf> {
+    match &workspace.enclosing {
+        Enclosing::Closed(top) => git_directory_outside(workspace, top),
+        _ => shared_git_directory(workspace),
+    }
+}
+
+/// A `.git` pointer at `top` is believed only if its target, which no command could have made, points back.
+fn git_directory_outside(workspace: &Workspace, top: &Path) -> Option<PathBuf> {
+    let pointer = top.join(".git");
+    if top != workspace.root && open_exact(&pointer.join("objects")).is_ok() {
+        return Some(pointer);
+    }
+    let target = pointer_target(top, &read_small(&pointer)?)?;
     if target.starts_with(&workspace.root) || is_within_any(&target, &workspace.writable) {
         return None;
     }
@@ -248,7 +264,7 @@ pub(crate) fn shared_git_directory(workspace: &Workspace) -> Option<PathBuf> {
     } else {
         let settings = git_config::parse(&read_small(&target.join("config"))?)?;
         let points_back =
-            |setting: &Setting| setting.is("core", "worktree") && leads_to(setting.path(), &workspace.root);
+            |setting: &Setting| setting.is("core", "worktree") && leads_to(setting.path(), top);
         settings.iter().any(points_back).then_some(target.as_path())?
     };
     // In a shared /tmp a command can forge all of this, but then gains only what is git's own.

@@ -19,7 +19,7 @@ mod watch;
 use std::io;
 use std::path::Path;
 
-pub(crate) use git::{chosen_hooks, shared_git_directory};
+pub(crate) use git::{chosen_hooks, git_directory_for_undo, shared_git_directory};
 use journal::Journal;
 pub(crate) use nested::{SKILLS, WORKTREE_PARENTS};
 pub(super) use prevent::PROTECTED_HINT;

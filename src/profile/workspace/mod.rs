@@ -1,18 +1,44 @@
 //! `Workspace`: the directories and variables that a profile comes to for one project and one user.
 
+mod enclosing;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::enclosing::Enclosing;
 use super::Profile;
 use crate::error::{Doing, Error, Result};
 use crate::paths::{normalized, resolution_steps};
+
+/// An XDG base directory: its variable, and its default below the home directory.
+type Base = (&'static str, &'static str);
+pub(super) const CONFIG: Base = ("XDG_CONFIG_HOME", ".config");
+pub(super) const STATE: Base = ("XDG_STATE_HOME", ".local/state");
+const CACHE: Base = ("XDG_CACHE_HOME", ".cache");
+
+/// What the workspace is where `--workspace` names none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum DefaultWorkspace {
+    /// The directory in which wardsh starts.
+    #[default]
+    Directory,
+    /// The whole git repository that holds that directory.
+    Repository,
+}
 
 /// The directories in which commands run, and the variables that they get. All paths are absolute.
 #[derive(Clone, Debug)]
 pub(crate) struct Workspace {
     /// The directory that commands may change, with links resolved.
     pub(crate) root: PathBuf,
+    /// The directory that the operator chose. It is the root, unless the profile takes its whole repository.
+    pub(crate) start: PathBuf,
+    pub(crate) enclosing: Enclosing,
     /// Where a command starts: the workspace, or a directory inside it.
     pub(crate) directory: PathBuf,
     pub(crate) home: PathBuf,
@@ -29,27 +55,81 @@ pub(crate) struct Workspace {
 }
 
 impl Workspace {
-    /// Resolves a profile's paths and variables. The default workspace is the current directory, unless it
-    /// contains the home directory.
-    pub(crate) fn new(profile: &Profile, workspace: Option<&Path>) -> Result<Self> {
-        let home = home().ok_or_else(|| Error::new("cannot tell the home directory; set HOME"))?;
-        let current = std::env::current_dir();
-        let workspace = match workspace {
-            Some(named) => existing_directory(named)?,
-            None => default_workspace(current.as_ref().doing("find the current directory")?, &home)?,
+    /// Resolves a profile's paths and variables. A named workspace is taken exactly. The default is as if
+    /// `started_in` the current directory.
+    pub(crate) fn new(profile: &Profile, named: Option<&Path>) -> Result<Self> {
+        let Some(named) = named else {
+            return Self::around(profile, std::env::current_dir().doing("find the current directory")?);
         };
-        let directory = current.ok().filter(|current| current.starts_with(&workspace));
+        let mut workspace = Self::at(profile, existing_directory(named)?)?;
+        if let Enclosing::Open(top) | Enclosing::Closed(top) = workspace.find_enclosing(&workspace.real_home()) {
+            workspace.enclosing = Enclosing::Closed(top);
+        }
+        Ok(workspace)
+    }
+
+    /// The default workspace of a wardsh that starts in `directory`.
+    pub(crate) fn started_in(profile: &Profile, directory: &Path) -> Result<Self> {
+        Self::around(profile, existing_directory(directory)?)
+    }
+
+    fn around(profile: &Profile, start: PathBuf) -> Result<Self> {
+        let narrow = Self::at(profile, start)?;
+        let real_home = narrow.real_home();
+        if real_home.starts_with(&narrow.root) {
+            return Err(Error::new(format!(
+                "the current directory, {:?}, holds your whole home directory, which is too \
+                 wide for a default workspace; change to a project, or name one with --workspace DIR",
+                narrow.root
+            )));
+        }
+        // Commands that share these can plant a `.git`, and so would move the root and what is protected in it.
+        let is_shared = |top: &Path| {
+            ["/tmp", "/dev/shm"].iter().any(|shared| top.starts_with(shared) && !real_home.starts_with(shared))
+        };
+        let takes_whole = profile.settings.workspace == DefaultWorkspace::Repository;
+        Ok(match narrow.find_enclosing(&real_home) {
+            Enclosing::Open(top) if takes_whole && !is_shared(&top) => {
+                let mut whole = Self::at(profile, top)?;
+                if !std::env::current_dir().is_ok_and(|current| current == whole.directory) {
+                    whole.directory.clone_from(&narrow.start);
+                }
+                Self { start: narrow.start, enclosing: Enclosing::Whole, ..whole }
+            }
+            // A profile that closes the workspace itself does not open what is around it.
+            Enclosing::Open(top) if !narrow.is_granted_whole(profile) => {
+                Self { enclosing: Enclosing::Closed(top), ..narrow }
+            }
+            enclosing => Self { enclosing, ..narrow },
+        })
+    }
+
+    fn is_granted_whole(&self, profile: &Profile) -> bool {
+        let files = &profile.settings.files;
+        files.read.iter().chain(&files.write).any(|entry| self.resolve(entry) == self.root)
+    }
+
+    fn real_home(&self) -> PathBuf {
+        self.home.canonicalize().unwrap_or_else(|_| self.home.clone())
+    }
+
+    /// The workspace at a real path, with nothing around it.
+    fn at(profile: &Profile, workspace: PathBuf) -> Result<Self> {
+        let home = home().ok_or_else(|| Error::new("cannot tell the home directory; set HOME"))?;
+        let directory = std::env::current_dir().ok().filter(|current| current.starts_with(&workspace));
         let outside_workspace = |base: Option<PathBuf>| {
             base.filter(|base| !base.starts_with(&workspace))
                 .unwrap_or_else(|| spare_directory(nix::unistd::geteuid().as_raw()))
         };
-        let state = outside_workspace(base_directory("XDG_STATE_HOME", ".local/state"));
-        let cache = outside_workspace(base_directory("XDG_CACHE_HOME", ".cache"));
+        let state = outside_workspace(base_directory(STATE));
+        let cache = outside_workspace(base_directory(CACHE));
         let mut own_files = [&profile.sources[..], &profile.links].concat();
-        own_files.extend(base_directory("XDG_CONFIG_HOME", ".config"));
+        own_files.extend(base_directory(CONFIG));
         own_files.push(state.clone());
         let mut workspace = Self {
             directory: directory.unwrap_or_else(|| workspace.clone()),
+            start: workspace.clone(),
+            enclosing: Enclosing::Nothing,
             root: workspace,
             home,
             environment: profile.settings.environment.passed(std::env::vars_os()),
@@ -64,7 +144,37 @@ impl Workspace {
 
     /// Makes a profile's path absolute. A relative one starts at the workspace.
     pub(crate) fn resolve(&self, path: &str) -> PathBuf {
-        normalized(&self.joined(&self.root, path))
+        self.resolve_from(&self.root, path)
+    }
+
+    /// The top of the repository that commands can read, if the workspace is a subfolder of it.
+    pub(crate) fn open_repository(&self) -> Option<&Path> {
+        match &self.enclosing {
+            Enclosing::Open(top) => Some(top),
+            _ => None,
+        }
+    }
+
+    /// The top of the work tree that git uses in the workspace, as far as commands can see.
+    pub(crate) fn top(&self) -> &Path {
+        self.open_repository().unwrap_or(&self.root)
+    }
+
+    /// The directories that hold a project's secrets and settings: each from the start up to the top.
+    pub(crate) fn project_directories(&self) -> impl Iterator<Item = &Path> {
+        self.start.ancestors().take_while(|directory| directory.starts_with(self.top()))
+    }
+
+    /// Like `resolve`, but a relative path starts at each of the project's directories.
+    pub(crate) fn resolve_in_project(&self, path: &str) -> Vec<PathBuf> {
+        let mut paths = Vec::from_iter(self.project_directories().map(|base| self.resolve_from(base, path)));
+        paths.dedup();
+        paths
+    }
+
+    /// Like `resolve`, but a relative path starts at `base`.
+    pub(crate) fn resolve_from(&self, base: &Path, path: &str) -> PathBuf {
+        normalized(&self.joined(base, path))
     }
 
     /// Makes a path absolute. `~` is the home directory, and a relative path starts at `base`.
@@ -126,7 +236,7 @@ fn home() -> Option<PathBuf> {
 }
 
 /// wardsh's directory inside an XDG base directory: the one in `variable`, or else `below_home`.
-pub(super) fn base_directory(variable: &str, below_home: &str) -> Option<PathBuf> {
+pub(super) fn base_directory((variable, below_home): Base) -> Option<PathBuf> {
     let chosen = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
     Some(chosen.or_else(|| Some(home()?.join(below_home)))?.join("wardsh"))
 }
@@ -144,15 +254,4 @@ fn existing_directory(path: &Path) -> Result<PathBuf> {
     (path.metadata().and_then(|_| path.join(".").metadata()))
         .and_then(|_| path.canonicalize())
         .doing(format_args!("use {path:?} as the workspace"))
-}
-
-fn default_workspace(current: &Path, home: &Path) -> Result<PathBuf> {
-    let home = home.canonicalize().unwrap_or_else(|_| home.to_owned());
-    if home.starts_with(current) {
-        return Err(Error::new(format!(
-            "the current directory, {current:?}, holds your whole home directory, which is too \
-             wide for a default workspace; change to a project, or name one with --workspace DIR"
-        )));
-    }
-    Ok(current.to_owned())
 }
