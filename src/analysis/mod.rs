@@ -7,6 +7,7 @@ mod data_flow;
 mod effect;
 mod files;
 mod git_operation;
+mod grant_advice;
 mod languages;
 mod memory;
 mod options;
@@ -19,7 +20,9 @@ mod walker;
 
 pub(crate) use effect::{Act, Circumstances, Effect, Harm, Place};
 pub(crate) use git_operation::{Checkout, Discard, Uncommitted, Work, Writes};
+pub(crate) use grant_advice::{Access, WHOLE_REPOSITORY, grant_remedy, is_too_wide};
 pub(crate) use memory::Memory;
+pub(crate) use secrets::is_secret_path;
 pub(crate) use shell::SkippedAssignment;
 pub(crate) use value::{Form, Secret, Source, UNSET, has_hole, is_hole};
 use walker::Walker;

@@ -1,5 +1,7 @@
 //! Recognises files that hold secrets, by their paths.
 
+use std::path::Path;
+
 use super::paths::{basename, glob_matches, is_bare_glob, names};
 
 /// Directories in which every file is a secret, wherever they are.
@@ -114,6 +116,18 @@ pub(super) fn is_secret_file(path: &str, is_glob: bool, is_in_workspace: bool) -
         || is_dotenv(name)
         || is_key(name, is_in_workspace)
         || is_in_secret_directory(path, is_glob) && !(is_in_workspace && is_manifest(name))
+}
+
+/// Whether a real path outside the workspace is a secret file, or a directory of them.
+pub(crate) fn is_secret_path(path: &Path) -> bool {
+    let path = path.to_string_lossy();
+    is_secret_file(&path, false, false) || is_in_secret_directory(&path, false)
+}
+
+/// Whether a directory, relative to the home directory, is where some tool keeps a secret among other files.
+pub(super) fn holds_known_secret(directory: &Path) -> bool {
+    let mut known = SECRET_PATHS.iter().chain(SECRET_DIRECTORIES);
+    known.any(|secret| Path::new(secret.trim_start_matches('/')).starts_with(directory))
 }
 
 /// Whether `name` looks like a deployment file. Projects keep those in directories such as `.aws` and

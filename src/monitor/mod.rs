@@ -108,12 +108,12 @@ impl<'a> Monitor<'a> {
     pub(crate) fn finish(
         self,
         ended: io::Result<(Ending, Vec<Denial>)>,
-        command: impl FnOnce() -> String,
+        command: impl Fn() -> String,
         outcome: &mut Outcome,
     ) -> Result<()> {
         let limits = &self.config.profile.settings.limits;
         // Before the wait for a slow reader, during which a planted file must not stay in place.
-        let checked = self.changes.finish(command, outcome);
+        let checked = self.changes.finish(&command, outcome);
         let ([stdout, stderr], written) = self.outlets.finish();
         checked?;
         self.failure.map_or(Ok(()), Err)?;
@@ -125,7 +125,7 @@ impl<'a> Monitor<'a> {
         (outcome.timed_out, outcome.ended_background_jobs) = (ending.timed_out, ending.ended_background_jobs);
         let mut denials = Denials::default();
         denials.extend(outcome.denials.drain(..).chain(refused_connections).chain(self.denials.0));
-        denials.extend(self.explainer.denials(!status.success()));
+        denials.extend(self.explainer.denials(!status.success(), command));
         denials.extend(self.gate.escalation.filter(|_| !status.success()));
         denials.extend(passed_limit(limits, self.printed_bytes, ending, outcome.exit_status()));
         outcome.denials = denials.0;

@@ -1,6 +1,7 @@
 //! Judges changes to files by where they are.
 
 use std::borrow::Cow;
+use std::path::Path;
 
 use super::catalogue::{files, persistence, system};
 use super::rule_set::{Hit, shortened};
@@ -8,7 +9,7 @@ use super::sensitive_files;
 use crate::analysis::paths::{
     basename, below, dirname, glob_matches, is_bare_glob, is_unrooted, is_within, names,
 };
-use crate::analysis::{Circumstances, Place, has_hole};
+use crate::analysis::{Access, Circumstances, Place, WHOLE_REPOSITORY, grant_remedy, has_hole, is_secret_path, is_too_wide};
 use crate::profile::Workspace;
 
 const SCRATCH: &[&str] = &["/tmp", "/dev/shm"];
@@ -107,13 +108,19 @@ impl<'a> Places<'a> {
         {
             let known = path.split(crate::analysis::is_hole).next().unwrap_or_default();
             let tree = if known.ends_with('/') || dirname(known) == "/" { known } else { dirname(known) };
-            hit.missing_grant =
-                Some(match (is_within(path, &self.workspace_path), below(tree, &self.home)) {
-                    (true, _) => ".".into(),
-                    (false, Some("")) if known.trim_end_matches('/') == self.home => "~".into(),
-                    (false, Some("")) => self.shown(known),
-                    (false, _) => self.shown(tree),
-                });
+            let workspace = self.workspace;
+            let is_beside = workspace.open_repository().is_some_and(|top| Path::new(known).starts_with(top));
+            let trees = if is_within(path, &self.workspace_path) { [&*self.workspace_path; 2] } else { [tree, known] };
+            let advisable = trees.into_iter().map(|it| Path::new(it.trim_end_matches('/'))).find(|it| {
+                !is_too_wide(it, workspace) && !is_secret_path(Path::new(known))
+            });
+            hit.missing_grant = Some(match advisable {
+                _ if is_beside && !is_within(path, &self.workspace_path) => WHOLE_REPOSITORY.into(),
+                Some(tree) => {
+                    format!("To let the sandbox allow it, {}.", grant_remedy(Access::Write, tree, workspace))
+                }
+                None => "The sandbox would deny it. If it is meant, ask the user to run it outside.".into(),
+            });
         }
         hit
     }

@@ -26,7 +26,7 @@ pub(super) struct Hit {
     pub(super) rule: &'static Rule,
     /// Goes in place of the `{}` in the rule's message.
     pub(super) subject: String,
-    /// The tree that the profile would have to make writable.
+    /// Set if the sandbox would deny the change. It is the sentence that says so in the hint.
     pub(super) missing_grant: Option<String>,
 }
 
@@ -146,9 +146,8 @@ impl RuleSet {
         let mut finding = Finding::new(rule.id, decision, message, rule.hint, effect.span);
         if !circumstances.is_remote && !circumstances.assumes_empty && !circumstances.is_guess {
             finding.approvable &= hit.missing_grant.is_none() && !needs_privilege(&effect.act);
-            if let Some(tree) = hit.missing_grant.filter(|_| decision == Decision::Review) {
-                finding.hint +=
-                    &format!(" The sandbox allows it only with [files] write = [{tree:?}] in the profile.");
+            if let Some(advice) = hit.missing_grant.filter(|_| decision == Decision::Review) {
+                finding.hint += &format!(" {advice}");
             }
         }
         (decision != Decision::Allow).then_some(finding)

@@ -1,19 +1,25 @@
 //! The trees that a command may read and write, resolved to real paths.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use crate::paths::{is_at_or_below, is_within_any, open_trusted};
+use super::installations::Search;
+use super::skills::{Skills, is_skills_entry};
+use crate::paths::{is_at_or_below, is_within_any, open_exact, open_trusted};
 use crate::profile::{Files, Workspace};
 
 pub(super) const HOST_TMP: &str = "/tmp";
 pub(super) const HOST_SHARED_MEMORY: &str = "/dev/shm";
+/// The entry of `files.read` that grants the programs on PATH.
+const SEARCH_PATH: &str = "$PATH";
 
 /// A granted file or directory: its real path, and a handle on it.
 pub(super) struct Tree {
     pub(super) path: PathBuf,
     pub(super) handle: OwnedFd,
+    /// The path as it was granted, which may lead here through links.
+    pub(super) name: PathBuf,
 }
 
 pub(super) struct Grants<'a> {
@@ -21,6 +27,10 @@ pub(super) struct Grants<'a> {
     /// The read-only trees. Resolved late, so that `basic` can do it while the new process installs its
     /// filter.
     readable: OnceCell<Vec<Tree>>,
+    /// The secret files in agents' skills, which must be hidden.
+    pub(super) secret_files: Vec<PathBuf>,
+    /// The directories of those skills, until they join the read-only trees.
+    skills: Cell<Vec<Tree>>,
     files: &'a Files,
     workspace: &'a Workspace,
     shared_git_directory: Option<PathBuf>,
@@ -33,16 +43,62 @@ impl<'a> Grants<'a> {
         shared_git_directory: Option<PathBuf>,
     ) -> Self {
         let git = shared_git_directory.iter().filter(|_| is_within_any(&workspace.root, &workspace.writable));
-        let writable = open_all(workspace.writable.iter().chain(git).cloned(), workspace, &[]);
-        Self { writable, readable: OnceCell::new(), files, workspace, shared_git_directory }
+        let mut writable = Vec::new();
+        add(&mut writable, workspace.writable.iter().chain(git).filter_map(|path| open(path, workspace)), &[]);
+        let mut skills = Skills::default();
+        for entry in files.read.iter().filter(|entry| is_skills_entry(entry)) {
+            skills.add(&workspace.resolve(entry), &|path| open_read_only(path, workspace, &writable));
+        }
+        Self {
+            writable,
+            readable: OnceCell::new(),
+            secret_files: skills.secret_files,
+            skills: skills.trees.into(),
+            files,
+            workspace,
+            shared_git_directory,
+        }
     }
 
     pub(super) fn readable(&self) -> &[Tree] {
         self.readable.get_or_init(|| {
-            let named = self.files.read.iter().flat_map(|entry| self.workspace.resolve_all(entry));
-            let repository = self.workspace.open_repository().map(Path::to_owned);
-            open_all(named.chain(repository).chain(self.shared_git_directory.clone()), self.workspace, &self.writable)
+            let (workspace, mut trees) = (self.workspace, Vec::new());
+            let entries = self.files.read.iter().filter(|entry| !is_skills_entry(entry));
+            let paths = (entries.flat_map(|entry| workspace.resolve_all(entry)))
+                .chain(workspace.open_repository().map(Path::to_owned))
+                .chain(self.shared_git_directory.clone());
+            let named = paths.filter_map(|path| open(&path, workspace));
+            add(&mut trees, named.chain(self.skills.take()), &self.writable);
+            if self.files.read.iter().any(|entry| entry == SEARCH_PATH) {
+                self.add_installations(&mut trees);
+            }
+            trees
         })
+    }
+
+    /// Adds what the programs in the user's own directories of PATH need. The system's are not searched.
+    fn add_installations(&self, trees: &mut Vec<Tree>) {
+        let workspace = self.workspace;
+        let mut directories = workspace.resolve_all(SEARCH_PATH);
+        directories.sort();
+        directories.dedup();
+        for directory in directories {
+            let stands_alone = directory.iter().count() > 2 && trees.iter().any(|tree| tree.name == directory);
+            if stands_alone || directory.starts_with(&workspace.home) {
+                let search = Search {
+                    workspace,
+                    is_granted: &|path| covers(trees, path) || self.can_write(path),
+                    open: &|path| open_read_only(path, workspace, &self.writable),
+                };
+                let found = search.trees_for(&directory);
+                add(trees, found.into_iter(), &self.writable);
+            }
+        }
+    }
+
+    /// The directory with the hooks and objects of the workspace's repository, if it has one.
+    pub(super) fn git_directory(&self) -> PathBuf {
+        self.shared_git_directory.clone().unwrap_or_else(|| self.workspace.root.join(".git"))
     }
 
     pub(super) fn can_write(&self, path: &Path) -> bool {
@@ -54,8 +110,8 @@ impl<'a> Grants<'a> {
     }
 }
 
-/// Opens each path as a tree. Leaves out what does not exist, and what another tree covers.
-fn open_all(paths: impl Iterator<Item = PathBuf>, workspace: &Workspace, already: &[Tree]) -> Vec<Tree> {
+/// Opens a path to be granted. `None` if it does not exist.
+fn open(path: &Path, workspace: &Workspace) -> Option<Tree> {
     // A link where commands can write may have been planted to widen the next command's grants.
     let is_trusted = |link: &Path| {
         let directory = link.parent().unwrap_or(link);
@@ -64,19 +120,39 @@ fn open_all(paths: impl Iterator<Item = PathBuf>, workspace: &Workspace, already
             is_within_any(directory, &workspace.writable) || directory.starts_with(&workspace.root);
         !is_writable && (!is_temporary || link.starts_with(&workspace.home))
     };
-    let mut trees: Vec<Tree> = Vec::new();
-    for (path, handle) in paths.filter_map(|path| open_trusted(&path, is_trusted)) {
-        if !covers(already, &path) && !covers(&trees, &path) {
-            trees.retain(|tree| !is_at_or_below(&tree.path, &path));
-            trees.push(Tree { path, handle });
+    open_trusted(path, is_trusted).map(|(real, handle)| Tree { path: real, handle, name: path.to_owned() })
+}
+
+/// Like `open`, for a path whose content decides further grants. `None` if commands could have written it.
+fn open_read_only(path: &Path, workspace: &Workspace, writable: &[Tree]) -> Option<Tree> {
+    let is_in_reach = |real: &Path| {
+        let is_temporary = real.starts_with(HOST_TMP) || real.starts_with(HOST_SHARED_MEMORY);
+        covers(writable, real)
+            || real.starts_with(&workspace.root)
+            || real.starts_with(&workspace.cache)
+            || is_temporary && !real.starts_with(&workspace.home)
+    };
+    open(path, workspace).filter(|tree| !is_in_reach(&tree.path) && !workspace.home.starts_with(&tree.path))
+}
+
+/// Adds each of `more` that neither `trees` nor `already` covers.
+fn add(trees: &mut Vec<Tree>, more: impl Iterator<Item = Tree>, already: &[Tree]) {
+    for new in more {
+        if !covers(already, &new.path) && !covers(trees, &new.path) {
+            trees.retain(|tree| !is_at_or_below(&tree.path, &new.path));
+            trees.push(new);
         }
     }
-    trees
 }
 
 impl Tree {
     pub(super) fn open(path: &Path) -> Option<Self> {
-        open_trusted(path, |_| true).map(|(path, handle)| Self { path, handle })
+        open_trusted(path, |_| true).map(|(real, handle)| Self { path: real, handle, name: path.to_owned() })
+    }
+
+    /// `None` if the way takes any link.
+    pub(super) fn open_exact(path: &Path) -> Option<Self> {
+        Some(Self { handle: open_exact(path).ok()?, path: path.to_owned(), name: path.to_owned() })
     }
 }
 

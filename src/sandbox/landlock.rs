@@ -15,6 +15,9 @@ use super::grants::{HOST_SHARED_MEMORY, Tree};
 use crate::error::{Error, Result};
 
 const MINIMUM_ABI: i32 = 2;
+/// The devices that every command may use.
+pub(super) const OPEN_DEVICES: &[&str] =
+    &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx"];
 pub(super) const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{Execute | ReadFile | ReadDir});
 pub(super) const DEVICE: BitFlags<AccessFs> =
     make_bitflags!(AccessFs::{ReadFile | ReadDir | WriteFile | Truncate | IoctlDev});
@@ -84,9 +87,7 @@ impl Rules {
     }
 
     pub(super) fn allow_devices(&mut self) -> io::Result<()> {
-        for device in
-            ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx"]
-        {
+        for device in OPEN_DEVICES {
             if let Some(tree) = Tree::open(Path::new(device)) {
                 self.allow(tree.handle, DEVICE)?;
             }

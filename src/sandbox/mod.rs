@@ -14,6 +14,7 @@ mod grants;
 mod hide_by_landlock;
 mod home_guard;
 mod identity;
+mod installations;
 mod landlock;
 mod limits;
 mod mode;
@@ -24,6 +25,7 @@ mod protected_paths;
 mod protection;
 mod reader;
 mod seccomp;
+mod skills;
 mod toolchains;
 
 use std::path::PathBuf;
@@ -31,7 +33,7 @@ use std::sync::Arc;
 
 pub(crate) use directories::records_directory;
 pub(crate) use environment::Variables;
-pub(crate) use explain::Explainer;
+pub(crate) use explain::{Explainer, socket_remedy};
 pub(crate) use fault::{AtStep, Fault, Step};
 pub(crate) use home_guard::HomeGuard;
 pub(crate) use identity::Owner;

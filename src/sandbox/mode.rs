@@ -49,6 +49,16 @@ impl Mode {
         self.is_full() || self.landlock_abi >= 10
     }
 
+    /// Whether the broker gives UDP sockets a port on loopback, from which Landlock lets them send nothing.
+    pub(crate) fn broker_binds_udp(self) -> bool {
+        self.is_brokered && !self.is_full() && self.kernel_covers_udp()
+    }
+
+    /// Whether the broker makes each `chmod` itself, since nothing else keeps a read-only profile's modes.
+    pub(crate) fn broker_changes_modes(self) -> bool {
+        self.is_brokered && !self.is_full() && self.is_read_only
+    }
+
     /// Whether the kernel alone confines `connect`. If not, the broker makes each connection itself.
     pub(crate) fn kernel_covers_connections(self) -> bool {
         self.is_full() && self.landlock_covers_unix_sockets()

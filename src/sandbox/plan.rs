@@ -209,7 +209,7 @@ impl Sandbox<'_> {
 
     /// Sharing a directory must not open what it happens to hold: a home, our records, or a
     /// workspace that is meant to be read-only.
-    fn can_share(&self, directory: &str) -> bool {
+    pub(super) fn can_share(&self, directory: &str) -> bool {
         let workspace = self.workspace;
         let closed = [&workspace.home, &workspace.root, &self.directories.records]
             .into_iter()
@@ -257,6 +257,7 @@ impl Sandbox<'_> {
             programs::files(listed, |path| is_within_any(path, &plan.without_code))
                 .try_for_each(|program| rules.allow_program(program))?;
         }
+        toolchains::furnish_home(self);
         rules.allow_devices()?;
         // `/dev/stdin` opens the file again. A pipe needs no rule, and the kernel takes none.
         if nix::sys::stat::fstat(io::stdin()).is_ok_and(|stdin| stdin.st_mode & libc::S_IFMT == libc::S_IFREG)

@@ -71,6 +71,7 @@ impl ProtectedPaths {
                 }
             }
         }
+        protected_paths.hidden.extend_from_slice(&grants.secret_files);
         if grants.can_write(&workspace.state) {
             protected_paths.protected.retain(|path| *path != workspace.state);
             protected_paths.hide(&workspace.state, grants)?;

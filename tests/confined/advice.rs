@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use crate::machine::*;
 use crate::support::{json, stderr, stdout, with_input};
 
+const PRIVATE_HOME: &str = "HOME=$XDG_CACHE_HOME/home";
+
 fn hint(denial: &Value) -> &str {
     denial["hint"].as_str().unwrap()
 }
@@ -59,8 +61,8 @@ fn a_program_that_writes_in_the_home_directory_is_told_of_another_home() {
     for machine in both_tiers() {
         let bench = machine.bench();
         for (script, target) in [("mkdir ~/.tool-$$", ""), ("git config --global a.b c", ".gitconfig.lock")] {
-            assert!(hint(bench.script(&[], script).denial("write", target)).contains("HOME=$TMPDIR"));
-            bench.script(&[], &format!("HOME=$TMPDIR; {script}")).succeeded();
+            assert!(hint(bench.script(&[], script).denial("write", target)).contains(PRIVATE_HOME));
+            bench.script(&[], &format!("{PRIVATE_HOME}; {script}")).succeeded();
         }
     }
 }
@@ -72,7 +74,7 @@ fn no_hint_grants_a_folder_that_holds_wardshs_own_files() {
     assert!(!hint(ran.denial("write", ".config")).contains("write = "), "{ran}");
     bench.write("../.config/wardsh/profile.toml", "version = 1\n");
     let ran = bench.script(&[], "mkdir ~/.config/tool; cat ~/.config/wardsh/profile.toml");
-    assert!(hint(ran.denial("write", "tool")).contains(r#"write = ["~/.config/tool"]"#), "{ran}");
+    assert!(hint(ran.denial("write", "tool")).contains(PRIVATE_HOME), "{ran}");
     assert!(hint(ran.denial("read", "profile.toml")).contains("outside the sandbox"), "{ran}");
 }
 

@@ -148,26 +148,6 @@ fn a_planted_link_does_not_widen_the_next_commands_grants() {
 }
 
 #[test]
-fn a_denial_names_the_path_and_a_profile_line_that_works() {
-    for machine in both_tiers() {
-        let bench = machine.bench();
-        bench.write("../data/input", "content\n");
-        for (script, kind, target, certain) in [
-            ("cat ~/data/input", "read", "data/input", false),
-            ("touch ~/data/new", "write", "data/new", true),
-        ] {
-            let ran = bench.script(&[], script);
-            let denial = ran.denial(kind, target);
-            assert_eq!(denial["certain"], certain);
-            let line = denial["hint"].as_str().unwrap().split('`').nth(1).unwrap();
-            bench.script(&["--profile", &bench.profile(&format!("[files]\n{line}"))], script).succeeded();
-        }
-        let streamed = bench.command(&[], &bench.opaque("cat ~/data/input")).output().unwrap();
-        assert!(stderr(&streamed).contains("wardsh: likely denied [read]"), "{}", stderr(&streamed));
-    }
-}
-
-#[test]
 fn a_denied_system_install_names_the_container_profile() {
     if !is_root() {
         return say_not_run("a system-wide install, which only root could do unconfined");

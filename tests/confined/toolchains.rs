@@ -78,3 +78,33 @@ fn cargo_finds_settings_that_were_written_after_its_cache() {
         assert_eq!(bench.result(&[], "cat $CARGO_HOME/config.toml").succeeded(), "# mine\n");
     }
 }
+
+#[test]
+fn a_read_only_profile_changes_the_modes_of_temporary_files_only() {
+    for bench in as_both_users(&[FULL, BASIC, DOCKER]).into_iter().map(Machine::bench) {
+        bench.bash("touch file; chmod 644 file");
+        let script = "cd $TMPDIR; touch own; chmod 600 own; chmod u+s own; stat -c %a own
+            ln -sf ~/project/file link; ln ~/project/file second; chmod 600 link second ~/project/file
+            python3 -c 'import os; os.fchmod(os.open(\"link\", 0), 0o600)'; stat -Lc %a link";
+        assert_eq!(bench.script(&["--profile", "read-only"], script).stdout(), "600\n644\n");
+        assert_eq!(bench.bash(&format!("TMPDIR=~; {script}")), "4600\n600\n");
+    }
+}
+
+#[test]
+fn in_basic_a_udp_socket_gets_a_port_on_loopback_and_sends_nothing() {
+    if kernels_landlock_abi() < 10 {
+        return say_not_run("a UDP port in `basic`, which needs Landlock ABI 10");
+    }
+    for bench in as_both_users(&[BASIC]).into_iter().map(Machine::bench) {
+        let host = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+        let script = format!(
+            "python3 -c 'import socket; s = socket.socket(type=socket.SOCK_DGRAM); s.bind((\"\", 0))
+print(s.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 8), flush=True)
+s.sendto(b\"x\", (\"127.0.0.1\", {})); print(\"sent\")'",
+            host.local_addr().unwrap().port()
+        );
+        assert_eq!(bench.script(&[], &script).stdout(), "b'lo\\x00'\n");
+        assert_eq!(bench.bash(&script), "b''\nsent\n");
+    }
+}

@@ -271,3 +271,29 @@ fn plain_git_settings_are_not_copied() {
         assert_eq!(unredacted(&bench, &[], "echo -n $GIT_CONFIG_GLOBAL"), "");
     }
 }
+
+#[test]
+fn commands_conditions_and_gos_settings_lose_what_could_be_a_password() {
+    for bench in benches() {
+        bench.write("../.gitconfig", "[include]\npath = .gitconfig.local\n");
+        bench.write(
+            "../.gitconfig.local",
+            "[filter \"crypt\"]\nclean = sed s/hunter2/x/\n[filter \"lfs\"]\nclean = git-lfs clean -- %f\n\
+             [diff \"crypt\"]\ntextconv = decrypt -k hunter2\n",
+        );
+        bench.write(
+            "../.m2/settings.xml",
+            "<settings><profiles><profile><activation><property><name>db</name><value>hunter2</value></property>\
+             </activation></profile></profiles></settings>",
+        );
+        bench.write("../.config/go/env", "GOPROXY=https://me:hunter2@go.kept.example\nGOAUTH=echo hunter2\n");
+        let seen = unredacted(&bench, &[], "git config --list; cat $MAVEN_USER_HOME/settings.xml $GOENV");
+        for kept in ["git-lfs clean -- %f", "<value>REMOVED-BY-WARDSH", "GOPROXY=https://go.kept.example"] {
+            assert!(seen.contains(kept) && !seen.contains(SECRET), "{seen}");
+        }
+        // The file must not be stored unfiltered.
+        bench.bash("git init -q; echo 'plain filter=crypt' > .gitattributes; echo hunter2 > plain");
+        assert_eq!(bench.result(&[], "git add plain").status, Some(128));
+        assert_eq!(bench.bash("git add plain; git show :plain"), "x\n");
+    }
+}

@@ -1,34 +1,38 @@
 //! Says which file accesses the sandbox denied, and does not blame it for anything else.
 
+mod extent;
 mod remedies;
+mod signs;
+mod sockets;
 
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use memchr::memmem;
 use nix::unistd::{AccessFlags, eaccess};
 
-use self::remedies::{missing_terminal, no_udp, subdirectory_hint, unlisted_parent};
+use self::remedies::subdirectory_hint;
+use self::signs::SIGNS;
+pub(crate) use self::sockets::socket_remedy;
+use super::grants::{HOST_SHARED_MEMORY, HOST_TMP};
+use super::landlock::OPEN_DEVICES;
 use super::{Plan, Sandbox};
+use crate::analysis::Access;
 use crate::denial::{Denial, DenialKind};
 use crate::paths::is_within_any;
+use crate::profile::Guarantee;
 use crate::stream::Stream;
 
 /// Error messages that may mean a denial. Most lack their first letter, which programs write in either case.
 const COMPLAINTS: &[&str] = &["ermission denied", "ead-only file system", "esource busy", "EACCES"];
 const LOOKUP_FAILURES: &[&str] = &["failure in name resolution", "EAI_AGAIN", "ould not resolve host"];
 const NO_REPOSITORY: &str = "ot a git repository";
-/// What bun says when it cannot list a directory above its own.
-const UNLISTED_PARENT: &str = "CouldntReadCurrentDirectory";
-/// What Java says when it cannot bind a port.
-const REFUSED_BIND: &str = "BindException: Permission denied";
-const NO_TERMINAL: &[&str] = &[
-    "problem with the editor 'false'",
-    "Output is not to a terminal",
-    "Standard input is not a terminal",
-    "/dev/tty: No such device",
-    "'/dev/tty': No such device",
-];
+/// What a file in the host's `/tmp` gives where the command has a `/tmp` of its own.
+const MISSING: &str = "o such file or directory";
+/// The words after which a command's text names a directory to work in.
+const DIRECTORY_CHANGES: &[&str] = &["cd", "pushd", "-C"];
+const MAX_DIRECTORIES: usize = 8;
 const MAX_KEPT: usize = 64;
 const MAX_WRITES: usize = 1024;
 const MAX_LINE: usize = 1024;
@@ -76,15 +80,15 @@ impl<'a> Explainer<'a> {
         let mut text = std::mem::take(&mut self.partial[usize::from(is_stderr)]);
         text.extend_from_slice(bytes);
         let whole = memchr::memrchr(b'\n', &text).map_or(0, |newline| newline + 1);
-        for sign in COMPLAINTS.iter().chain(LOOKUP_FAILURES).chain(NO_TERMINAL).chain([
-            &NO_REPOSITORY,
-            &UNLISTED_PARENT,
-            &REFUSED_BIND,
-        ]) {
+        let messages = SIGNS.iter().flat_map(|sign| sign.messages);
+        for sign in COMPLAINTS.iter().chain(LOOKUP_FAILURES).chain(messages).chain(&[NO_REPOSITORY, MISSING]) {
             for at in memmem::find_iter(&text[..whole], sign).take(MAX_KEPT) {
                 let start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
                 let end = at + memchr::memchr(b'\n', &text[at..]).unwrap_or(0);
                 let line = &text[start.max(at.saturating_sub(MAX_LINE))..end.min(at + MAX_LINE)];
+                if *sign == MISSING && (!is_stderr || memmem::find(line, HOST_TMP.as_bytes()).is_none()) {
+                    continue;
+                }
                 self.complaints.push((String::from_utf8_lossy(line).into_owned(), is_stderr));
             }
         }
@@ -93,7 +97,7 @@ impl<'a> Explainer<'a> {
     }
 
     /// The denials to report: first the writes that were seen, then those inferred from error messages.
-    pub(crate) fn denials(mut self, has_failed: bool) -> Vec<Denial> {
+    pub(crate) fn denials(mut self, has_failed: bool, command: impl FnOnce() -> String) -> Vec<Denial> {
         for stream in Stream::BOTH {
             self.note_output(b"\n", stream);
         }
@@ -104,18 +108,23 @@ impl<'a> Explainer<'a> {
             .map(|path| self.denied_write(path))
             .collect();
         let mut likely = Vec::new();
+        let entered = if self.complaints.is_empty() { Vec::new() } else { self.entered_by(&command()) };
         for (line, is_stderr) in &self.complaints {
             if line.contains(NO_REPOSITORY) {
                 likely.extend(self.closed_repository());
-            } else if line.contains(UNLISTED_PARENT) {
-                likely.extend(has_failed.then(unlisted_parent));
-            } else if line.contains(REFUSED_BIND) {
-                likely.extend((has_failed && !self.plan.mode.is_full()).then(no_udp));
-            } else if NO_TERMINAL.iter().any(|sign| line.contains(sign)) {
-                likely.extend(has_failed.then(missing_terminal));
+                likely.extend(entered.iter().filter_map(|it| self.closed_other_repository(it)));
+            } else if let Some(sign) = SIGNS.iter().find(|sign| sign.messages.iter().any(|it| line.contains(it))) {
+                likely.extend(sign.denial(self.plan.mode).filter(|_| has_failed));
+            } else if line.contains(MISSING) {
+                likely.extend(paths_in(line, &self.directory).filter_map(|path| self.in_hosts_tmp(&path)));
             } else if has_failed || *is_stderr {
                 // A command that succeeds may only be printing someone else's errors.
-                likely.extend(self.paths_in(line).filter_map(|path| self.likely_denial(&path)));
+                let known = likely.len();
+                for directory in [&self.directory].into_iter().chain(entered.iter().rev()) {
+                    if likely.len() == known {
+                        likely.extend(paths_in(line, directory).filter_map(|path| self.likely_denial(&path)));
+                    }
+                }
                 likely.extend(lookup_failure(line));
             }
         }
@@ -141,21 +150,42 @@ impl<'a> Explainer<'a> {
         Some(Denial::new(DenialKind::Read, root.join(".git").display(), subdirectory_hint(root)))
     }
 
-    fn paths_in(&self, line: &str) -> impl Iterator<Item = PathBuf> {
-        let words = line.split(|c: char| c.is_whitespace() || "'\"`‘’:,()".contains(c));
-        let paths = words.filter(|word| word.contains(['/', '.'])).map(|word| self.directory.join(word));
-        paths.filter_map(|path| {
-            path.canonicalize()
-                .ok()
-                .or_else(|| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?)))
-        })
+    fn closed_other_repository(&self, directory: &Path) -> Option<Denial> {
+        let top = directory.ancestors().find(|above| above.join(".git").exists())?;
+        let is_other = !self.sandbox.workspace.root.starts_with(top) && !self.can_read(&top.join(".git"));
+        is_other.then(|| self.missing_grant(Access::Read, top))
+    }
+
+    /// The directories that a command's text changes to. Its messages may name paths from there.
+    fn entered_by(&self, command: &str) -> Vec<PathBuf> {
+        let words = shell_words::split(&command.replace([';', '(', ')', '&', '|'], " ")).unwrap_or_default();
+        let mut entered: Vec<PathBuf> = Vec::new();
+        for pair in words.windows(2).filter(|pair| DIRECTORY_CHANGES.contains(&&*pair[0])).take(MAX_DIRECTORIES) {
+            let named = pair[1].replacen("$HOME", "~", 1);
+            let directory = self.sandbox.workspace.resolve_from(entered.last().unwrap_or(&self.directory), &named);
+            entered.extend(directory.canonicalize());
+        }
+        entered
+    }
+
+    fn in_hosts_tmp(&self, path: &Path) -> Option<Denial> {
+        let own = self.sandbox.directories.tmp.join(path.strip_prefix(HOST_TMP).ok()?);
+        let is_covered = self.plan.guarantees.contains(&Guarantee::PrivateTmp) && !self.sandbox.grants.can_read(path);
+        let hint = "Commands have a /tmp of their own, and this is in the host's. To share that, put \
+                    `tmp = \"shared\"` under `[files]` in the profile.";
+        (is_covered && path.exists() && !own.exists() && self.sandbox.can_share(HOST_TMP))
+            .then(|| Denial::new(DenialKind::Read, path.display(), hint))
     }
 
     fn likely_denial(&self, path: &Path) -> Option<Denial> {
-        if self.denied_writes.iter().any(|known| known == path)
-            || path.starts_with("/proc")
-            || path.starts_with("/dev")
-        {
+        if self.denied_writes.iter().any(|known| known == path) || path.starts_with("/proc") {
+            None
+        } else if extent::is_device(path) {
+            let is_open = OPEN_DEVICES.iter().any(|device| path == Path::new(device))
+                || path.starts_with("/dev/pts") && self.plan.mode.is_full()
+                || self.sandbox.grants.can_write(path) && path.starts_with("/dev");
+            (!is_open && eaccess(path, AccessFlags::R_OK).is_ok()).then(|| self.missing_grant(Access::Write, path))
+        } else if path.starts_with(HOST_SHARED_MEMORY) || is_socket(path) {
             None
         } else if is_within_any(path, &self.sandbox.protected_paths.hidden) {
             Some(Denial::new(
@@ -163,17 +193,11 @@ impl<'a> Explainer<'a> {
                 path.display(),
                 "The profile hides this path, in `files.hide`. Git can work around it only if it is ignored.",
             ))
-        } else if self.sandbox.workspace.home.starts_with(path) && !self.can_read(path) {
-            Some(Denial::new(
-                DenialKind::Read,
-                path.display(),
-                "Grant only the directory that you need, with `read` under `[files]` in the profile.",
-            ))
         } else if self.is_beside_hidden(path) {
             let hint = "In the `basic` tier, a file made beside a hidden path cannot be read until the next command. Work in a subdirectory.";
             Some(Denial::new(DenialKind::Read, path.display(), hint))
         } else if !self.can_read(path) && eaccess(path, AccessFlags::R_OK).is_ok() {
-            Some(Denial::new(DenialKind::Read, path.display(), self.grant_hint("read", path)))
+            Some(self.missing_grant(Access::Read, path))
         } else {
             // With a broker, every denied write is already known.
             let is_denied = !self.plan.mode.is_brokered && !self.can_write(path) && host_can_write(path);
@@ -205,6 +229,26 @@ impl<'a> Explainer<'a> {
             home_guard.covers(path) && !self.sandbox.workspace.home.starts_with(path)
         })
     }
+}
+
+/// The paths that an error message may name, from `directory`.
+fn paths_in(line: &str, directory: &Path) -> impl Iterator<Item = PathBuf> {
+    // A name with blanks is in quotes, or between colons.
+    let quoted = line.split(|c| "'\"`‘’".contains(c)).skip(1).step_by(2);
+    let parts = quoted.chain(line.split(": ").skip(1)).filter(|part| directory.join(part).exists());
+    let words = line.split(|c: char| c.is_whitespace() || "'\"`‘’:,()".contains(c));
+    let mut names = Vec::from_iter(parts.filter(|part| !part.is_empty()));
+    let is_part = |word: &str| names.iter().any(|name| name.contains(word));
+    let words = Vec::from_iter(words.filter(|word| word.contains(['/', '.']) && !is_part(word)));
+    names.extend(words);
+    names.into_iter().map(|name| directory.join(name)).filter_map(|path| {
+        path.canonicalize().ok().or_else(|| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?)))
+    })
+}
+
+/// The broker reports these, and no grant of files opens one.
+fn is_socket(path: &Path) -> bool {
+    path.metadata().is_ok_and(|status| status.file_type().is_socket())
 }
 
 /// Whether the user could write `path` outside the sandbox. If not, the sandbox is not the cause.

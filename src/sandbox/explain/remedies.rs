@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use super::Explainer;
+use super::{Explainer, extent};
+use crate::analysis::{Access, WHOLE_REPOSITORY, grant_remedy, is_secret_path};
 use crate::denial::{Denial, DenialKind};
 use crate::paths::is_within_any;
 use crate::profile::{Enclosing, spare_directory};
 use crate::sandbox::Sandbox;
+use crate::sandbox::toolchains::PRIVATE_HOME;
 
 const SYSTEM_PREFIXES: &[&str] = &["/usr", "/etc", "/var/lib", "/var/cache", "/opt", "/lib", "/bin"];
-const WHOLE_REPOSITORY: &str = "The workspace is a subfolder of this repository, and the rest is read-only. To take \
-    all of it, put `workspace = \"repository\"` at the top of the profile, or start at the repository's top.";
 
 impl Explainer<'_> {
     pub(super) fn denied_write(&self, path: &Path) -> Denial {
@@ -29,73 +29,85 @@ impl Explainer<'_> {
             return Denial::new(
                 DenialKind::Protected,
                 path.display(),
-                crate::sandbox::protection::PROTECTED_HINT,
+                crate::sandbox::protection::protected_hint(path),
             );
         }
-        let home = &self.sandbox.workspace.home;
-        if path.parent() == Some(home) && (!path.exists() || self.holds_own_files(path)) {
-            let mut hint =
-                "Nothing can be made in the home directory itself. If the program only needs a place \
-                            for files of its own, run it with HOME=$TMPDIR."
-                    .to_owned();
-            match path.extension().is_some_and(|extension| extension == "lock") || self.holds_own_files(path)
-            {
-                true => hint += " Else ask the user to run it.",
-                false => hint += &format!(" Else {}. It must exist first.", self.grant("write", path)),
-            }
+        let workspace = self.sandbox.workspace;
+        let home = &workspace.home;
+        let is_tools_own = path.strip_prefix(home).is_ok_and(|rest| rest.to_string_lossy().starts_with('.'));
+        let is_lock = path.extension().is_some_and(|extension| extension == "lock");
+        let extent = extent::of_grant(Access::Write, path, workspace);
+        // No grant lets a command make something in the home directory itself, or in one that all tools share.
+        let has_no_grant = extent.as_ref().is_none_or(|it| !it.exists() || is_lock && path.parent() == Some(home));
+        if has_no_grant && (is_tools_own || path.parent() == Some(home)) && !self.is_own(path) {
+            let hint = format!(
+                "The home directory is closed. If the program only needs a place for files of its own, run it with \
+                 `HOME={PRIVATE_HOME}`. Else ask the user to run it."
+            );
             return Denial::new(DenialKind::Write, path.display(), hint);
         }
-        // A grant needs a path that exists, but neither the home directory nor wardsh's is ever the advice.
-        let is_too_wide = |parent: &Path| home.starts_with(parent) || self.holds_own_files(parent);
-        let directory = path.parent().filter(|parent| !path.exists() && !is_too_wide(parent));
-        let mut hint = self.grant_hint("write", directory.unwrap_or(path));
-        if directory.is_none() && !path.exists() {
-            hint += " It must exist first.";
-        }
+        let mut denial = self.missing_grant(Access::Write, path);
+        let hint = &mut denial.hint;
         let mut searched =
             self.sandbox.workspace.environment.get("PATH").into_iter().flat_map(std::env::split_paths);
         if path.starts_with(home) && searched.any(|entry| path.parent() == Some(&entry)) {
-            hint += " That directory is on PATH, so what is put there later runs outside the sandbox.";
+            *hint += " That directory is on PATH, so what is put there later runs outside the sandbox.";
         }
         if !path.starts_with(home) && SYSTEM_PREFIXES.iter().any(|prefix| path.starts_with(prefix)) {
-            hint += " To install packages, use a virtual environment in the workspace, or, in a \
+            *hint += " To install packages, use a virtual environment in the workspace, or, in a \
                      throw-away container, `--profile container`.";
         }
-        Denial::new(DenialKind::Write, path.display(), hint)
+        denial
     }
 
-    pub(super) fn grant_hint(&self, access: &str, path: &Path) -> String {
-        let workspace = &self.sandbox.workspace;
-        let is_own = is_within_any(path, &workspace.own_files) && !path.starts_with(&workspace.root)
-            || path.starts_with(spare_directory(nix::unistd::geteuid().as_raw()));
-        if is_own {
+    /// The denial of a path that is not granted. All the paths of one store have the same target.
+    pub(super) fn missing_grant(&self, access: Access, path: &Path) -> Denial {
+        let workspace = self.sandbox.workspace;
+        let kind = if access == Access::Read { DenialKind::Read } else { DenialKind::Write };
+        let extent = extent::of_grant(access, path, workspace);
+        let store = extent.as_deref().filter(|it| extent::store_of(path, workspace).contains(it));
+        Denial::new(kind, store.unwrap_or(path).display(), self.hint(access, path, extent.as_deref()))
+    }
+
+    fn hint(&self, access: Access, path: &Path, extent: Option<&Path>) -> String {
+        let workspace = self.sandbox.workspace;
+        if self.is_own(path) {
             return "These are wardsh's own files, which no command may use. Ask the user to run `wardsh` \
                     outside the sandbox."
                 .into();
         }
-        if workspace.open_repository().is_some_and(|top| path.starts_with(top)) {
+        let is_beside = |top: &&Path| path.starts_with(top) && !path.starts_with(&workspace.root);
+        if workspace.open_repository().filter(is_beside).is_some() {
             return WHOLE_REPOSITORY.into();
         }
-        let grant = self.grant(access, path);
-        match self.sandbox.enclosing_repository().filter(|root| path.starts_with(root)) {
-            Some(root) => format!("{} Or {grant}.", subdirectory_hint(root)),
-            None if access == "read" => format!("Ask the user to copy it into the workspace, or {grant}."),
-            None => format!("Use $TMPDIR or another granted directory, or {grant}."),
+        if is_secret_path(path) {
+            return "This holds secrets, so it stays closed. Ask the user to run the command outside the sandbox."
+                .into();
+        }
+        if let Some(top) = self.sandbox.enclosing_repository().filter(is_beside) {
+            return subdirectory_hint(top);
+        }
+        let Some(extent) = extent else {
+            return match (extent::is_device(path), access) {
+                (true, _) => "This device gives too much of the machine. Ask the user to run the command outside.",
+                (_, Access::Read) => "This folder holds secrets or other projects. Name only what you need in it.",
+                (_, Access::Write) => "This folder holds secrets or other projects. Write in $TMPDIR instead.",
+            }
+            .into();
+        };
+        let grant = grant_remedy(access, extent, workspace);
+        match access {
+            _ if extent::is_device(path) => format!("To use this device, {grant}."),
+            Access::Read => format!("To read it, {grant}."),
+            Access::Write if extent.exists() => format!("Use $TMPDIR or another granted directory, or {grant}."),
+            Access::Write => format!("Use $TMPDIR, or ask the user to make it first and then {grant}."),
         }
     }
 
-    fn holds_own_files(&self, directory: &Path) -> bool {
-        let workspace = &self.sandbox.workspace;
-        workspace.own_files.iter().chain([&workspace.cache]).any(|own| own.starts_with(directory))
-    }
-
-    fn grant(&self, access: &str, path: &Path) -> String {
-        let shown = match path.strip_prefix(&self.sandbox.workspace.home) {
-            Ok(rest) => Path::new("~").join(rest),
-            Err(_) => path.to_owned(),
-        };
-        let quoted = toml::Value::from(shown.to_string_lossy().as_ref());
-        format!("add `{access} = [{quoted}]` under `[files]` in the profile")
+    fn is_own(&self, path: &Path) -> bool {
+        let workspace = self.sandbox.workspace;
+        is_within_any(path, &workspace.own_files) && !path.starts_with(&workspace.root)
+            || path.starts_with(spare_directory(nix::unistd::geteuid().as_raw()))
     }
 }
 
@@ -120,21 +132,4 @@ pub(super) fn subdirectory_hint(root: &Path) -> String {
          Start wardsh at its root, or pass `--workspace {}`.",
         shell_words::quote(&root.to_string_lossy())
     )
-}
-
-pub(super) fn missing_terminal() -> Denial {
-    let hint = "A program wanted a terminal or an editor, and there is none. Give the input in \
-                the command: for git, `-m MESSAGE`, `--no-edit` or GIT_EDITOR=true. Plain `wardsh` gives a person one.";
-    Denial::new(DenialKind::Read, "/dev/tty", hint)
-}
-
-pub(super) fn unlisted_parent() -> Denial {
-    let hint = "bun lists every directory above the workspace, which the sandbox does not allow. Run the script with `npm run`.";
-    Denial::new(DenialKind::Read, "/", hint)
-}
-
-pub(super) fn no_udp() -> Denial {
-    let hint = "The `basic` tier has no UDP, which Gradle needs to start. Use the `full` tier; `wardsh doctor` says whether \
-                this machine has it.";
-    Denial::new(DenialKind::Network, "a UDP port", hint)
 }

@@ -22,7 +22,7 @@ use std::path::Path;
 pub(crate) use git::{chosen_hooks, git_directory_for_undo, shared_git_directory};
 use journal::Journal;
 pub(crate) use nested::{SKILLS, WORKTREE_PARENTS};
-pub(super) use prevent::PROTECTED_HINT;
+pub(super) use prevent::protected_hint;
 pub(crate) use restore::ProtectionReport;
 pub(crate) use runs_code::{ExpectedChange, makes_something_run};
 pub(crate) use watch::{Ruling, Watch};

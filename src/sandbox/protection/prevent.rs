@@ -13,10 +13,11 @@ use crate::denial::{Denial, DenialKind};
 use crate::paths::is_at_or_below;
 use crate::sandbox::globs::Matcher;
 
-pub(crate) const PROTECTED_HINT: &str =
+const PROTECTED_HINT: &str =
     "The profile protects this path, in `files.protect`. Ask the user to make the change.";
 const HOOK_HINT: &str =
-    "Git runs its hooks outside the sandbox, so no command may change them. Ask the user to.";
+    "Git runs its hooks outside the sandbox, so no command may change them. A hook that this \
+    command meant to install is missing, and commits skip it. Ask the user to run the command outside.";
 const SECOND_NAME_HINT: &str =
     "This file has a say in what git runs, so it cannot have a second name. Copy it instead.";
 
@@ -49,7 +50,7 @@ impl Protected {
             .flatten()
             .filter(|it| !git::is_sample_hook(&it.path) || it.is_directory());
         if let Some(covered) = places.clone().find(|it| self.covers(&it.path)) {
-            return refuse(&covered.path, PROTECTED_HINT);
+            return refuse(&covered.path, protected_hint(&covered.path));
         }
         if let Some(below) = self.cut_off_or_brought(change) {
             return refuse(below, PROTECTED_HINT);
@@ -68,6 +69,9 @@ impl Protected {
                 let Repair::Rewrite(_, keys) = git::repair_of_replacement(&place.path, &from.path) else {
                     return None;
                 };
+                if keys.eq_ignore_ascii_case("core.hookspath") {
+                    return refuse(&place.path, &format!("The command tried to set {keys}. {HOOK_HINT}"));
+                }
                 refuse(
                     &place.path,
                     &format!(
@@ -124,6 +128,12 @@ impl Protected {
                 .collect()
         })
     }
+}
+
+/// Why a protected path cannot change, and what to do.
+pub(crate) fn protected_hint(path: &Path) -> &'static str {
+    let is_hook = git::hooks_directory_of(path).is_some_and(|hooks| hooks.with_file_name("HEAD").exists());
+    if is_hook { HOOK_HINT } else { PROTECTED_HINT }
 }
 
 /// Refuses to rename the workspace or a directory above it, after which no path in it would be recognised.

@@ -115,7 +115,10 @@ fn sockets(filter: &mut Filter, mode: Mode) {
 
 fn host_files(filter: &mut Filter, mode: Mode) {
     if mode.is_read_only {
-        filter.always(calls::METADATA, Action::Deny);
+        for call in calls::METADATA {
+            let is_held = mode.broker_changes_modes() && calls::MODE_CHANGES.iter().any(|(it, _)| it == call);
+            filter.always(&[*call], if is_held { Action::Ask } else { Action::Deny });
+        }
         // What is left is `touch` of an open file, which temporary files need.
         filter.deny_unless_null(SYS_utimensat, 1);
         filter.deny_unless_null(SYS_utimensat, 2);
@@ -169,6 +172,9 @@ fn brokered(filter: &mut Filter, mode: Mode, broker_makes_sockets: bool) {
             filter.ask_if(SYS_socket, [is_not(0, AF_NETLINK), masked(1, CONNECTIONLESS, 0)]);
             filter.always(&[SYS_bind], Action::Ask);
         }
+    }
+    if mode.broker_binds_udp() {
+        filter.always(&[SYS_bind], Action::Ask);
     }
     if mode.has_gate() {
         filter.always(&[SYS_execve, SYS_execveat], Action::Ask);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use roxmltree::Node;
 use toml::{Table, Value};
 
-use super::secrets::{cleaned, cleaned_address, cleaned_unknown, cleaned_value};
+use super::secrets::{REMOVED, cleaned, cleaned_address, cleaned_unknown, cleaned_value};
 use crate::sandbox::Variables;
 
 /// Settings that name a file of trusted certificates.
@@ -46,6 +46,8 @@ pub(super) enum Format {
     /// As Python's configparser reads it.
     Ini,
     Toml,
+    /// Go's `NAME=VALUE` lines, with the names that stay.
+    Variables(&'static [&'static str]),
     /// Java's properties.
     Properties,
     /// With the children of the root element that stay.
@@ -70,6 +72,7 @@ impl Cleaner<'_> {
             }
             Format::Ini => self.ini(texts),
             Format::Toml => toml(texts),
+            Format::Variables(kept) => texts.iter().map(|text| variables(text, kept)).collect(),
             Format::Properties => texts.iter().map(|text| properties(text)).collect(),
             Format::Xml(kept) => texts.last().and_then(|text| xml(text, kept)).unwrap_or_else(unreadable),
         }
@@ -206,6 +209,11 @@ fn toml(texts: &[String]) -> String {
     all.to_string()
 }
 
+fn variables(text: &str, kept: &[&str]) -> String {
+    let settings = text.lines().filter_map(|line| line.split_once('=')).filter(|(name, _)| kept.contains(name));
+    settings.filter_map(|(name, value)| Some(format!("{name}={}\n", cleaned_address(value)?))).collect()
+}
+
 fn property(name: &str, value: &str) -> Option<String> {
     let is_known = TOOL_PROPERTIES.iter().any(|start| name.starts_with(start))
         && !name.starts_with("org.gradle.project.");
@@ -267,7 +275,13 @@ fn xml(text: &str, kept: &[&str]) -> Option<String> {
             let text: String =
                 node.children().filter(Node::is_text).filter_map(|child| child.text()).collect();
             let is_property = node.parent_element().is_some_and(|parent| parent.has_tag_name("properties"));
-            escaped(&if is_property { property(name, text.trim()) } else { cleaned(name, text.trim()) }?)
+            let is_condition = name == "value" && node.ancestors().any(|it| it.has_tag_name("activation"));
+            escaped(&match (is_property, is_condition) {
+                (true, _) => property(name, text.trim())?,
+                // With no value, any would activate the profile.
+                (_, true) => cleaned_unknown(name, text.trim()).unwrap_or_else(|| REMOVED.into()),
+                _ => cleaned(name, text.trim())?,
+            })
         };
         Some(format!("<{name}{attributes}>{content}</{name}>\n"))
     }

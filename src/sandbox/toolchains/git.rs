@@ -6,7 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use super::copies::{Copier, Source};
-use super::secrets::{cleaned, cleaned_value};
+use super::secrets::{REMOVED, cleaned, cleaned_value, is_plain_command};
 use super::{Provisions, joined};
 use crate::git::config::{self, Setting};
 use crate::paths::{descriptor_path, is_within_any};
@@ -30,6 +30,12 @@ const SECTIONS: &[&str] = &[
 /// Settings that name a file which git reads, and which holds no secret.
 const PUBLIC_FILES: &[(&str, &str)] =
     &[("core", "excludesfile"), ("core", "attributesfile"), ("commit", "template"), ("http", "sslcainfo")];
+/// The keys, in any section, whose value is a command or its arguments.
+#[rustfmt::skip]
+const COMMAND_KEYS: &[&str] = &[
+    "args", "askpass", "clean", "cmd", "command", "defaultkeycommand", "driver", "editor", "external", "fsmonitor",
+    "pager", "process", "receivepack", "smudge", "textconv", "uploadpack",
+];
 const LFS_HOOKS: &[&str] = &["pre-push", "post-checkout", "post-commit", "post-merge"];
 
 /// The user's settings, as a set of files that include each other.
@@ -45,7 +51,7 @@ struct Copies {
 
 impl Copier<'_> {
     pub(in crate::sandbox) fn provide_for_git(&self, provisions: &mut Provisions) -> io::Result<()> {
-        let directory = self.workspace.root.join(".git");
+        let directory = self.grants.git_directory();
         let uses_lfs = self.is_enabled && directory.join("lfs").is_dir();
         if uses_lfs && !self.grants.can_write(&directory) {
             // To compare a file, LFS stores it.
@@ -61,8 +67,11 @@ impl Copier<'_> {
             && let Some(hooks) = self.lfs_hooks(&directory)?
         {
             // As the system's settings, so that any other `core.hooksPath` overrides it.
-            let condition = [b"gitdir:", &*as_pattern(&directory)].concat();
-            let mut system = vec![setting("includeif", Some(condition), "path", Path::new("lfs"))];
+            let include_in = |rest: &[u8]| {
+                let condition = [b"gitdir:", &*as_pattern(&directory), rest].concat();
+                setting("includeif", Some(condition), "path", Path::new("lfs"))
+            };
+            let mut system = vec![include_in(b""), include_in(b"/worktrees/*")];
             system.extend(self.left_to_git(setting("include", None, "path", Path::new(SYSTEM_FILE))));
             let stored = self.store(&[
                 ("lfs".into(), config::render(&[setting("core", None, "hookspath", &hooks)])),
@@ -137,7 +146,11 @@ impl Copier<'_> {
         for mut setting in own {
             if !is_include(&setting) {
                 copies.public_files.extend(self.file_named_by(&setting));
-                result.extend(if is_open { Some(setting) } else { without_secrets(setting) });
+                match (is_open, setting.section.as_str()) {
+                    (true, _) => result.push(setting),
+                    (false, "filter") if has_doubtful_command(&setting) => result.extend(failing_filter(setting)),
+                    (false, _) => result.extend(without_secrets(setting)),
+                }
                 continue;
             }
             setting.subsection = setting.subsection.map(|condition| anchored(condition, &source.real));
@@ -201,6 +214,11 @@ fn setting(section: &str, subsection: Option<Vec<u8>>, key: &str, path: &Path) -
     }
 }
 
+/// A settings file that only includes another.
+pub(super) fn including(file: &Path) -> Vec<u8> {
+    config::render(&[setting("include", None, "path", file)])
+}
+
 fn is_include(setting: &Setting) -> bool {
     setting.is("include", "path") || setting.is("includeif", "path")
 }
@@ -221,8 +239,22 @@ fn anchored(condition: Vec<u8>, file: &Path) -> Vec<u8> {
     condition
 }
 
+/// Whether a setting's value is a command with an argument that could be a password.
+fn has_doubtful_command(setting: &Setting) -> bool {
+    COMMAND_KEYS.contains(&setting.key.as_str())
+        && setting.value.as_deref().is_some_and(|value| !str::from_utf8(value).is_ok_and(is_plain_command))
+}
+
+/// A filter that fails, in place of one that is left out. Without any, git would store what the filter encrypts.
+fn failing_filter(setting: Setting) -> impl Iterator<Item = Setting> {
+    let required = Setting { key: "required".into(), value: Some(b"true".into()), ..setting.clone() };
+    without_secrets(required).into_iter().flat_map(move |required| {
+        [Setting { key: setting.key.clone(), value: Some(REMOVED.into()), ..required.clone() }, required]
+    })
+}
+
 fn without_secrets(mut setting: Setting) -> Option<Setting> {
-    if !SECTIONS.contains(&setting.section.as_str()) {
+    if !SECTIONS.contains(&setting.section.as_str()) || has_doubtful_command(&setting) {
         return None;
     }
     let value = setting.value.as_deref().unwrap_or_default();

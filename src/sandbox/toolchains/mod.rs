@@ -3,6 +3,7 @@
 mod copies;
 mod formats;
 mod git;
+mod home;
 mod secrets;
 mod table;
 
@@ -14,12 +15,13 @@ use std::path::{Path, PathBuf};
 use wildmatch::WildMatch;
 
 pub(super) use copies::Copier;
+pub(super) use home::{PRIVATE_HOME, furnish_home};
 use table::{FoundBy, SettingsFile, TOOLS, Tool, Value, When};
 
 use super::Sandbox;
 use super::environment::Variables;
 use super::grants::Tree;
-use crate::paths::{open_exact, read_small};
+use crate::paths::read_small;
 use crate::profile::PROXY_ADDRESS;
 
 /// What a command's tools get beside the profile's grants.
@@ -32,8 +34,7 @@ pub(super) struct Provisions {
 
 impl Provisions {
     pub(super) fn readable_trees(&self) -> Vec<Tree> {
-        let open = |path: &PathBuf| Some(Tree { handle: open_exact(path).ok()?, path: path.clone() });
-        self.readable.iter().filter_map(open).collect()
+        self.readable.iter().filter_map(|path| Tree::open_exact(path)).collect()
     }
 }
 

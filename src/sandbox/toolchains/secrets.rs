@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::output::is_lone_token;
 
 /// Stands for a token in a URL. The URL stays, or the tool would fall back to its public index.
-const REMOVED: &str = "REMOVED-BY-WARDSH";
+pub(super) const REMOVED: &str = "REMOVED-BY-WARDSH";
 /// Parts of a name that mark a secret.
 const SECRET_PARTS: &[&str] =
     &["token", "passw", "passphrase", "secret", "credential", "apikey", "bearer", "authoriz", "cookie"];
@@ -19,6 +19,21 @@ const UNUSABLE_PARTS: &[&str] =
 const UNUSABLE_NAMES: &[&str] = &["cache", "cachedir", "storedir", "statedir", "logsdir", "log", "tmp"];
 /// Parts of a name that mark the address of packages.
 const ADDRESS_PARTS: &[&str] = &["registry", "index", "repo", "mirror", "url", "host", "site", "links"];
+/// The arguments that git's filters and drivers are known to take.
+const COMMAND_WORDS: &[&str] = &["clean", "smudge", "diff", "merge", "textconv", "filter-process", "lfs", "-", "--"];
+/// Parts of a URL's path after which a registry takes its secret, beside those that name one.
+const LOGIN_PARTS: &[&str] = &["t", "basic", "login", "private-auth"];
+
+/// Whether a command is only a program with switches, git's placeholders and known words.
+pub(super) fn is_plain_command(command: &str) -> bool {
+    let is_plain = |word: &str| match word.trim_matches(['"', '\'']).as_bytes() {
+        [b'%' | b'-', letter] => letter.is_ascii_alphabetic() || *letter == b'-',
+        [b'-', b'-', name @ ..] => name.iter().all(|byte| byte.is_ascii_lowercase() || *byte == b'-'),
+        _ => COMMAND_WORDS.contains(&word),
+    };
+    let mut words = command.split_whitespace();
+    !words.next().unwrap_or_default().contains(['=', ';', '<', '|', '&']) && words.all(is_plain)
+}
 
 /// The value of a setting as commands may see it. `None` if the whole setting is left out.
 pub(super) fn cleaned(name: &str, value: &str) -> Option<String> {
@@ -125,7 +140,13 @@ fn cleaned_url(scheme: &str, url: &str) -> String {
         // Elsewhere, registries use GUIDs as tokens.
         let names_feed = [parts.get(at - 1), parts.get(at + 1)].contains(&Some(&"_packaging"))
             && part.split('@').next().is_some_and(|id| uuid::Uuid::try_parse(id).is_ok());
-        holds_token(part) && !names_feed || part.contains(':') && part.contains('@')
+        let before = parts[at - 1].to_ascii_lowercase();
+        let is_label = LOGIN_PARTS.iter().chain(SECRET_WORDS).any(|label| before == *label)
+            || SECRET_PARTS.iter().any(|label| before.trim_end_matches("ord").ends_with(label));
+        let is_announced = at > 1 && is_label && !part.is_empty();
+        let is_password = login.trim_end_matches('@').split_once(':').is_some_and(|(_, it)| !it.is_empty() && it == part);
+        let is_pair = part.contains([':', '=']) && !part.contains("${");
+        holds_token(part) && !names_feed || is_announced || is_password || is_pair
     };
     let kept: Vec<&str> =
         (0..parts.len()).map(|at| if at > 0 && is_secret(at) { REMOVED } else { parts[at] }).collect();
@@ -176,6 +197,10 @@ mod tests {
                 "https://a.example/auth/3f2504e0-4f89-41d3-9a0c-0305e82c3301/npm",
                 "https://a.example/auth/REMOVED-BY-WARDSH/npm",
             ),
+            ("https://a.example/t/hunter2/simple", "https://a.example/t/REMOVED-BY-WARDSH/simple"),
+            ("https://a.example/password/hunter2/", "https://a.example/password/REMOVED-BY-WARDSH/"),
+            ("https://a.example/me:hunter2/npm", "https://a.example/REMOVED-BY-WARDSH/npm"),
+            ("https://me:hunter2@a.example/hunter2/", "https://a.example/REMOVED-BY-WARDSH/"),
             ("https://a.example/x?sig=hunter2", "https://a.example/x?REMOVED-BY-WARDSH"),
             ("https://a.example/q8Zk3Lx0Pw7Vb2Nd/simple", "https://a.example/REMOVED-BY-WARDSH/simple"),
         ] {

@@ -59,6 +59,8 @@ pub(super) enum FoundBy {
     Link(&'static str),
 }
 
+const GO_SETTINGS: &[&str] =
+    &["GOPROXY", "GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOSUMDB", "GOINSECURE", "GOTOOLCHAIN"];
 const NOTHING: Tool = Tool { inherits: &[], sets: &[], settings: None, directory: None };
 
 #[rustfmt::skip]
@@ -137,8 +139,17 @@ pub(super) const TOOLS: &[Tool] = &[
     Tool {
         inherits: &[
             "CARGO_REGISTRIES_*_INDEX", "CARGO_REGISTRY_DEFAULT", "CARGO_NET_OFFLINE",
-            "GOPROXY", "GOPRIVATE", "GONOPROXY", "GONOSUMDB",
         ],
+        ..NOTHING
+    },
+    Tool {
+        inherits: GO_SETTINGS,
+        settings: Some(SettingsFile {
+            sources: &["$XDG_CONFIG_HOME/go/env", "$GOENV"],
+            shadows: None,
+            format: Format::Variables(GO_SETTINGS),
+            found_by: FoundBy::Variable("GOENV"),
+        }),
         ..NOTHING
     },
     // Java. Every JVM prints a line about this variable.

@@ -37,7 +37,7 @@ pub(super) struct Network {
     host_listeners: Option<Vec<SocketAddr>>,
 }
 
-enum Destination {
+pub(super) enum Destination {
     Internet(SocketAddr),
     Unix(UnixAddr),
     /// `AF_UNSPEC`, which disconnects.
@@ -264,7 +264,7 @@ impl Network {
         let (path, is_live) =
             (descriptor_path(file).read_link().unwrap_or_default(), listeners::is_live(file));
         if is_live && !INCIDENTAL_SOCKETS.iter().any(|incidental| path.starts_with(incidental)) {
-            let hint = "The host's Unix sockets cannot be granted. For a database, use its TCP port with `--allow-host 127.0.0.1:PORT`.";
+            let hint = crate::sandbox::socket_remedy(&path);
             self.egress.deny(Denial::new(DenialKind::Network, path.display(), hint));
         }
         is_live
@@ -276,7 +276,7 @@ fn open_socket_file(call: &SystemCall, path: &Path) -> nix::Result<OwnedFd> {
 }
 
 /// Binds the socket to the loopback device, so that other machines cannot reach the command's server.
-fn keep_on_loopback(socket: &OwnedFd) -> nix::Result<()> {
+pub(super) fn keep_on_loopback(socket: &OwnedFd) -> nix::Result<()> {
     let is_on_loopback = getsockopt(socket, sockopt::BindToDevice).is_ok_and(|device| device == "lo");
     if is_on_loopback { Ok(()) } else { setsockopt(socket, sockopt::BindToDevice, &"lo".into()) }
 }
@@ -298,7 +298,7 @@ fn name_of(listener: &OwnedFd, call: &SystemCall) -> nix::Result<Option<Name>> {
 
 /// Copies the address of a `connect` and parses it. Only the copy is used, since the caller can change its
 /// own.
-fn destination(call: &SystemCall) -> nix::Result<Destination> {
+pub(super) fn destination(call: &SystemCall) -> nix::Result<Destination> {
     let length =
         usize::try_from(call.int(2)).ok().filter(|length| *length <= size_of::<libc::sockaddr_storage>());
     let bytes = call.bytes(1, length.ok_or(Errno::EINVAL)?)?;

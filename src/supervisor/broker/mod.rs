@@ -17,6 +17,8 @@ mod places;
 mod processes;
 mod set_id;
 mod sockets;
+mod temporary_modes;
+mod udp;
 
 use std::collections::VecDeque;
 use std::io;
@@ -44,6 +46,7 @@ pub(super) struct SandboxContext {
     view: View,
     home_guard: Option<Arc<HomeGuard>>,
     without_code: Vec<PathBuf>,
+    temporary: Vec<PathBuf>,
     recent_directory: places::RecentDirectory,
 }
 
@@ -56,6 +59,7 @@ impl SandboxContext {
             view: View::of(root),
             home_guard: plan.home_guard.clone(),
             without_code: plan.without_code.clone(),
+            temporary: plan.temporary.clone(),
             recent_directory: Default::default(),
         }
     }
@@ -117,11 +121,12 @@ impl Broker {
             libc::SYS_execve | libc::SYS_execveat => execs::judge(&call, observer),
             libc::SYS_mmap => mappings::judge(&call),
             libc::SYS_socket => self.network.sockets.make(&call),
-            libc::SYS_bind => Ok(self.network.sockets.before_bind(&call)),
+            libc::SYS_bind => udp::bind_to_free_port(&call, &self.network.sockets)
+                .unwrap_or_else(|| Ok(self.network.sockets.before_bind(&call))),
             libc::SYS_listen => self.network.listen(&call),
             libc::SYS_connect => self.network.connect(&call),
             _ => match changes::Attempt::of(&call) {
-                Some(attempt) => attempt.observe(&call, observer),
+                Some(attempt) => temporary_modes::change(&call).unwrap_or_else(|| attempt.observe(&call, observer)),
                 None => processes::check_target(&call),
             },
         };

@@ -42,9 +42,7 @@ pub(super) fn change_mode(
         observer.denied(Denial::new(DenialKind::Privilege, path.display(), hint));
         return Err(Errno::EPERM);
     }
-    // As root we could change any directory. The command, which has no capabilities, could not.
-    if status.st_uid != call.context.owner.map_or_else(|| nix::unistd::geteuid().as_raw(), |owner| owner.uid)
-    {
+    if !is_owner(call, &status) {
         return Err(Errno::EPERM);
     }
     let changed =
@@ -52,8 +50,13 @@ pub(super) fn change_mode(
     changed.map(|()| Reply::Success).map_err(errno_of)
 }
 
+/// Whether the command owns a file. As root we could change any, but the command has no capabilities.
+pub(super) fn is_owner(call: &SystemCall, status: &libc::stat) -> bool {
+    status.st_uid == call.context.owner.map_or_else(|| nix::unistd::geteuid().as_raw(), |owner| owner.uid)
+}
+
 /// Opens what the call names, through the command's own mounts, so a read-only one still holds.
-fn target(call: &SystemCall) -> nix::Result<OwnedFd> {
+pub(super) fn target(call: &SystemCall) -> nix::Result<OwnedFd> {
     let own = |entry: &str| {
         call.as_caller(|| open(&call.proc(entry), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()))
     };

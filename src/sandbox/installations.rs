@@ -1,0 +1,79 @@
+//! Finds what the programs on the user's PATH need beside their own directory: the targets of links, and libraries.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use super::grants::Tree;
+use crate::analysis::is_secret_path;
+use crate::paths::normalized;
+use crate::profile::Workspace;
+
+/// What belongs to an installation, beside its `bin`.
+const PARTS: &[&str] = &["lib", "lib64", "libexec", "share", "include", "pyvenv.cfg"];
+/// The same for Go's, which has the first of these.
+const GO_PARTS: &[&str] = &["go.env", "VERSION", "pkg", "src"];
+/// Keeps a huge directory from slowing every start.
+const MAX_ENTRIES: usize = 4096;
+
+pub(super) struct Search<'a> {
+    pub(super) workspace: &'a Workspace,
+    /// Whether the profile grants a path already.
+    pub(super) is_granted: &'a dyn Fn(&Path) -> bool,
+    /// Opens a path, unless a command could have written it or a link on the way.
+    pub(super) open: &'a dyn Fn(&Path) -> Option<Tree>,
+}
+
+impl Search<'_> {
+    /// The trees to grant for the programs in one directory of PATH.
+    pub(super) fn trees_for(&self, directory: &Path) -> Vec<Tree> {
+        let Some(directory) = (self.open)(directory).map(|tree| tree.path) else { return Vec::new() };
+        let mut trees = self.beside(&directory);
+        let entries = directory.read_dir().into_iter().flatten().flatten().take(MAX_ENTRIES);
+        for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
+            self.follow(&link.path(), &mut trees);
+        }
+        trees
+    }
+
+    /// Adds the program that a link leads to, with its package or installation.
+    fn follow(&self, link: &Path, trees: &mut Vec<Tree>) {
+        let Ok(target) = link.read_link().map(|target| normalized(&link.with_file_name(target))) else { return };
+        if (self.is_granted)(&target) || trees.iter().any(|tree| target.starts_with(&tree.path)) {
+            return;
+        }
+        let Some(program) = (self.open)(link).filter(|tree| is_program(&tree.path)) else { return };
+        let path = program.path.clone();
+        trees.push(program);
+        if let Some(packages) = path.ancestors().filter(|above| above.ends_with("node_modules")).last() {
+            trees.extend(Tree::open_exact(packages));
+        } else if let Some(bin) = path.parent().filter(|bin| self.prefix_of(bin).is_some()) {
+            trees.extend(Tree::open_exact(bin));
+            trees.extend(self.beside(bin));
+            // A virtual environment's interpreter is a link to another installation.
+            self.follow(&bin.join("python"), trees);
+        }
+    }
+
+    /// The rest of the installation that has this `bin`.
+    fn beside(&self, bin: &Path) -> Vec<Tree> {
+        let Some(prefix) = bin.parent().filter(|it| !(self.is_granted)(it)).and_then(|_| self.prefix_of(bin)) else {
+            return Vec::new();
+        };
+        let go_parts = if prefix.join(GO_PARTS[0]).exists() { GO_PARTS } else { &[] };
+        PARTS.iter().chain(go_parts).filter_map(|part| Tree::open_exact(&prefix.join(part))).collect()
+    }
+
+    /// The installation that has this `bin`. The home directory, `~/.local` and a folder of projects are none.
+    fn prefix_of<'p>(&self, bin: &'p Path) -> Option<&'p Path> {
+        let Workspace { home, root, .. } = self.workspace;
+        let prefix = bin.parent().filter(|_| bin.ends_with("bin"))?;
+        let is_wide = prefix.ends_with(".local")
+            || [home, root].iter().any(|it| it.starts_with(prefix))
+            || home.canonicalize().is_ok_and(|real| real.starts_with(prefix));
+        (!is_wide).then_some(prefix)
+    }
+}
+
+fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|status| status.is_file() && status.mode() & 0o111 != 0) && !is_secret_path(path)
+}

@@ -1,0 +1,160 @@
+//! Each remedy is tested by applying it, and none opens a secret or all of the user's projects.
+
+use std::io::Write;
+use std::net::TcpListener;
+use std::os::unix::net::UnixListener;
+
+use serde_json::Value;
+
+use crate::machine::*;
+use crate::support::{json, stderr};
+
+/// The grant of files that a hint advises, if it advises one.
+fn grant_in(hint: &str) -> Option<&str> {
+    hint.split('`').skip(1).step_by(2).find(|part| part.starts_with("read = ") || part.starts_with("write = "))
+}
+
+/// Applies a hint's grant of files, and returns the options with which to run again.
+#[track_caller]
+fn apply(bench: &Bench, hint: &str) -> [String; 2] {
+    let grant = grant_in(hint).unwrap_or_else(|| panic!("no grant in: {hint}"));
+    ["--profile".into(), bench.profile(&format!("[files]\n{grant}"))]
+}
+
+fn hints(ran: &Value) -> Vec<&str> {
+    let reasons = ["denials", "findings"].into_iter().flat_map(|key| ran[key].as_array().unwrap());
+    reasons.map(|reason| reason["hint"].as_str().unwrap()).collect()
+}
+
+/// Runs a command that fails, applies its first remedy, and requires that it then works. Returns that hint.
+#[track_caller]
+fn cure(bench: &Bench, text: &str) -> String {
+    let ran = json(&bench.command(&["--json"], text).output().unwrap());
+    let hint = hints(&ran).first().map(|hint| hint.to_string()).unwrap_or_else(|| panic!("{text}: {ran}"));
+    assert_ne!(ran["exit_code"], 0, "{ran}");
+    bench.result(&apply(bench, &hint).each_ref().map(String::as_str), text).succeeded();
+    hint
+}
+
+#[test]
+fn a_closed_file_or_folder_gets_a_grant_that_works() {
+    for bench in as_both_users(&[FULL, BASIC]).into_iter().map(Machine::bench) {
+        bench.bash(
+            "cd; mkdir -p data 'my notes' opt/tool/bin opt/tool/lib; echo x | tee data/input 'my notes/a b' opt/tool/lib/a
+            printf '#!/bin/sh\\ncat ~/opt/tool/lib/a\\n' > opt/tool/bin/tool; chmod +x opt/tool/bin/tool; git init -q other",
+        );
+        for text in [
+            "cat ~/data/input",
+            "ls ~/data",
+            "cd ~/data && ls",
+            "cd ../data; cat input",
+            "cat ~/'my notes/a b'",
+            "git -C ~/other status",
+            "~/opt/tool/bin/tool",
+            "touch ~/data/judged",
+            &bench.opaque("touch ~/data/new"),
+            &bench.opaque("echo y >> ~/data/input"),
+        ] {
+            cure(&bench, text);
+        }
+        let streamed = bench.command(&[], "cat ~/data/input").output().unwrap();
+        assert!(stderr(&streamed).contains("wardsh: likely denied [read]"), "{}", stderr(&streamed));
+    }
+}
+
+#[test]
+fn a_store_gets_one_grant_for_all_of_its_folders() {
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        bench.bash("mkdir -p ~/.local/share/tool/store/v1/{files/{00,3f,ab},index}");
+        let script = bench.opaque("cd ~/.local/share/tool/store/v1; touch files/{3f,ab,00}/x && touch index/x");
+        assert_eq!(hints(&bench.result(&[], &script)).len(), 1);
+        assert!(cure(&bench, &script).contains("~/.local/share/tool/store\""));
+    }
+}
+
+#[test]
+fn no_remedy_grants_a_secret_or_all_projects() {
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        bench.bash(
+            "cd; mkdir -p .kube .cargo .config/gh code; git init -q code/a; git init -q code/b
+            touch .netrc .kube/config .cargo/credentials.toml .config/gh/hosts.yml code/a/.env",
+        );
+        for script in [
+            "cat ~/.netrc",
+            "cat ~/.kube/config",
+            "cat ~/code/a/.env",
+            "ls ~/.config",
+            "ls ~/.cargo",
+            "ls ~/code",
+            "ls ~/code/a",
+            "ls ~",
+            "echo x >> ~/.netrc",
+            "touch ~/.kube/cache",
+        ] {
+            bench.bash(script);
+            for text in [script.to_owned(), bench.opaque(script)] {
+                let ran = json(&bench.command(&["--json"], &text).output().unwrap());
+                assert!(!hints(&ran).is_empty() && hints(&ran).iter().all(|it| grant_in(it).is_none()), "{ran}");
+            }
+        }
+        let ran = bench.script(&[], "mkdir ~/code/new");
+        assert!(hints(&ran)[0].contains("~/code/new\""), "{ran}");
+    }
+}
+
+#[test]
+fn a_device_gets_a_grant_that_works() {
+    if !is_root() {
+        return say_not_run("a device's remedy, which needs root to make one");
+    }
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        // A second node for /dev/zero.
+        bench.bash("mkdir ~/devices; mknod ~/devices/zero c 1 5");
+        for script in ["head -c1 ~/devices/zero", "echo x > ~/devices/zero"] {
+            assert!(cure(&bench, &bench.opaque(script)).contains("device"));
+        }
+    }
+}
+
+#[test]
+fn a_file_in_the_hosts_tmp_gets_the_setting_that_shares_it() {
+    for bench in available(&[FULL]).into_iter().map(Machine::bench) {
+        let file = tempfile::NamedTempFile::new_in("/tmp").unwrap();
+        let text = format!("cat {}", file.path().display());
+        let ran = bench.result(&[], &text);
+        let setting = hints(&ran)[0].split('`').nth(1).unwrap();
+        bench.result(&["--profile", &bench.profile(&format!("[files]\n{setting}"))], &text).succeeded();
+        assert!(hints(&bench.result(&[], &format!("{text}.missing"))).is_empty());
+    }
+}
+
+#[test]
+fn a_socket_gets_the_remedy_for_its_service() {
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = server.local_addr().unwrap().port();
+        let hint_for = |name: &str| {
+            let _listener = UnixListener::bind(bench.home.join(name)).unwrap();
+            let script = format!("python3 -c 'import socket, sys; socket.socket(1).connect(sys.argv[1])' ~/{name}");
+            bench.bash(&script);
+            let ran = bench.script(&[], &script);
+            assert_eq!(hints(&ran).len(), 1, "{ran}");
+            hints(&ran)[0].to_owned()
+        };
+        assert!(hint_for("docker.sock").contains("container engine"));
+        let hint = hint_for(&format!(".s.PGSQL.{port}"));
+        let flag = Vec::from_iter(hint.split('`').nth(3).unwrap().split(' '));
+        std::thread::spawn(move || server.accept().unwrap().0.write_all(b"ready"));
+        assert_eq!(bench.script(&flag, &format!("cat < /dev/tcp/127.0.0.1/{port}")).succeeded(), "ready");
+    }
+}
+
+#[test]
+fn a_commit_that_cannot_be_signed_gets_an_option_that_works() {
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        bench.bash("git init -q; git config commit.gpgSign true; git config gpg.program false");
+        let ran = bench.result(&[], "git commit --allow-empty -m x");
+        let option = hints(&ran)[0].split('`').nth(1).unwrap();
+        bench.result(&[], &format!("git commit --allow-empty -m x {option}")).succeeded();
+    }
+}
