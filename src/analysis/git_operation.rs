@@ -93,14 +93,25 @@ pub(crate) enum Checkout {
 pub(crate) enum Writes {
     Checkout(Checkout),
     /// The files with uncommitted content. No paths means all.
-    Uncommitted { kind: Uncommitted, paths: Vec<String> },
+    Uncommitted {
+        kind: Uncommitted,
+        paths: Vec<String>,
+    },
     /// What `git clean` removes with these arguments.
-    Cleaned { arguments: Vec<String> },
+    Cleaned {
+        arguments: Vec<String>,
+    },
     /// The tracked files that match.
-    Tracked { paths: Vec<String> },
-    Submodules { paths: Vec<String> },
+    Tracked {
+        paths: Vec<String>,
+    },
+    Submodules {
+        paths: Vec<String>,
+    },
     /// Exactly these paths.
-    Named { paths: Vec<String> },
+    Named {
+        paths: Vec<String>,
+    },
     /// Any file below the directory in which git starts.
     BelowDirectory,
     /// Any file, by a command that git also runs as a step of others.

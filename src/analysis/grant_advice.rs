@@ -31,7 +31,8 @@ pub(crate) fn grant_remedy(access: Access, path: &Path, workspace: &Workspace) -
 
 /// Whether a grant of `path` would open a secret, wardsh's own files, or the folder that holds the user's projects.
 pub(crate) fn is_too_wide(path: &Path, workspace: &Workspace) -> bool {
-    let mut held = [&workspace.home, &workspace.root, &workspace.cache].into_iter().chain(&workspace.own_files);
+    let mut held =
+        [&workspace.home, &workspace.root, &workspace.cache].into_iter().chain(&workspace.own_files);
     path != workspace.root && held.any(|it| it.starts_with(path))
         || SHARED_DIRECTORIES.iter().any(|shared| workspace.home.join(shared) == path)
         || path == Path::new("/dev")

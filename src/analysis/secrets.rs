@@ -37,6 +37,9 @@ const SECRET_NAMES: &[&str] = &[
     ".env",
     ".netrc",
     ".npmrc",
+    ".yarnrc",
+    ".yarnrc.yml",
+    ".bunfig.toml",
     ".pypirc",
     ".pgpass",
     ".my.cnf",
@@ -82,6 +85,7 @@ const SECRET_PATHS: &[&str] = &[
     "/.gem/credentials",
     "/.config/git/credentials",
     "/.config/hub",
+    "/.config/pypoetry/auth.toml",
     "/.codex/auth.json",
     "/.gemini/oauth_creds.json",
     "/.claude.json",
@@ -106,7 +110,7 @@ pub(super) fn is_secret_file(path: &str, is_glob: bool, is_in_workspace: bool) -
     let is_plain = name.ends_with(".pub")
         || PLAIN_NAMES.contains(&name)
         || PLAIN_PATHS.iter().any(|plain| path.ends_with(plain))
-        || is_in_workspace && name == ".npmrc";
+        || is_in_workspace && [".npmrc", ".yarnrc", ".yarnrc.yml"].contains(&name);
     if is_plain {
         return false;
     }

@@ -74,7 +74,8 @@ impl<'a> Inspector<'a> {
     }
 
     fn repository(&self, directory: &Path) -> Option<Repository<'_>> {
-        let directory = self.real_path(directory).filter(|real| real.starts_with(self.config.workspace.top()))?;
+        let directory =
+            self.real_path(directory).filter(|real| real.starts_with(self.config.workspace.top()))?;
         let prepare = || {
             let variables = match &self.program {
                 Some(program) => (program.variables)()?,
@@ -135,7 +136,8 @@ impl Inspection for Inspector<'_> {
     fn unwritable_files(&self, directory: &Path, writes: &Writes) -> Option<Vec<String>> {
         let workspace = &self.config.workspace;
         let (top, directory) = (workspace.open_repository()?, self.real_path(directory)?);
-        let stays_inside = *writes == Writes::BelowDirectory && is_within_any(&directory, &workspace.writable);
+        let stays_inside =
+            *writes == Writes::BelowDirectory && is_within_any(&directory, &workspace.writable);
         // Where the git directory is read-only too, git stops before it has changed anything.
         let is_read_only = !is_within_any(&workspace.root, &workspace.writable);
         if stays_inside || is_read_only || !subfolder::belongs_to(&directory, top) {

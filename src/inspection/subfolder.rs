@@ -36,9 +36,12 @@ fn written(repository: &Repository, writes: &Writes, top: &Path) -> Option<Vec<P
     let from_top = match writes {
         Writes::Checkout(checkout) => checked_out(repository, checkout, top)?,
         Writes::Uncommitted { kind, paths } => uncommitted(repository, *kind, paths)?,
-        Writes::Tracked { paths } => repository.records(&with(&["ls-files", "-z", "--full-name", "--"], paths))?,
+        Writes::Tracked { paths } => {
+            repository.records(&with(&["ls-files", "-z", "--full-name", "--"], paths))?
+        }
         Writes::Submodules { paths } => {
-            let entries = repository.records(&with(&["ls-files", "-z", "--stage", "--full-name", "--"], paths))?;
+            let entries =
+                repository.records(&with(&["ls-files", "-z", "--stage", "--full-name", "--"], paths))?;
             let submodules = entries.iter().filter(|entry| entry.starts_with(SUBMODULE_MODE));
             submodules.filter_map(|entry| Some(entry.split_once('\t')?.1.to_owned())).collect()
         }
@@ -72,7 +75,8 @@ fn checked_out(repository: &Repository, checkout: &Checkout, top: &Path) -> Opti
         return fails_by_itself(repository, checkout).then(Vec::new);
     };
     let mut paths = Vec::from_iter(differences.into_iter().map(|it| it.path).filter(|path| !path.is_empty()));
-    let stashes = || repository.lines(&["config", "--bool", "merge.autoStash"]).is_some_and(|it| it == ["true"]);
+    let stashes =
+        || repository.lines(&["config", "--bool", "merge.autoStash"]).is_some_and(|it| it == ["true"]);
     if matches!(checkout, Checkout::Merge { .. }) && stashes() {
         paths.extend(uncommitted(repository, Uncommitted::Tracked, &[])?);
     }
@@ -97,7 +101,8 @@ fn uncommitted(repository: &Repository, kind: Uncommitted, paths: &[String]) -> 
         Uncommitted::Untracked => &["--untracked-files=all"],
         Uncommitted::Ignored => &["--untracked-files=all", "--ignored=matching"],
     };
-    let status = [&["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all"], others, &["--"]];
+    let status =
+        [&["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all"], others, &["--"]];
     let records = repository.records(&with(&status.concat(), paths))?;
     let counted = records.iter().filter(|record| kind != Uncommitted::Staged || !record.starts_with(' '));
     counted.map(|record| record.get(3..).map(String::from)).collect()

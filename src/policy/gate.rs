@@ -151,7 +151,11 @@ fn own_effects<'e>(effects: &'e [Effect], program: &dyn Surroundings) -> Vec<&'e
         Act::Run(_) if is_local_run(effect) => std::mem::take(&mut is_first_run),
         _ if effect.circumstances.is_remote => true,
         Act::Run(_) | Act::Send { .. } => true,
-        Act::Unreadable(_) | Act::Print(_) | Act::Save(_) | Act::Checkout { .. } | Act::WriteWorkTree { .. } => false,
+        Act::Unreadable(_)
+        | Act::Print(_)
+        | Act::Save(_)
+        | Act::Checkout { .. }
+        | Act::WriteWorkTree { .. } => false,
         Act::Write(place) | Act::Delete { place, .. } | Act::Restrict { place, .. } => {
             !starts_others
                 && !analysis::has_hole(&place.path)

@@ -9,7 +9,9 @@ use super::sensitive_files;
 use crate::analysis::paths::{
     basename, below, dirname, glob_matches, is_bare_glob, is_unrooted, is_within, names,
 };
-use crate::analysis::{Access, Circumstances, Place, WHOLE_REPOSITORY, grant_remedy, has_hole, is_secret_path, is_too_wide};
+use crate::analysis::{
+    Access, Circumstances, Place, WHOLE_REPOSITORY, grant_remedy, has_hole, is_secret_path, is_too_wide,
+};
 use crate::profile::Workspace;
 
 const SCRATCH: &[&str] = &["/tmp", "/dev/shm"];
@@ -110,10 +112,15 @@ impl<'a> Places<'a> {
             let tree = if known.ends_with('/') || dirname(known) == "/" { known } else { dirname(known) };
             let workspace = self.workspace;
             let is_beside = workspace.open_repository().is_some_and(|top| Path::new(known).starts_with(top));
-            let trees = if is_within(path, &self.workspace_path) { [&*self.workspace_path; 2] } else { [tree, known] };
-            let advisable = trees.into_iter().map(|it| Path::new(it.trim_end_matches('/'))).find(|it| {
-                !is_too_wide(it, workspace) && !is_secret_path(Path::new(known))
-            });
+            let trees = if is_within(path, &self.workspace_path) {
+                [&*self.workspace_path; 2]
+            } else {
+                [tree, known]
+            };
+            let advisable = trees
+                .into_iter()
+                .map(|it| Path::new(it.trim_end_matches('/')))
+                .find(|it| !is_too_wide(it, workspace) && !is_secret_path(Path::new(known)));
             hit.missing_grant = Some(match advisable {
                 _ if is_beside && !is_within(path, &self.workspace_path) => WHOLE_REPOSITORY.into(),
                 Some(tree) => {

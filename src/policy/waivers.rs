@@ -142,7 +142,8 @@ fn place_of(effect: &Effect) -> Option<&Place> {
         | Act::Print(_)
         | Act::Send { .. }
         | Act::Save(_)
-        | Act::Checkout { .. } | Act::WriteWorkTree { .. } => None,
+        | Act::Checkout { .. }
+        | Act::WriteWorkTree { .. } => None,
     }
 }
 

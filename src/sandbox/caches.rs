@@ -35,6 +35,16 @@ pub(super) fn redirect(sandbox: &Sandbox) -> io::Result<(Variables, Vec<PathBuf>
         variables.insert("GOMODCACHE".into(), go.clone().into());
         granted.push(go);
     }
+    // Go keeps its checksum database in the first directory of GOPATH, and by default its modules too.
+    let own = directories.cache.join("go");
+    if can_download || own.exists() {
+        let users =
+            workspace.environment.get("GOPATH").map_or_else(|| workspace.home.join("go"), PathBuf::from);
+        let path = std::env::join_paths([own].into_iter().chain(std::env::split_paths(&users)));
+        if let (false, Ok(path)) = (sandbox.grants.can_write(&users), path) {
+            variables.insert("GOPATH".into(), path);
+        }
+    }
     Ok((variables, granted))
 }
 

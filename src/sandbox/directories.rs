@@ -62,7 +62,9 @@ pub(crate) fn records_directory(workspace: &Workspace) -> Result<PathBuf> {
 /// Notes that the workspace is a repository inside another, before a command can remove its `.git`.
 pub(super) fn mark_nested_repository(workspace: &Workspace) -> Result<()> {
     let Some(name) = workspace.mark_of_nested_repository() else { return Ok(()) };
-    let mark = || DirBuilder::new().recursive(true).mode(0o700).create(crate::state::directory(workspace)?.join(name));
+    let mark = || {
+        DirBuilder::new().recursive(true).mode(0o700).create(crate::state::directory(workspace)?.join(name))
+    };
     mark().doing("note that the workspace is a nested repository")
 }
 

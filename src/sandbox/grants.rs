@@ -44,7 +44,11 @@ impl<'a> Grants<'a> {
     ) -> Self {
         let git = shared_git_directory.iter().filter(|_| is_within_any(&workspace.root, &workspace.writable));
         let mut writable = Vec::new();
-        add(&mut writable, workspace.writable.iter().chain(git).filter_map(|path| open(path, workspace)), &[]);
+        add(
+            &mut writable,
+            workspace.writable.iter().chain(git).filter_map(|path| open(path, workspace)),
+            &[],
+        );
         let mut skills = Skills::default();
         for entry in files.read.iter().filter(|entry| is_skills_entry(entry)) {
             skills.add(&workspace.resolve(entry), &|path| open_read_only(path, workspace, &writable));
@@ -83,7 +87,8 @@ impl<'a> Grants<'a> {
         directories.sort();
         directories.dedup();
         for directory in directories {
-            let stands_alone = directory.iter().count() > 2 && trees.iter().any(|tree| tree.name == directory);
+            let stands_alone =
+                directory.iter().count() > 2 && trees.iter().any(|tree| tree.name == directory);
             if stands_alone || directory.starts_with(&workspace.home) {
                 let search = Search {
                     workspace,

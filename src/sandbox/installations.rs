@@ -37,7 +37,9 @@ impl Search<'_> {
 
     /// Adds the program that a link leads to, with its package or installation.
     fn follow(&self, link: &Path, trees: &mut Vec<Tree>) {
-        let Ok(target) = link.read_link().map(|target| normalized(&link.with_file_name(target))) else { return };
+        let Ok(target) = link.read_link().map(|target| normalized(&link.with_file_name(target))) else {
+            return;
+        };
         if (self.is_granted)(&target) || trees.iter().any(|tree| target.starts_with(&tree.path)) {
             return;
         }
@@ -56,7 +58,8 @@ impl Search<'_> {
 
     /// The rest of the installation that has this `bin`.
     fn beside(&self, bin: &Path) -> Vec<Tree> {
-        let Some(prefix) = bin.parent().filter(|it| !(self.is_granted)(it)).and_then(|_| self.prefix_of(bin)) else {
+        let Some(prefix) = bin.parent().filter(|it| !(self.is_granted)(it)).and_then(|_| self.prefix_of(bin))
+        else {
             return Vec::new();
         };
         let go_parts = if prefix.join(GO_PARTS[0]).exists() { GO_PARTS } else { &[] };
@@ -75,5 +78,6 @@ impl Search<'_> {
 }
 
 fn is_program(path: &Path) -> bool {
-    path.metadata().is_ok_and(|status| status.is_file() && status.mode() & 0o111 != 0) && !is_secret_path(path)
+    path.metadata().is_ok_and(|status| status.is_file() && status.mode() & 0o111 != 0)
+        && !is_secret_path(path)
 }

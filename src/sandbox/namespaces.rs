@@ -114,7 +114,8 @@ impl Mounts {
         Ok(mounts)
     }
 
-    fn carry(&mut self, source: &Path, target: &Path, is_writable: bool) -> io::Result<()> {
+    /// Mounts `source` at `target`, which must exist in the sandbox.
+    pub(super) fn carry(&mut self, source: &Path, target: &Path, is_writable: bool) -> io::Result<()> {
         self.carried.push(Carried {
             source: c_path(source)?,
             target: c_path(target)?,

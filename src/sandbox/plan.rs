@@ -151,6 +151,9 @@ impl Sandbox<'_> {
             let hidden = self.protected_paths.hidden_within(&self.grants);
             let noexec = if mode.mounts_noexec() { &without_code[..] } else { &[] };
             mounts = Mounts::plan(&trees, private_tmp, &mounted, &hidden, noexec)?;
+            for (copy, original) in &provisions.replacements {
+                mounts.carry(copy, original, false)?;
+            }
             let own = [HOST_TMP, HOST_SHARED_MEMORY].map(PathBuf::from);
             without_code.extend(own.iter().filter(|_| mode.lists_programs).cloned());
             temporary.extend(own);

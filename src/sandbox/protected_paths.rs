@@ -66,7 +66,9 @@ impl ProtectedPaths {
             }
             for base in outer_bases_of(entry, workspace) {
                 let paths = expand(entry, base)?.1.into_iter();
-                for path in paths.filter(|path| path.parent().is_some_and(|it| it.starts_with(&workspace.root))) {
+                for path in
+                    paths.filter(|path| path.parent().is_some_and(|it| it.starts_with(&workspace.root)))
+                {
                     protected_paths.hide(&path, grants)?;
                 }
             }
@@ -121,7 +123,9 @@ fn outer_bases_of<'a>(entry: &str, workspace: &'a Workspace) -> impl Iterator<It
     let first = entry.trim_start_matches("./").split_once('/').map(|(first, _)| first.to_owned());
     let may_lead_to = move |directory: &&Path| {
         let is_wildcard = |first: &str| first != "**" && first.contains(Files::WILDCARDS);
-        first.as_deref().is_some_and(|first| is_wildcard(first) || directory.file_name() == Some(first.as_ref()))
+        first
+            .as_deref()
+            .is_some_and(|first| is_wildcard(first) || directory.file_name() == Some(first.as_ref()))
     };
     let way = workspace.top().ancestors().filter(may_lead_to).filter_map(Path::parent);
     way.filter(|base| !workspace.home.starts_with(base))

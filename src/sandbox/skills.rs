@@ -41,7 +41,11 @@ impl Skills {
         for (path, kind) in entries(directory) {
             if !kind.is_symlink() && is_secret_path(&path) {
                 self.secret_files.push(path);
-            } else if kind.is_dir() && levels > 1 && !path.ends_with("node_modules") && !path.ends_with(".git") {
+            } else if kind.is_dir()
+                && levels > 1
+                && !path.ends_with("node_modules")
+                && !path.ends_with(".git")
+            {
                 self.find_secrets(&path, levels - 1);
             }
         }

@@ -28,7 +28,9 @@ fn a_subfolder_that_is_named_as_the_workspace_names_the_workspace_that_works() {
             assert_eq!(flag, format!("--workspace {}", bench.workspace.display()));
             run(&flag.split(' ').collect::<Vec<_>>(), text).succeeded();
         }
-        let doctor = |folder| stdout(&bench.bare(&["doctor", "--workspace", "."]).current_dir(folder).output().unwrap());
+        let doctor = |folder| {
+            stdout(&bench.bare(&["doctor", "--workspace", "."]).current_dir(folder).output().unwrap())
+        };
         assert!(doctor(&sub).contains("--workspace") && !doctor(&bench.workspace).contains("--workspace"));
     }
 }

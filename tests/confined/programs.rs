@@ -3,7 +3,8 @@
 use crate::machine::*;
 
 const PATH: &str = "export PATH=~/bin:~/sdk/tool/bin:~/project/bin:/usr/bin:/bin";
-const SCRIPT: &str = r#"script() { mkdir -p "$(dirname "$1")"; printf '#!/bin/sh\n%s\n' "$2" > "$1"; chmod +x "$1"; }"#;
+const SCRIPT: &str =
+    r#"script() { mkdir -p "$(dirname "$1")"; printf '#!/bin/sh\n%s\n' "$2" > "$1"; chmod +x "$1"; }"#;
 
 /// What `script` prints in the sandbox, and then outside, with the user's PATH.
 fn inside_and_outside(bench: &Bench, script: &str) -> (String, String) {
@@ -57,7 +58,10 @@ fn skills_run_without_their_secrets() {
         ));
         let script = "cd ~/.claude; skills/pdf/scripts/run; skills/mine/run
             cat .credentials.json skills/pdf/.env skills/pdf/scripts/.env skills/mine/.env skills/private/a | wc -l";
-        assert_eq!(inside_and_outside(&bench, script), ("pdf\nlinked\n0\n".into(), "pdf\nlinked\n5\n".into()));
+        assert_eq!(
+            inside_and_outside(&bench, script),
+            ("pdf\nlinked\n0\n".into(), "pdf\nlinked\n5\n".into())
+        );
     }
 }
 
@@ -65,7 +69,8 @@ fn skills_run_without_their_secrets() {
 fn the_private_home_is_writable_and_has_the_users_toolchains() {
     for bench in as_both_users(&[FULL, BASIC]).into_iter().map(Machine::bench) {
         let run = |script: &str| bench.script(&[], &format!("HOME=$XDG_CACHE_HOME/home; {script}"));
-        run("mkdir -p ~/.tool ~/.config/tool; echo kept > ~/.tool/state; git config --global a.b c").succeeded();
+        run("mkdir -p ~/.tool ~/.config/tool; echo kept > ~/.tool/state; git config --global a.b c")
+            .succeeded();
         bench.write("../.rustup/settings.toml", "toolchain\n");
         let ran = run("cat ~/.tool/state ~/.rustup/settings.toml; git config user.name; git config a.b");
         assert_eq!(ran.succeeded(), "kept\ntoolchain\nTest\nc\n");
@@ -80,7 +85,8 @@ fn the_private_home_is_writable_and_has_the_users_toolchains() {
 #[test]
 fn the_users_git_editor_runs() {
     for bench in both_tiers().into_iter().map(Machine::bench) {
-        let mut commit = bench.command(&["--json"], "git init -q && git commit -q --allow-empty && git log --format=%s");
+        let mut commit =
+            bench.command(&["--json"], "git init -q && git commit -q --allow-empty && git log --format=%s");
         assert_eq!(bench.finish(commit.env("GIT_EDITOR", "echo edited >")).succeeded(), "edited\n");
     }
 }

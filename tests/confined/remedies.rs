@@ -11,7 +11,10 @@ use crate::support::{json, stderr};
 
 /// The grant of files that a hint advises, if it advises one.
 fn grant_in(hint: &str) -> Option<&str> {
-    hint.split('`').skip(1).step_by(2).find(|part| part.starts_with("read = ") || part.starts_with("write = "))
+    hint.split('`')
+        .skip(1)
+        .step_by(2)
+        .find(|part| part.starts_with("read = ") || part.starts_with("write = "))
 }
 
 /// Applies a hint's grant of files, and returns the options with which to run again.
@@ -66,7 +69,8 @@ fn a_closed_file_or_folder_gets_a_grant_that_works() {
 fn a_store_gets_one_grant_for_all_of_its_folders() {
     for bench in both_tiers().into_iter().map(Machine::bench) {
         bench.bash("mkdir -p ~/.local/share/tool/store/v1/{files/{00,3f,ab},index}");
-        let script = bench.opaque("cd ~/.local/share/tool/store/v1; touch files/{3f,ab,00}/x && touch index/x");
+        let script =
+            bench.opaque("cd ~/.local/share/tool/store/v1; touch files/{3f,ab,00}/x && touch index/x");
         assert_eq!(hints(&bench.result(&[], &script)).len(), 1);
         assert!(cure(&bench, &script).contains("~/.local/share/tool/store\""));
     }
@@ -91,11 +95,14 @@ fn no_remedy_grants_a_secret_or_all_projects() {
             "echo x >> ~/.netrc",
             "touch ~/.kube/cache",
         ] {
-            bench.bash(script);
             for text in [script.to_owned(), bench.opaque(script)] {
                 let ran = json(&bench.command(&["--json"], &text).output().unwrap());
-                assert!(!hints(&ran).is_empty() && hints(&ran).iter().all(|it| grant_in(it).is_none()), "{ran}");
+                assert!(
+                    !hints(&ran).is_empty() && hints(&ran).iter().all(|it| grant_in(it).is_none()),
+                    "{ran}"
+                );
             }
+            bench.bash(script);
         }
         let ran = bench.script(&[], "mkdir ~/code/new");
         assert!(hints(&ran)[0].contains("~/code/new\""), "{ran}");
@@ -135,7 +142,8 @@ fn a_socket_gets_the_remedy_for_its_service() {
         let port = server.local_addr().unwrap().port();
         let hint_for = |name: &str| {
             let _listener = UnixListener::bind(bench.home.join(name)).unwrap();
-            let script = format!("python3 -c 'import socket, sys; socket.socket(1).connect(sys.argv[1])' ~/{name}");
+            let script =
+                format!("python3 -c 'import socket, sys; socket.socket(1).connect(sys.argv[1])' ~/{name}");
             bench.bash(&script);
             let ran = bench.script(&[], &script);
             assert_eq!(hints(&ran).len(), 1, "{ran}");

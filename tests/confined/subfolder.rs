@@ -10,7 +10,8 @@ const MONOREPO: &str = "git init -q; mkdir -p apps/web lib; echo one | tee apps/
     printf '.env\\nprivate\\n' > .gitignore; git add -A; git commit -qm one
     git checkout -qb inside; echo two > apps/web/a; git commit -qam inside
     git checkout -qb outside; echo two > lib/b; git commit -qam outside; git checkout -q main";
-const SNAPSHOT: &str = "git status --porcelain; git for-each-ref; git rev-parse HEAD; cat apps/web/* lib/* || true";
+const SNAPSHOT: &str =
+    "git status --porcelain; git for-each-ref; git rev-parse HEAD; cat apps/web/* lib/* || true";
 const WHOLE: &str = "workspace = \"repository\"";
 
 fn monorepo(machine: Machine) -> Bench {
@@ -38,7 +39,10 @@ fn succeeded(ran: Value) -> String {
 fn git_works_and_writes_stay_in_the_subfolder() {
     for machine in as_both_users(&[FULL, BASIC]) {
         let bench = monorepo(machine);
-        assert_eq!(succeeded(run(&bench, &[], "cat ../../lib/b; git status -s; git log --format=%s")), "one\none\n");
+        assert_eq!(
+            succeeded(run(&bench, &[], "cat ../../lib/b; git status -s; git log --format=%s")),
+            "one\none\n"
+        );
         succeeded(run(&bench, &[], "echo new > c && git add c && git diff --cached && git commit -qm new"));
         assert_eq!(bench.bash("git log -1 --format=%s"), "new\n");
         // With `--workspace`, as the Python package undoes.
@@ -62,7 +66,11 @@ fn the_git_directory_is_protected() {
         let check = "cat .git/hooks/pre-commit 2> /dev/null || true; git config core.fsmonitor || true";
         let plant = "echo x > ../../.git/hooks/pre-commit; git config core.fsmonitor x";
         let ran = run(&bench, &[], &bench.opaque(plant));
-        assert_eq!((bench.bash(check).as_str(), &ran["denials"][1]["kind"]), ("", &json!("protected")), "{ran}");
+        assert_eq!(
+            (bench.bash(check).as_str(), &ran["denials"][1]["kind"]),
+            ("", &json!("protected")),
+            "{ran}"
+        );
         bench.bash(&format!("cd apps/web; {plant}"));
         assert_eq!(bench.bash(check), "x\nx\n");
     }
@@ -71,7 +79,8 @@ fn the_git_directory_is_protected() {
 #[test]
 fn git_that_would_write_elsewhere_is_refused_before_it_changes_anything() {
     let dirty = "echo mine | tee apps/web/a > lib/b";
-    let remote = "git clone -q --bare . remote.git; git -C remote.git branch -f next outside; mv remote.git .git/
+    let remote =
+        "git clone -q --bare . remote.git; git -C remote.git branch -f next outside; mv remote.git .git/
         git remote add origin \"$PWD/.git/remote.git\"";
     for machine in both_tiers() {
         for (set_up, text) in [
@@ -100,7 +109,10 @@ fn git_that_would_write_elsewhere_is_refused_before_it_changes_anything() {
                 let ran = run(&bench, &[], &text);
                 let mut findings = ran["findings"].as_array().unwrap().iter();
                 let finding = findings.find(|finding| finding["rule"] == "git-outside-workspace");
-                assert!(finding.is_some_and(|it| it["hint"].as_str().unwrap().contains(WHOLE)), "{text}: {ran}");
+                assert!(
+                    finding.is_some_and(|it| it["hint"].as_str().unwrap().contains(WHOLE)),
+                    "{text}: {ran}"
+                );
                 assert_eq!(bench.bash(SNAPSHOT), before, "{text}");
             }
             succeeded(run(&bench, &["--profile", &bench.profile(WHOLE)], text));
@@ -140,8 +152,10 @@ fn git_that_stays_in_the_subfolder_runs() {
 fn the_repositorys_secrets_stay_hidden_and_redacted() {
     for machine in both_tiers() {
         let bench = monorepo(machine);
-        bench.bash("echo DB_PASSWORD=plum-orchard-42 > .env; echo API_SECRET=pear-orchard-42 > apps/web/.env
-            echo top-secret > private; echo web-secret > apps/web/key");
+        bench.bash(
+            "echo DB_PASSWORD=plum-orchard-42 > .env; echo API_SECRET=pear-orchard-42 > apps/web/.env
+            echo top-secret > private; echo web-secret > apps/web/key",
+        );
         let script = bench.opaque("cut -d= -f2 ../../.env .env; cat ../../private key");
         assert_eq!(bench.bash(&format!("cd apps/web; {script}")).lines().count(), 4);
         for setting in ["", WHOLE] {
@@ -190,7 +204,9 @@ fn a_command_cannot_open_the_outer_repository_by_removing_its_own() {
 #[test]
 fn only_a_project_is_opened_and_only_by_default() {
     let bench = monorepo(BASIC);
-    bench.bash("for top in ~ ~/.tool ~/code; do git init -q $top; mkdir -p $top/sub; echo mine > $top/file; done");
+    bench.bash(
+        "for top in ~ ~/.tool ~/code; do git init -q $top; mkdir -p $top/sub; echo mine > $top/file; done",
+    );
     let options = ["--profile", &bench.profile(WHOLE)];
     for (folder, expected) in [("../sub", ""), ("../.tool/sub", ""), ("../code/sub", "mine\n")] {
         assert_eq!(run_in(&bench, folder, &options, "cat ../file")["stdout"], expected, "{folder}");
@@ -221,7 +237,8 @@ fn an_agent_that_starts_in_a_subfolder_can_use_git() {
         "hook_event_name": "PreToolUse", "tool_name": "Bash", "cwd": web,
         "tool_input": {"command": "git log --format=%s"},
     });
-    let answer = with_input(bench.bare(&["hook", "claude"]).env("CLAUDE_PROJECT_DIR", &web), event.to_string());
+    let answer =
+        with_input(bench.bare(&["hook", "claude"]).env("CLAUDE_PROJECT_DIR", &web), event.to_string());
     let rewritten = json(&answer)["hookSpecificOutput"]["updatedInput"]["command"].clone();
     assert_eq!(bench.bash(&format!("cd apps/web; {}", rewritten.as_str().unwrap())), "one\n");
 }

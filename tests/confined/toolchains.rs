@@ -100,11 +100,20 @@ fn in_basic_a_udp_socket_gets_a_port_on_loopback_and_sends_nothing() {
         let host = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
         let script = format!(
             "python3 -c 'import socket; s = socket.socket(type=socket.SOCK_DGRAM); s.bind((\"\", 0))
-print(s.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 8), flush=True)
+print(s.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16), flush=True)
 s.sendto(b\"x\", (\"127.0.0.1\", {})); print(\"sent\")'",
             host.local_addr().unwrap().port()
         );
         assert_eq!(bench.script(&[], &script).stdout(), "b'lo\\x00'\n");
         assert_eq!(bench.bash(&script), "b''\nsent\n");
+    }
+}
+
+#[test]
+fn go_gets_a_path_of_its_own_once_it_can_download() {
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        assert_eq!(bench.result(&[], "echo $GOPATH").succeeded(), "\n");
+        let online = bench.result(&["--allow-host", "a.example"], "mkdir ${GOPATH%%:*}; echo $GOPATH");
+        assert_eq!(bench.result(&[], "echo $GOPATH").succeeded(), online.succeeded());
     }
 }

@@ -297,3 +297,22 @@ fn commands_conditions_and_gos_settings_lose_what_could_be_a_password() {
         assert_eq!(bench.bash("git add plain; git show :plain"), "x\n");
     }
 }
+
+#[test]
+fn yarn_finds_its_files_in_their_places_without_their_secrets() {
+    for bench in benches() {
+        bench.write("package.json", "{}");
+        bench.write("yarn.lock", "");
+        let plain = "# mine\nnpmScopes:\n  a:\n    npmRegistryServer: \"https://kept.example\"\n";
+        bench.write("../.yarnrc.yml", plain);
+        assert_eq!(unredacted(&bench, &[], "cat ~/.yarnrc.yml"), plain);
+        for secret in
+            ["    npmAuthToken: hunter2", "npmAuthIdent: >\n  hunter2", "# token: hunter2", "own: hunter2"]
+        {
+            bench.write("../.yarnrc.yml", format!("{plain}{secret}\n"));
+            let seen = unredacted(&bench, &[], "cat ~/.yarnrc.yml");
+            assert!(!seen.contains(SECRET) && bench.bash("cat ~/.yarnrc.yml").contains(SECRET), "{seen}");
+            assert_eq!(seen.contains("kept.example"), bench.machine.tier == "full", "{seen}");
+        }
+    }
+}

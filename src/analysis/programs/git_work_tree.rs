@@ -6,7 +6,12 @@ use crate::analysis::options::Options;
 use crate::analysis::value::Text;
 
 /// `checkout` is what the command checks out, if the text says so.
-pub(super) fn writes(name: &str, words: &[Text], options: &Options, checkout: Option<Checkout>) -> Vec<Writes> {
+pub(super) fn writes(
+    name: &str,
+    words: &[Text],
+    options: &Options,
+    checkout: Option<Checkout>,
+) -> Vec<Writes> {
     let everywhere = |kind| Writes::Uncommitted { kind, paths: Vec::new() };
     let with_paths = |skipped: usize, make: &dyn Fn(Vec<String>) -> Writes| {
         let paths = operands(options).filter(|_| !options.has("pathspec-from-file"));
@@ -43,15 +48,17 @@ pub(super) fn writes(name: &str, words: &[Text], options: &Options, checkout: Op
         ("restore", _) if options.has("S staged") && !options.has("W worktree") => return Vec::new(),
         ("reset", _) if !options.has("hard keep merge") => return Vec::new(),
         (
-            "checkout" | "switch" | "restore" | "reset" | "merge" | "pull" | "rebase" | "cherry-pick" | "revert"
-            | "am",
+            "checkout" | "switch" | "restore" | "reset" | "merge" | "pull" | "rebase" | "cherry-pick"
+            | "revert" | "am",
             _,
         ) => checkout.map_or(Writes::Unknown, Writes::Checkout),
         ("clean", _) if !is_dry_run => match discard(name, words, options) {
             Some(Discard::Untracked { arguments }) => Writes::Cleaned { arguments },
             _ => Writes::Unknown,
         },
-        ("rm", _) if !is_dry_run && !options.has("cached") => with_paths(0, &|paths| Writes::Tracked { paths }),
+        ("rm", _) if !is_dry_run && !options.has("cached") => {
+            with_paths(0, &|paths| Writes::Tracked { paths })
+        }
         ("mv", _) if !is_dry_run => with_paths(0, &|paths| Writes::Named { paths }),
         ("submodule", "update" | "deinit") => with_paths(1, &|paths| Writes::Submodules { paths }),
         ("apply", _) if options.has("apply") || !options.has("check stat numstat summary cached") => {

@@ -79,7 +79,8 @@ fn has_git_entry(directory: &Path) -> bool {
 /// Whether `top` is a project of the user who owns `start`, and not a place for settings or a shared directory.
 fn is_project(top: &Path, start: &Path, home: &Path) -> bool {
     let git = top.join(".git");
-    let (Ok(directory), Ok(entry), Ok(own)) = (top.metadata(), git.symlink_metadata(), start.metadata()) else {
+    let (Ok(directory), Ok(entry), Ok(own)) = (top.metadata(), git.symlink_metadata(), start.metadata())
+    else {
         return false;
     };
     let is_hidden = top.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));

@@ -62,7 +62,9 @@ impl Workspace {
             return Self::around(profile, std::env::current_dir().doing("find the current directory")?);
         };
         let mut workspace = Self::at(profile, existing_directory(named)?)?;
-        if let Enclosing::Open(top) | Enclosing::Closed(top) = workspace.find_enclosing(&workspace.real_home()) {
+        if let Enclosing::Open(top) | Enclosing::Closed(top) =
+            workspace.find_enclosing(&workspace.real_home())
+        {
             workspace.enclosing = Enclosing::Closed(top);
         }
         Ok(workspace)
@@ -85,7 +87,9 @@ impl Workspace {
         }
         // Commands that share these can plant a `.git`, and so would move the root and what is protected in it.
         let is_shared = |top: &Path| {
-            ["/tmp", "/dev/shm"].iter().any(|shared| top.starts_with(shared) && !real_home.starts_with(shared))
+            ["/tmp", "/dev/shm"]
+                .iter()
+                .any(|shared| top.starts_with(shared) && !real_home.starts_with(shared))
         };
         let takes_whole = profile.settings.workspace == DefaultWorkspace::Repository;
         Ok(match narrow.find_enclosing(&real_home) {

@@ -8,8 +8,16 @@ use crate::profile::Workspace;
 
 const MAX_ENTRIES: usize = 1024;
 /// Devices that give the user's keys, screen or memory.
-const SENSITIVE_DEVICES: &[&str] =
-    &["/dev/input/", "/dev/uinput", "/dev/pts/", "/dev/console", "/dev/vcs", "/dev/mem", "/dev/kmem", "/dev/port"];
+const SENSITIVE_DEVICES: &[&str] = &[
+    "/dev/input/",
+    "/dev/uinput",
+    "/dev/pts/",
+    "/dev/console",
+    "/dev/vcs",
+    "/dev/mem",
+    "/dev/kmem",
+    "/dev/port",
+];
 
 /// The path to grant. `None` if every grant that would do is unsafe to advise.
 pub(super) fn of_grant(access: Access, path: &Path, workspace: &Workspace) -> Option<PathBuf> {
@@ -28,14 +36,22 @@ pub(super) fn of_grant(access: Access, path: &Path, workspace: &Workspace) -> Op
 
 /// The directories that hold a store whose folders are named by hashes, if `path` is in one. The widest is first.
 pub(super) fn store_of<'a>(path: &'a Path, workspace: &Workspace) -> Vec<&'a Path> {
+    let is_hex = |name: &[u8]| name.iter().all(u8::is_ascii_hexdigit);
     let is_hash = |folder: &&Path| {
+        // Versions, months and words such as `db` look alike. A name such as `3f` is none of these.
+        let is_mixed =
+            |name: &[u8]| matches!(name, [a, b] if a.is_ascii_digit() != b.is_ascii_digit()) && is_hex(name);
+        let has_mixed_sibling = || {
+            let siblings = folder.with_file_name("").read_dir().into_iter().flatten().flatten();
+            siblings.take(MAX_ENTRIES).any(|entry| is_mixed(entry.file_name().as_encoded_bytes()))
+        };
         let name = folder.file_name().unwrap_or_default().as_encoded_bytes();
-        // `db` and `cd` are words too.
-        let is_fanned_out = || name.iter().any(u8::is_ascii_digit) || folder.with_file_name("00").exists();
-        name.iter().all(u8::is_ascii_hexdigit) && (name.len() >= 32 || name.len() == 2 && is_fanned_out())
+        is_hex(name) && (name.len() >= 32 || name.len() == 2 && (is_mixed(name) || has_mixed_sibling()))
     };
     let below_home = path.ancestors().take_while(|folder| !workspace.home.starts_with(folder));
-    let Some(fanned_out) = below_home.filter(is_hash).last().and_then(Path::parent) else { return Vec::new() };
+    let Some(fanned_out) = below_home.filter(is_hash).last().and_then(Path::parent) else {
+        return Vec::new();
+    };
     let is_store = |folder: &&Path| {
         let name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         name.contains("store") || name.contains("cache")
@@ -51,7 +67,8 @@ pub(super) fn store_of<'a>(path: &'a Path, workspace: &Workspace) -> Vec<&'a Pat
 fn holds_too_much(directory: &Path) -> bool {
     let entries = directory.read_dir().into_iter().flatten().flatten().take(MAX_ENTRIES);
     let paths = Vec::from_iter(entries.map(|entry| entry.path()));
-    paths.iter().any(|path| is_secret_path(path)) || paths.iter().filter(|it| it.join(".git").exists()).count() > 1
+    paths.iter().any(|path| is_secret_path(path))
+        || paths.iter().filter(|it| it.join(".git").exists()).count() > 1
 }
 
 pub(super) fn is_device(path: &Path) -> bool {

@@ -81,7 +81,8 @@ impl<'a> Explainer<'a> {
         text.extend_from_slice(bytes);
         let whole = memchr::memrchr(b'\n', &text).map_or(0, |newline| newline + 1);
         let messages = SIGNS.iter().flat_map(|sign| sign.messages);
-        for sign in COMPLAINTS.iter().chain(LOOKUP_FAILURES).chain(messages).chain(&[NO_REPOSITORY, MISSING]) {
+        for sign in COMPLAINTS.iter().chain(LOOKUP_FAILURES).chain(messages).chain(&[NO_REPOSITORY, MISSING])
+        {
             for at in memmem::find_iter(&text[..whole], sign).take(MAX_KEPT) {
                 let start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
                 let end = at + memchr::memchr(b'\n', &text[at..]).unwrap_or(0);
@@ -101,19 +102,21 @@ impl<'a> Explainer<'a> {
         for stream in Stream::BOTH {
             self.note_output(b"\n", stream);
         }
-        let mut denials: Vec<Denial> = self
-            .denied_writes
-            .iter()
-            .filter(|path| self.has_mattered(path))
-            .map(|path| self.denied_write(path))
-            .collect();
+        let mut denials: Vec<Denial> = Vec::new();
+        for path in self.denied_writes.iter().filter(|path| self.has_mattered(path)) {
+            if denials.len() < MAX_KEPT && !denials.iter().any(|known| path.starts_with(&known.target)) {
+                denials.push(self.denied_write(path));
+            }
+        }
         let mut likely = Vec::new();
         let entered = if self.complaints.is_empty() { Vec::new() } else { self.entered_by(&command()) };
         for (line, is_stderr) in &self.complaints {
             if line.contains(NO_REPOSITORY) {
                 likely.extend(self.closed_repository());
                 likely.extend(entered.iter().filter_map(|it| self.closed_other_repository(it)));
-            } else if let Some(sign) = SIGNS.iter().find(|sign| sign.messages.iter().any(|it| line.contains(it))) {
+            } else if let Some(sign) =
+                SIGNS.iter().find(|sign| sign.messages.iter().any(|it| line.contains(it)))
+            {
                 likely.extend(sign.denial(self.plan.mode).filter(|_| has_failed));
             } else if line.contains(MISSING) {
                 likely.extend(paths_in(line, &self.directory).filter_map(|path| self.in_hosts_tmp(&path)));
@@ -140,7 +143,8 @@ impl<'a> Explainer<'a> {
         let is_dot_file = name.starts_with('.') || in_home.is_ok_and(|rest| rest.starts_with('.'));
         // A program that cannot take a lock names the file that it wanted to change.
         let named = name.strip_suffix(".lock").filter(|file| !file.is_empty()).unwrap_or(&name);
-        !is_dot_file
+        // `git status` only refreshes the index if it can.
+        !is_dot_file && name != "index.lock"
             || self.sandbox.grants.can_write(path)
             || self.complaints.iter().any(|(line, _)| line.contains(named))
     }
@@ -160,9 +164,12 @@ impl<'a> Explainer<'a> {
     fn entered_by(&self, command: &str) -> Vec<PathBuf> {
         let words = shell_words::split(&command.replace([';', '(', ')', '&', '|'], " ")).unwrap_or_default();
         let mut entered: Vec<PathBuf> = Vec::new();
-        for pair in words.windows(2).filter(|pair| DIRECTORY_CHANGES.contains(&&*pair[0])).take(MAX_DIRECTORIES) {
+        for pair in
+            words.windows(2).filter(|pair| DIRECTORY_CHANGES.contains(&&*pair[0])).take(MAX_DIRECTORIES)
+        {
             let named = pair[1].replacen("$HOME", "~", 1);
-            let directory = self.sandbox.workspace.resolve_from(entered.last().unwrap_or(&self.directory), &named);
+            let directory =
+                self.sandbox.workspace.resolve_from(entered.last().unwrap_or(&self.directory), &named);
             entered.extend(directory.canonicalize());
         }
         entered
@@ -170,7 +177,8 @@ impl<'a> Explainer<'a> {
 
     fn in_hosts_tmp(&self, path: &Path) -> Option<Denial> {
         let own = self.sandbox.directories.tmp.join(path.strip_prefix(HOST_TMP).ok()?);
-        let is_covered = self.plan.guarantees.contains(&Guarantee::PrivateTmp) && !self.sandbox.grants.can_read(path);
+        let is_covered =
+            self.plan.guarantees.contains(&Guarantee::PrivateTmp) && !self.sandbox.grants.can_read(path);
         let hint = "Commands have a /tmp of their own, and this is in the host's. To share that, put \
                     `tmp = \"shared\"` under `[files]` in the profile.";
         (is_covered && path.exists() && !own.exists() && self.sandbox.can_share(HOST_TMP))
@@ -184,7 +192,8 @@ impl<'a> Explainer<'a> {
             let is_open = OPEN_DEVICES.iter().any(|device| path == Path::new(device))
                 || path.starts_with("/dev/pts") && self.plan.mode.is_full()
                 || self.sandbox.grants.can_write(path) && path.starts_with("/dev");
-            (!is_open && eaccess(path, AccessFlags::R_OK).is_ok()).then(|| self.missing_grant(Access::Write, path))
+            (!is_open && eaccess(path, AccessFlags::R_OK).is_ok())
+                .then(|| self.missing_grant(Access::Write, path))
         } else if path.starts_with(HOST_SHARED_MEMORY) || is_socket(path) {
             None
         } else if is_within_any(path, &self.sandbox.protected_paths.hidden) {

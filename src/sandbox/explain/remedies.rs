@@ -38,7 +38,8 @@ impl Explainer<'_> {
         let is_lock = path.extension().is_some_and(|extension| extension == "lock");
         let extent = extent::of_grant(Access::Write, path, workspace);
         // No grant lets a command make something in the home directory itself, or in one that all tools share.
-        let has_no_grant = extent.as_ref().is_none_or(|it| !it.exists() || is_lock && path.parent() == Some(home));
+        let has_no_grant =
+            extent.as_ref().is_none_or(|it| !it.exists() || is_lock && path.parent() == Some(home));
         if has_no_grant && (is_tools_own || path.parent() == Some(home)) && !self.is_own(path) {
             let hint = format!(
                 "The home directory is closed. If the program only needs a place for files of its own, run it with \
@@ -89,9 +90,15 @@ impl Explainer<'_> {
         }
         let Some(extent) = extent else {
             return match (extent::is_device(path), access) {
-                (true, _) => "This device gives too much of the machine. Ask the user to run the command outside.",
-                (_, Access::Read) => "This folder holds secrets or other projects. Name only what you need in it.",
-                (_, Access::Write) => "This folder holds secrets or other projects. Write in $TMPDIR instead.",
+                (true, _) => {
+                    "This device gives too much of the machine. Ask the user to run the command outside."
+                }
+                (_, Access::Read) => {
+                    "This folder holds secrets or other projects. Name only what you need in it."
+                }
+                (_, Access::Write) => {
+                    "This folder holds secrets or other projects. Write in $TMPDIR instead."
+                }
             }
             .into();
         };
@@ -99,7 +106,9 @@ impl Explainer<'_> {
         match access {
             _ if extent::is_device(path) => format!("To use this device, {grant}."),
             Access::Read => format!("To read it, {grant}."),
-            Access::Write if extent.exists() => format!("Use $TMPDIR or another granted directory, or {grant}."),
+            Access::Write if extent.exists() => {
+                format!("Use $TMPDIR or another granted directory, or {grant}.")
+            }
             Access::Write => format!("Use $TMPDIR, or ask the user to make it first and then {grant}."),
         }
     }

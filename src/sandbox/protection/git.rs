@@ -263,8 +263,7 @@ fn git_directory_outside(workspace: &Workspace, top: &Path) -> Option<PathBuf> {
         target.ancestors().nth(2).filter(|_| leads_to(Path::new(back.trim_end()), &pointer))?
     } else {
         let settings = git_config::parse(&read_small(&target.join("config"))?)?;
-        let points_back =
-            |setting: &Setting| setting.is("core", "worktree") && leads_to(setting.path(), top);
+        let points_back = |setting: &Setting| setting.is("core", "worktree") && leads_to(setting.path(), top);
         settings.iter().any(points_back).then_some(target.as_path())?
     };
     // In a shared /tmp a command can forge all of this, but then gains only what is git's own.

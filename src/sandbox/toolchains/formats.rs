@@ -37,12 +37,20 @@ const KNOWN_NAMES: &[&str] = &[
     "root-user-action", "target", "timeout", "trusted-host", "upgrade-strategy", "uploaded-prior-to",
     "use-deprecated", "use-feature",
 ];
+/// The same for yarn.
+#[rustfmt::skip]
+const YARN_NAMES: &[&str] = &[
+    "defaultSemverRangePrefix", "email", "httpTimeout", "lastUpdateCheck", "network-timeout", "nodeLinker",
+    "npmMinimalAgeGate", "save-prefix", "unsafeHttpWhitelist", "username",
+];
 /// The tables in uv's settings whose names the user chooses.
 const OPEN_TABLES: &[&str] = &["config-settings", "config-settings-package", "extra-build-variables"];
 
 #[derive(Clone, Copy)]
 pub(super) enum Format {
     Npmrc,
+    /// Yarn's, in either of its forms, with one setting or item on each line.
+    Yarnrc,
     /// As Python's configparser reads it.
     Ini,
     Toml,
@@ -70,6 +78,7 @@ impl Cleaner<'_> {
             Format::Npmrc => {
                 texts.iter().flat_map(|text| text.lines()).filter_map(|line| self.npmrc_line(line)).collect()
             }
+            Format::Yarnrc => texts.iter().map(|text| yarnrc(text)).collect(),
             Format::Ini => self.ini(texts),
             Format::Toml => toml(texts),
             Format::Variables(kept) => texts.iter().map(|text| variables(text, kept)).collect(),
@@ -209,8 +218,33 @@ fn toml(texts: &[String]) -> String {
     all.to_string()
 }
 
+fn yarnrc(text: &str) -> String {
+    let (mut result, mut last_name) = (String::new(), "");
+    // The indent of the last line that was left out. Deeper lines belong to it.
+    let mut dropped_at = None;
+    for line in text.lines().filter(|line| !line.trim().is_empty() && !line.trim().starts_with('#')) {
+        let (content, indent) = (line.trim(), line.len() - line.trim_start().len());
+        if dropped_at.is_some_and(|at| indent > at) {
+            continue;
+        }
+        let (word, value) = content.split_once(' ').unwrap_or((content, ""));
+        let value = value.split(" #").next().unwrap_or(value).trim();
+        let name = if word == "-" { last_name } else { word.trim_matches(['"', ':']) };
+        let kept = match () {
+            () if value.is_empty() => cleaned(name, "").filter(|_| word.ends_with(':')),
+            () if YARN_NAMES.contains(&name) => cleaned(name, value),
+            () => cleaned_unknown(name, value),
+        };
+        dropped_at = kept.is_none().then_some(indent);
+        last_name = name;
+        result.extend(kept.map(|value| format!("{}{word} {value}\n", &line[..indent])));
+    }
+    result
+}
+
 fn variables(text: &str, kept: &[&str]) -> String {
-    let settings = text.lines().filter_map(|line| line.split_once('=')).filter(|(name, _)| kept.contains(name));
+    let settings =
+        text.lines().filter_map(|line| line.split_once('=')).filter(|(name, _)| kept.contains(name));
     settings.filter_map(|(name, value)| Some(format!("{name}={}\n", cleaned_address(value)?))).collect()
 }
 

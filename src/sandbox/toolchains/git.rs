@@ -148,7 +148,9 @@ impl Copier<'_> {
                 copies.public_files.extend(self.file_named_by(&setting));
                 match (is_open, setting.section.as_str()) {
                     (true, _) => result.push(setting),
-                    (false, "filter") if has_doubtful_command(&setting) => result.extend(failing_filter(setting)),
+                    (false, "filter") if has_doubtful_command(&setting) => {
+                        result.extend(failing_filter(setting))
+                    }
                     (false, _) => result.extend(without_secrets(setting)),
                 }
                 continue;

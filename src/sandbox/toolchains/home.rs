@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use super::git::including;
-use super::table::TOOLS;
 use crate::paths::{descriptor_path, give_to_owner_of, reclaim_directory, split};
 use crate::sandbox::Sandbox;
 
@@ -24,7 +23,8 @@ const STAMP: &str = ".wardsh-links";
 pub(in crate::sandbox) fn furnish_home(sandbox: &Sandbox) {
     let (users, private) = (&sandbox.workspace.home, sandbox.directories.cache.join("home"));
     let is_linked = |name: &&Path| {
-        let has_its_own = TOOLS.iter().filter_map(|tool| tool.directory).any(|own| name.starts_with(own));
+        // Maven downloads into a repository of the workspace's own there.
+        let has_its_own = name.starts_with(".m2/repository");
         name.as_os_str().as_encoded_bytes().starts_with(b".") && !has_its_own
     };
     let granted = sandbox.grants.writable.iter().chain(sandbox.grants.readable());

@@ -4,6 +4,7 @@ mod copies;
 mod formats;
 mod git;
 mod home;
+mod in_place;
 mod secrets;
 mod table;
 
@@ -16,13 +17,13 @@ use wildmatch::WildMatch;
 
 pub(super) use copies::Copier;
 pub(super) use home::{PRIVATE_HOME, furnish_home};
-use table::{FoundBy, SettingsFile, TOOLS, Tool, Value, When};
+use table::{FoundBy, LOCK_FILES, SettingsFile, TOOLS, Tool, Value, When};
 
 use super::Sandbox;
 use super::environment::Variables;
 use super::grants::Tree;
 use crate::paths::read_small;
-use crate::profile::PROXY_ADDRESS;
+use crate::profile::{PROXY_ADDRESS, Workspace};
 
 /// What a command's tools get beside the profile's grants.
 #[derive(Default)]
@@ -30,6 +31,8 @@ pub(super) struct Provisions {
     pub(super) variables: Variables,
     /// Real paths, to be granted read-only.
     readable: Vec<PathBuf>,
+    /// Cleaned copies, each with the user's file over which the `full` tier mounts it.
+    pub(super) replacements: Vec<(PathBuf, PathBuf)>,
 }
 
 impl Provisions {
@@ -54,14 +57,18 @@ pub(super) fn provide(sandbox: &Sandbox) -> io::Result<Provisions> {
         let own = tool.directory.map(|own| workspace.home.join(own));
         own.and_then(|own| Tree::open(&own)).is_some_and(|own| sandbox.grants.can_read(&own.path))
     };
-    for tool in TOOLS.iter().filter(|tool| !uses_own_directory(tool)) {
-        for (name, value, _) in tool.sets.iter().filter(|(.., when)| when.holds(sandbox)) {
+    let managers = package_managers(workspace);
+    for tool in TOOLS.iter().filter(|tool| tool.when.holds(sandbox, &managers) && !uses_own_directory(tool)) {
+        for (name, value, _) in tool.sets.iter().filter(|(.., when)| when.holds(sandbox, &managers)) {
             let earlier = provisions.variables.get(*name).or(workspace.environment.get(*name));
             let value = value.after(earlier, sandbox);
             provisions.variables.insert((*name).into(), value);
         }
         if let Some(settings) = &tool.settings {
             settings.provide(&copier, &mut provisions)?;
+        }
+        for (path, format) in tool.in_place {
+            copier.provide_in_place(path, *format, &mut provisions)?;
         }
     }
     copier.provide_for_git(&mut provisions)?;
@@ -96,8 +103,15 @@ impl Sandbox<'_> {
     }
 }
 
+/// The package managers whose lock files the project has. `None` if it has no `package.json`.
+fn package_managers(workspace: &Workspace) -> Option<Vec<&'static str>> {
+    let has = |name: &str| workspace.project_directories().any(|directory| directory.join(name).exists());
+    has("package.json")
+        .then(|| LOCK_FILES.iter().filter(|(_, file)| has(file)).map(|(name, _)| *name).collect())
+}
+
 impl When {
-    fn holds(&self, sandbox: &Sandbox) -> bool {
+    fn holds(&self, sandbox: &Sandbox, managers: &Option<Vec<&str>>) -> bool {
         let workspace = sandbox.workspace;
         match self {
             Self::Always => true,
@@ -108,14 +122,13 @@ impl When {
                 let path = workspace.home.join(path);
                 path.exists() && sandbox.can_use_cache(&path)
             }
-            Self::UsesPnpm => {
-                let has = |name: &str| workspace.root.join(name).exists();
+            Self::Uses(program) => {
                 let mut searched =
                     workspace.environment.get("PATH").into_iter().flat_map(std::env::split_paths);
-                has("package.json")
-                    && (has("pnpm-lock.yaml")
-                        || !["package-lock.json", "yarn.lock", "bun.lock"].into_iter().any(has)
-                            && searched.any(|entry| entry.join("pnpm").exists()))
+                managers.as_ref().is_some_and(|locked| {
+                    locked.contains(program)
+                        || locked.is_empty() && searched.any(|entry| entry.join(program).exists())
+                })
             }
         }
     }
@@ -143,6 +156,7 @@ impl Value {
                 .filter(|store| sandbox.can_use_cache(store))
                 .unwrap_or_else(|| sandbox.directories.cache.join("pnpm"))
                 .into(),
+            Self::Proxy => format!("http://{PROXY_ADDRESS}").into(),
             Self::JavaProxy => {
                 let (host, port) = (PROXY_ADDRESS.ip(), PROXY_ADDRESS.port());
                 let options = format!(
@@ -208,7 +222,7 @@ impl SettingsFile {
                     .extend(cleaner.certificates.iter().filter_map(|path| copier.public_file(path)));
                 let name = match self.found_by {
                     FoundBy::ConfigDirectories(path) => path,
-                    FoundBy::Variable(_) | FoundBy::Link(_) => "settings",
+                    FoundBy::Variable(_) | FoundBy::Link(_) | FoundBy::ConfigHome(_) => "settings",
                 };
                 let directory = copier.store(&[(name.into(), text.into())])?;
                 provisions.readable.push(directory.clone());
@@ -217,6 +231,14 @@ impl SettingsFile {
         };
         match (&self.found_by, file) {
             (FoundBy::Link(place), file) => copier.link(place, file.as_deref()),
+            (FoundBy::ConfigHome(name), file) => {
+                const CONFIG_HOME: &str = "home/.config";
+                copier.link(&format!("{CONFIG_HOME}/{name}"), file.as_deref());
+                if file.is_some() && !environment.contains_key("XDG_CONFIG_HOME") {
+                    let directory = copier.directories.cache.join(CONFIG_HOME);
+                    provisions.variables.insert("XDG_CONFIG_HOME".into(), directory.into());
+                }
+            }
             (FoundBy::Variable(name), Some(file)) => {
                 drop(provisions.variables.insert((*name).into(), file.into()))
             }

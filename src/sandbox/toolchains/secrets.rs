@@ -20,7 +20,8 @@ const UNUSABLE_NAMES: &[&str] = &["cache", "cachedir", "storedir", "statedir", "
 /// Parts of a name that mark the address of packages.
 const ADDRESS_PARTS: &[&str] = &["registry", "index", "repo", "mirror", "url", "host", "site", "links"];
 /// The arguments that git's filters and drivers are known to take.
-const COMMAND_WORDS: &[&str] = &["clean", "smudge", "diff", "merge", "textconv", "filter-process", "lfs", "-", "--"];
+const COMMAND_WORDS: &[&str] =
+    &["clean", "smudge", "diff", "merge", "textconv", "filter-process", "lfs", "-", "--"];
 /// Parts of a URL's path after which a registry takes its secret, beside those that name one.
 const LOGIN_PARTS: &[&str] = &["t", "basic", "login", "private-auth"];
 
@@ -33,6 +34,12 @@ pub(super) fn is_plain_command(command: &str) -> bool {
     };
     let mut words = command.split_whitespace();
     !words.next().unwrap_or_default().contains(['=', ';', '<', '|', '&']) && words.all(is_plain)
+}
+
+/// Whether a line is a comment in prose, and not a setting that was switched off or a pasted token.
+pub(super) fn is_plain_comment(line: &str) -> bool {
+    line.strip_prefix(['#', ';'])
+        .is_some_and(|text| !text.contains(['=', ':', '"']) && !names_secret(text) && !holds_token(text))
 }
 
 /// The value of a setting as commands may see it. `None` if the whole setting is left out.
@@ -144,7 +151,8 @@ fn cleaned_url(scheme: &str, url: &str) -> String {
         let is_label = LOGIN_PARTS.iter().chain(SECRET_WORDS).any(|label| before == *label)
             || SECRET_PARTS.iter().any(|label| before.trim_end_matches("ord").ends_with(label));
         let is_announced = at > 1 && is_label && !part.is_empty();
-        let is_password = login.trim_end_matches('@').split_once(':').is_some_and(|(_, it)| !it.is_empty() && it == part);
+        let is_password =
+            login.trim_end_matches('@').split_once(':').is_some_and(|(_, it)| !it.is_empty() && it == part);
         let is_pair = part.contains([':', '=']) && !part.contains("${");
         holds_token(part) && !names_feed || is_announced || is_password || is_pair
     };

@@ -1,15 +1,19 @@
 //! What each tool needs to work in the sandbox. docs/toolchains.md describes each row.
 
 use super::formats::Format;
-use Value::{Cache, Home, JavaProxy, PathOption, PnpmStore, Text};
-use When::{Always, Exists, Offline, Online};
+use Value::{Cache, Home, JavaProxy, PathOption, PnpmStore, Proxy, Text};
+use When::{Always, Exists, Offline, Online, Uses};
 
 pub(super) struct Tool {
+    /// When the tool gets its variables and settings.
+    pub(super) when: When,
     /// The user's variables that commands get, without their secrets. Letter case is ignored.
     pub(super) inherits: &'static [&'static str],
     /// The variables to set.
     pub(super) sets: &'static [(&'static str, Value, When)],
     pub(super) settings: Option<SettingsFile>,
+    /// Settings files that the tool reads only in their own places, and fails on if they are closed.
+    pub(super) in_place: &'static [(&'static str, Format)],
     /// The tool's directory in the home directory. If the profile grants it, the tool is not pointed at another.
     pub(super) directory: Option<&'static str>,
 }
@@ -22,6 +26,8 @@ pub(super) enum Value {
     Home(&'static str),
     /// Adds an option that ends in a path to the variable's words.
     PathOption(&'static str, &'static Value),
+    /// The address of wardsh's proxy.
+    Proxy,
     /// Adds the properties that name wardsh's proxy to the variable's words.
     JavaProxy,
     /// The store from which `node_modules` was installed if that will do, or else the workspace's own.
@@ -37,7 +43,8 @@ pub(super) enum When {
     Exists(&'static str),
     /// The same, and it will do as a cache: it is writable, or nothing can be downloaded.
     UsableCache(&'static str),
-    UsesPnpm,
+    /// The workspace has this package manager's lock file, or has none while the program is on PATH.
+    Uses(&'static str),
 }
 
 /// The user's settings for one tool, of which commands get a cleaned copy.
@@ -57,11 +64,22 @@ pub(super) enum FoundBy {
     ConfigDirectories(&'static str),
     /// A link at this path below the workspace's cache.
     Link(&'static str),
+    /// A link with this name in the private home's `.config`, which becomes `$XDG_CONFIG_HOME`.
+    ConfigHome(&'static str),
 }
 
 const GO_SETTINGS: &[&str] =
     &["GOPROXY", "GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOSUMDB", "GOINSECURE", "GOTOOLCHAIN"];
-const NOTHING: Tool = Tool { inherits: &[], sets: &[], settings: None, directory: None };
+const NOTHING: Tool =
+    Tool { when: Always, inherits: &[], sets: &[], settings: None, in_place: &[], directory: None };
+/// Node's package managers, each with its lock files.
+pub(super) const LOCK_FILES: &[(&str, &str)] = &[
+    ("npm", "package-lock.json"),
+    ("pnpm", "pnpm-lock.yaml"),
+    ("yarn", "yarn.lock"),
+    ("bun", "bun.lock"),
+    ("bun", "bun.lockb"),
+];
 
 #[rustfmt::skip]
 pub(super) const TOOLS: &[Tool] = &[
@@ -92,8 +110,11 @@ pub(super) const TOOLS: &[Tool] = &[
             ("npm_config_maxsockets", Text("10000"), Offline),
             ("pnpm_config_store_dir", PnpmStore, Always),
             // The name that pnpm 10 reads. npm warns of it.
-            ("npm_config_store_dir", PnpmStore, When::UsesPnpm),
+            ("npm_config_store_dir", PnpmStore, Uses("pnpm")),
             ("YARN_GLOBAL_FOLDER", Cache("yarn"), Always),
+            // From version 2, yarn ignores the usual variables.
+            ("YARN_HTTP_PROXY", Proxy, Always),
+            ("YARN_HTTPS_PROXY", Proxy, Always),
             ("BUN_INSTALL_CACHE_DIR", Cache("bun"), Always),
         ],
         settings: Some(SettingsFile {
@@ -102,6 +123,45 @@ pub(super) const TOOLS: &[Tool] = &[
             format: Format::Npmrc,
             found_by: FoundBy::Variable("NPM_CONFIG_USERCONFIG"),
         }),
+        ..NOTHING
+    },
+    Tool {
+        when: Uses("yarn"),
+        in_place: &[("~/.npmrc", Format::Npmrc), ("~/.yarnrc", Format::Yarnrc), ("~/.yarnrc.yml", Format::Yarnrc)],
+        ..NOTHING
+    },
+    // bun looks for both of its files in $XDG_CONFIG_HOME.
+    Tool {
+        when: Uses("bun"),
+        settings: Some(SettingsFile {
+            sources: &["~/.npmrc", "$XDG_CONFIG_HOME/.npmrc"],
+            shadows: None,
+            format: Format::Npmrc,
+            found_by: FoundBy::ConfigHome(".npmrc"),
+        }),
+        ..NOTHING
+    },
+    Tool {
+        when: Uses("bun"),
+        settings: Some(SettingsFile {
+            sources: &["~/.bunfig.toml", "$XDG_CONFIG_HOME/.bunfig.toml"],
+            shadows: None,
+            format: Format::Toml,
+            found_by: FoundBy::ConfigHome(".bunfig.toml"),
+        }),
+        ..NOTHING
+    },
+    // poetry
+    Tool {
+        when: Exists(".config/pypoetry"),
+        sets: &[("POETRY_CONFIG_DIR", Cache("home/.config/pypoetry"), Always)],
+        settings: Some(SettingsFile {
+            sources: &["~/.config/pypoetry/config.toml"],
+            shadows: None,
+            format: Format::Toml,
+            found_by: FoundBy::Link("home/.config/pypoetry/config.toml"),
+        }),
+        directory: Some(".config/pypoetry"),
         ..NOTHING
     },
     // pip
@@ -171,6 +231,7 @@ pub(super) const TOOLS: &[Tool] = &[
             found_by: FoundBy::Link("home/.m2/settings.xml"),
         }),
         directory: Some(".m2"),
+        ..NOTHING
     },
     // Gradle
     Tool {
@@ -194,5 +255,6 @@ pub(super) const TOOLS: &[Tool] = &[
             found_by: FoundBy::Link("home/.nuget/NuGet/NuGet.Config"),
         }),
         directory: Some(".nuget"),
+        ..NOTHING
     },
 ];

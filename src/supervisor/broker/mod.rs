@@ -126,7 +126,9 @@ impl Broker {
             libc::SYS_listen => self.network.listen(&call),
             libc::SYS_connect => self.network.connect(&call),
             _ => match changes::Attempt::of(&call) {
-                Some(attempt) => temporary_modes::change(&call).unwrap_or_else(|| attempt.observe(&call, observer)),
+                Some(attempt) => {
+                    temporary_modes::change(&call).unwrap_or_else(|| attempt.observe(&call, observer))
+                }
                 None => processes::check_target(&call),
             },
         };

@@ -23,7 +23,11 @@ pub(super) fn change(call: &SystemCall) -> Option<nix::Result<Reply>> {
         let (status, path) = (fstat(&target)?, descriptor_path(&target));
         let is_temporary = is_within_any(&path.read_link().map_err(errno_of)?, &call.context.temporary);
         let has_one_name = status.st_nlink <= 1 || status.st_mode & libc::S_IFMT == libc::S_IFDIR;
-        if !is_temporary || !has_one_name || mode & (S_ISUID | S_ISGID) != 0 || !set_id::is_owner(call, &status) {
+        if !is_temporary
+            || !has_one_name
+            || mode & (S_ISUID | S_ISGID) != 0
+            || !set_id::is_owner(call, &status)
+        {
             return Err(Errno::EPERM);
         }
         let changed = call.as_owner(|| std::fs::set_permissions(&path, PermissionsExt::from_mode(mode)));
