@@ -7,6 +7,9 @@ use crate::profile::Workspace;
 
 /// Directories in the home directory that many programs share.
 const SHARED_DIRECTORIES: &[&str] = &[".config", ".cache", ".local", ".local/share", ".local/state"];
+/// The usual names of a folder of projects in the home directory, in any letter case.
+const PROJECT_FOLDERS: &[&str] =
+    &["code", "dev", "documents", "git", "github", "projects", "repos", "src", "work", "workspace"];
 /// The remedy for a write to the repository around a subfolder.
 pub(crate) const WHOLE_REPOSITORY: &str = "The workspace is a subfolder of this repository, and the rest is read-only. To take \
     all of it, put `workspace = \"repository\"` at the top of the profile, or start at the repository's top.";
@@ -35,7 +38,12 @@ pub(crate) fn is_too_wide(path: &Path, workspace: &Workspace) -> bool {
         [&workspace.home, &workspace.root, &workspace.cache].into_iter().chain(&workspace.own_files);
     path != workspace.root && held.any(|it| it.starts_with(path))
         || SHARED_DIRECTORIES.iter().any(|shared| workspace.home.join(shared) == path)
+        || path.strip_prefix(&workspace.home).is_ok_and(is_project_folder)
         || path == Path::new("/dev")
         || is_secret_path(path)
         || path.strip_prefix(&workspace.home).is_ok_and(holds_known_secret)
+}
+
+fn is_project_folder(name: &Path) -> bool {
+    PROJECT_FOLDERS.iter().any(|folder| name.as_os_str().eq_ignore_ascii_case(folder))
 }

@@ -132,19 +132,24 @@ fn setup(agent: Agent, hook: &HookOptions, added_directories: &[PathBuf]) -> Res
             "{path:?} must be absolute, since a hook may start in any directory"
         )));
     }
+    let mut started_in = None;
     if let Some(variable) = agent.project_variable().filter(|_| !options.names_workspace()) {
         let project = std::env::var_os(variable).ok_or_else(|| {
             Error::new(format!("{variable} is not set; name the project with --workspace DIR"))
         })?;
         // Making it the current directory applies the check against a workspace that holds the home.
         std::env::set_current_dir(&project).doing(format_args!("use {project:?} as the workspace"))?;
+        started_in = Some(PathBuf::from(project)).filter(|project| project.is_absolute());
     }
     let mut profile = hooked::profile(options, added_directories)?;
     if !hook.check_only {
         // `wardsh run` will ask the model judge, so the hook does not.
         profile.settings.judge = None;
     }
-    Setup::new(profile, options.workspace())
+    match started_in {
+        Some(project) => Setup::started_in(profile, &project),
+        None => Setup::new(profile, options.workspace()),
+    }
 }
 
 fn reasons(verdict: &Verdict) -> String {

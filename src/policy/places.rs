@@ -124,7 +124,10 @@ impl<'a> Places<'a> {
             hit.missing_grant = Some(match advisable {
                 _ if is_beside && !is_within(path, &self.workspace_path) => WHOLE_REPOSITORY.into(),
                 Some(tree) => {
-                    format!("To let the sandbox allow it, {}.", grant_remedy(Access::Write, tree, workspace))
+                    format!(
+                        "To let the sandbox allow it, {}. The path must exist first.",
+                        grant_remedy(Access::Write, tree, workspace)
+                    )
                 }
                 None => "The sandbox would deny it. If it is meant, ask the user to run it outside.".into(),
             });

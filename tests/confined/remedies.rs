@@ -104,8 +104,10 @@ fn no_remedy_grants_a_secret_or_all_projects() {
             }
             bench.bash(script);
         }
-        let ran = bench.script(&[], "mkdir ~/code/new");
-        assert!(hints(&ran)[0].contains("~/code/new\""), "{ran}");
+        for text in ["mkdir ~/code/new", &bench.opaque("mkdir ~/code/new")] {
+            let ran = json(&bench.command(&["--json"], text).output().unwrap());
+            assert!(grant_in(hints(&ran)[0]).unwrap().contains("~/code/new"), "{ran}");
+        }
     }
 }
 

@@ -242,3 +242,23 @@ fn an_agent_that_starts_in_a_subfolder_can_use_git() {
     let rewritten = json(&answer)["hookSpecificOutput"]["updatedInput"]["command"].clone();
     assert_eq!(bench.bash(&format!("cd apps/web; {}", rewritten.as_str().unwrap())), "one\n");
 }
+
+#[test]
+fn a_link_in_the_subfolders_place_does_not_lead_the_next_run_elsewhere() {
+    for machine in both_tiers() {
+        let bench = monorepo(machine);
+        let options = ["--profile", &bench.profile(WHOLE)];
+        let swap = "cd ~/project; ln -sfn ~/other link; rm -rf apps/web; mv -T link apps/web";
+        bench.bash("mkdir ~/other");
+        run(&bench, &options, &bench.opaque(swap));
+        assert!(!bench.workspace.join("apps/web").is_symlink());
+
+        bench.bash(swap);
+        let event =
+            json!({"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "ls"}});
+        let mut hook = bench.bare(&[&["hook", "claude"], &options[..]].concat());
+        let answer =
+            with_input(hook.env("CLAUDE_PROJECT_DIR", bench.workspace.join("apps/web")), event.to_string());
+        assert_eq!(json(&answer)["hookSpecificOutput"]["permissionDecision"], "deny");
+    }
+}

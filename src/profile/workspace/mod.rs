@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::enclosing::Enclosing;
 use super::Profile;
 use crate::error::{Doing, Error, Result};
-use crate::paths::{normalized, resolution_steps};
+use crate::paths::{normalized, resolution_steps, takes_link_in};
 
 /// An XDG base directory: its variable, and its default below the home directory.
 type Base = (&'static str, &'static str);
@@ -72,6 +72,15 @@ impl Workspace {
 
     /// The default workspace of a wardsh that starts in `directory`.
     pub(crate) fn started_in(profile: &Profile, directory: &Path) -> Result<Self> {
+        // With the whole repository, a command can put a link in the place of that directory.
+        if profile.settings.workspace == DefaultWorkspace::Repository
+            && let Some(home) = home()
+            && takes_link_in(directory, |parent| !home.starts_with(parent))
+        {
+            return Err(Error::new(format!(
+                "{directory:?} is behind a link that a command could have made; start in its real path"
+            )));
+        }
         Self::around(profile, existing_directory(directory)?)
     }
 

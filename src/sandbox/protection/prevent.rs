@@ -135,9 +135,14 @@ pub(crate) fn protected_hint(path: &Path) -> &'static str {
     if is_hook { HOOK_HINT } else { PROTECTED_HINT }
 }
 
-/// Refuses to rename the workspace or a directory above it, after which no path in it would be recognised.
+/// Refuses to rename the workspace or a directory above it, after which no path in it would be recognised. Nor can
+/// a link take its place, which would lead the next run elsewhere.
 pub(super) fn move_of_workspace(change: &Change, workspace: &Path) -> Option<Denial> {
-    let ChangeKind::Move { from, .. } = &change.kind else { return None };
+    let from = match &change.kind {
+        ChangeKind::Move { from, .. } => from,
+        ChangeKind::MakeLink(_) | ChangeKind::Link { .. } => &change.place,
+        _ => return None,
+    };
     let moved = [from, &change.place].into_iter().find(|place| is_at_or_below(workspace, &place.path))?;
     let hint = "The workspace cannot be moved from inside. Ask the user to move it.";
     Some(Denial::new(DenialKind::Protected, moved.path.display(), hint))

@@ -23,6 +23,8 @@ use crate::store::{self, Lock};
 /// Watches for as long as one command runs.
 pub(crate) struct Watch<'a> {
     workspace: &'a Path,
+    /// The workspace, or the subfolder from which it was found.
+    start: &'a Path,
     store: PathBuf,
     checks_git: bool,
     /// The protected paths that also hold in nested projects.
@@ -71,6 +73,7 @@ impl<'a> Watch<'a> {
             let hidden = paths.hidden.iter().filter(|path| !plan.mode.is_full() && path.is_file());
             let mut watch = Self {
                 workspace,
+                start: &sandbox.workspace.start,
                 store,
                 checks_git: files.check_git,
                 project_names: files.protected_in_projects().collect(),
@@ -128,7 +131,7 @@ impl<'a> Watch<'a> {
         if self.is_plainly_free(change) {
             return Ok(Ruling::Free);
         }
-        if let Some(denial) = prevent::move_of_workspace(change, self.workspace) {
+        if let Some(denial) = prevent::move_of_workspace(change, self.start) {
             return Ok(Ruling::Refused(denial));
         }
         if let Some(ruling) = self.rule_on_checkout(change, author)? {

@@ -113,8 +113,8 @@ pub(super) const TOOLS: &[Tool] = &[
             ("npm_config_store_dir", PnpmStore, Uses("pnpm")),
             ("YARN_GLOBAL_FOLDER", Cache("yarn"), Always),
             // From version 2, yarn ignores the usual variables.
-            ("YARN_HTTP_PROXY", Proxy, Always),
-            ("YARN_HTTPS_PROXY", Proxy, Always),
+            ("YARN_HTTP_PROXY", Proxy, Online),
+            ("YARN_HTTPS_PROXY", Proxy, Online),
             ("BUN_INSTALL_CACHE_DIR", Cache("bun"), Always),
         ],
         settings: Some(SettingsFile {
