@@ -1,5 +1,7 @@
 //! Recognises files that hold secrets, by their paths.
 
+use std::path::Path;
+
 use super::paths::{basename, glob_matches, is_bare_glob, names};
 
 /// Directories in which every file is a secret, wherever they are.
@@ -35,6 +37,9 @@ const SECRET_NAMES: &[&str] = &[
     ".env",
     ".netrc",
     ".npmrc",
+    ".yarnrc",
+    ".yarnrc.yml",
+    ".bunfig.toml",
     ".pypirc",
     ".pgpass",
     ".my.cnf",
@@ -80,6 +85,7 @@ const SECRET_PATHS: &[&str] = &[
     "/.gem/credentials",
     "/.config/git/credentials",
     "/.config/hub",
+    "/.config/pypoetry/auth.toml",
     "/.codex/auth.json",
     "/.gemini/oauth_creds.json",
     "/.claude.json",
@@ -104,7 +110,7 @@ pub(super) fn is_secret_file(path: &str, is_glob: bool, is_in_workspace: bool) -
     let is_plain = name.ends_with(".pub")
         || PLAIN_NAMES.contains(&name)
         || PLAIN_PATHS.iter().any(|plain| path.ends_with(plain))
-        || is_in_workspace && name == ".npmrc";
+        || is_in_workspace && [".npmrc", ".yarnrc", ".yarnrc.yml"].contains(&name);
     if is_plain {
         return false;
     }
@@ -114,6 +120,18 @@ pub(super) fn is_secret_file(path: &str, is_glob: bool, is_in_workspace: bool) -
         || is_dotenv(name)
         || is_key(name, is_in_workspace)
         || is_in_secret_directory(path, is_glob) && !(is_in_workspace && is_manifest(name))
+}
+
+/// Whether a real path outside the workspace is a secret file, or a directory of them.
+pub(crate) fn is_secret_path(path: &Path) -> bool {
+    let path = path.to_string_lossy();
+    is_secret_file(&path, false, false) || is_in_secret_directory(&path, false)
+}
+
+/// Whether a directory, relative to the home directory, is where some tool keeps a secret among other files.
+pub(super) fn holds_known_secret(directory: &Path) -> bool {
+    let mut known = SECRET_PATHS.iter().chain(SECRET_DIRECTORIES);
+    known.any(|secret| Path::new(secret.trim_start_matches('/')).starts_with(directory))
 }
 
 /// Whether `name` looks like a deployment file. Projects keep those in directories such as `.aws` and

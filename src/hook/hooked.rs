@@ -13,7 +13,7 @@ use crate::frontend::options::{Options, text};
 use crate::frontend::single_run::RunOptions;
 use crate::paths::is_within_any;
 use crate::profile::oversight::Prompting;
-use crate::profile::{Files, Profile, Setup, Time, Tmp};
+use crate::profile::{Files, Profile, Time, Tmp};
 use crate::request::Request;
 
 #[derive(clap::Args)]
@@ -93,7 +93,7 @@ impl Hooked {
             Ok((caller, last_directory::trap().doing("keep track of the directory")?))
         });
         let report = report.transpose()?;
-        let mut setup = Setup::new(profile, how.options.workspace())?;
+        let mut setup = how.options.setup_with(profile)?;
         request
             .descriptors
             .extend(report.iter().map(|(_, trap)| trap.give_to(&mut setup.workspace.environment)));

@@ -154,6 +154,9 @@ impl Sandbox<'_> {
             let hidden = self.protected_paths.hidden_within(&self.grants);
             let noexec = if mode.mounts_noexec() { &without_code[..] } else { &[] };
             mounts = Mounts::plan(&trees, private_tmp, &mounted, &hidden, noexec)?;
+            for (copy, original) in &provisions.replacements {
+                mounts.carry(copy, original, false)?;
+            }
             let own = [HOST_TMP, HOST_SHARED_MEMORY].map(PathBuf::from);
             without_code.extend(own.iter().filter(|_| mode.lists_programs).cloned());
             temporary.extend(own);
@@ -212,7 +215,7 @@ impl Sandbox<'_> {
 
     /// Sharing a directory must not open what it happens to hold: a home, our records, or a
     /// workspace that is meant to be read-only.
-    fn can_share(&self, directory: &str) -> bool {
+    pub(super) fn can_share(&self, directory: &str) -> bool {
         let workspace = self.workspace;
         let closed = [&workspace.home, &workspace.root, &self.directories.records]
             .into_iter()
@@ -260,6 +263,7 @@ impl Sandbox<'_> {
             programs::files(listed, |path| is_within_any(path, &plan.without_code))
                 .try_for_each(|program| rules.allow_program(program))?;
         }
+        toolchains::furnish_home(self);
         rules.allow_devices()?;
         if mode.is_session() {
             // A session's first process is wardsh itself. No command's stdin is a file there.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use roxmltree::Node;
 use toml::{Table, Value};
 
-use super::secrets::{cleaned, cleaned_address, cleaned_unknown, cleaned_value};
+use super::secrets::{REMOVED, cleaned, cleaned_address, cleaned_unknown, cleaned_value};
 use crate::sandbox::Variables;
 
 /// Settings that name a file of trusted certificates.
@@ -37,15 +37,25 @@ const KNOWN_NAMES: &[&str] = &[
     "root-user-action", "target", "timeout", "trusted-host", "upgrade-strategy", "uploaded-prior-to",
     "use-deprecated", "use-feature",
 ];
+/// The same for yarn.
+#[rustfmt::skip]
+const YARN_NAMES: &[&str] = &[
+    "defaultSemverRangePrefix", "email", "httpTimeout", "lastUpdateCheck", "network-timeout", "nodeLinker",
+    "npmMinimalAgeGate", "save-prefix", "unsafeHttpWhitelist", "username",
+];
 /// The tables in uv's settings whose names the user chooses.
 const OPEN_TABLES: &[&str] = &["config-settings", "config-settings-package", "extra-build-variables"];
 
 #[derive(Clone, Copy)]
 pub(super) enum Format {
     Npmrc,
+    /// Yarn's, in either of its forms, with one setting or item on each line.
+    Yarnrc,
     /// As Python's configparser reads it.
     Ini,
     Toml,
+    /// Go's `NAME=VALUE` lines, with the names that stay.
+    Variables(&'static [&'static str]),
     /// Java's properties.
     Properties,
     /// With the children of the root element that stay.
@@ -68,8 +78,10 @@ impl Cleaner<'_> {
             Format::Npmrc => {
                 texts.iter().flat_map(|text| text.lines()).filter_map(|line| self.npmrc_line(line)).collect()
             }
+            Format::Yarnrc => texts.iter().map(|text| yarnrc(text)).collect(),
             Format::Ini => self.ini(texts),
             Format::Toml => toml(texts),
+            Format::Variables(kept) => texts.iter().map(|text| variables(text, kept)).collect(),
             Format::Properties => texts.iter().map(|text| properties(text)).collect(),
             Format::Xml(kept) => texts.last().and_then(|text| xml(text, kept)).unwrap_or_else(unreadable),
         }
@@ -206,6 +218,36 @@ fn toml(texts: &[String]) -> String {
     all.to_string()
 }
 
+fn yarnrc(text: &str) -> String {
+    let (mut result, mut last_name) = (String::new(), "");
+    // The indent of the last line that was left out. Deeper lines belong to it.
+    let mut dropped_at = None;
+    for line in text.lines().filter(|line| !line.trim().is_empty() && !line.trim().starts_with('#')) {
+        let (content, indent) = (line.trim(), line.len() - line.trim_start().len());
+        if dropped_at.is_some_and(|at| indent > at) {
+            continue;
+        }
+        let (word, value) = content.split_once(' ').unwrap_or((content, ""));
+        let value = value.split(" #").next().unwrap_or(value).trim();
+        let name = if word == "-" { last_name } else { word.trim_matches(['"', ':']) };
+        let kept = match () {
+            () if value.is_empty() => cleaned(name, "").filter(|_| word.ends_with(':')),
+            () if YARN_NAMES.contains(&name) => cleaned(name, value),
+            () => cleaned_unknown(name, value),
+        };
+        dropped_at = kept.is_none().then_some(indent);
+        last_name = name;
+        result.extend(kept.map(|value| format!("{}{word} {value}\n", &line[..indent])));
+    }
+    result
+}
+
+fn variables(text: &str, kept: &[&str]) -> String {
+    let settings =
+        text.lines().filter_map(|line| line.split_once('=')).filter(|(name, _)| kept.contains(name));
+    settings.filter_map(|(name, value)| Some(format!("{name}={}\n", cleaned_address(value)?))).collect()
+}
+
 fn property(name: &str, value: &str) -> Option<String> {
     let is_known = TOOL_PROPERTIES.iter().any(|start| name.starts_with(start))
         && !name.starts_with("org.gradle.project.");
@@ -267,7 +309,13 @@ fn xml(text: &str, kept: &[&str]) -> Option<String> {
             let text: String =
                 node.children().filter(Node::is_text).filter_map(|child| child.text()).collect();
             let is_property = node.parent_element().is_some_and(|parent| parent.has_tag_name("properties"));
-            escaped(&if is_property { property(name, text.trim()) } else { cleaned(name, text.trim()) }?)
+            let is_condition = name == "value" && node.ancestors().any(|it| it.has_tag_name("activation"));
+            escaped(&match (is_property, is_condition) {
+                (true, _) => property(name, text.trim())?,
+                // With no value, any would activate the profile.
+                (_, true) => cleaned_unknown(name, text.trim()).unwrap_or_else(|| REMOVED.into()),
+                _ => cleaned(name, text.trim())?,
+            })
         };
         Some(format!("<{name}{attributes}>{content}</{name}>\n"))
     }
