@@ -148,6 +148,21 @@ def test_undo_takes_a_command_back_unless_the_file_has_changed_since():
     assert ward.undo(force=True) == ["notes"] and edit_survives()
 
 
+def test_undo_in_a_subfolder_finds_the_workspace_that_the_profile_chose(profile, workspace, monkeypatch):
+    Path("web").mkdir()
+    monkeypatch.chdir("web")
+    ward = Ward(profile=profile('workspace = "repository"'))
+    assert ward.run("echo lost > ../notes").ok
+    assert ward.undo() == ["notes"] and (workspace / "notes").read_text() == "edited\n"
+
+
+def test_undo_works_after_the_profile_has_broken(profile):
+    ward = Ward(profile=profile(""))
+    assert ward.run("echo lost > notes").ok
+    profile("no TOML")
+    assert ward.undo() == ["notes"] and edit_survives()
+
+
 def test_async_commands_run_at_once():
     async def main():
         # Each waits for all the others, which is more than asyncio's own pool has threads for.

@@ -151,11 +151,13 @@ class Ward:
         With `and_later`, every later command is taken back too.
         Raises RuntimeError if it cannot, as when a file has changed since and `force` is not set.
         """
-        # An undo needs only the workspace, so it works even if this Ward's profile no longer loads.
-        settings = dataclasses.replace(self._settings, options=(f"--workspace={self._settings.directory}",))
         which = "last" if undo_id is None else undo_id
         request = {"undo": which, "force": bool(force), "and_later": bool(and_later)}
         try:
+            settings = self._settings
+            # The profile may choose the workspace. If it no longer loads, this Ward's directory has to do.
+            if "workspace" not in settings.request_once({"describe": True}, Caller()):
+                settings = dataclasses.replace(settings, options=(f"--workspace={settings.directory}",))
             # No deadline: restoring a large tree may take long, and must not be cut short.
             return _answers.restored(settings.request_once(request, Caller(), lambda: math.inf))
         except Failure as failure:
