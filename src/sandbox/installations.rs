@@ -1,7 +1,7 @@
 //! Finds what the programs on the user's PATH need beside their own directory: the targets of links, and libraries.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::grants::Tree;
 use crate::analysis::is_secret_path;
@@ -66,13 +66,16 @@ impl Search<'_> {
         PARTS.iter().chain(go_parts).filter_map(|part| Tree::open_exact(&prefix.join(part))).collect()
     }
 
-    /// The installation that has this `bin`. The home directory, `~/.local` and a folder of projects are none.
+    /// The installation that has this `bin`. The home directory, a folder of projects, and whatever holds the user's
+    /// data as `~/.local` does, are none.
     fn prefix_of<'p>(&self, bin: &'p Path) -> Option<&'p Path> {
         let Workspace { home, root, .. } = self.workspace;
         let prefix = bin.parent().filter(|_| bin.ends_with("bin"))?;
+        let data = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from);
+        let mut own = [home.clone(), home.join(".local/share")].into_iter().chain(data);
         let is_wide = prefix.ends_with(".local")
             || [home, root].iter().any(|it| it.starts_with(prefix))
-            || home.canonicalize().is_ok_and(|real| real.starts_with(prefix));
+            || own.any(|it| it.canonicalize().is_ok_and(|real| real.starts_with(prefix)));
         (!is_wide).then_some(prefix)
     }
 }

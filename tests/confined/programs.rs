@@ -48,6 +48,25 @@ fn a_link_on_the_path_opens_no_secret() {
 }
 
 #[test]
+fn the_users_data_is_no_part_of_an_installation() {
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        bench.bash("cd; mkdir -p .local sdk/tool/{bin,share}; echo x > sdk/tool/share/login");
+        let script = "cat ~/sdk/tool/share/login";
+        assert_eq!(inside_and_outside(&bench, script).0, "x\n");
+
+        let mut command = bench.command(&["--json"], &bench.opaque(script));
+        command.env("PATH", format!("{}/sdk/tool/bin:/usr/bin:/bin", bench.home.display()));
+        assert_eq!(
+            bench.finish(command.env("XDG_DATA_HOME", bench.home.join("sdk/tool/share"))).stdout(),
+            ""
+        );
+
+        bench.bash("ln -s ~/sdk/tool/share ~/.local/");
+        assert_eq!(inside_and_outside(&bench, script), ("".into(), "x\n".into()));
+    }
+}
+
+#[test]
 fn skills_run_without_their_secrets() {
     for bench in as_both_users(&[FULL, BASIC]).into_iter().map(Machine::bench) {
         bench.bash(&format!(
