@@ -92,6 +92,15 @@ fn a_read_only_profile_changes_the_modes_of_temporary_files_only() {
 }
 
 #[test]
+fn in_basic_a_read_only_profile_keeps_the_mode_of_a_temporary_directory_itself() {
+    for bench in available(&[BASIC]).into_iter().map(Machine::bench) {
+        let script = "chmod 711 $XDG_CACHE_HOME && echo changed";
+        assert_eq!(bench.script(&["--profile", "read-only"], script).stdout(), "");
+        assert_eq!(bench.bash(&format!("XDG_CACHE_HOME=$PWD; {script}")), "changed\n");
+    }
+}
+
+#[test]
 fn in_basic_a_udp_socket_gets_a_port_on_loopback_and_sends_nothing() {
     if kernels_landlock_abi() < 10 {
         return say_not_run("a UDP port in `basic`, which needs Landlock ABI 10");

@@ -21,7 +21,9 @@ pub(super) fn change(call: &SystemCall) -> Option<nix::Result<Reply>> {
         let target = set_id::target(call)?;
         call.confirm()?;
         let (status, path) = (fstat(&target)?, descriptor_path(&target));
-        let is_temporary = is_within_any(&path.read_link().map_err(errno_of)?, &call.context.temporary);
+        // The directories themselves do not count: root owns `/tmp`, which the whole machine shares.
+        let is_temporary = (path.read_link().map_err(errno_of)?.parent())
+            .is_some_and(|parent| is_within_any(parent, &call.context.temporary));
         let has_one_name = status.st_nlink <= 1 || status.st_mode & libc::S_IFMT == libc::S_IFDIR;
         if !is_temporary
             || !has_one_name
