@@ -46,6 +46,7 @@ pub(crate) use protection::{ExpectedChange, SKILLS, WORKTREE_PARENTS, chosen_hoo
 pub(crate) use protection::{ProtectionReport, Ruling, Watch, git_directory_for_undo};
 pub(crate) use reader::Reader;
 pub(crate) use seccomp::{Program as SeccompProgram, calls, compile as compile_seccomp};
+pub(crate) use toolchains::ClosedAncestors;
 
 use crate::error::{Error, Result};
 use crate::profile::{Guarantee, Overrides, Profile, Setup, Tier, TierChoice, Workspace};
@@ -134,6 +135,8 @@ impl<'a> Sandbox<'a> {
             lists_programs: self.profile.settings.sandbox.only_listed_programs,
             has_home_guard: self.home_guard.is_some(),
             wants_noexec: !self.overrides.keeps_execute_bits,
+            // The plan sets this, once it knows the project's tools.
+            lists_ancestors: false,
             // Not from `workspace.writable`, to which a front end may have added a file of its own.
             is_read_only: self.profile.settings.files.write.is_empty(),
             sharing: Sharing::None,

@@ -18,6 +18,8 @@ pub(crate) struct Mode {
     pub(crate) lists_programs: bool,
     pub(crate) has_home_guard: bool,
     pub(super) wants_noexec: bool,
+    /// The broker answers bun's listing of the directories above the workspace.
+    pub(super) lists_ancestors: bool,
     pub(crate) sharing: Sharing,
 }
 

@@ -17,7 +17,9 @@ use super::hide_by_landlock::HiddenInodes;
 use super::landlock::{self, LandlockRuleset};
 use super::limits::ResourceLimits;
 use super::namespaces::{self, Mounts};
-use super::{HomeGuard, Mode, Owner, Sandbox, caches, identity, programs, seccomp, toolchains};
+use super::{
+    ClosedAncestors, HomeGuard, Mode, Owner, Sandbox, caches, identity, programs, seccomp, toolchains,
+};
 use crate::error::{Doing, Error, Result};
 use crate::paths::{c_path, is_within_any, open_exact, reclaim_directory};
 use crate::profile::{Guarantee, Tmp, rules};
@@ -31,6 +33,7 @@ pub(crate) struct Plan {
     pub(crate) home_guard: Option<Arc<HomeGuard>>,
     /// Where only listed programs run: the trees from which no code is loaded.
     pub(crate) without_code: Vec<PathBuf>,
+    pub(crate) closed_ancestors: Option<ClosedAncestors>,
     /// Protected paths that a mount makes read-only.
     pub(super) mounted: Vec<PathBuf>,
     /// The same as the host names them.
@@ -105,7 +108,8 @@ impl Sandbox<'_> {
         };
         let covers_tmp = mode.is_full() && !shares_tmp;
         let (cache_variables, mut temporary) = caches::redirect(self)?;
-        let mut provisions = toolchains::provide(self)?;
+        let mut provisions = toolchains::provide(self, mode)?;
+        let mode = Mode { lists_ancestors: provisions.closed_ancestors.is_some(), ..mode };
         provisions.variables.extend(cache_variables);
         let settings = provisions.readable_trees();
         temporary.push(self.directories.cache.clone());
@@ -151,7 +155,8 @@ impl Sandbox<'_> {
                 }
             }
             let private_tmp = covers_tmp.then_some(self.directories.tmp.as_path());
-            let hidden = self.protected_paths.hidden_within(&self.grants);
+            let mut hidden = self.protected_paths.hidden_within(&self.grants);
+            hidden.retain(|path| provisions.replacements.iter().all(|(_, original)| original != path));
             let noexec = if mode.mounts_noexec() { &without_code[..] } else { &[] };
             mounts = Mounts::plan(&trees, private_tmp, &mounted, &hidden, noexec)?;
             for (copy, original) in &provisions.replacements {
@@ -176,6 +181,7 @@ impl Sandbox<'_> {
             directory: c_path(&self.workspace.directory)?,
             home_guard,
             without_code,
+            closed_ancestors: provisions.closed_ancestors,
             temporary,
             mounted,
             mounts,

@@ -8,8 +8,9 @@ use nix::unistd::{AccessFlags, eaccess};
 use super::directories::Directories;
 use super::globs::Glob;
 use super::grants::Grants;
+use super::toolchains::cargo_settings_with_secrets;
 use crate::error::{Doing, Error, Result};
-use crate::paths::if_reachable;
+use crate::paths::{if_reachable, is_within_any};
 use crate::profile::{Files, Settings, Workspace};
 
 #[derive(Default)]
@@ -19,6 +20,8 @@ pub(super) struct ProtectedPaths {
     pub(super) protected_globs: Vec<Glob>,
     /// Real paths, all of which exist. Some may lie outside every grant.
     pub(super) hidden: Vec<PathBuf>,
+    /// The settings files that are hidden for a secret in them, each with the text that may take its place.
+    pub(super) cleaned: Vec<(PathBuf, String)>,
 }
 
 impl ProtectedPaths {
@@ -77,6 +80,12 @@ impl ProtectedPaths {
         if grants.can_write(&workspace.state) {
             protected_paths.protected.retain(|path| *path != workspace.state);
             protected_paths.hide(&workspace.state, grants)?;
+        }
+        for (path, text) in cargo_settings_with_secrets(workspace, grants) {
+            if !is_within_any(&path, &protected_paths.hidden) {
+                protected_paths.hidden.push(path.clone());
+                protected_paths.cleaned.push((path, text));
+            }
         }
         Ok(protected_paths)
     }

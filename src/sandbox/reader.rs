@@ -58,6 +58,7 @@ impl Reader {
             lists_programs: false,
             has_home_guard: false,
             wants_noexec: false,
+            lists_ancestors: false,
             sharing: super::Sharing::None,
         };
         let owner = Owner::of(&workspace.root)?;

@@ -152,7 +152,7 @@ pub(super) fn launch(
             let program = match purpose {
                 Purpose::Command(approved) => Some(Program::command(approved, sandbox, &plan)),
                 Purpose::Shell(_) => Some(Program::shell(sandbox, &plan)),
-                Purpose::Session(_) => Some(session::spawner(sandbox, mode, makes_sockets)),
+                Purpose::Session(_) => Some(session::spawner(sandbox, plan.mode, makes_sockets)),
                 Purpose::Trial => None,
             };
             let program = program.transpose().doing("start bash")?;

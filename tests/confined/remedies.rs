@@ -40,6 +40,38 @@ fn cure(bench: &Bench, text: &str) -> String {
 }
 
 #[test]
+fn a_hook_runs_once_the_user_has_run_its_installer() {
+    const HOOK: &str =
+        "mkdir -p hooks; printf '#!/bin/sh\\ntouch ran\\n' > hooks/pre-commit; chmod +x hooks/*";
+    for (installer, name) in [
+        ("git config core.hooksPath hooks", "`npx husky`"),
+        ("cp hooks/* .git/hooks", "`pre-commit install`"),
+    ] {
+        for bench in both_tiers().into_iter().map(Machine::ungated) {
+            bench.bash(&format!("git init -q; {HOOK}"));
+            let ran = bench.script(&[], installer);
+            assert!(matches!(hints(&ran)[..], [hint] if hint.contains(name)), "{ran}");
+            let commit = "git commit -q --allow-empty -m a; find . -name ran";
+            assert_eq!(bench.script(&[], commit).succeeded(), "");
+            bench.bash(installer);
+            assert_eq!(bench.script(&[], commit).succeeded(), "./ran\n");
+        }
+    }
+}
+
+#[test]
+fn pre_commit_gets_a_remedy_where_wardsh_supplies_the_hooks_of_lfs() {
+    let refusal = "echo 'Cowardly refusing to install hooks with core.hooksPath set.'; false";
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        bench.bash("git init -q");
+        assert!(hints(&bench.script(&[], refusal)).is_empty());
+        bench.bash("mkdir .git/lfs");
+        let ran = bench.script(&[], refusal);
+        assert!(matches!(hints(&ran)[..], [hint] if hint.contains("`pre-commit install`")), "{ran}");
+    }
+}
+
+#[test]
 fn a_closed_file_or_folder_gets_a_grant_that_works() {
     for bench in as_both_users(&[FULL, BASIC]).into_iter().map(Machine::bench) {
         bench.bash(
@@ -81,7 +113,8 @@ fn no_remedy_grants_a_secret_or_all_projects() {
     for bench in both_tiers().into_iter().map(Machine::bench) {
         bench.bash(
             "cd; mkdir -p .kube .cargo .config/gh code; git init -q code/a; git init -q code/b
-            touch .netrc .kube/config .cargo/credentials.toml .config/gh/hosts.yml code/a/.env",
+            touch .netrc .kube/config .cargo/credentials.toml .config/gh/hosts.yml code/a/.env
+            mkdir -p .config/pip .nuget/NuGet; touch .config/pip/pip.conf .nuget/NuGet/NuGet.Config",
         );
         for script in [
             "cat ~/.netrc",
@@ -89,6 +122,8 @@ fn no_remedy_grants_a_secret_or_all_projects() {
             "cat ~/code/a/.env",
             "ls ~/.config",
             "ls ~/.cargo",
+            "cat ~/.config/pip/pip.conf",
+            "ls ~/.nuget",
             "ls ~/code",
             "ls ~/code/a",
             "ls ~",

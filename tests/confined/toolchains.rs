@@ -126,3 +126,20 @@ fn go_gets_a_path_of_its_own_once_it_can_download() {
         assert_eq!(bench.result(&[], "echo $GOPATH").succeeded(), online.succeeded());
     }
 }
+
+#[test]
+fn bun_finds_the_directories_above_the_workspace_empty() {
+    let list = r#"-c 'import os; print(os.listdir(os.open(os.environ["HOME"], os.O_DIRECTORY)))'"#;
+    for bench in as_both_users(&[FULL, BASIC, DOCKER]).into_iter().map(Machine::bench) {
+        bench.bash("touch package.json bun.lock ~/private; ln -s /usr/bin/python3 bun");
+        assert_eq!(bench.script(&[], &format!("./bun {list}")).succeeded(), "[]\n");
+        assert_eq!(bench.script(&[], &format!("/usr/bin/python3 {list}")).status, Some(1));
+        assert!(bench.bash(&format!("./bun {list}")).contains("private"));
+
+        // The descriptor leads to nothing that is closed.
+        let climb = r#"./bun -c 'import os; home = os.environ["HOME"]
+os.open("../" * 30 + home + "/private", os.O_RDONLY, dir_fd=os.open(home, os.O_DIRECTORY))'"#;
+        assert_eq!(bench.script(&[], climb).status, Some(1));
+        bench.bash(climb);
+    }
+}

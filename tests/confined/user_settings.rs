@@ -316,3 +316,46 @@ fn yarn_finds_its_files_in_their_places_without_their_secrets() {
         }
     }
 }
+
+#[test]
+fn node_reads_a_copy_of_yarns_files_in_both_tiers() {
+    if !is_installed("node") {
+        return;
+    }
+    let script = r#"node -e 'const file = os.homedir() + "/.npmrc"; console.log(fs.readFileSync(file, "utf8"));
+        fs.readFile(file, "utf8", (_, text) => console.log(text)); fs.promises.readFile(file, "utf8").then(console.log)'"#;
+    for bench in benches() {
+        bench.bash("echo {} > package.json; touch yarn.lock; ln -s linked ~/.npmrc");
+        bench.write("../linked", "registry=https://kept.example/\n_authToken=hunter2\n");
+        let seen = unredacted(&bench, &[], script);
+        assert!(seen.matches("kept.example").count() == 3 && !seen.contains(SECRET), "{seen}");
+        assert!(bench.bash(script).contains(SECRET));
+    }
+}
+
+#[test]
+fn cargos_settings_are_readable_only_without_their_secrets() {
+    let plain = "# mine\n[alias]\nkept = 'build'\n[http]\nproxy = 'proxy.example:3128'\n";
+    let show = "cat ~/.cargo/config.toml";
+    for bench in benches() {
+        bench.write("../.cargo/config.toml", plain);
+        assert_eq!(unredacted(&bench, &[], show), plain);
+        for secret in [
+            "[registry]\ntoken = 'hunter2'",
+            "# token = 'hunter2'",
+            "[registries]\nown = { index = 'sparse+https://me:hunter2@a.example/' }",
+            "[env]\nDB_PASSWORD = { value = 'hunter2' }",
+        ] {
+            bench.write("../.cargo/config.toml", format!("{plain}{secret}\n"));
+            let seen = unredacted(&bench, &[], show);
+            assert!(!seen.contains(SECRET) && bench.bash(show).contains(SECRET), "{seen}");
+            assert_eq!(seen.contains("kept"), bench.machine.tier == "full", "{seen}");
+        }
+        if bench.machine.tier == "basic" {
+            let as_cargo =
+                "echo \"failed to read configuration file \\`$HOME/.cargo/config.toml\\`\" >&2; false";
+            let ran = bench.script(&[], as_cargo);
+            assert!(ran.denial("read", "config.toml")["hint"].as_str().unwrap().contains("credentials.toml"));
+        }
+    }
+}

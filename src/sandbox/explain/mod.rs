@@ -12,11 +12,12 @@ use std::rc::Rc;
 use memchr::memmem;
 use nix::unistd::{AccessFlags, eaccess};
 
-use self::remedies::subdirectory_hint;
+use self::remedies::{HOLDS_SECRETS, subdirectory_hint};
 use self::signs::SIGNS;
 pub(crate) use self::sockets::socket_remedy;
 use super::grants::{HOST_SHARED_MEMORY, HOST_TMP};
 use super::landlock::OPEN_DEVICES;
+use super::protection::protected_hint;
 use super::{Plan, Sandbox};
 use crate::analysis::Access;
 use crate::denial::{Denial, DenialKind};
@@ -25,9 +26,18 @@ use crate::profile::Guarantee;
 use crate::stream::Stream;
 
 /// Error messages that may mean a denial. Most lack their first letter, which programs write in either case.
-const COMPLAINTS: &[&str] = &["ermission denied", "ead-only file system", "esource busy", "EACCES"];
+const COMPLAINTS: &[&str] = &[
+    "ermission denied",
+    "ead-only file system",
+    "esource busy",
+    "EACCES",
+    // Cargo gives the reason on a later line.
+    "ailed to read configuration file",
+];
 const LOOKUP_FAILURES: &[&str] = &["failure in name resolution", "EAI_AGAIN", "ould not resolve host"];
 const NO_REPOSITORY: &str = "ot a git repository";
+/// What `pre-commit install` says if git has a `core.hooksPath`.
+const HOOKS_ELSEWHERE: &str = "owardly refusing to install hooks";
 /// What a file in the host's `/tmp` gives where the command has a `/tmp` of its own.
 const MISSING: &str = "o such file or directory";
 /// The words after which a command's text names a directory to work in.
@@ -81,8 +91,11 @@ impl<'a> Explainer<'a> {
         text.extend_from_slice(bytes);
         let whole = memchr::memrchr(b'\n', &text).map_or(0, |newline| newline + 1);
         let messages = SIGNS.iter().flat_map(|sign| sign.messages);
-        for sign in COMPLAINTS.iter().chain(LOOKUP_FAILURES).chain(messages).chain(&[NO_REPOSITORY, MISSING])
-        {
+        for sign in COMPLAINTS.iter().chain(LOOKUP_FAILURES).chain(messages).chain(&[
+            NO_REPOSITORY,
+            HOOKS_ELSEWHERE,
+            MISSING,
+        ]) {
             for at in memmem::find_iter(&text[..whole], sign).take(MAX_KEPT) {
                 let start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
                 let end = at + memchr::memchr(b'\n', &text[at..]).unwrap_or(0);
@@ -114,6 +127,8 @@ impl<'a> Explainer<'a> {
             if line.contains(NO_REPOSITORY) {
                 likely.extend(self.closed_repository());
                 likely.extend(entered.iter().filter_map(|it| self.closed_other_repository(it)));
+            } else if line.contains(HOOKS_ELSEWHERE) {
+                likely.extend(self.supplied_hooks().filter(|_| has_failed));
             } else if let Some(sign) =
                 SIGNS.iter().find(|sign| sign.messages.iter().any(|it| line.contains(it)))
             {
@@ -152,6 +167,14 @@ impl<'a> Explainer<'a> {
     fn closed_repository(&self) -> Option<Denial> {
         let root = self.sandbox.enclosing_repository()?;
         Some(Denial::new(DenialKind::Read, root.join(".git").display(), subdirectory_hint(root)))
+    }
+
+    /// The denial of a new hook, if the `core.hooksPath` in its way is the one with which wardsh supplies LFS's.
+    fn supplied_hooks(&self) -> Option<Denial> {
+        let hooks = self.sandbox.grants.git_directory().join("hooks");
+        let is_ours = self.plan.variables.get("GIT_CONFIG_SYSTEM")
+            != self.sandbox.workspace.environment.get("GIT_CONFIG_SYSTEM");
+        is_ours.then(|| Denial::new(DenialKind::Protected, hooks.display(), protected_hint(&hooks)))
     }
 
     fn closed_other_repository(&self, directory: &Path) -> Option<Denial> {
@@ -196,6 +219,12 @@ impl<'a> Explainer<'a> {
                 .then(|| self.missing_grant(Access::Write, path))
         } else if path.starts_with(HOST_SHARED_MEMORY) || is_socket(path) {
             None
+        } else if self.sandbox.protected_paths.cleaned.iter().any(|(file, _)| file == path) {
+            let hint = "Cargo's settings hold a secret, so they are closed. Ask the user to move each token to \
+                        credentials.toml beside this file, and to take out any other password.";
+            Some(Denial::new(DenialKind::Read, path.display(), hint))
+        } else if is_within_any(path, &self.sandbox.grants.secret_files) {
+            Some(Denial::new(DenialKind::Read, path.display(), HOLDS_SECRETS))
         } else if is_within_any(path, &self.sandbox.protected_paths.hidden) {
             Some(Denial::new(
                 DenialKind::Read,

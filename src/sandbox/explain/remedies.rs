@@ -11,6 +11,8 @@ use crate::sandbox::Sandbox;
 use crate::sandbox::toolchains::PRIVATE_HOME;
 
 const SYSTEM_PREFIXES: &[&str] = &["/usr", "/etc", "/var/lib", "/var/cache", "/opt", "/lib", "/bin"];
+pub(super) const HOLDS_SECRETS: &str =
+    "This holds secrets, so it stays closed. Ask the user to run the command outside the sandbox.";
 
 impl Explainer<'_> {
     pub(super) fn denied_write(&self, path: &Path) -> Denial {
@@ -82,11 +84,15 @@ impl Explainer<'_> {
             return WHOLE_REPOSITORY.into();
         }
         if is_secret_path(path) {
-            return "This holds secrets, so it stays closed. Ask the user to run the command outside the sandbox."
-                .into();
+            return HOLDS_SECRETS.into();
         }
         if let Some(top) = self.sandbox.enclosing_repository().filter(is_beside) {
             return subdirectory_hint(top);
+        }
+        if extent.is_some_and(|extent| self.sandbox.holds_cleaned_settings(extent)) {
+            return "A tool's settings here can hold secrets, so they stay closed, and the tool gets a copy without \
+                    them. Ask the user to run the command outside the sandbox."
+                .into();
         }
         let Some(extent) = extent else {
             return match (extent::is_device(path), access) {

@@ -15,8 +15,9 @@ use crate::sandbox::globs::Matcher;
 
 const PROTECTED_HINT: &str =
     "The profile protects this path, in `files.protect`. Ask the user to make the change.";
-const HOOK_HINT: &str = "Git runs its hooks outside the sandbox, so no command may change them. A hook that this \
-    command meant to install is missing, and commits skip it. Ask the user to run the command outside.";
+const HOOK_HINT: &str = "Git runs its hooks outside the sandbox, so no command may change them. A new hook that \
+    this command meant to install is missing, and commits skip it. Ask the user to run only the installer outside, \
+    such as `npx husky` or `pre-commit install`. Commits in the sandbox then run the hook.";
 const SECOND_NAME_HINT: &str =
     "This file has a say in what git runs, so it cannot have a second name. Copy it instead.";
 

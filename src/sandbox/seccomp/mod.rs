@@ -163,7 +163,7 @@ fn host_processes(filter: &mut Filter, mode: Mode) {
     }
 }
 
-/// No call that only reads is here, so reading stays at full speed.
+/// No call that reads a file is here, so reading stays at full speed.
 fn brokered(filter: &mut Filter, mode: Mode, broker_makes_sockets: bool) {
     filter.always(&[SYS_connect], Action::Ask);
     if mode.handles_sockets() {
@@ -185,6 +185,11 @@ fn brokered(filter: &mut Filter, mode: Mode, broker_makes_sockets: bool) {
     // Archivers call this for every file. It is only of interest where it can make something run.
     filter.if_any_bit(SYS_fchmod, 1, (S_ISUID | S_ISGID | S_IXUSR | S_IXGRP | S_IXOTH) as c_int, Action::Ask);
     for (call, flags) in calls::OPENS {
-        filter.if_any_bit(*call, *flags, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC, Action::Ask);
+        filter.if_any_bit(*call, *flags, calls::WRITING_FLAGS, Action::Ask);
+    }
+    if mode.lists_ancestors {
+        // The C library's `opendir` sets `O_NONBLOCK`, so most programs' listings are not held.
+        let listing = masked(2, O_DIRECTORY | O_NONBLOCK | O_NOFOLLOW | O_PATH, O_DIRECTORY);
+        filter.ask_if(SYS_openat, [is(0, AT_FDCWD), listing]);
     }
 }

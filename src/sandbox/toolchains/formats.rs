@@ -176,7 +176,7 @@ fn ini_sections(texts: &[String]) -> BTreeMap<&str, BTreeMap<String, Vec<&str>>>
 }
 
 /// Text that no tool can parse, so that it fails as it would on the user's file.
-fn unreadable() -> String {
+pub(super) fn unreadable() -> String {
     "wardsh could not parse the user's own settings file, of which this is the copy\n".into()
 }
 

@@ -1,5 +1,7 @@
 //! Makes tools work in the sandbox: their caches, the proxy, and the user's settings without their secrets.
 
+mod ancestors;
+mod cargo;
 mod copies;
 mod formats;
 mod git;
@@ -15,13 +17,15 @@ use std::path::{Path, PathBuf};
 
 use wildmatch::WildMatch;
 
+pub(crate) use ancestors::ClosedAncestors;
+pub(super) use cargo::cargo_settings_with_secrets;
 pub(super) use copies::Copier;
 pub(super) use home::{PRIVATE_HOME, furnish_home};
 use table::{FoundBy, LOCK_FILES, SettingsFile, TOOLS, Tool, Value, When};
 
-use super::Sandbox;
 use super::environment::Variables;
 use super::grants::Tree;
+use super::{Mode, Sandbox};
 use crate::paths::read_small;
 use crate::profile::{PROXY_ADDRESS, Workspace};
 
@@ -33,6 +37,7 @@ pub(super) struct Provisions {
     readable: Vec<PathBuf>,
     /// Cleaned copies, each with the user's file over which the `full` tier mounts it.
     pub(super) replacements: Vec<(PathBuf, PathBuf)>,
+    pub(super) closed_ancestors: Option<ClosedAncestors>,
 }
 
 impl Provisions {
@@ -41,15 +46,9 @@ impl Provisions {
     }
 }
 
-pub(super) fn provide(sandbox: &Sandbox) -> io::Result<Provisions> {
+pub(super) fn provide(sandbox: &Sandbox, mode: Mode) -> io::Result<Provisions> {
     let (workspace, mut provisions) = (sandbox.workspace, Provisions::default());
-    let copier = Copier {
-        workspace,
-        grants: &sandbox.grants,
-        hidden: sandbox.hidden(),
-        directories: &sandbox.directories,
-        is_enabled: sandbox.profile.settings.files.user_settings && sandbox.owner.is_none(),
-    };
+    let copier = sandbox.copier();
     if sandbox.profile.settings.files.user_settings {
         provisions.variables = inherited(sandbox);
     }
@@ -67,8 +66,15 @@ pub(super) fn provide(sandbox: &Sandbox) -> io::Result<Provisions> {
         if let Some(settings) = &tool.settings {
             settings.provide(&copier, &mut provisions)?;
         }
-        for (path, format) in tool.in_place {
-            copier.provide_in_place(path, *format, &mut provisions)?;
+        copier.provide_in_place(tool.in_place, mode, &mut provisions)?;
+        if tool.lists_ancestors && mode.is_brokered {
+            provisions.closed_ancestors = Some(ClosedAncestors::of(sandbox, &mut provisions)?);
+        }
+    }
+    if mode.is_full() && copier.is_enabled {
+        for (real, cleaned) in &sandbox.protected_paths.cleaned {
+            let copy = copier.provide_file("settings", cleaned.clone(), &mut provisions)?;
+            provisions.replacements.push((copy, real.clone()));
         }
     }
     copier.provide_for_git(&mut provisions)?;
@@ -97,6 +103,23 @@ fn inherited(sandbox: &Sandbox) -> Variables {
 }
 
 impl Sandbox<'_> {
+    fn copier(&self) -> Copier<'_> {
+        Copier {
+            workspace: self.workspace,
+            grants: &self.grants,
+            hidden: self.hidden(),
+            directories: &self.directories,
+            is_enabled: self.profile.settings.files.user_settings && self.owner.is_none(),
+        }
+    }
+
+    /// Whether a real path is, or holds, a settings file that tools get only without its secrets.
+    pub(super) fn holds_cleaned_settings(&self, path: &Path) -> bool {
+        let copier = self.copier();
+        let sources = TOOLS.iter().flat_map(|tool| &tool.settings).flat_map(|settings| settings.sources);
+        sources.filter_map(|it| copier.locate(it)?.canonicalize().ok()).any(|real| real.starts_with(path))
+    }
+
     /// Whether one of the user's caches will do: it is writable, or nothing can be downloaded into it.
     fn can_use_cache(&self, path: &Path) -> bool {
         !self.can_download() || self.grants.can_write(path)

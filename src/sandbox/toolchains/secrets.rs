@@ -106,7 +106,7 @@ fn names_address(name: &str) -> bool {
     ADDRESS_PARTS.iter().any(|part| letters.contains(part))
 }
 
-fn names_secret(name: &str) -> bool {
+pub(super) fn names_secret(name: &str) -> bool {
     let letters = letters(name);
     let mut words = name.split(|c: char| !c.is_ascii_alphanumeric());
     SECRET_PARTS.iter().any(|part| letters.contains(part))

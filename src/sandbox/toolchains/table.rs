@@ -14,6 +14,8 @@ pub(super) struct Tool {
     pub(super) settings: Option<SettingsFile>,
     /// Settings files that the tool reads only in their own places, and fails on if they are closed.
     pub(super) in_place: &'static [(&'static str, Format)],
+    /// The tool fails unless it can list each directory above the workspace.
+    pub(super) lists_ancestors: bool,
     /// The tool's directory in the home directory. If the profile grants it, the tool is not pointed at another.
     pub(super) directory: Option<&'static str>,
 }
@@ -70,8 +72,15 @@ pub(super) enum FoundBy {
 
 const GO_SETTINGS: &[&str] =
     &["GOPROXY", "GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOSUMDB", "GOINSECURE", "GOTOOLCHAIN"];
-const NOTHING: Tool =
-    Tool { when: Always, inherits: &[], sets: &[], settings: None, in_place: &[], directory: None };
+const NOTHING: Tool = Tool {
+    when: Always,
+    inherits: &[],
+    sets: &[],
+    settings: None,
+    in_place: &[],
+    lists_ancestors: false,
+    directory: None,
+};
 /// Node's package managers, each with its lock files.
 pub(super) const LOCK_FILES: &[(&str, &str)] = &[
     ("npm", "package-lock.json"),
@@ -130,6 +139,7 @@ pub(super) const TOOLS: &[Tool] = &[
         in_place: &[("~/.npmrc", Format::Npmrc), ("~/.yarnrc", Format::Yarnrc), ("~/.yarnrc.yml", Format::Yarnrc)],
         ..NOTHING
     },
+    Tool { when: Uses("bun"), lists_ancestors: true, ..NOTHING },
     // bun looks for both of its files in $XDG_CONFIG_HOME.
     Tool {
         when: Uses("bun"),

@@ -5,6 +5,7 @@
 //! where the decision is ours, we make the call ourselves, on our own copy. A call is only let
 //! through where its arguments are numbers, or where the kernel still confines it.
 
+mod ancestors;
 mod caller;
 mod changes;
 mod connections;
@@ -36,7 +37,7 @@ use super::Observer;
 use super::session::Link;
 use crate::egress::Egress;
 use crate::paths::View;
-use crate::sandbox::{HomeGuard, Mode, Owner, Plan};
+use crate::sandbox::{ClosedAncestors, HomeGuard, Mode, Owner, Plan, calls};
 
 /// After this many calls, the command's output gets its turn.
 const MAX_CALLS_IN_A_ROW: usize = 64;
@@ -51,6 +52,7 @@ pub(super) struct SandboxContext {
     home_guard: Option<Arc<HomeGuard>>,
     without_code: Vec<PathBuf>,
     temporary: Vec<PathBuf>,
+    closed_ancestors: Option<ClosedAncestors>,
     recent_directory: places::RecentDirectory,
 }
 
@@ -71,6 +73,7 @@ impl SandboxContext {
             home_guard: plan.home_guard.clone(),
             without_code: plan.without_code.clone(),
             temporary: plan.temporary.clone(),
+            closed_ancestors: plan.closed_ancestors.clone(),
             recent_directory: Default::default(),
         }
     }
@@ -146,6 +149,7 @@ impl Broker {
                 .unwrap_or_else(|| Ok(self.network.sockets.before_bind(&call))),
             libc::SYS_listen => self.network.listen(&call),
             libc::SYS_connect => self.network.connect(&call),
+            libc::SYS_openat if call.int(2) & calls::WRITING_FLAGS == 0 => Ok(ancestors::open(&call)),
             _ => match changes::Attempt::of(&call) {
                 Some(attempt) => {
                     temporary_modes::change(&call).unwrap_or_else(|| attempt.observe(&call, observer))

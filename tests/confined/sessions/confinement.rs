@@ -143,3 +143,29 @@ fn the_broker_works_where_only_an_ancestor_may_look_into_a_command() {
     ran.denial("protected", ".mcp.json");
     assert!(ran.stdout() == "hello\n" && ran["changes"][0]["path"] == "notes", "{ran}");
 }
+
+#[test]
+fn a_token_that_the_user_adds_to_a_tools_settings_stays_closed() {
+    for desk in both_tiers().into_iter().map(Desk::on) {
+        desk.bash("touch package.json yarn.lock; mkdir ~/.cargo; touch ~/.npmrc ~/.cargo/config.toml");
+        desk.serve(&[], free_port());
+        let count = desk.opaque("cat ~/.npmrc ~/.cargo/config.toml | grep -c hunter2");
+        for login in [
+            "echo _authToken=hunter2 >> ~/.npmrc",
+            "echo 'registry.token = \"hunter2\"' >> ~/.cargo/config.toml",
+        ] {
+            desk.bash(login);
+            assert_eq!(desk.run(&count).stdout(), "0\n");
+        }
+        assert_eq!(desk.bash(&count), "2\n");
+    }
+}
+
+#[test]
+fn bun_can_list_the_directories_above_the_workspace() {
+    for desk in both_tiers().into_iter().map(Desk::on) {
+        desk.bash("touch package.json bun.lock; ln -s /usr/bin/python3 bun");
+        let list = desk.opaque(r#"./bun -c 'import os; print(os.listdir(os.open("/", os.O_DIRECTORY)))'"#);
+        assert_eq!(desk.run(&list).succeeded(), "[]\n");
+    }
+}

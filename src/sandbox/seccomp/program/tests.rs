@@ -135,6 +135,7 @@ fn the_rules_of_every_mode_fit_and_are_kept() {
             let tier = if is_full { Tier::Full } else { Tier::Basic };
             let mode = Mode {
                 wants_noexec: true,
+                lists_ancestors: wants_gate,
                 sharing: crate::sandbox::Sharing::None,
                 tier,
                 landlock_abi,
