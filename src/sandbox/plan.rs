@@ -105,7 +105,7 @@ impl Sandbox<'_> {
         };
         let covers_tmp = mode.is_full() && !shares_tmp;
         let (cache_variables, mut temporary) = caches::redirect(self)?;
-        let mut provisions = toolchains::provide(self)?;
+        let mut provisions = toolchains::provide(self, mode)?;
         provisions.variables.extend(cache_variables);
         let settings = provisions.readable_trees();
         temporary.push(self.directories.cache.clone());

@@ -74,7 +74,7 @@ impl Reader {
             is_enabled,
         };
         let mut provisions = Provisions::default();
-        copier.provide_for_git(&mut provisions).doing("copy git's settings")?;
+        copier.provide_for_git(&mut provisions, mode).doing("copy git's settings")?;
         let confine = || {
             let (domain, hidden) = (LandlockRuleset::new(mode)?, paths.hidden_within(&grants));
             let (mut rules, hidden_inodes) = (domain.rules()?, HiddenInodes::around(&hidden));

@@ -101,9 +101,16 @@ impl Copier<'_> {
             .find_map(|real| Source { bytes: read_small(&real)?, real }.text())
     }
 
-    /// Holds every directory that `store` makes. Commands are not granted this one.
+    /// Holds every directory that `store` makes. Only a session is granted this one.
     fn root(&self) -> PathBuf {
         self.directories.scratch.join("settings")
+    }
+
+    /// Grants all copies in place of today's, since the user may change a setting while a session lasts.
+    pub(super) fn grant_later_copies(&self, readable: &mut Vec<PathBuf>) -> io::Result<()> {
+        readable.retain(|path| !path.starts_with(self.root()));
+        readable.push(self.root());
+        reclaim_directory(&self.root()).map(drop)
     }
 
     /// Returns a directory that holds exactly `files`. It is named by their content, so it is written once,

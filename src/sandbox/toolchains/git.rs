@@ -10,6 +10,7 @@ use super::secrets::{REMOVED, cleaned, cleaned_value, is_plain_command};
 use super::{Provisions, joined};
 use crate::git::config::{self, Setting};
 use crate::paths::{descriptor_path, is_within_any};
+use crate::sandbox::Mode;
 use crate::sandbox::grants::Tree;
 
 const GLOBAL: &str = "GIT_CONFIG_GLOBAL";
@@ -50,7 +51,11 @@ struct Copies {
 }
 
 impl Copier<'_> {
-    pub(in crate::sandbox) fn provide_for_git(&self, provisions: &mut Provisions) -> io::Result<()> {
+    pub(in crate::sandbox) fn provide_for_git(
+        &self,
+        provisions: &mut Provisions,
+        mode: Mode,
+    ) -> io::Result<()> {
         let directory = self.grants.git_directory();
         let uses_lfs = self.is_enabled && directory.join("lfs").is_dir();
         if uses_lfs && !self.grants.can_write(&directory) {
@@ -92,7 +97,9 @@ impl Copier<'_> {
             }
         };
         let files: Vec<_> = paths.iter().map(|path| (path, self.parse(path))).collect();
-        copies.is_needed |= files.iter().any(|(path, parsed)| parsed.is_some() && !usual.contains(path));
+        // Git replaces a file to change it, and a session's sandbox could not read the new one.
+        let needs_copy = |path| mode.is_session() || !usual.contains(path);
+        copies.is_needed |= files.iter().any(|(path, parsed)| parsed.is_some() && needs_copy(*path));
         let all = || files.iter().filter_map(|(_, parsed)| parsed.as_ref()).flat_map(|(_, own)| own);
         if !copies.is_needed && !all().any(is_include) {
             provisions.readable.extend(all().filter_map(|setting| self.file_named_by(setting)));

@@ -19,9 +19,9 @@ pub(super) use copies::Copier;
 pub(super) use home::{PRIVATE_HOME, furnish_home};
 use table::{FoundBy, LOCK_FILES, SettingsFile, TOOLS, Tool, Value, When};
 
-use super::Sandbox;
 use super::environment::Variables;
 use super::grants::Tree;
+use super::{Mode, Sandbox};
 use crate::paths::read_small;
 use crate::profile::{PROXY_ADDRESS, Workspace};
 
@@ -41,7 +41,7 @@ impl Provisions {
     }
 }
 
-pub(super) fn provide(sandbox: &Sandbox) -> io::Result<Provisions> {
+pub(super) fn provide(sandbox: &Sandbox, mode: Mode) -> io::Result<Provisions> {
     let (workspace, mut provisions) = (sandbox.workspace, Provisions::default());
     let copier = Copier {
         workspace,
@@ -71,7 +71,10 @@ pub(super) fn provide(sandbox: &Sandbox) -> io::Result<Provisions> {
             copier.provide_in_place(path, *format, &mut provisions)?;
         }
     }
-    copier.provide_for_git(&mut provisions)?;
+    copier.provide_for_git(&mut provisions, mode)?;
+    if mode.is_session() && copier.is_enabled {
+        copier.grant_later_copies(&mut provisions.readable)?;
+    }
     Ok(provisions)
 }
 

@@ -142,6 +142,20 @@ fn an_empty_session_follows_the_files_and_one_with_jobs_says_that_it_cannot() {
 }
 
 #[test]
+fn settings_that_the_user_changes_apply_while_jobs_run() {
+    for machine in both_tiers() {
+        let desk = Desk::on(machine);
+        desk.run("sleep 100 &");
+        desk.bash("git config --global user.name Later; printf 'ignore-scripts=true\\n_authToken=made-up\\n' > ~/.npmrc");
+        assert_eq!(
+            desk.run("git config user.name; cat $npm_config_userconfig $NPM_CONFIG_USERCONFIG").succeeded(),
+            "Later\nignore-scripts=true\n"
+        );
+        assert_eq!(desk.sessions().len(), 1);
+    }
+}
+
+#[test]
 fn a_port_is_not_published_if_the_profile_says_so() {
     for machine in available(&[FULL]) {
         for setting in ["[network]\npublish = false", "[sandbox]\nrequire = ['private-loopback']"] {
