@@ -77,7 +77,12 @@ pub(super) fn provide(sandbox: &Sandbox, mode: Mode) -> io::Result<Provisions> {
             provisions.replacements.push((copy, real.clone()));
         }
     }
-    copier.provide_for_git(&mut provisions)?;
+    copier.provide_for_git(&mut provisions, mode)?;
+    if mode.is_session() && copier.is_enabled {
+        copier.grant_later_copies(&mut provisions.readable)?;
+        // A mount cannot follow a change. Listed on its own, a new copy shows that the session is out of date.
+        provisions.readable.extend(provisions.replacements.iter().map(|(copy, _)| copy.clone()));
+    }
     Ok(provisions)
 }
 

@@ -169,3 +169,14 @@ fn bun_can_list_the_directories_above_the_workspace() {
         assert_eq!(desk.run(&list).succeeded(), "[]\n");
     }
 }
+
+#[test]
+fn a_mounted_copy_does_not_outlast_the_users_settings() {
+    for desk in available(&[FULL]).into_iter().map(Desk::on) {
+        desk.bash("touch package.json yarn.lock");
+        for setting in ["ignore-scripts=false\n", "ignore-scripts=true\n"] {
+            desk.write("../.npmrc", setting);
+            assert_eq!(desk.run(&desk.opaque("grep . < ~/.npmrc")).succeeded(), setting);
+        }
+    }
+}
