@@ -122,3 +122,16 @@ pub(crate) fn is_in_reach(path: &Path, workspace: &Workspace) -> bool {
         || way.iter().any(|step| is_within_any(step, &trees))
         || way.last().is_some_and(|end| end.is_symlink())
 }
+
+/// Removes the files in `directory` that are older than `lifetime`, as far as it can.
+pub(crate) fn remove_expired(directory: &Path, lifetime: Duration) {
+    let files = directory.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    for file in files.filter(|file| is_older_than(file, lifetime)) {
+        let _ = std::fs::remove_file(file);
+    }
+}
+
+pub(crate) fn is_older_than(file: &Path, age: Duration) -> bool {
+    let written = file.metadata().and_then(|status| status.modified());
+    written.is_ok_and(|written| written.elapsed().is_ok_and(|elapsed| elapsed > age))
+}

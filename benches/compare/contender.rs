@@ -16,6 +16,8 @@ pub enum Contender {
     Bash,
     Basic,
     Full,
+    BasicSession,
+    FullSession,
     OwnProfile,
     Ci,
     Login,
@@ -37,6 +39,8 @@ impl Contender {
             Bash => "`bash -c`",
             Basic => "`run --tier basic`",
             Full => "`run --tier full`",
+            BasicSession => "`run --session`, `basic`",
+            FullSession => "`run --session`, `full`",
             OwnProfile => "The same with a profile file",
             Ci => "`ci`",
             Login => "`login`",
@@ -100,6 +104,8 @@ impl Contender {
             Bash => with(site.program("/bin/bash"), &["-c", text]),
             Basic => site.wardsh(&["run", "--tier", "basic", "--", text]),
             Full => site.wardsh(&["run", "--tier", "full", "--", text]),
+            BasicSession => site.wardsh(&["run", "--session", "basic", "--tier", "basic", "--", text]),
+            FullSession => site.wardsh(&["run", "--session", "full", "--tier", "full", "--", text]),
             OwnProfile => site.wardsh(&["run", "--profile", &beside("profile.toml"), "--", text]),
             Ci => {
                 let script = beside("step.sh");

@@ -44,7 +44,20 @@ pub fn start(machine: &Machine) {
         site.program("cc").args(["-O2", "-static", "-o"]).args([&source.with_extension(""), &source]),
     );
     site.scratch.profile("timeout = '5m'\n[sandbox]\ntier = 'full'\n[files]\nread = ['/srv']\n");
-    let mut all = vec![Bash, Basic, BasicFloor, Full, OwnProfile, FullFloor, Ci, Login, Bubblewrap, Nono];
+    let mut all = vec![
+        Bash,
+        Basic,
+        BasicFloor,
+        Full,
+        OwnProfile,
+        FullFloor,
+        BasicSession,
+        FullSession,
+        Ci,
+        Login,
+        Bubblewrap,
+        Nono,
+    ];
     let account = site.account();
     if account.is_none() {
         println!("\n{} is left out, since its profile must be root's.", Login.name());

@@ -66,13 +66,18 @@ impl Job {
     }
 
     /// Makes and grants the directory for the files that the step writes for the runner. A session's sandbox is
-    /// older than those files, so they cannot be granted one by one. Steps with other secrets get another
+    /// older than those files, so they cannot be granted one by one. Steps with other grants or secrets get another
     /// directory. Call once the secrets of earlier steps are known.
     pub(super) fn step_files_directory(&mut self, job_directory: &Path, workspace: &File) -> Result<PathBuf> {
         let named =
             Vec::from_iter(self.setup.profile.settings.ci.secrets.iter().map(|name| (name, variable(name))));
-        let terms =
-            format!("{:?}", (named, &self.setup.secrets, &self.operators_profile.name, &self.flag_hosts));
+        // A named secret may be one that an earlier step left.
+        let earlier = (!named.is_empty()).then_some(&self.setup.secrets);
+        let grants =
+            (&self.operators_profile.name, self.setup.overrides.is_auditing, &self.setup.workspace.root);
+        let mut settings = self.operators_profile.settings.clone();
+        settings.timeout = Default::default();
+        let terms = format!("{:?}", (named, earlier, grants, settings));
         let path = job_directory.join(format!("files-{:.16x}", Sha256::digest(terms)));
         give_to_owner_of(workspace, &reclaim_directory(&path).doing(format_args!("make {path:?}"))?);
         self.setup.workspace.writable.push(path.clone());

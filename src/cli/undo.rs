@@ -48,7 +48,7 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
             why => return Err(why),
         }
     }
-    let (object, text) = if arguments.list {
+    let (object, mut text) = if arguments.list {
         list(&history, arguments.json)
     } else if arguments.diff {
         let id = arguments
@@ -64,6 +64,12 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
     } else {
         restore(&config, &arguments)?
     };
+    for id in history.still_open().into_iter().filter(|_| !arguments.diff) {
+        text += &format!(
+            "Record {id} is still open, since its command or background job is running. `wardsh session` lists jobs. \
+             Once it has ended, `wardsh undo {id}` takes it back.\n"
+        );
+    }
     if arguments.json { report::json(&object) } else { crate::stdio::stdout().write_all(text.as_bytes()) }
         .map(|()| 0)
         .doing("print the result")

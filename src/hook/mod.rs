@@ -16,8 +16,6 @@ mod ticket;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
-use std::time::Duration;
 
 use clap::{Subcommand, ValueEnum};
 
@@ -85,19 +83,6 @@ pub(crate) fn fail(error: &Error, words: &[OsString]) -> u8 {
         Some(agent) if !is_setup => answer::send(agent, Reply::failed(error)),
         _ => EXIT_BLOCKING,
     }
-}
-
-/// Removes the files in `directory` that are older than `lifetime`, as far as it can.
-fn remove_expired(directory: &Path, lifetime: Duration) {
-    let files = directory.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    for file in files.filter(|file| is_older_than(file, lifetime)) {
-        let _ = std::fs::remove_file(file);
-    }
-}
-
-fn is_older_than(file: &Path, age: Duration) -> bool {
-    let written = file.metadata().and_then(|status| status.modified());
-    written.is_ok_and(|written| written.elapsed().is_ok_and(|elapsed| elapsed > age))
 }
 
 /// Returns a random file name that cannot be guessed.

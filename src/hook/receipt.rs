@@ -10,9 +10,8 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-use super::{is_older_than, remove_expired};
 use crate::profile::Workspace;
-use crate::state;
+use crate::state::{self, is_older_than, remove_expired};
 
 /// Long enough for slow hooks between the two.
 const LIFETIME: Duration = Duration::from_secs(10 * 60);

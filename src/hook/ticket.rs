@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
 
-use super::{is_older_than, random_name, remove_expired};
+use super::random_name;
 use crate::admission::approval::{Answer, Approver, Question};
 use crate::call::Call;
 use crate::error::{Doing, Result};
 use crate::policy::Finding;
-use crate::state;
+use crate::state::{self, is_older_than, remove_expired};
 
 /// How long a prompt may stay open.
 const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);

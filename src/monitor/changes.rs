@@ -1,6 +1,7 @@
 //! Hands each change that a command is about to make to the protection of paths, and then to undo.
 
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 
@@ -13,11 +14,16 @@ use crate::sandbox::{ExpectedChange, Plan, ProtectionReport, Ruling, Sandbox, Wa
 use crate::store::Space;
 use crate::undo::{History, MAX_LISTED, Next, Permanence, Recorder, StillOpen};
 
+/// How long a repository that jobs made goes unchecked. A test suite in the foreground has as long by default.
+const TIME_FOR_FIXTURES: Duration = Duration::from_secs(600);
+
 pub(super) struct Changes<'a> {
     sandbox: Rc<Sandbox<'a>>,
     plan: Rc<Plan>,
     /// With a broker this starts at the first change, so a command that only reads pays nothing.
     watch: Option<Watch<'a>>,
+    /// For jobs: since when the watch has had something to check.
+    suspicious_since: Option<Instant>,
     recorder: Option<Recorder>,
     /// The records that were removed to make room.
     evicted: Vec<u64>,
@@ -39,6 +45,7 @@ impl<'a> Changes<'a> {
             sandbox: Rc::clone(sandbox),
             plan: Rc::clone(plan),
             watch: (!plan.mode.is_brokered).then(|| Watch::begin(sandbox, plan)).transpose()?,
+            suspicious_since: None,
             recorder: None,
             evicted: Vec::new(),
             may_delete_history: false,
@@ -60,7 +67,13 @@ impl<'a> Changes<'a> {
 
     /// Checks the protected paths if they may have changed. The next change starts a new watch.
     pub(super) fn check_meanwhile(&mut self, outcome: &mut Outcome) -> Result<()> {
-        let Some(mut watch) = self.watch.take_if(|watch| watch.has_suspects()) else { return Ok(()) };
+        let is_due = |watch: &mut Watch| {
+            watch.has_suspects()
+                && (self.suspicious_since.get_or_insert_with(Instant::now).elapsed() > TIME_FOR_FIXTURES
+                    || !watch.suspects_only_own_repositories())
+        };
+        let Some(mut watch) = self.watch.take_if(is_due) else { return Ok(()) };
+        self.suspicious_since = None;
         let cut_off = watch.cut_off_writers();
         watch.finish().map(|checked| report(checked, outcome)).and(cut_off)
     }

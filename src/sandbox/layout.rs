@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::protected_paths::ProtectedPaths;
 use super::{Plan, Sandbox};
 use crate::error::{Error, Result};
 use crate::profile::Guarantee;
@@ -18,31 +19,37 @@ use crate::store::journal::StoredPath;
 /// A path, with the inode that it led to and a time that tells this from a later one.
 type Resolved = (StoredPath, u64, Option<SystemTime>);
 
-/// What may differ between two commands of one session, since it opens nothing that the profile closes.
+/// The files that a sandbox was made for, apart from the writable ones.
 #[derive(PartialEq, Deserialize, Serialize)]
 pub(crate) struct Layout {
     readable: Vec<(StoredPath, u64)>,
     mounted: Vec<Resolved>,
+    hidden: Vec<Resolved>,
     /// In `basic`, the directories above a hidden path, with their modification times. Each entry of one has its
     /// own rule.
     listed: Vec<Resolved>,
 }
 
+impl Layout {
+    /// Whether this sandbox hides all that the other does.
+    pub(crate) fn hides_all_of(&self, other: &Self) -> bool {
+        other.hidden.iter().all(|it| self.hidden.contains(it))
+    }
+}
+
 impl Sandbox<'_> {
-    /// Adds to `digest` what must be the same for two commands to share a sandbox: the files that are writable
-    /// or hidden.
+    /// Adds to `digest` what must be the same for two commands to share a sandbox: the writable files and the user.
     pub(crate) fn identify(&self, digest: &mut Sha256) {
-        let writable = self.grants.writable.iter().map(|tree| tree.path.clone());
-        let paths = writable.chain(self.protected_paths.hidden_within(&self.grants));
-        let resolved = Vec::from_iter(paths.filter_map(|path| resolved(&path, made_at)));
+        let resolved =
+            Vec::from_iter(self.grants.writable.iter().filter_map(|tree| resolved(&tree.path, made_at)));
         digest.update(format!("{resolved:?} {:?} {}", self.owner, self.landlock_abi));
     }
 
     pub(crate) fn layout(&self, plan: &Plan) -> Layout {
         let trees = self.grants.readable().iter().chain(&plan.settings).chain(&plan.extra);
-        let hidden =
-            if plan.mode.is_full() { Vec::new() } else { self.protected_paths.hidden_within(&self.grants) };
-        let above_hidden = hidden.iter().flat_map(|path| path.ancestors().skip(1));
+        let hidden = self.protected_paths.hidden_within(&self.grants);
+        let above_hidden =
+            hidden.iter().filter(|_| !plan.mode.is_full()).flat_map(|path| path.ancestors().skip(1));
         Layout {
             readable: trees
                 .filter_map(|tree| {
@@ -50,11 +57,20 @@ impl Sandbox<'_> {
                 })
                 .collect(),
             mounted: plan.mounted.iter().filter_map(|path| resolved(path, made_at)).collect(),
+            hidden: hidden.iter().filter_map(|path| resolved(path, made_at)).collect(),
             listed: above_hidden
                 .filter(|path| self.grants.can_read(path))
                 .filter_map(|path| resolved(path, |status| status.modified().ok()))
                 .collect(),
         }
+    }
+
+    /// A path that the profile hides now, and that a sandbox with this layout does not.
+    pub(crate) fn newly_hidden(&self, actual: &Layout) -> Result<Option<PathBuf>> {
+        let (settings, shared) = (&self.profile.settings, self.shared_git_directory.as_deref());
+        let now = ProtectedPaths::find(settings, self.workspace, &self.grants, &self.directories, shared)?;
+        let is_new = |path: &PathBuf| resolved(path, made_at).is_some_and(|it| !actual.hidden.contains(&it));
+        Ok(now.hidden_within(&self.grants).into_iter().find(is_new))
     }
 
     /// Fits a plan with the layout `wanted` to a sandbox that has the layout `actual`. Returns the paths that

@@ -65,8 +65,7 @@ pub(crate) struct Started {
     pub(super) buffer: Vec<u8>,
     /// The command's ties to its named session, if it has one.
     pub(super) session: Option<Rc<Link>>,
-    /// Dropping it ends the copying of wardsh's stdin.
-    pub(super) input_relay: Option<io::PipeWriter>,
+    pub(super) input_relay: Option<session::input::Relay>,
     pub(super) program: Option<Program>,
 }
 

@@ -110,7 +110,7 @@ impl Started {
                     Event::Deadline => return self.await_end(Some(Duration::ZERO), observer),
                 }
             }
-            self.order(Signal::SIGTERM as u8);
+            self.ask_to_end();
             self.await_end(Some(grace + PATIENCE), observer)
         });
         self.input_relay = None;
@@ -133,6 +133,11 @@ impl Started {
             Err(error) => Err(error),
         };
         Some(self.conclude(ending))
+    }
+
+    /// Sends every process SIGTERM, and after the grace period SIGKILL.
+    pub(crate) fn ask_to_end(&self) {
+        self.order(Signal::SIGTERM as u8);
     }
 
     /// Whether a process can still print.
@@ -344,7 +349,7 @@ impl Started {
     }
 }
 
-fn waiting_in(pipe: &PipeReader) -> usize {
+pub(super) fn waiting_in(pipe: &PipeReader) -> usize {
     let mut bytes: libc::c_int = 0;
     // SAFETY: the kernel writes one integer.
     unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &raw mut bytes) };

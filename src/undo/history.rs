@@ -251,6 +251,15 @@ impl History {
         let _ = std::fs::remove_dir_all(self.directory_of(id));
     }
 
+    /// The records of commands and jobs that are still running, newest first.
+    pub(crate) fn still_open(&self) -> Vec<u64> {
+        let is_open = |id: &u64| {
+            File::open(self.directory_of(*id).join(JOURNAL))
+                .is_ok_and(|journal| journal.try_lock_shared().is_err())
+        };
+        self.ids().into_iter().filter(is_open).collect()
+    }
+
     /// Whether this record was removed to free room.
     pub(super) fn was_evicted(&self, id: u64) -> bool {
         self.directory_of(id).join(EVICTED).exists()

@@ -167,3 +167,18 @@ fn a_job_lasts_into_later_steps_with_the_same_secrets() {
         job.run("kill $pid").succeeded();
     }
 }
+
+#[test]
+fn a_job_is_kept_from_the_files_of_a_step_with_other_grants() {
+    for mut job in on_both_tiers() {
+        let place = "echo place=${GITHUB_OUTPUT%/*} >> $GITHUB_OUTPUT";
+        let first =
+            job.run(&format!("sleep 100 > /dev/null 2>&1 & echo pid=$! >> $GITHUB_ENV; {place}")).outputs;
+        for other in [&["--git-credentials"][..], &["--audit"], &["--allow-host", "a.example"]] {
+            assert_ne!(job.run_with(other, place).outputs, first, "{other:?}");
+        }
+        // A secret that later steps do not get changes nothing.
+        job.run("echo ::add-mask::made-up-9d2f61; echo VALUE=made-up-9d2f61 >> $GITHUB_ENV");
+        assert_eq!(job.run(&format!("kill $pid; {place}")).outputs, first);
+    }
+}

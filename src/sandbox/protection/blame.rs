@@ -105,6 +105,11 @@ impl Blame {
         !self.is_total && self.touched.is_empty() && self.tried.is_empty()
     }
 
+    /// Whether nothing can be the command's but the touched paths, and all of those pass `test`.
+    pub(super) fn has_only_touched(&self, test: impl Fn(&Path) -> bool) -> bool {
+        !self.is_total && self.tried.is_empty() && self.touched.iter().all(|path| test(path))
+    }
+
     pub(super) fn has_touched(&self, path: &Path) -> bool {
         self.is_total || path.ancestors().any(|above| self.touched.contains(above))
     }

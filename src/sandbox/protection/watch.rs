@@ -132,6 +132,19 @@ impl<'a> Watch<'a> {
         !self.watched.blame.is_empty()
     }
 
+    /// Whether all of that lies in repositories that the command made, as a test suite does.
+    pub(crate) fn suspects_only_own_repositories(&self) -> bool {
+        let is_own = |path: &Path| {
+            let mut around =
+                self.watched.records.iter().filter(|it| it.subject.is_affected_by(path, Reach::AllBelow));
+            around.all(|it| {
+                matches!(&it.subject, Subject::Repository(place) if **place != self.workspace.join(".git"))
+                    && it.paths().next().is_none()
+            })
+        };
+        self.watched.blame.has_only_touched(is_own)
+    }
+
     /// Call before `finish` if processes outlive the command. Each watched file that they changed and still have
     /// open is replaced by a copy, since they could otherwise change it after the check.
     pub(crate) fn cut_off_writers(&mut self) -> Result<()> {

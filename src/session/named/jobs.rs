@@ -7,7 +7,7 @@ use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Membership;
 use crate::config::Config;
@@ -25,6 +25,8 @@ use crate::undo::StillOpen;
 
 /// How often the jobs' changes to protected paths are checked, and their denials reported.
 const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
+/// Of the paths that were not kept, the next command is told this many.
+const MAX_NAMED: usize = 5;
 /// A log that grows past this is emptied.
 const MAX_LOG_BYTES: u64 = 8 << 20;
 
@@ -80,36 +82,51 @@ impl Jobs {
     }
 
     /// Returns when they have ended. Their output goes to wardsh's stdout and stderr. `report` gets what they were
-    /// denied or have destroyed.
+    /// denied or have destroyed, which the session's next command is also told.
     pub(crate) fn serve(mut self, config: &Config, report: impl Fn(&Outcome)) -> Result<()> {
+        let (mut outcome, mut known) = (blank(), Denials::default());
         let mut recovered = ProtectionReport::default();
         let mut sandbox = Sandbox::prepare(config, &mut recovered)?;
+        report_protection(recovered, &mut outcome);
         // In CI too, steps outside the sandbox now run beside them.
         sandbox.overrides.is_only_writer = false;
-        let redactor = config.output_redactor()?;
-        let mut monitor = Monitor::new(config, &Rc::new(sandbox), &self.plan, &redactor, Delivery::Streamed)?;
+        let (sandbox, redactor) = (Rc::new(sandbox), config.output_redactor()?);
+        let mut monitor = Monitor::new(config, &sandbox, &self.plan, &redactor, Delivery::Streamed)?;
         monitor.begin_command(redactor, self.leftovers.waivers, &config.workspace.directory);
         monitor.take_over(self.leftovers.open_files);
 
-        let blank = || Outcome::not_run(Verdict::of(Vec::new()));
-        let (mut outcome, mut known) = (blank(), Denials::default());
-        report_protection(recovered, &mut outcome);
-        // A server may try the same thing all day.
+        let Membership { news, directory, .. } = &self.membership;
         let mut tell = |mut outcome: Outcome| {
+            // A server may try the same thing all day.
             let count = known.0.len();
             known.extend(outcome.denials);
             outcome.denials = known.0[count..].to_vec();
-            record_jobs(config, &mut outcome).map(|()| report(&outcome))
+            record_jobs(config, &mut outcome)?;
+            news_in(&outcome).for_each(|text| news.add(&text));
+            report(&outcome);
+            Result::Ok(())
         };
+        let mut look_at = Some(Instant::now());
         let ended = loop {
             if let Some(ended) = self.started.serve_jobs(BETWEEN_CHECKS, &mut monitor) {
                 break ended;
             }
-            if let Err(failure) = monitor.check_meanwhile(&mut outcome) {
-                drop(self.started);
-                return monitor
-                    .finish(Ok(Default::default()), || BACKGROUND_JOBS.into(), &mut outcome)
-                    .and(Err(failure));
+            let mut reason_to_end =
+                monitor.check_meanwhile(&mut outcome).err().map(|error| error.to_string());
+            if look_at.is_some_and(|time| time <= Instant::now()) {
+                let began = Instant::now();
+                let exposed = |path: PathBuf| {
+                    format!("{} is to be hidden, and is newer than their sandbox", path.display())
+                };
+                let found = sandbox.newly_hidden(&directory.description.layout);
+                reason_to_end = reason_to_end
+                    .or(found.map_or_else(|error| Some(error.to_string()), |it| it.map(exposed)));
+                // A glob may have to search a large workspace.
+                look_at = Some(began + began.elapsed() * 100);
+            }
+            if let Some(reason) = reason_to_end.filter(|_| look_at.take().is_some()) {
+                outcome.warnings.push(format!("they were ended, and can be started again: {reason}"));
+                self.started.ask_to_end();
             }
             if self.log.metadata().is_ok_and(|status| status.len() > MAX_LOG_BYTES) {
                 let _ = self.log.set_len(0);
@@ -123,4 +140,21 @@ impl Jobs {
         }
         Ok(())
     }
+}
+
+fn blank() -> Outcome {
+    Outcome::not_run(Verdict::of(Vec::new()))
+}
+
+/// One sentence for each thing in the jobs' outcome that a person should know.
+fn news_in(outcome: &Outcome) -> impl Iterator<Item = String> {
+    let denied = outcome
+        .denials
+        .iter()
+        .filter(|it| it.certain)
+        .map(|it| format!("denied [{}]: {}. {}", it.kind, it.target, it.hint));
+    let refused = outcome.verdict.findings.iter().map(|it| format!("{}. {}", it.message, it.hint));
+    let lost = outcome.not_kept.iter().map(|it| format!("not kept for undo: {} ({})", it.path, it.reason));
+    let all = denied.chain(refused).chain(outcome.warnings.iter().cloned()).chain(lost.take(MAX_NAMED));
+    all.map(|text| format!("earlier background jobs: {text}"))
 }

@@ -4,6 +4,7 @@
 
 mod directory;
 mod jobs;
+mod news;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -16,6 +17,7 @@ pub(crate) use self::directory::SessionDirectory;
 use self::directory::{Description, Sessions};
 pub(crate) use self::jobs::Jobs;
 pub(super) use self::jobs::Leftovers;
+use self::news::News;
 use crate::admission::Approved;
 use crate::config::Config;
 use crate::error::{Doing, Error, Result};
@@ -40,7 +42,8 @@ pub(crate) struct NamedSession {
 /// A command's place in a session. The session's directory stays for as long as this does.
 pub(super) struct Membership {
     name: String,
-    _directory: SessionDirectory,
+    directory: SessionDirectory,
+    news: News,
     /// The paths that this sandbox is too old to read.
     pub(super) unreadable: Vec<PathBuf>,
     /// Another sandbox of this name has processes.
@@ -81,6 +84,11 @@ impl NamedSession {
         Ok(Self { name: name.into(), owner, digest: Sha256::new_with_prefix(choices) })
     }
 
+    fn news(&self, config: &Config) -> News {
+        let digest = self.digest.clone().chain_update(config.workspace.root.as_os_str().as_encoded_bytes());
+        News::at(&config.workspace, &format!("{:.24x}", digest.finalize()))
+    }
+
     /// Whether the caller chose this session itself, and so expects one.
     pub(super) fn is_asked_for(&self) -> bool {
         self.owner.is_none()
@@ -112,8 +120,13 @@ impl NamedSession {
             attempts += 1;
             match entrance.start((keeper, &directory.path), (sandbox, &plan), approved, stdio_setup) {
                 Ok(started) => {
-                    let membership =
-                        Membership { name: self.name.clone(), _directory: directory, unreadable, is_second };
+                    let membership = Membership {
+                        name: self.name.clone(),
+                        news: self.news(config),
+                        directory,
+                        unreadable,
+                        is_second,
+                    };
                     return Ok((started, plan, membership));
                 }
                 // A command has stopped the spawner.
@@ -129,14 +142,15 @@ impl NamedSession {
     /// A digest of all that must be the same for two commands to share a sandbox.
     fn key(&self, config: &Config, sandbox: &Sandbox) -> io::Result<String> {
         let (workspace, mut digest) = (&config.workspace, self.digest.clone());
-        let passed = workspace.environment.iter().filter(|(name, _)| is_secret_name(name));
-        let secrets =
-            passed.map(|(_, value)| value.to_string_lossy()).chain(config.secrets.iter().map(Into::into));
+        let holds_secret =
+            |value: &str| config.secrets.iter().any(|secret| !secret.is_empty() && value.contains(secret));
+        let variables = workspace.environment.iter().map(|(name, value)| (name, value.to_string_lossy()));
+        let secrets = variables.filter(|(name, value)| is_secret_name(name) || holds_secret(value));
         let program = std::fs::metadata("/proc/self/exe")?;
         let namespaces =
             ["mnt", "net", "pid"].map(|kind| std::fs::read_link(format!("/proc/self/ns/{kind}")).ok());
         let whereabouts = (&workspace.root, &workspace.home, namespaces, nix::sys::prctl::get_no_new_privs());
-        let (secrets, overrides) = (BTreeSet::from_iter(secrets), config.overrides);
+        let (secrets, overrides) = (Vec::from_iter(secrets), config.overrides);
         digest.update(format!(
             "{whereabouts:?} {secrets:?} {overrides:?} {} {}",
             program.ino(),
@@ -182,7 +196,11 @@ fn find(sessions: &Sessions, key: &str, sandbox: &Sandbox) -> Result<Option<Foun
         mode.tier = directory.description.tier;
         let mut plan = sandbox.plan(mode, false)?;
         let layout = sandbox.layout(&plan);
-        if layout != directory.description.layout && directory.remove_if_unused() || !directory.hold() {
+        let actual = &directory.description.layout;
+        if layout != *actual && directory.remove_if_unused()
+            || !actual.hides_all_of(&layout)
+            || !directory.hold()
+        {
             continue;
         }
         let unreadable = sandbox.fit(&mut plan, &layout, &directory.description.layout)?;
@@ -204,7 +222,7 @@ impl Membership {
     pub(super) fn warnings(&self, has_failed: bool) -> impl Iterator<Item = String> {
         let remedy = format!("`wardsh session stop {}`, run outside the sandbox, ends them", self.name);
         let second = self.is_second.then(|| {
-            format!("this command has other grants or secrets than the session's earlier jobs, and cannot reach them; {remedy}")
+            format!("this command cannot reach the session's earlier jobs, since it has other grants, secrets, hidden files or another wardsh; {remedy}")
         });
         let outdated = self.unreadable.first().filter(|_| has_failed).map(|path| {
             format!(
@@ -212,7 +230,7 @@ impl Membership {
                 path.display()
             )
         });
-        second.into_iter().chain(outdated)
+        self.news.take().into_iter().chain(second).chain(outdated)
     }
 }
 

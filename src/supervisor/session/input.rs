@@ -3,15 +3,18 @@
 //! A terminal or a file is copied through a pipe. A job could otherwise keep it, and read what the user types
 //! later, or change its mode.
 
-use std::io::{self, PipeWriter, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::io::{self, PipeReader, PipeWriter, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::thread::JoinHandle;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::SigSet;
+use nix::unistd::{Whence, lseek};
 
 use crate::sandbox::Owner;
 use crate::supervisor::launch;
+use crate::supervisor::pump::waiting_in;
 
 pub(super) struct Input {
     /// What the command reads.
@@ -34,28 +37,47 @@ pub(super) fn for_command(owner: Option<Owner>) -> io::Result<Option<Input>> {
     })
 }
 
+/// Copies stdin until it is dropped. A file's offset then moves back to where the command stopped reading.
+pub(in crate::supervisor) struct Relay {
+    unread: PipeReader,
+    thread: Option<(PipeWriter, JoinHandle<()>)>,
+}
+
 impl Input {
-    /// Starts copying, if that is needed. It stops when the result is dropped.
-    pub(super) fn start(self) -> io::Result<Option<PipeWriter>> {
-        let Some(mut sink) = self.sink else { return Ok(None) };
+    /// Starts copying, if that is needed.
+    pub(super) fn start(self) -> io::Result<Option<Relay>> {
+        let Some(sink) = self.sink else { return Ok(None) };
         let (stopped, keep_going) = io::pipe()?;
-        std::thread::Builder::new().spawn(move || {
-            // A read from the background then fails, and does not stop wardsh.
-            let _ = SigSet::all().thread_block();
-            let (stdin, mut bytes) = (io::stdin(), vec![0; libc::PIPE_BUF]);
-            loop {
-                let mut polled =
-                    [stopped.as_fd(), stdin.as_fd()].map(|source| PollFd::new(source, PollFlags::POLLIN));
-                if poll(&mut polled, PollTimeout::NONE).is_err() || polled[0].any() != Some(false) {
-                    return;
-                }
-                match nix::unistd::read(&stdin, &mut bytes) {
-                    Ok(length @ 1..) if sink.write_all(&bytes[..length]).is_ok() => {}
-                    Err(Errno::EAGAIN) => {}
-                    _ => return,
-                }
-            }
-        })?;
-        Ok(Some(keep_going))
+        let thread = std::thread::Builder::new().spawn(move || copy(sink, &stopped))?;
+        Ok(Some(Relay { unread: self.source.into(), thread: Some((keep_going, thread)) }))
+    }
+}
+
+fn copy(mut sink: PipeWriter, stopped: &PipeReader) {
+    // A read from the background then fails, and does not stop wardsh.
+    let _ = SigSet::all().thread_block();
+    let wait_for = |file: BorrowedFd, event| {
+        let mut polled = [PollFd::new(stopped.as_fd(), PollFlags::POLLIN), PollFd::new(file, event)];
+        poll(&mut polled, PollTimeout::NONE).is_ok() && polled[0].any() == Some(false)
+    };
+    // A pipe with room takes this much without blocking.
+    let (stdin, mut bytes) = (io::stdin(), vec![0; libc::PIPE_BUF]);
+    while wait_for(sink.as_fd(), PollFlags::POLLOUT) && wait_for(stdin.as_fd(), PollFlags::POLLIN) {
+        match nix::unistd::read(&stdin, &mut bytes) {
+            Ok(length @ 1..) if sink.write_all(&bytes[..length]).is_ok() => {}
+            Err(Errno::EAGAIN) => {}
+            _ => return,
+        }
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        let Some((keep_going, thread)) = self.thread.take() else { return };
+        drop(keep_going);
+        // Only for a file, since a read from a terminal may be waiting for a line.
+        if lseek(io::stdin(), 0, Whence::SeekCur).is_ok() && thread.join().is_ok() {
+            let _ = lseek(io::stdin(), -(waiting_in(&self.unread) as libc::off_t), Whence::SeekCur);
+        }
     }
 }

@@ -2,6 +2,7 @@
 //! the host's.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -104,14 +105,25 @@ impl Link {
                 (broker.map(Broker::servers).unwrap_or_default(), self.listeners.borrow_mut());
             listeners
                 .retain(|(_, direction)| direction.server().is_none_or(|server| servers.contains(&server)));
-            for server in servers.iter().copied() {
-                if listeners.len() < MAX_PUBLISHED
-                    && listeners.iter().all(|(_, direction)| direction.server() != Some(server))
-                    && let Ok(listener) = TcpListener::bind(server)
-                    && listener.set_nonblocking(true).is_ok()
-                {
-                    let _entry = self.registry.add(&listener, &Address::Published(server.port()));
-                    listeners.push((Rc::new(listener), Direction::In { server, _entry }));
+            for port in BTreeSet::from_iter(servers.iter().map(SocketAddr::port)) {
+                let is_new =
+                    |server: &&SocketAddr| listeners.iter().all(|(_, it)| it.server() != Some(**server));
+                let new = servers.iter().filter(|server| server.port() == port).filter(is_new);
+                let bound = Vec::from_iter(
+                    BTreeSet::from_iter(new).into_iter().map(|server| (*server, TcpListener::bind(server))),
+                );
+                // With half of a port, `localhost` would lead to either server.
+                let is_taken = bound
+                    .iter()
+                    .any(|(_, it)| it.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse));
+                for (server, listener) in bound.into_iter().filter(|_| !is_taken) {
+                    if let Ok(listener) = listener
+                        && listeners.len() < MAX_PUBLISHED
+                        && listener.set_nonblocking(true).is_ok()
+                    {
+                        let _entry = self.registry.add(&listener, &Address::Published(port));
+                        listeners.push((Rc::new(listener), Direction::In { server, _entry }));
+                    }
                 }
             }
             self.publish_at.set((!servers.is_empty()).then(|| Instant::now() + BETWEEN_LOOKS));

@@ -10,7 +10,7 @@
 //! All commands descend from the spawner, and so share one Landlock domain. That lets them signal each other, and
 //! use each other's sockets. Each is still served by its own wardsh, which has its broker, its proxy and its pipes.
 
-mod input;
+pub(super) mod input;
 mod keeper;
 pub(super) mod lender;
 mod link;

@@ -143,3 +143,45 @@ fn the_broker_works_where_only_an_ancestor_may_look_into_a_command() {
     ran.denial("protected", ".mcp.json");
     assert!(ran.stdout() == "hello\n" && ran["changes"][0]["path"] == "notes", "{ran}");
 }
+
+#[test]
+fn jobs_end_when_they_could_read_a_hidden_file_and_the_next_command_is_told() {
+    for machine in both_tiers() {
+        let desk = Desk::on(machine);
+        desk.write("old.key", "first");
+        let options = ["--profile", &desk.profile("[files]\nhide = ['*.key']")];
+        let job = desk.run_with(&options, "sleep 100 & echo $!").stdout().to_owned();
+        desk.bash("rm old.key");
+        desk.run_with(&options, &format!("kill -0 {job}")).succeeded();
+        desk.write("new.key", "second");
+        eventually("the job ends", || desk.sessions().iter().all(|it| it["jobs"] == serde_json::json!([])));
+        let next = desk.run_with(&options, "true");
+        assert!(next["warnings"][0].as_str().unwrap().contains("new.key is to be hidden"), "{next}");
+    }
+}
+
+#[test]
+fn the_next_command_hears_once_of_a_jobs_denial() {
+    let desk = Desk::on(BASIC);
+    let job = desk.opaque(&format!("{WAIT}; echo x > .mcp.json; sleep 100"));
+    desk.run(&format!("{job} > log 2>&1 &"));
+    desk.write("go", "");
+    eventually("it is told", || desk.run("true")["warnings"].to_string().contains("denied [protected]"));
+    assert_eq!(desk.run("true")["warnings"], serde_json::json!([]));
+}
+
+#[test]
+fn a_test_suite_in_the_background_keeps_its_fixtures_and_undo_names_its_record() {
+    for machine in both_tiers() {
+        let desk = Desk::on(machine);
+        desk.run("touch earlier");
+        let suite = "git init -q fixture; echo hook > fixture/.git/hooks/pre-commit; sleep 2.5; cat fixture/.git/hooks/pre-commit > seen";
+        desk.run(&format!("{} &", desk.opaque(&format!("{WAIT}; {suite}; touch done; sleep 100"))));
+        desk.write("go", "");
+        eventually("the suite is done", || desk.workspace.join("done").exists());
+        assert_eq!(desk.read("seen"), "hook\n");
+        assert!(stdout(&desk.bare(&["undo"]).output().unwrap()).contains("Record 2 is still open"));
+        assert!(desk.bare(&["session", "stop", "work"]).output().unwrap().status.success());
+        assert!(!desk.workspace.join("fixture/.git/hooks/pre-commit").exists());
+    }
+}

@@ -191,3 +191,27 @@ fn where_there_can_be_no_session_the_command_runs_alone_and_says_why() {
     let refused = BASIC.bench().command(&["--session", "../x"], "true").output().unwrap();
     assert!(refused.status.code() == Some(125) && stderr(&refused).contains("a session's name"));
 }
+
+#[test]
+fn a_file_on_stdin_is_read_only_as_far_as_the_command_reads() {
+    let desk = Desk::on(BASIC);
+    let script = "seq 6 > lines; while read first; do ../../wardsh run --session work -- \"read second; echo $first \\$second\"; done < lines";
+    assert_eq!(desk.bash(script), "1 2\n3 4\n5 6\n");
+}
+
+#[test]
+fn a_port_that_the_host_uses_is_published_once_it_is_free() {
+    for machine in available(&[FULL]) {
+        let (desk, port) = (Desk::on(machine), free_port());
+        let users_own = TcpListener::bind(("127.0.0.1", port)).unwrap();
+        let both_families = "('::', int(where)), family=socket.AF_INET6, dualstack_ipv6=True";
+        if TcpListener::bind("[::1]:0").is_ok() {
+            desk.write("server.py", SERVER.replace("('127.0.0.1', int(where))", both_families));
+        }
+        desk.serve(&[], port);
+        assert_eq!(desk.run(&format!("sleep 0.5; {}", fetch(port))).succeeded(), "hello\n");
+        assert_eq!(desk.sessions()[0]["ports"], json!([{"port": port, "published": false}]));
+        drop(users_own);
+        eventually("the host reaches it", || greeting_on_host(port) == "hello\n");
+    }
+}
