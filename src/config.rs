@@ -39,6 +39,13 @@ impl Config {
         Ok(Self { setup, rules, search_in_commands, recent_redactor: Mutex::default() })
     }
 
+    /// A copy for a front end that has since got someone to ask about hosts.
+    pub(crate) fn with_host_approver(&self) -> Self {
+        let (mut setup, search_in_commands) = (self.setup.clone(), self.search_in_commands.clone());
+        setup.overrides.has_host_approver = true;
+        Self { setup, rules: self.rules.clone(), search_in_commands, recent_redactor: Mutex::default() }
+    }
+
     pub(crate) fn rules(&self) -> &RuleSet {
         &self.rules
     }

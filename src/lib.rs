@@ -76,7 +76,9 @@ mod egress;
 mod error;
 mod frontend;
 mod git;
+mod grant;
 mod hook;
+mod init;
 mod inspection;
 mod login;
 #[cfg_attr(not(feature = "mcp"), path = "mcp/disabled.rs")]
@@ -103,7 +105,7 @@ mod supervisor;
 mod syntax;
 mod undo;
 
-pub use admission::{Approval, ApprovalAnswer, Question};
+pub use admission::{Approval, ApprovalAnswer, HostAnswer, HostApproval, HostQuestion, Question};
 pub use api::{Shell, Ward};
 #[doc(hidden)]
 pub use cli::main;

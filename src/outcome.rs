@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::admission::Approval;
+use crate::admission::{Approval, HostApproval};
 use crate::denial::Denial;
 use crate::output::Redaction;
 use crate::policy::{Decision, Verdict};
@@ -45,6 +45,9 @@ pub struct Outcome {
     pub ended_background_jobs: bool,
     /// `None` unless the rules asked for a review. After approval the decision stays `review`.
     pub approval: Option<Approval>,
+    /// The hosts that an approver was asked about while the command ran. JSON leaves an empty list out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub host_approvals: Vec<HostApproval>,
     /// Why this call's last audit record was not written.
     pub audit_error: Option<String>,
     /// The first 1,000 workspace paths that the command left different.
@@ -79,6 +82,7 @@ impl Outcome {
             duration_ms: 0,
             ended_background_jobs: false,
             approval: None,
+            host_approvals: Vec::new(),
             audit_error: None,
             changes: Vec::new(),
             undo_id: None,

@@ -17,6 +17,7 @@ except FileNotFoundError:
     pass
 try:
     from ._guard import guard
+    from ._hosts import HostAnswer, HostQuestion
     from ._results import Denial, Finding, Outcome, Screening, Verdict
     from ._shell import Shell
     from ._shortcuts import acheck, arun, arun_shell, check, run, run_shell
@@ -27,6 +28,8 @@ finally:
 __all__ = [
     "Denial",
     "Finding",
+    "HostAnswer",
+    "HostQuestion",
     "Outcome",
     "Screening",
     "Shell",

@@ -4,6 +4,7 @@ import json
 import math
 from typing import Any
 
+from ._hosts import HostQuestion
 from ._results import FAILED_RULE, Decision, Denial, Finding, Outcome, Screening, Verdict, blocked
 
 Answer = dict[str, Any]
@@ -37,6 +38,17 @@ def question(message: Answer) -> Verdict:
     return verdict({**_field(message, "question", dict), "decision": "review"})
 
 
+def host_question(message: Answer) -> HostQuestion:
+    asked = _field(message, "host_question", dict)
+    return HostQuestion(
+        host=_field(asked, "host", str),
+        is_private=_field(asked, "is_private", bool),
+        resolved_from=_field(asked, "resolved_from", str, _NULL),
+        choices=tuple(map(str, _field(asked, "choices", list))),
+        command=_field(asked, "command", str),
+    )
+
+
 def seconds(description: Answer, name: str) -> float:
     """A time limit from the answer to `describe`. Infinite if there is none."""
     milliseconds: int | None = _field(description, name, int, _NULL)
@@ -59,6 +71,10 @@ def outcome(answer: Answer) -> Outcome:
         denials=tuple(map(_denial, _field(answer, "denials", list))),
         tier=_field(answer, "tier", str, _NULL),
         approval=_field(answer["approval"], "answer", str) if answer.get("approval") else None,
+        host_approvals={
+            _field(each, "host", str): _field(each, "answer", str)
+            for each in _field({"host_approvals": [], **answer}, "host_approvals", list)
+        },
         duration_ms=_field(answer, "duration_ms", int),
         ended_background_jobs=answer.get("ended_background_jobs") is True,
         shell_ended=answer.get("shell_ended") is True,

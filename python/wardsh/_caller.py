@@ -11,6 +11,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
+from ._hosts import HostApprover, HostQuestion
 from ._results import Verdict
 
 Approver = Callable[[str, Verdict], bool | Awaitable[bool]]
@@ -29,16 +30,24 @@ class Caller:
     cancel_fd: int | None = None
 
     def approves(self, approver: Approver, command: str, verdict: Verdict) -> bool:
+        return self._answer(lambda: approver(command, verdict), "command") is True
+
+    def grants(self, approver: HostApprover, question: HostQuestion) -> str:
+        """One of the question's choices. Anything else, `True` too, is `deny`."""
+        answer = self._answer(lambda: approver(question), "host")
+        return answer if isinstance(answer, str) and answer in question.choices else "deny"
+
+    def _answer(self, approver: Callable[[], object], subject: str) -> object:
         try:
-            return self._ask(approver, command, verdict) is True
+            return self._ask(approver)
         except Exception:
             if self.cancelled:
                 raise Cancelled from None
-            logging.getLogger("wardsh").exception("The approver failed, so the command is refused")
+            logging.getLogger("wardsh").exception("The approver failed, so the %s is refused", subject)
             return False
 
-    def _ask(self, approver: Approver, command: str, verdict: Verdict) -> object:
-        answer = approver(command, verdict)
+    def _ask(self, approver: Callable[[], object]) -> object:
+        answer = approver()
         if inspect.iscoroutine(answer):
             answer.close()
             raise TypeError("an async approver needs an async call, such as arun")
@@ -58,12 +67,12 @@ class _AsyncCaller(Caller):
         if self._asking:
             self._asking.cancel()
 
-    def _ask(self, approver: Approver, command: str, verdict: Verdict) -> object:
+    def _ask(self, approver: Callable[[], object]) -> object:
         async def ask() -> object:
             if self.cancelled:
                 return False
             # A plain approver may wait for a person, which must not stall the loop.
-            answer = await in_thread(lambda: approver(command, verdict))
+            answer = await in_thread(approver)
             return await answer if inspect.isawaitable(answer) else answer
 
         self._asking = asyncio.run_coroutine_threadsafe(ask(), self._loop)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from . import _answers
 from ._answers import Answer, Failure
 from ._caller import Caller, Cancelled
+from ._hosts import HostQuestion
 from ._results import Verdict
 
 Request = Mapping[str, object]
@@ -57,26 +58,30 @@ class Process:
         caller: Caller,
         time_limit: Callable[[], float] = lambda: 0,
         approves: Callable[[Verdict], bool] | None = None,
+        grants: Callable[[HostQuestion], str] | None = None,
     ) -> Answer:
-        """Sends a request and returns its answer. A question that comes first is put to `approves`.
+        """Sends a request and returns its answer. Questions that come first go to `approves` and `grants`.
 
         `time_limit` is called only once PATIENCE has run out, since it may start another process.
         """
-        self._send({**request, "ask": True} if approves else request)
+        self._send({**request, "ask": True if approves else None, "ask_hosts": True if grants else None})
         self._awaits_answer = True
         while line := self._read_line(caller, time_limit):
             message = _answers.parse(line)
-            if not (approves and "question" in message):
+            if approves and "question" in message:
+                self._send({"id": message.get("id"), "approve": approves(_answers.question(message))})
+            elif grants and "host_question" in message:
+                self._send({"id": message.get("id"), "grant": grants(_answers.host_question(message))})
+            else:
                 self._awaits_answer = False
                 return message
-            self._send({"id": message.get("id"), "approve": approves(_answers.question(message))})
         raise Failure(f"wardsh exited with {self._exit_status()} and no answer")
 
     def cancel_request(self) -> bool:
         """Cancels the request under way and discards its answer. False if none was fully sent."""
         if not self._awaits_answer or self._unsent:
             return False
-        self.request({"cancel": True}, Caller(), approves=lambda _: False)
+        self.request({"cancel": True}, Caller(), approves=lambda _: False, grants=lambda _: "deny")
         return True
 
     def finish(self, caller: Caller) -> int:

@@ -85,6 +85,7 @@ class Outcome:
     fully_recorded: bool = True
     not_kept: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    host_approvals: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def refused(self) -> bool:

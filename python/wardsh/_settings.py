@@ -10,6 +10,7 @@ from . import _answers
 from ._answers import Answer, Failure
 from ._binary import installed_binary
 from ._caller import Approver, Caller
+from ._hosts import HostApprover, HostQuestion
 from ._process import Process, Request
 from ._results import Verdict
 
@@ -23,6 +24,7 @@ class Settings:
     directory: str
     options: tuple[str, ...]
     approver: Approver | None
+    host_approver: HostApprover | None
     binary: str | None
 
     def argv(self, *words: str) -> list[str]:
@@ -38,7 +40,7 @@ class Settings:
         """Starts a wardsh for one request, and returns the answer once that wardsh has exited."""
         process = self.start()
         try:
-            answer = process.request(request, caller, time_limit, self.approval_of(request, caller))
+            answer = self.request(process, request, caller, time_limit)
             status = process.finish(caller)
         finally:
             process.end()
@@ -47,7 +49,20 @@ class Settings:
             raise Failure(f"wardsh gave its consent but exited with {status}")
         return answer
 
-    def approval_of(self, request: Request, caller: Caller) -> Callable[[Verdict], bool] | None:
+    def request(
+        self, process: Process, request: Request, caller: Caller, time_limit: Callable[[], float]
+    ) -> Answer:
+        """Sends a request to `process`, and puts its questions to the approvers."""
+        approves, grants = self._approval_of(request, caller), self._host_approval_of(request, caller)
+        return process.request(request, caller, time_limit, approves, grants)
+
+    def _host_approval_of(self, request: Request, caller: Caller) -> Callable[[HostQuestion], str] | None:
+        approver = self.host_approver
+        if not (approver and ("run" in request or "command" in request)):
+            return None
+        return lambda question: caller.grants(approver, question)
+
+    def _approval_of(self, request: Request, caller: Caller) -> Callable[[Verdict], bool] | None:
         """The function that asks the approver about this request, if it runs a command.
 
         The approver is shown the text that would run, and not the redacted copy in wardsh's question.

@@ -100,8 +100,8 @@ class Shell:
         settings = self._settings
         with self._locked(caller):
             try:
-                process, approves = self._process or self._start(), settings.approval_of(request, caller)
-                answer = process.request(request, caller, lambda: settings.time_to_run(timeout), approves)
+                process = self._process or self._start()
+                answer = settings.request(process, request, caller, lambda: settings.time_to_run(timeout))
                 return _answers.outcome(answer)
             except Failure as failure:
                 had_started = self._process is not None

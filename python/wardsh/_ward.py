@@ -9,6 +9,7 @@ from typing import Literal
 from . import _answers, _calls
 from ._answers import Failure
 from ._caller import Approver, Caller, cancellable
+from ._hosts import HostApprover
 from ._results import Finding, Outcome, Screening, Verdict, blocked
 from ._settings import Settings, checked_timeout, command_request, milliseconds, profile_option
 
@@ -25,6 +26,8 @@ class Ward:
         allow_hosts: Hosts that commands may reach, as HOST or HOST:PORT.
         tier: How to confine. The default is the profile's choice.
         approver: Called with a command and its `review` verdict. Only `True` approves.
+        host_approver: Called with a `HostQuestion` while a connection to a new host waits. It returns one of
+            the question's `choices`.
         binary: A wardsh to use in place of the one that was installed with this package.
     """
 
@@ -37,6 +40,7 @@ class Ward:
         allow_hosts: Iterable[str] = (),
         tier: Literal["auto", "full", "basic"] | None = None,
         approver: Approver | None = None,
+        host_approver: HostApprover | None = None,
         binary: str | os.PathLike[str] | None = None,
     ) -> None:
         try:
@@ -58,6 +62,7 @@ class Ward:
             directory=directory,
             options=tuple(options),
             approver=approver,
+            host_approver=host_approver,
             binary=None if binary is None else os.path.abspath(binary),
         )
 

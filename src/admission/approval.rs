@@ -6,13 +6,14 @@ use std::time::Instant;
 use serde::Serialize;
 
 use super::approver_program::Program;
+use super::hosts::HostApprover;
 use super::terminal::TerminalApprover;
 use crate::call::Call;
 use crate::config::Config;
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::policy::{Finding, Verdict};
+use crate::profile::Profile;
 use crate::profile::oversight::Prompting;
-use crate::state;
 
 const QUESTION_VERSION: u32 = 1;
 
@@ -82,6 +83,11 @@ pub(crate) trait Approver {
     /// The name in [`Approval::by`].
     fn name(&self) -> &'static str;
     fn ask(&self, question: &Question, deadline: Option<Instant>) -> Answer;
+
+    /// Who is asked about a host that the running command wants to reach.
+    fn for_hosts(&self) -> Option<&dyn HostApprover> {
+        None
+    }
 }
 
 /// An approver's reply.
@@ -90,6 +96,8 @@ pub(crate) enum Answer {
     Denied,
     Timeout,
     Failed(String),
+    /// This approver takes only questions about hosts.
+    NoApprover,
 }
 
 /// Whether a person reads wardsh's messages on a terminal.
@@ -99,21 +107,21 @@ pub(crate) enum Attendance {
     Unattended,
 }
 
+impl Attendance {
+    pub(crate) fn asks_on_terminal(self, profile: &Profile) -> bool {
+        let settings = &profile.settings.approval;
+        settings.program.is_none()
+            && matches!((settings.terminal, self), (Prompting::Always, _) | (Prompting::Auto, Self::Attended))
+    }
+}
+
 /// The approver that the profile chooses, if any.
 pub(crate) fn configured(config: &Config, attendance: Attendance) -> Result<Option<Box<dyn Approver + '_>>> {
-    let (settings, workspace) = (&config.profile.settings.approval, &config.workspace);
-    Ok(match (&settings.program, settings.terminal, attendance) {
-        (Some(program), ..) => {
-            let path = state::out_of_reach(program, "[approval] program", workspace);
-            Some(Box::new(Program {
-                path: path.map_err(|error| error.of_kind(ErrorKind::Profile))?,
-                workspace,
-            }))
-        }
-        (None, Prompting::Always, _) | (None, Prompting::Auto, Attendance::Attended) => {
-            Some(Box::new(TerminalApprover(workspace)))
-        }
-        (None, ..) => None,
+    let workspace = &config.workspace;
+    Ok(match &config.profile.settings.approval.program {
+        Some(program) => Some(Box::new(Program::named(program, "[approval] program", workspace)?)),
+        None if attendance.asks_on_terminal(&config.profile) => Some(Box::new(TerminalApprover(workspace))),
+        None => None,
     })
 }
 
@@ -151,7 +159,7 @@ impl Approval {
             let message = "nobody was asked, since the sandbox would deny this anyway";
             return Self::new(ApprovalAnswer::NotApprovable, None, message);
         }
-        let Some(approver) = approver else {
+        let no_approver = || {
             let message = match settings.terminal {
                 Prompting::Never => "this needs a person's approval, and nobody is asked here",
                 _ => {
@@ -159,12 +167,14 @@ impl Approval {
                      to set [approval] in the profile"
                 }
             };
-            return Self::new(ApprovalAnswer::NoApprover, None, message);
+            Self::new(ApprovalAnswer::NoApprover, None, message)
         };
+        let Some(approver) = approver else { return no_approver() };
         let timeout = settings.timeout;
         let deadline = timeout.0.map(|timeout| Instant::now() + timeout);
         let (answer, message) = match approver.ask(&Question::new(call, directory, verdict), deadline) {
             Answer::Approved => (ApprovalAnswer::Approved, "approved for this one run".into()),
+            Answer::NoApprover => return no_approver(),
             Answer::Denied => (ApprovalAnswer::Denied, "the approver said no".into()),
             Answer::Timeout => {
                 (ApprovalAnswer::Timeout, format!("the approver did not answer within {timeout}"))

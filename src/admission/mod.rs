@@ -7,6 +7,7 @@ pub(crate) mod approval;
 mod approved;
 mod approver_program;
 mod content;
+pub(crate) mod hosts;
 #[cfg_attr(not(feature = "judge"), path = "judge_disabled.rs")]
 mod judge;
 #[cfg(feature = "judge")]
@@ -18,6 +19,8 @@ mod window;
 
 pub use approval::{Approval, ApprovalAnswer, Question};
 pub(crate) use approved::Approved;
+pub use hosts::{HostAnswer, HostApproval, HostQuestion};
+pub(crate) use terminal::confirm;
 
 use crate::call::Call;
 use crate::policy::{Decision, Finding, Verdict};

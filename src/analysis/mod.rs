@@ -20,6 +20,7 @@ mod walker;
 pub(crate) use effect::{Act, Circumstances, Effect, Harm, Place};
 pub(crate) use git_operation::{Checkout, Discard, Work};
 pub(crate) use memory::Memory;
+pub(crate) use secrets::is_secret_file;
 pub(crate) use shell::SkippedAssignment;
 pub(crate) use value::{Form, Secret, Source, UNSET, has_hole, is_hole};
 use walker::Walker;

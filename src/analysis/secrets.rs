@@ -99,7 +99,7 @@ const SAMPLE_WORDS: &[&str] =
 
 /// Whether `path` is a secret file, or a glob that aims at one. Some files, such as `.npmrc`, are ordinary
 /// inside the workspace and secret outside it.
-pub(super) fn is_secret_file(path: &str, is_glob: bool, is_in_workspace: bool) -> bool {
+pub(crate) fn is_secret_file(path: &str, is_glob: bool, is_in_workspace: bool) -> bool {
     let name = basename(path);
     let is_plain = name.ends_with(".pub")
         || PLAIN_NAMES.contains(&name)

@@ -10,6 +10,7 @@ use std::time::Instant;
 
 pub use self::shell::Shell;
 use crate::admission::approval::{self, Answer, Approver, Attendance, Question};
+use crate::admission::hosts::{Approvers, HostAnswer, HostApprover, HostQuestion, NoAnswer};
 use crate::call::Call;
 use crate::config::Config;
 use crate::delivery::Delivery;
@@ -24,13 +25,14 @@ use crate::undo::{Undo, Undone};
 /// A profile bound to a workspace: judges and runs commands there.
 pub struct Ward {
     config: Arc<Config>,
-    approver: Option<Callback>,
+    approver: Option<Callback<Question, bool>>,
+    host_approver: Option<Callback<HostQuestion, HostAnswer>>,
 }
 
 /// The program's own approver. It is only ever called, so a panic cannot leave it half-changed by us.
-struct Callback(AssertUnwindSafe<Arc<Approve>>);
+struct Callback<Q, A>(AssertUnwindSafe<Arc<Decide<Q, A>>>);
 
-type Approve = dyn Fn(&Question) -> bool + Send + Sync;
+type Decide<Q, A> = dyn Fn(&Q) -> A + Send + Sync;
 
 /// Leaves out the environment, which may hold secrets.
 impl fmt::Debug for Ward {
@@ -46,7 +48,7 @@ impl Ward {
     /// Guards `workspace`, which must be an existing directory.
     pub fn new(profile: Profile, workspace: impl AsRef<Path>) -> Result<Self> {
         let config = Config::new(Setup::new(profile, Some(workspace.as_ref()))?)?;
-        Ok(Self { config: Arc::new(config), approver: None })
+        Ok(Self { config: Arc::new(config), approver: None, host_approver: None })
     }
 
     /// Has `approves` decide on each command that needs review, in place of the profile's approver.
@@ -56,6 +58,19 @@ impl Ward {
     #[must_use]
     pub fn with_approver(self, approves: impl Fn(&Question) -> bool + Send + Sync + 'static) -> Self {
         Self { approver: Some(Callback(AssertUnwindSafe(Arc::new(approves)))), ..self }
+    }
+
+    /// Has `decides` answer for each host that a running command wants to reach, and that is not granted.
+    ///
+    /// The connection waits meanwhile, and the command's timeout does not run. A panic, a late answer, or one that
+    /// is not among the question's `choices` refuses the host. The profile's `host_program` comes first.
+    #[must_use]
+    pub fn with_host_approver(
+        self,
+        decides: impl Fn(&HostQuestion) -> HostAnswer + Send + Sync + 'static,
+    ) -> Self {
+        let host_approver = Some(Callback::<HostQuestion, _>(AssertUnwindSafe(Arc::new(decides))));
+        Self { config: Arc::new(self.config.with_host_approver()), host_approver, ..self }
     }
 
     /// Judges a command and runs nothing. An `allow` counts against the profile's rate limits.
@@ -76,9 +91,8 @@ impl Ward {
 
     /// Starts a shell whose directory, variables, functions and background jobs last between commands.
     pub fn shell(&self) -> Result<Shell> {
-        let approver =
-            self.approver.as_ref().map(|callback| Callback(AssertUnwindSafe(Arc::clone(&callback.0))));
-        Shell::start(Self { config: Arc::clone(&self.config), approver })
+        let (approver, host_approver) = (self.approver.clone(), self.host_approver.clone());
+        Shell::start(Self { config: Arc::clone(&self.config), approver, host_approver })
     }
 
     /// Takes back what a command changed in the workspace.
@@ -90,22 +104,50 @@ impl Ward {
 
     fn run_in(&self, session: &mut Session, request: &Request) -> Result<Outcome> {
         let configured = approval::configured(&self.config, Attendance::Unattended)?;
-        let approver = self.approver.as_ref().map(|callback| callback as _).or(configured.as_deref());
-        session.run(&Call::new(&self.config, request)?, Caller::asking(approver))
+        let approvers = Approvers {
+            commands: self.approver.as_ref().map(|callback| callback as _).or(configured.as_deref()),
+            hosts: self.host_approver.as_ref().map(|callback| callback as _),
+        };
+        session.run(&Call::new(&self.config, request)?, Caller::asking(Some(&approvers)))
     }
 }
 
-impl Approver for Callback {
+impl<Q, A> Clone for Callback<Q, A> {
+    fn clone(&self) -> Self {
+        Self(AssertUnwindSafe(Arc::clone(&self.0)))
+    }
+}
+
+impl<Q, A> Callback<Q, A> {
+    fn call(&self, question: &Q, deadline: Option<Instant>) -> std::result::Result<A, NoAnswer> {
+        match std::panic::catch_unwind(AssertUnwindSafe(|| (*self.0)(question))) {
+            Err(_) => Err(NoAnswer::Failed("it panicked".into())),
+            Ok(_) if deadline.is_some_and(|deadline| deadline < Instant::now()) => Err(NoAnswer::Timeout),
+            Ok(answer) => Ok(answer),
+        }
+    }
+}
+
+impl Approver for Callback<Question, bool> {
     fn name(&self) -> &'static str {
         "caller"
     }
 
     fn ask(&self, question: &Question, deadline: Option<Instant>) -> Answer {
-        match std::panic::catch_unwind(AssertUnwindSafe(|| (*self.0)(question))) {
-            Err(_) => Answer::Failed("it panicked".into()),
-            Ok(_) if deadline.is_some_and(|deadline| deadline < Instant::now()) => Answer::Timeout,
-            Ok(true) => Answer::Approved,
-            Ok(false) => Answer::Denied,
-        }
+        self.call(question, deadline).into()
+    }
+}
+
+impl HostApprover for Callback<HostQuestion, HostAnswer> {
+    fn name(&self) -> &'static str {
+        "caller"
+    }
+
+    fn ask_about_host(
+        &self,
+        question: &HostQuestion,
+        deadline: Option<Instant>,
+    ) -> std::result::Result<HostAnswer, NoAnswer> {
+        self.call(question, deadline)
     }
 }

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use nix::unistd::{User, getuid};
 use serde::Serialize;
 
-use crate::admission::Approval;
+use crate::admission::{Approval, HostApproval};
 use crate::call::Call;
 use crate::denial::Denial;
 use crate::error::Error;
@@ -49,6 +49,8 @@ pub(super) struct Record<'a> {
     pub(super) decision: Decision,
     findings: &'a [Finding],
     approval: Option<&'a Approval>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    host_approvals: &'a [HostApproval],
     tier: Option<Tier>,
     exit_code: Option<i32>,
     signal: Option<i32>,
@@ -93,6 +95,7 @@ impl<'a> Record<'a> {
             decision: outcome.verdict.decision,
             findings: &outcome.verdict.findings,
             approval: outcome.approval.as_ref(),
+            host_approvals: &outcome.host_approvals,
             tier: outcome.tier,
             exit_code: outcome.exit_code,
             signal: outcome.signal,

@@ -9,7 +9,7 @@ use crate::error::{Doing, Error, Result};
 use crate::frontend::command_input::check_script;
 use crate::output::Redactor;
 use crate::paths::{is_within_any, resolution_steps};
-use crate::profile::Setup;
+use crate::profile::{Granting, Setup};
 use crate::request::Request;
 use crate::sandbox::Variables;
 use crate::state::is_in_reach;
@@ -26,6 +26,7 @@ pub(super) struct Job {
 impl Job {
     pub(super) fn new(arguments: &Arguments, request: &Request) -> Result<Self> {
         let mut profile = arguments.options.profile()?;
+        profile.granting = Granting::Off;
         let (ci, files) = (&mut profile.settings.ci, &mut profile.settings.files);
         ci.secrets.extend_from_slice(&arguments.secret);
         ci.export.extend_from_slice(&arguments.export);

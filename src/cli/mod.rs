@@ -25,7 +25,7 @@ use crate::frontend::options::usage_error;
 use crate::frontend::report;
 use crate::outcome::{EXIT_FAILED, Outcome};
 use crate::policy::Verdict;
-use crate::{ci, hook, login, mcp};
+use crate::{ci, hook, init, login, mcp};
 
 /// `check` answers with 0 or 1, and so fails with 2.
 const EXIT_CHECK_FAILED: u8 = 2;
@@ -40,11 +40,13 @@ enum Cli {
     Check(check::Arguments),
     /// Copy stdin to stdout with secrets removed
     Redact(redact::Arguments),
+    /// Grant this project's package registries, and offer to hook your agents
+    Init(init::Arguments),
     /// Say what this machine enforces
     Doctor(doctor::Arguments),
     /// List the rules, or explain one
     Rules(rules::Arguments),
-    /// Print the effective profile, or add a host to yours
+    /// Print the effective profile, or grant a host or a path
     Profile(profile::Arguments),
     /// Read and filter the audit log
     Log(log::Arguments),
@@ -105,6 +107,7 @@ fn dispatch(words: &[OsString], first: Option<&str>) -> Result<u8> {
         Ok(Cli::Run(arguments)) => run::main(arguments),
         Ok(Cli::Check(arguments)) => check::main(arguments),
         Ok(Cli::Redact(arguments)) => redact::main(arguments),
+        Ok(Cli::Init(arguments)) => init::main(arguments),
         Ok(Cli::Doctor(arguments)) => doctor::main(arguments),
         Ok(Cli::Rules(arguments)) => rules::main(arguments),
         Ok(Cli::Profile(arguments)) => profile::main(arguments),

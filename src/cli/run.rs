@@ -29,14 +29,14 @@ pub(super) fn main(arguments: Arguments) -> Result<u8> {
 }
 
 pub(super) fn run(request: Request, how: &RunOptions) -> Result<u8> {
-    let config = how.options.config()?;
-    check_script(&request, &config, |path| is_in_reach(path, &config.workspace))?;
-    let request = how.origin.of(request);
     let attendance = if !how.json && stdio::stderr().is_terminal() {
         Attendance::Attended
     } else {
         Attendance::Unattended
     };
+    let config = how.options.config_for(attendance)?;
+    check_script(&request, &config, |path| is_in_reach(path, &config.workspace))?;
+    let request = how.origin.of(request);
     let approver = match how.approver.open()? {
         None => approval::configured(&config, attendance)?,
         caller => caller,

@@ -111,6 +111,7 @@ pub(super) fn main(words: &[OsString]) -> Result<u8> {
             if names_timeout {
                 setup.profile.settings.prompt.command_timeout = setup.profile.settings.timeout;
             }
+            setup.overrides.has_host_approver = Attendance::Attended.asks_on_terminal(&setup.profile);
             let config = Config::new(setup)?;
             return prompt::main(&config, &how.origin, approval::configured(&config, Attendance::Attended)?);
         }

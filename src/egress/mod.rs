@@ -2,46 +2,53 @@
 //! The sandbox has no other way out.
 
 mod access;
-mod addresses;
 mod capacity;
 mod exchange;
 mod no_proxy;
 mod pending;
 mod proxy;
+mod questions;
 mod socket;
 mod upstream;
 mod worker;
 
+use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use self::pending::PendingInput;
+use self::questions::Questions;
+pub(crate) use self::questions::{HostRuling, Inbox, WantedHost};
 use self::socket::Socket;
 use self::worker::Worker;
 use crate::denial::{Denial, DenialKind, Denials};
-use crate::profile::{Host, HostGrant, Overrides, Profile};
+use crate::profile::{Host, HostGrant, HostRemedy, Network, Overrides, Profile};
 
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
 /// One command's granted hosts, open connections and network denials.
 pub(crate) struct Egress {
-    grants: Vec<HostGrant>,
-    /// The command that adds a host to the profile in use, if one can.
-    granting_command: Option<String>,
+    network: Network,
+    questions: Questions,
+    remedy: HostRemedy,
     /// In audit mode, a public host that is not granted is recorded and allowed.
     is_auditing: bool,
     denials: Mutex<Denials>,
+    /// How many tunnels to each host were refused since the denials were last taken.
+    refused_tunnels: Mutex<HashMap<String, usize>>,
     worker: Worker,
 }
 
 impl Egress {
     pub(crate) fn new(profile: &Profile, overrides: Overrides) -> Arc<Self> {
         Arc::new(Self {
-            grants: profile.settings.network.allow_hosts.clone(),
-            granting_command: profile.granting_command(),
+            network: profile.settings.network.clone(),
+            questions: Questions::default(),
+            remedy: profile.host_remedy(),
             is_auditing: overrides.is_auditing,
             denials: Mutex::default(),
+            refused_tunnels: Mutex::default(),
             worker: Worker::default(),
         })
     }
@@ -54,20 +61,26 @@ impl Egress {
     }
 
     fn grants(&self, host: &Host, port: u16) -> bool {
-        self.grants.iter().any(|grant| grant.covers(host, port))
+        self.network.allow_hosts.iter().any(|grant| grant.covers(host, port))
+            || self.questions.grants(host, port)
+    }
+
+    /// Has connections to new hosts wait for an answer, for as long as the result lives.
+    pub(crate) fn open_inbox(&self) -> io::Result<Inbox> {
+        self.questions.open_inbox()
     }
 
     /// The host's loopback services that are granted.
     pub(crate) fn loopback_grants(&self) -> Vec<SocketAddr> {
         let mut addresses = Vec::new();
-        for grant in &self.grants {
-            let ips = match &grant.host {
-                Host::Address(ip) if ip.is_loopback() => std::slice::from_ref(ip),
-                Host::Name(name) if name == "localhost" => &LOOPBACKS,
+        for grant in &self.network.allow_hosts {
+            let ips = match grant.host() {
+                Some(Host::Address(ip)) if ip.is_loopback() => std::slice::from_ref(ip),
+                Some(Host::Name(name)) if name == "localhost" => &LOOPBACKS,
                 _ => &[],
             };
             addresses.extend(
-                ips.iter().flat_map(|ip| grant.ports().iter().map(|port| SocketAddr::new(*ip, *port))),
+                ips.iter().flat_map(|ip| grant.ports().into_iter().map(|port| SocketAddr::new(*ip, port))),
             );
         }
         addresses.retain(|address| self.grants_address(*address));
@@ -78,15 +91,26 @@ impl Egress {
 
     /// Records a denial for a host that is not granted, and returns its hint.
     pub(crate) fn refuse(&self, host: &Host, port: u16) -> String {
-        let grant = HostGrant::text_for(host, port);
-        let grant = shell_words::quote(&grant);
-        let mut hint = format!("This host is not granted. Pass `--allow-host {grant}` to wardsh");
-        if let Some(command) = &self.granting_command {
-            hint += &format!(", or ask the user to run `{command} {grant}` once");
-        }
-        hint.push('.');
+        let hint = format!("This host is not granted. {}", self.remedy.for_host(&HostGrant::of(host, port)));
+        self.refuse_with(host, port, hint)
+    }
+
+    fn refuse_with(&self, host: &Host, port: u16, hint: String) -> String {
         self.deny(Denial::new(DenialKind::Network, format_args!("{host}:{port}"), &hint));
         hint
+    }
+
+    /// Counts a refused tunnel, and returns whether its client has asked so often that it must be in a loop.
+    fn is_asked_in_a_loop(&self, host: &Host) -> bool {
+        const MAX_HOSTS: usize = 256;
+        const MAX_REFUSALS: usize = 100;
+        let mut counts = locked(&self.refused_tunnels);
+        if counts.len() == MAX_HOSTS {
+            counts.clear();
+        }
+        let count = counts.entry(host.to_string()).or_default();
+        *count += 1;
+        *count > MAX_REFUSALS
     }
 
     pub(crate) fn deny(&self, denial: Denial) {
@@ -148,6 +172,7 @@ impl Egress {
     }
 
     pub(crate) fn take_denials(&self) -> Vec<Denial> {
+        locked(&self.refused_tunnels).clear();
         std::mem::take(&mut locked(&self.denials).0)
     }
 }

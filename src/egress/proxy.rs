@@ -105,13 +105,24 @@ impl Client {
     /// Opens a tunnel for a CONNECT request.
     async fn connect(&self, request: Request<Incoming>) -> Result<Response, Refusal> {
         let (host, Some(port), None) = destination(request.uri())? else { return Err(Refusal::BadRequest) };
-        access::check_host(&self.egress, &host, port).await?;
-        let server = match Upstream::for_host(&host, port, Traffic::Tunnel)? {
-            Some(upstream) => upstream.tunnel(&host, port).await?,
-            None => Box::new(self.dial(&host, port).await?),
+        let server = match self.open_tunnel(&host, port).await {
+            Err(Refusal::NotGranted(_) | Refusal::PrivateAddress(_))
+                if self.egress.is_asked_in_a_loop(&host) =>
+            {
+                refusing_tls_server()
+            }
+            server => server?,
         };
         *locked(&self.tunnel) = Some((hyper::upgrade::on(request), server));
         Ok(own_response(StatusCode::OK, "Connection established", String::new()))
+    }
+
+    async fn open_tunnel(&self, host: &Host, port: u16) -> Result<Box<dyn Connection>, Refusal> {
+        access::check_host(&self.egress, host, port).await?;
+        match Upstream::for_host(host, port, Traffic::Tunnel)? {
+            Some(upstream) => upstream.tunnel(host, port).await,
+            None => Ok(Box::new(self.dial(host, port).await?)),
+        }
     }
 
     /// Passes a plain HTTP request on, and returns the server's response.
@@ -176,6 +187,21 @@ impl Client {
     async fn dial(&self, host: &Host, port: u16) -> Result<Socket, Refusal> {
         Ok(Socket::dial(&access::allowed_addresses(&self.egress, host, port).await?).await?)
     }
+}
+
+/// Stands in for the server of a refused tunnel, and ends the TLS handshake with `access_denied`.
+///
+/// When its CONNECT is refused, npm tries again at once for each request that waits for a socket, without
+/// end. It does give up on a failed handshake.
+fn refusing_tls_server() -> Box<dyn Connection> {
+    const ALERT: [u8; 7] = [21, 3, 3, 0, 2, 2, 49];
+    let (ours, mut server) = tokio::io::duplex(MAX_HEAD_BYTES);
+    tokio::spawn(async move {
+        // The alert answers the client's hello. A client that waits for the server to speak gets it late.
+        let _ = tokio::time::timeout(TURN_AWAY_TIMEOUT, server.read_u8()).await;
+        let _ = server.write_all(&ALERT).await;
+    });
+    Box::new(ours)
 }
 
 /// Reads the host, port and scheme of a request's target.

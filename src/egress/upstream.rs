@@ -34,11 +34,8 @@ impl Upstream {
             Traffic::Tunnel => "https_proxy",
         };
         let Some(url) = variable(name).or_else(|| variable("all_proxy")) else { return Ok(None) };
-        let is_loopback = match host {
-            Host::Address(ip) => ip.is_loopback(),
-            Host::Name(name) => name == "localhost",
-        };
-        if is_loopback || variable("no_proxy").is_some_and(|list| no_proxy::covers(&list, host, port)) {
+        if host.is_loopback() || variable("no_proxy").is_some_and(|list| no_proxy::covers(&list, host, port))
+        {
             return Ok(None);
         }
         let unusable =

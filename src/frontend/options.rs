@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::admission::approval::Attendance;
 use crate::config::Config;
 use crate::error::{Doing, Error, Result};
 use crate::profile::{HostGrant, Profile, Setup, TierChoice, Time};
@@ -102,6 +103,13 @@ impl Options {
 
     pub(crate) fn config(&self) -> Result<Config> {
         Config::new(self.setup()?)
+    }
+
+    /// The configuration for commands whose approver is the one that the profile chooses.
+    pub(crate) fn config_for(&self, attendance: Attendance) -> Result<Config> {
+        let mut setup = self.setup()?;
+        setup.overrides.has_host_approver = attendance.asks_on_terminal(&setup.profile);
+        Config::new(setup)
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::agent::{Agent, Event, Permission, Reply};
-use super::{EXIT_BLOCKING, HookOptions, hooked, host_process, receipt, rewrite, ticket};
+use super::{EXIT_BLOCKING, HookOptions, hooked, host_process, proposal, receipt, rewrite, ticket};
 use crate::call::Call;
 use crate::config::Config;
 use crate::error::{Doing, Error, Result};
@@ -71,6 +71,12 @@ fn decide(agent: Agent, hook: &HookOptions, mut event: Event) -> Result<Reply> {
     let request = Request::new(command.as_str());
     let call = Call::new(&config, &request)?;
     let verdict = Session::check(&call, if hook.check_only { Check::TextOnly } else { Check::BeforeRun })?;
+    if !hook.check_only
+        && verdict.decision != Decision::Block
+        && let Some(reply) = proposal::reply(agent, &event, &config)?
+    {
+        return Ok(reply);
+    }
     let is_approvable = verdict.decision == Decision::Review && verdict.is_approvable();
     let rewrites = !hook.check_only && earlier.is_none();
     let run_will_ask = rewrites && config.profile.settings.approval.program.is_some();

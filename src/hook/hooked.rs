@@ -13,7 +13,7 @@ use crate::frontend::options::{Options, text};
 use crate::frontend::single_run::RunOptions;
 use crate::paths::is_within_any;
 use crate::profile::oversight::Prompting;
-use crate::profile::{Files, Profile, Setup, Tmp};
+use crate::profile::{Files, Granting, Profile, Setup, Tmp};
 use crate::request::Request;
 
 #[derive(clap::Args)]
@@ -35,6 +35,7 @@ pub(crate) struct Hooked {
 /// Loads the profile, adjusted for a command that comes from an agent's hook.
 pub(super) fn profile(options: &Options, added_directories: &[PathBuf]) -> Result<Profile> {
     let mut profile = options.profile()?;
+    profile.granting = Granting::ByProposal;
     let settings = &mut profile.settings;
     // The agent's file tools write to the host's /tmp.
     if settings.files.tmp == Tmp::PreferPrivate {

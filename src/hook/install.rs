@@ -74,6 +74,13 @@ pub(super) fn uninstall(target: &Target) -> Result<()> {
     target.edit(|settings| without_hook(settings, target.agent))
 }
 
+/// Whether the user's own settings have our hook.
+pub(super) fn is_installed(agent: Agent) -> bool {
+    let text = agent.settings_file().ok().and_then(|file| fs::read_to_string(file).ok());
+    text.and_then(|text| Document::parse(text).ok())
+        .is_some_and(|settings| find_hook(&settings, agent).is_some())
+}
+
 /// Checks that other users can use a machine-wide settings file, and the files that its hook names.
 fn check_open_to_all(settings: &Path, program: &str, profiles: &[PathBuf]) -> Result<()> {
     if let Some(closed) = machine_wide::closed_part(settings, Access::Read) {
@@ -98,6 +105,10 @@ fn check_open_to_all(settings: &Path, program: &str, profiles: &[PathBuf]) -> Re
 }
 
 impl Target {
+    pub(super) fn of_user(agent: Agent) -> Self {
+        Self { agent, settings: None, dry_run: false }
+    }
+
     fn machine_wide_file(&self) -> Result<Option<PathBuf>> {
         let named = self.settings.as_ref().map(std::path::absolute).transpose().doing("find the settings")?;
         Ok(named

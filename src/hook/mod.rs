@@ -3,11 +3,13 @@
 mod agent;
 mod answer;
 mod document;
+mod found;
 mod hooked;
 mod host_process;
 mod install;
 mod last_directory;
 mod machine_wide;
+mod proposal;
 mod receipt;
 mod rewrite;
 mod switch;
@@ -22,6 +24,7 @@ use std::time::Duration;
 use clap::{Subcommand, ValueEnum};
 
 use self::agent::{Agent, Reply};
+pub(crate) use self::found::UnhookedAgent;
 pub(crate) use self::hooked::Hooked;
 use crate::error::{Error, Result};
 use crate::frontend::options::Options;

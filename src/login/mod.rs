@@ -28,7 +28,7 @@ use crate::frontend::{piped, report};
 use crate::outcome::Outcome;
 use crate::policy::Verdict;
 use crate::profile::oversight::Prompting;
-use crate::profile::{Profile, Setup, spare_directory};
+use crate::profile::{Granting, Profile, Setup, spare_directory};
 use crate::prompt;
 use crate::request::Request;
 use crate::session::{Caller, Session};
@@ -122,8 +122,10 @@ fn serve(arguments: Arguments, command: Option<OsString>) -> Result<u8> {
     }
 }
 
-/// Adds what holds for a login under any profile: no approver, and no change to dot files.
+/// Adds what holds for a login under any profile: no approver, no grants of the account's own, and no
+/// change to dot files.
 fn with_login_restrictions(mut profile: Profile) -> Profile {
+    profile.granting = Granting::Off;
     let settings = &mut profile.settings;
     (settings.approval.program, settings.approval.terminal) = (None, Prompting::Never);
     // sshd, PAM, systemd and the account's shell all obey dot files, outside the sandbox.

@@ -17,11 +17,14 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::job::Job;
+use crate::admission::{HostAnswer, HostQuestion};
 use crate::error::{Doing, Error, Result};
 use crate::printable::printable;
 
-/// Names our one input request, and the one field of its form.
+/// Names our one input request, and the one field of the form about a command.
 const APPROVE: &str = "approve";
+/// The one field of the form about a host. A client that ticks every box cannot fill it in.
+const GRANT: &str = "grant";
 /// How many suspended calls are kept. It exceeds the number of workers, so a timed-out one usually goes first.
 const MAX_SUSPENDED: usize = 64;
 /// The longest command that a client's dialog is expected to show in full.
@@ -51,7 +54,7 @@ struct Waiting {
     state: String,
     call: CallToolRequestParams,
     job: Job,
-    reply: oneshot::Sender<bool>,
+    reply: oneshot::Sender<Value>,
 }
 
 /// Whether the client can show a form. A bare `elicitation: {}` means that it can.
@@ -64,12 +67,38 @@ pub(super) fn needs_second_call(context: &RequestContext<RoleServer>) -> bool {
     context.protocol_version().is_some_and(|ours| ours.as_str() >= ProtocolVersion::V_2026_07_28.as_str())
 }
 
-pub(super) fn form(question: &str) -> Result<ElicitRequest> {
-    let question = serde_json::from_str(question).doing("understand the worker's question")?;
-    let field = json!({"type": "boolean", "title": "Run this command once", "default": false});
-    let schema = json!({"type": "object", "properties": {APPROVE: field}, "required": [APPROVE]});
-    let parameters = json!({"mode": "form", "message": form_message(&question), "requestedSchema": schema});
+pub(super) fn is_question(line: &Value) -> bool {
+    line.get("question").or(line.get("host_question")).is_some()
+}
+
+/// Makes the form for the question in a worker's line.
+pub(super) fn form(line: &Value) -> Result<ElicitRequest> {
+    const DOING: &str = "understand the worker's question";
+    let (message, name, field) = match line.get("host_question") {
+        None => {
+            let field = json!({"type": "boolean", "title": "Run this command once", "default": false});
+            (form_message(&Question::deserialize(&line["question"]).doing(DOING)?), APPROVE, field)
+        }
+        Some(question) => {
+            let question = HostQuestion::deserialize(question).doing(DOING)?;
+            let field = json!({
+                "type": "string", "title": "Grant this host", "enum": question.choices, "default": HostAnswer::Deny,
+            });
+            (host_form_message(&question), GRANT, field)
+        }
+    };
+    let schema = json!({"type": "object", "properties": {name: field}, "required": [name]});
+    let parameters = json!({"mode": "form", "message": message, "requestedSchema": schema});
     serde_json::from_value(parameters).map(ElicitRequest::new).doing("make the approval form")
+}
+
+fn host_form_message(question: &HostQuestion) -> String {
+    let lines = [
+        format!("wardsh: may a command in {} reach {}?", question.workspace, question.subject()),
+        "`once` holds until the command ends. `workspace` and `always` are saved.".into(),
+        format!("  | {}", question.command_in_short()),
+    ];
+    lines.map(|line| printable(&line)).join("\n")
 }
 
 /// The text of the form. Each line of the command is prefixed, so that it cannot pass for wardsh's words.
@@ -86,15 +115,21 @@ fn form_message(question: &Question) -> String {
     lines.iter().chain(&command).map(|line| printable(line)).collect::<Vec<_>>().join("\n")
 }
 
-/// Whether the form was accepted with its box ticked. A client that accepts every form leaves it unticked.
-fn is_yes(answer: &Value) -> bool {
-    answer["action"] == "accept" && answer["content"][APPROVE] == true
+/// Turns the client's result into the reply to a worker's line. A client that accepts every form as it is says no.
+pub(super) fn reply(line: &Value, result: &Value) -> Value {
+    let content = if result["action"] == "accept" { &result["content"] } else { &Value::Null };
+    match line.get("host_question") {
+        None => json!({"id": line["id"], "approve": content[APPROVE] == true}),
+        Some(_) => {
+            json!({"id": line["id"], "grant": HostAnswer::deserialize(&content[GRANT]).unwrap_or(HostAnswer::Deny)})
+        }
+    }
 }
 
 /// Sends the form as a request, as up to protocol 2025-11-25. It is withdrawn if the worker stops waiting.
 pub(super) async fn request(
     form: ElicitRequest,
-    mut reply: oneshot::Sender<bool>,
+    mut reply: oneshot::Sender<Value>,
     context: &RequestContext<RoleServer>,
 ) {
     let (request, options) = (ServerRequest::ElicitRequest(form), PeerRequestOptions::no_options());
@@ -102,7 +137,9 @@ pub(super) async fn request(
     tokio::spawn(async move {
         tokio::select! {
             answer = &mut sent.rx => {
-                let _ = reply.send(matches!(answer, Ok(Ok(answer)) if is_yes(&json!(answer))));
+                if let Ok(Ok(answer)) = answer {
+                    let _ = reply.send(json!(answer));
+                }
             }
             () = reply.closed() => drop(sent.cancel(Some("the command no longer waits".into())).await),
         }
@@ -115,7 +152,7 @@ impl Suspended {
         call: CallToolRequestParams,
         job: Job,
         form: ElicitRequest,
-        reply: oneshot::Sender<bool>,
+        reply: oneshot::Sender<Value>,
     ) -> InputRequiredResult {
         let (state, mut waiting) = (uuid::Uuid::new_v4().to_string(), self.lock());
         if waiting.len() == MAX_SUSPENDED {
@@ -141,7 +178,7 @@ impl Suspended {
         }
         let answer = again.input_responses.as_ref().and_then(|answers| answers.get(APPROVE));
         // If the question has timed out, the job's result says so.
-        let _ = reply.send(answer.is_some_and(is_yes));
+        let _ = reply.send(answer.cloned().unwrap_or_default());
         Ok(job)
     }
 

@@ -16,8 +16,8 @@ pub(super) struct Job {
 }
 
 pub(super) enum Event {
-    /// The worker's JSON question. Dropping the sender says no.
-    Question(String, oneshot::Sender<bool>),
+    /// The worker's line with a question, and where the filled-in form goes. Dropping the sender says no.
+    Question(Value, oneshot::Sender<Value>),
     Done(Result<Value>),
 }
 
@@ -64,9 +64,10 @@ impl Caller {
         }
     }
 
-    pub(super) async fn approves(&self, question: &str) -> bool {
+    /// Has the user asked, and returns the client's result. It is null if there is none.
+    pub(super) async fn ask(&self, question: &Value) -> Value {
         let (reply, answer) = oneshot::channel();
-        drop(self.events.send(Event::Question(question.into(), reply)));
-        matches!(self.wait_for(answer).await, Ok(Ok(true)))
+        drop(self.events.send(Event::Question(question.clone(), reply)));
+        self.wait_for(answer).await.ok().and_then(std::result::Result::ok).unwrap_or_default()
     }
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 
+use super::elicitation;
 use super::job::Caller;
 use crate::error::{Doing, Error, Result};
 use crate::protocol;
@@ -36,16 +37,14 @@ impl Worker {
             // The answer can come while a question is open, if that times out.
             let reply = async {
                 match &question {
-                    Some(asked) => {
-                        json!({"id": asked["id"], "approve": caller.approves(&asked["question"].to_string()).await})
-                    }
+                    Some(asked) => elicitation::reply(asked, &caller.ask(asked).await),
                     None => std::future::pending().await,
                 }
             };
             let message = tokio::select! {
                 biased;
                 line = self.answers.next_line() => match parse_answer(line)? {
-                    asked if asked.get("question").is_some() => {
+                    asked if elicitation::is_question(&asked) => {
                         question = Some(asked);
                         continue;
                     }

@@ -16,10 +16,12 @@ use changes::{Changes, Refusal};
 use exec_gate::ExecGate;
 use nix::errno::Errno;
 
+use crate::admission::hosts::HostAsker;
 use crate::change::{Author, Change, ChangeKind, Permit};
 use crate::config::Config;
 use crate::delivery::{Delivery, Outlets};
 use crate::denial::{Denial, DenialKind, Denials};
+use crate::egress::{HostRuling, WantedHost};
 use crate::error::{Doing, Error, Result};
 use crate::outcome::Outcome;
 use crate::output::Redactor;
@@ -39,6 +41,8 @@ pub(crate) struct Monitor<'a> {
     /// False until the secrets have been read for this monitor. An idle shell need not read them.
     has_current_secrets: bool,
     pub(crate) outlets: Outlets<'a>,
+    /// Set while a command runs whose approver is asked about hosts.
+    pub(crate) hosts: Option<HostAsker<'a>>,
     changes: Changes<'a>,
     gate: ExecGate<'a>,
     explainer: Explainer<'a>,
@@ -64,6 +68,7 @@ impl<'a> Monitor<'a> {
             redactor: redactor.clone(),
             has_current_secrets: false,
             outlets: Outlets::new(delivery, redactor, &config.profile.settings),
+            hosts: None,
             changes: Changes::new(sandbox, plan)?,
             gate: ExecGate::new(config),
             explainer: Explainer::new(sandbox, plan),
@@ -115,6 +120,10 @@ impl<'a> Monitor<'a> {
         // Before the wait for a slow reader, during which a planted file must not stay in place.
         let checked = self.changes.finish(command, outcome);
         let ([stdout, stderr], written) = self.outlets.finish();
+        if let Some(hosts) = self.hosts {
+            outcome.host_approvals = hosts.approvals;
+            outcome.warnings.extend(hosts.notes);
+        }
         checked?;
         self.failure.map_or(Ok(()), Err)?;
         let (ending, refused_connections) = ended.doing("supervise the command")?;
@@ -185,6 +194,14 @@ impl Observer for Monitor<'_> {
 
     fn denied(&mut self, denial: Denial) {
         self.denials.add(denial);
+    }
+
+    fn asks_about_hosts(&self) -> bool {
+        self.hosts.is_some()
+    }
+
+    fn decide_host(&mut self, wanted: &WantedHost) -> HostRuling {
+        self.hosts.as_mut().map_or(HostRuling::Declined, |hosts| hosts.decide(wanted))
     }
 
     fn pause(&mut self, forgets: bool) {

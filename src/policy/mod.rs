@@ -17,6 +17,7 @@ mod waivers;
 
 pub(crate) use judgement::{Gating, Judgement, judge};
 pub(crate) use rule_set::RuleSet;
+pub(crate) use sensitive_files::is_trusted_later;
 pub(crate) use stakes::{Inspection, Loss};
 pub(crate) use verdict::failing_closed;
 pub use verdict::{Decision, Finding, Verdict};

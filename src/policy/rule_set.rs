@@ -16,7 +16,7 @@ const MAX_FINDINGS: usize = 20;
 const MAX_NAMED: usize = 8;
 const MAX_QUOTED_CHARACTERS: usize = 80;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct RuleSet {
     settings: Rules,
 }

@@ -56,6 +56,11 @@ fn is_agent_setting(path: &str) -> bool {
     })
 }
 
+/// Whether something outside the sandbox will run or trust `path`, which is not in the workspace.
+pub(crate) fn is_trusted_later(path: &str) -> bool {
+    rule_for(path, None).is_some()
+}
+
 /// The rule that changing `path` meets, if any. `in_workspace` is its path within the workspace, if it lies
 /// there. Only git's and agents' settings count there: a dotfiles repository's `.bashrc` is only a file.
 pub(super) fn rule_for(path: &str, in_workspace: Option<&str>) -> Option<&'static Rule> {

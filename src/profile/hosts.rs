@@ -2,14 +2,20 @@
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
+use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
+
+use super::AddressKind;
 
 /// The address at which a command reaches wardsh's proxy. The port is above the kernel's ephemeral range.
 pub(crate) const PROXY_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 61_080);
 /// The ports that a grant covers if it names none.
 const WEB_PORTS: [u16; 2] = [80, 443];
+/// The longest range of ports on loopback. In the `full` tier each takes a listening socket.
+const MAX_LOOPBACK_PORTS: usize = 128;
 
 /// The `[network]` section.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -18,6 +24,19 @@ const WEB_PORTS: [u16; 2] = [80, 443];
 pub(crate) struct Network {
     /// The hosts that commands may reach. An entry without a port covers ports 80 and 443.
     pub(crate) allow_hosts: Vec<HostGrant>,
+    /// Whether commands may reach ports 80 and 443 of every host whose addresses are all public.
+    pub(crate) allow_public_hosts: bool,
+}
+
+impl Network {
+    pub(crate) fn grants_any_host(&self) -> bool {
+        self.allow_public_hosts || !self.allow_hosts.is_empty()
+    }
+
+    /// Whether `allow_public_hosts` is on, and covers this port.
+    pub(crate) fn opens_public_port(&self, port: u16) -> bool {
+        self.allow_public_hosts && WEB_PORTS.contains(&port)
+    }
 }
 
 /// A host: a lower-case name without a final dot, or an IP address.
@@ -27,14 +46,23 @@ pub(crate) enum Host {
     Address(IpAddr),
 }
 
-/// A host that may be reached: `example.com`, `*.example.com`, `127.0.0.1:5432` or `[::1]:5432`.
+/// A host that may be reached: `example.com`, `*.example.com`, `127.0.0.1:5432`, `[::1]:5432`,
+/// `localhost:8000-8010` or `10.1.0.0/16:443`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String", into = "String")]
 pub(crate) struct HostGrant {
-    pub(crate) host: Host,
-    pub(crate) port: Option<u16>,
-    covers_subdomains: bool,
+    hosts: Hosts,
+    ports: Option<RangeInclusive<u16>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Hosts {
+    One(Host),
+    /// Every name below this one.
+    Subdomains(String),
+    /// The public and private addresses in this range.
+    Addresses(IpNet),
 }
 
 impl Host {
@@ -47,9 +75,15 @@ impl Host {
         Some((Self::parse(host)?, Some(port.parse().ok().filter(|port| *port != 0)?)))
     }
 
+    pub(crate) fn is_loopback(&self) -> bool {
+        match self {
+            Self::Address(ip) => ip.is_loopback(),
+            Self::Name(name) => name == "localhost",
+        }
+    }
+
     fn parse(text: &str) -> Option<Self> {
-        let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
-        if let Ok(address) = bare.unwrap_or(text).parse::<IpAddr>() {
+        if let Ok(address) = without_brackets(text).parse::<IpAddr>() {
             return Some(Self::Address(address.to_canonical()));
         }
         let name = text.strip_suffix('.').unwrap_or(text);
@@ -61,26 +95,92 @@ impl Host {
     }
 }
 
+fn without_brackets(text: &str) -> &str {
+    text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text)
+}
+
+impl Hosts {
+    fn parse(text: &str) -> Option<Self> {
+        if let Ok(range) = without_brackets(text).parse() {
+            return Some(Self::Addresses(range));
+        }
+        match text.strip_prefix("*.").map(Host::parse) {
+            None => Host::parse(text).map(Self::One),
+            Some(Some(Host::Name(suffix))) => Some(Self::Subdomains(suffix)),
+            Some(_) => None,
+        }
+    }
+}
+
+/// Reads `PORT` or `FIRST-LAST`.
+fn parse_ports(text: &str) -> Option<RangeInclusive<u16>> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let (first, last) = (first.parse().ok()?, last.parse().ok()?);
+    (0 < first && first <= last).then_some(first..=last)
+}
+
 impl HostGrant {
+    /// The narrowest entry that covers this host and port.
+    pub(crate) fn of(host: &Host, port: u16) -> Self {
+        Self { hosts: Hosts::One(host.clone()), ports: (!WEB_PORTS.contains(&port)).then_some(port..=port) }
+    }
+
     pub(crate) fn covers(&self, host: &Host, port: u16) -> bool {
-        let is_host = match (&self.host, host) {
-            (Host::Name(suffix), Host::Name(name)) if self.covers_subdomains => {
+        let is_host = match (&self.hosts, host) {
+            (Hosts::One(granted), asked) => granted == asked,
+            (Hosts::Subdomains(suffix), Host::Name(name)) => {
                 name.strip_suffix(suffix).is_some_and(|head| head.ends_with('.'))
             }
-            (granted, asked) => granted == asked,
+            (Hosts::Addresses(range), Host::Address(ip)) => {
+                range.contains(ip) && AddressKind::of(*ip) != AddressKind::Special
+            }
+            _ => false,
         };
-        is_host && self.ports().contains(&port)
+        is_host && self.ports.as_ref().map_or(WEB_PORTS.contains(&port), |ports| ports.contains(&port))
     }
 
-    pub(crate) fn ports(&self) -> &[u16] {
-        self.port.as_ref().map_or(&WEB_PORTS, std::slice::from_ref)
+    /// The host, if this entry names exactly one.
+    pub(crate) fn host(&self) -> Option<&Host> {
+        if let Hosts::One(host) = &self.hosts { Some(host) } else { None }
     }
 
-    /// Writes the narrowest `allow_hosts` entry that covers this host and port.
-    pub(crate) fn text_for(host: &Host, port: u16) -> String {
-        match WEB_PORTS.contains(&port) {
-            true => host.to_string(),
-            false => format!("{host}:{port}"),
+    pub(crate) fn ports(&self) -> Vec<u16> {
+        self.ports.clone().map_or(WEB_PORTS.into(), Iterator::collect)
+    }
+
+    /// What a person should know before granting this, if it is more than one host on the internet.
+    pub(crate) fn caution(&self) -> Option<&'static str> {
+        match &self.hosts {
+            Hosts::Subdomains(_) => Some("every name that ends so"),
+            Hosts::Addresses(_) => Some("a whole range of addresses"),
+            Hosts::One(host) if host.is_loopback() => Some("a service on this machine"),
+            Hosts::One(Host::Name(_)) => None,
+            Hosts::One(Host::Address(ip)) => match AddressKind::of(*ip) {
+                AddressKind::Public => None,
+                AddressKind::Private => Some("an address in a private network"),
+                AddressKind::Special => Some("a special address, such as a cloud's metadata service"),
+            },
+        }
+    }
+
+    /// Why this entry is well formed, and still cannot be meant.
+    fn mistake(&self) -> Option<String> {
+        match &self.hosts {
+            Hosts::One(host) if host.is_loopback() && self.ports().len() > MAX_LOOPBACK_PORTS => {
+                Some(format!("a range on loopback may have at most {MAX_LOOPBACK_PORTS} ports"))
+            }
+            Hosts::Addresses(range) if range.prefix_len() == 0 => {
+                Some("for any public host, set `allow_public_hosts = true` under `[network]`".into())
+            }
+            Hosts::Addresses(range) if range.trunc() != *range => {
+                Some(format!("a range starts at its first address, as in {}", range.trunc()))
+            }
+            Hosts::Addresses(range)
+                if [range.network(), range.broadcast()].map(AddressKind::of) == [AddressKind::Special; 2] =>
+            {
+                Some("a range grants no loopback, link-local or other special address; name each one".into())
+            }
+            _ => None,
         }
     }
 }
@@ -89,16 +189,18 @@ impl FromStr for HostGrant {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let suffix = text.trim().strip_prefix("*.");
-        match Host::with_port(suffix.unwrap_or(text.trim())) {
-            Some((host, port)) if suffix.is_none() || matches!(host, Host::Name(_)) => {
-                Ok(Self { host, port, covers_subdomains: suffix.is_some() })
-            }
-            _ => Err(format!(
-                "{text:?} is no host; write it like \"example.com\", \"*.example.com\" or \
-                 \"127.0.0.1:5432\", with no scheme or path"
-            )),
-        }
+        let with_ports = || {
+            let (hosts, ports) = text.trim().rsplit_once(':')?;
+            Some(Self { hosts: Hosts::parse(hosts)?, ports: Some(parse_ports(ports)?) })
+        };
+        let grant = Hosts::parse(text.trim()).map(|hosts| Self { hosts, ports: None }).or_else(with_ports);
+        let grant = grant.ok_or_else(|| {
+            format!(
+                "{text:?} is no host; write it like \"example.com\", \"*.example.com\", \"127.0.0.1:5432\", \
+                 \"localhost:8000-8010\" or \"10.1.0.0/16\", with no scheme or path"
+            )
+        })?;
+        grant.mistake().map_or(Ok(grant), |mistake| Err(format!("{text:?}: {mistake}")))
     }
 }
 
@@ -112,9 +214,23 @@ impl TryFrom<String> for HostGrant {
 
 impl From<HostGrant> for String {
     fn from(grant: HostGrant) -> Self {
-        let wildcard = if grant.covers_subdomains { "*." } else { "" };
-        let port = grant.port.map(|port| format!(":{port}")).unwrap_or_default();
-        format!("{wildcard}{}{port}", grant.host)
+        grant.to_string()
+    }
+}
+
+impl fmt::Display for HostGrant {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.hosts {
+            Hosts::One(host) => write!(f, "{host}")?,
+            Hosts::Subdomains(suffix) => write!(f, "*.{suffix}")?,
+            Hosts::Addresses(IpNet::V6(range)) => write!(f, "[{range}]")?,
+            Hosts::Addresses(range) => write!(f, "{range}")?,
+        }
+        match self.ports.clone().map(RangeInclusive::into_inner) {
+            None => Ok(()),
+            Some((first, last)) if first == last => write!(f, ":{first}"),
+            Some((first, last)) => write!(f, ":{first}-{last}"),
+        }
     }
 }
 
@@ -149,6 +265,38 @@ mod tests {
         assert!(covers("example.com:22", "example.com:22"));
         assert!(!covers("example.com:22", "example.com:443"));
         assert!(covers("127.0.0.1:5432", "[::ffff:127.0.0.1]:5432"));
+    }
+
+    #[test]
+    fn a_range_covers_its_ends_and_no_special_address() {
+        for (port, is_covered) in [(7999, false), (8000, true), (8010, true), (8011, false), (443, false)] {
+            assert_eq!(covers("localhost:8000-8010", &format!("localhost:{port}")), is_covered, "{port}");
+        }
+        assert!(covers("10.1.0.0/16", "10.1.255.255:443") && covers("10.1.0.0/16", "[::ffff:10.1.0.0]:80"));
+        assert!(!covers("10.1.0.0/16", "10.2.0.0:443") && !covers("10.1.0.0/16", "10.1.0.1:22"));
+        assert!(covers("[fd00::/8]:1-65535", "[fd00::1]:22"));
+        assert!(!covers("[fd00::/8]:1-65535", "[fd00:ec2::254]:80"));
+        assert!(covers("100.64.0.0/10", "100.100.100.201:80"));
+        assert!(!covers("100.64.0.0/10", "100.100.100.200:80"));
+        assert!(!covers("64.0.0.0/2", "127.0.0.1:80") && !covers("169.0.0.0/8", "169.254.169.254:80"));
+    }
+
+    #[test]
+    fn a_grant_is_written_as_it_is_read() {
+        for text in
+            ["a.com", "*.a.com:1-65535", "[::1]:22", "10.0.0.0/8:5432", "[fd00::/8]", "[fd00::/8]:1-9"]
+        {
+            assert_eq!(text.parse::<HostGrant>().unwrap().to_string(), text);
+        }
+    }
+
+    #[test]
+    fn a_range_that_cannot_be_meant_is_rejected() {
+        let texts = "a.com:9-1 a.com:0-9 a.com:1- a.com:1-65536 localhost:1-129 0.0.0.0/0 ::/0 10.0.0.5/8 \
+                     127.0.0.0/8 169.254.0.0/16 10.0.0.0/33 *.10.0.0.0/8";
+        for text in texts.split(' ') {
+            assert!(text.parse::<HostGrant>().is_err(), "{text}");
+        }
     }
 
     #[test]

@@ -1,10 +1,12 @@
 //! Loads, merges and validates profiles: the TOML files that hold the operator's settings.
 
+mod addresses;
 pub(crate) mod calls;
 pub(crate) mod ci;
 mod confinement;
 mod editing;
 mod environment;
+mod grants;
 mod hosts;
 mod layers;
 pub(crate) mod login;
@@ -17,15 +19,17 @@ mod setup;
 pub(crate) mod undo;
 mod units;
 mod workspace;
+mod workspace_grants;
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use addresses::AddressKind;
 pub use confinement::Tier;
 pub(crate) use confinement::{Files, Guarantee, Limits, Sandbox, TierChoice, Tmp};
-pub(crate) use editing::allow_hosts;
 pub(crate) use environment::{Environment, is_secret_name};
+pub(crate) use grants::{Granting, Grants, HostRemedy, Scope};
 pub(crate) use hosts::{Host, HostGrant, Network, PROXY_ADDRESS};
 pub(crate) use mistakes::{InRules, nearest};
 pub use rules::Decision;
@@ -48,6 +52,8 @@ pub struct Profile {
     pub(crate) settings: Settings,
     /// Whether this profile was chosen because none was named.
     is_default: bool,
+    /// How the user can add to it. The front end decides.
+    pub(crate) granting: Granting,
 }
 
 /// The keys of a profile: those of one file, or of all layers merged.
@@ -115,6 +121,11 @@ pub(crate) fn usual_state_directory() -> Option<PathBuf> {
     workspace::base_directory("XDG_STATE_HOME", ".local/state")
 }
 
+/// The directory of the user's own profile, and of the grants for each workspace.
+pub(crate) fn settings_directory() -> Option<PathBuf> {
+    workspace::base_directory("XDG_CONFIG_HOME", ".config")
+}
+
 /// Shows only the name, since the settings may hold canaries and the values of variables.
 impl std::fmt::Debug for Profile {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -127,6 +138,11 @@ impl Profile {
     /// `.toml`.
     pub fn load(name_or_path: &str) -> Result<Self> {
         layers::load(name_or_path).map_err(|error| error.of_kind(ErrorKind::Profile))
+    }
+
+    /// Loads a TOML file, whatever its name.
+    pub(crate) fn load_file(path: &std::path::Path) -> Result<Self> {
+        layers::load_file(path)
     }
 
     /// Whether `name` is a file's path, and not the name of a built-in profile.

@@ -15,6 +15,11 @@ pub(crate) struct Approval {
     /// A program that is asked for approval instead of the person at the terminal.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) program: Option<FixedPath>,
+    /// A program that is asked about each host that is not granted, instead of anyone else.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) host_program: Option<FixedPath>,
+    /// Whether anyone is asked to widen the sandbox: about a new host, or about a grant that an agent proposes.
+    pub(crate) grants: bool,
     /// When to ask for approval on the terminal.
     pub(crate) terminal: Prompting,
     /// How long to wait for an answer.
@@ -30,7 +35,13 @@ impl Approval {
 
 impl Default for Approval {
     fn default() -> Self {
-        Self { program: None, terminal: Prompting::Auto, timeout: Time(Some(Duration::from_secs(300))) }
+        Self {
+            program: None,
+            host_program: None,
+            grants: true,
+            terminal: Prompting::Auto,
+            timeout: Time(Some(Duration::from_secs(300))),
+        }
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::{Profile, Workspace};
+use super::oversight::Prompting;
+use super::{Granting, Profile, Workspace, workspace_grants};
 use crate::error::{ErrorKind, Result};
 
 /// Everything that decides how commands are judged and confined.
@@ -29,19 +30,41 @@ pub(crate) struct Overrides {
     pub(crate) keeps_execute_bits: bool,
     /// Nobody but commands writes in the workspace, so every change to a protected path is put back.
     pub(crate) is_only_writer: bool,
+    /// The front end has someone who answers questions about hosts.
+    pub(crate) has_host_approver: bool,
 }
 
 impl Setup {
     /// Binds a profile to a workspace. The default is the current directory, unless it contains the home
-    /// directory.
-    pub(crate) fn new(profile: Profile, workspace: Option<&Path>) -> Result<Self> {
-        let workspace =
+    /// directory. The user's grants for that workspace are added to the profile.
+    pub(crate) fn new(mut profile: Profile, workspace: Option<&Path>) -> Result<Self> {
+        let mut workspace =
             Workspace::new(&profile, workspace).map_err(|error| error.of_kind(ErrorKind::Workspace))?;
+        workspace_grants::apply(&mut profile, &mut workspace)
+            .map_err(|error| error.of_kind(ErrorKind::Profile))?;
         Ok(Self { profile, workspace, overrides: Overrides::default(), secrets: Vec::new() })
     }
 
     /// Builds a setup only to report on a profile. Nothing runs, so `/usr` stands in for the workspace.
     pub(crate) fn without_workspace(profile: Profile) -> Result<Self> {
         Self::new(profile, Some(Path::new("/usr")))
+    }
+}
+
+impl Profile {
+    /// Whether anyone may be asked to widen the sandbox.
+    pub(crate) fn asks_for_grants(&self) -> bool {
+        self.granting != Granting::Off && self.settings.approval.grants
+    }
+
+    /// Whether a command may come to reach a host: one is granted, or somebody would be asked.
+    pub(crate) fn may_reach_hosts(&self, overrides: Overrides) -> bool {
+        let approval = &self.settings.approval;
+        let has_host_approver = overrides.has_host_approver
+            || approval.host_program.is_some()
+            || approval.program.is_none() && approval.terminal == Prompting::Always;
+        self.settings.network.grants_any_host()
+            || overrides.is_auditing
+            || has_host_approver && self.asks_for_grants()
     }
 }

@@ -17,6 +17,8 @@ pub(super) fn text(config: &Config, tier: Tier, asks_user: bool) -> String {
         Mode::Open => words("any, unless a rule finds harm in the command"),
     };
     let review = if asks_user { "needs approval" } else { "is refused" };
+    let hosts = settings.network.allow_hosts.iter().map(ToString::to_string);
+    let public = settings.network.allow_public_hosts.then(|| "(any public host)".to_owned());
     let rows = [
         ("Programs", programs),
         ("Workspace", vec![config.workspace.root.display().to_string()]),
@@ -24,7 +26,7 @@ pub(super) fn text(config: &Config, tier: Tier, asks_user: bool) -> String {
             "Writable",
             or_none(config.workspace.writable.iter().map(|path| path.display().to_string()).collect()),
         ),
-        ("Hosts", or_none(settings.network.allow_hosts.iter().cloned().map(String::from).collect())),
+        ("Hosts", or_none(hosts.chain(public).collect())),
         ("Profile", words(&format!("{}, in the {tier} tier; a risky command {review}", config.profile.name))),
         (
             "Timeouts",

@@ -8,6 +8,7 @@ use std::time::Instant;
 use nix::sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
 
 use crate::admission::approval::{Answer, Approver, Question};
+use crate::admission::hosts::{HostAnswer, HostApprover, HostQuestion, NoAnswer};
 use crate::error::{Doing, Error, Result};
 
 pub(super) struct Terminal {
@@ -68,8 +69,33 @@ impl Approver for WithOriginalModes<'_> {
     }
 
     fn ask(&self, question: &Question, deadline: Option<Instant>) -> Answer {
+        self.with_original_modes(|| self.1.ask(question, deadline))
+    }
+
+    fn for_hosts(&self) -> Option<&dyn HostApprover> {
+        self.1.for_hosts().map(|_| self as _)
+    }
+}
+
+impl HostApprover for WithOriginalModes<'_> {
+    fn name(&self) -> &'static str {
+        self.1.name()
+    }
+
+    fn ask_about_host(
+        &self,
+        question: &HostQuestion,
+        deadline: Option<Instant>,
+    ) -> std::result::Result<HostAnswer, NoAnswer> {
+        let Some(approver) = self.1.for_hosts() else { return Ok(HostAnswer::Deny) };
+        self.with_original_modes(|| approver.ask_about_host(question, deadline))
+    }
+}
+
+impl WithOriginalModes<'_> {
+    fn with_original_modes<T>(&self, ask: impl FnOnce() -> T) -> T {
         self.0.switch_to(TerminalMode::Original);
-        let answer = self.1.ask(question, deadline);
+        let answer = ask();
         self.0.switch_to(TerminalMode::Raw);
         answer
     }

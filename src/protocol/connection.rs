@@ -7,10 +7,11 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Instant;
 
 use nix::poll::{PollFd, PollFlags, ppoll};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::message::Message;
+use super::message::{Message, Reply};
 use crate::admission::approval::{Answer, Approver, Question};
+use crate::admission::hosts::{HostAnswer, HostApprover, HostQuestion, NoAnswer};
 use crate::frontend::lines::Lines;
 use crate::frontend::report;
 use crate::supervisor::CallerInput;
@@ -64,32 +65,42 @@ impl Connection {
     }
 
     /// Whether a cancellation is next in the queue. One behind another request is meant for that request.
+    fn is_cancelled(&self) -> bool {
+        let queue = self.queue.borrow();
+        matches!(
+            queue.iter().find(|message| !matches!(message, Message::Reply { .. })),
+            Some(Message::Cancel)
+        )
+    }
+
     fn take_cancellation(&self) -> bool {
         let mut queue = self.queue.borrow_mut();
         while queue.pop_front_if(|message| matches!(message, Message::Reply { .. })).is_some() {}
         queue.pop_front_if(|message| matches!(message, Message::Cancel)).is_some()
     }
 
-    fn await_reply(&self, question: &Question, deadline: Option<Instant>) -> io::Result<Answer> {
+    /// Sends a question, and waits for its reply. `None` if a cancellation comes, which stays in the queue.
+    fn await_reply(&self, mut question: Value, deadline: Option<Instant>) -> Result<Option<Reply>, NoAnswer> {
         let asked = self.last_question_id.get() + 1;
         self.last_question_id.set(asked);
-        report::json(&json!({"id": asked, "question": question}))?;
+        question["id"] = asked.into();
+        report::json(&question)?;
         loop {
             // A reply with another id came too late for an earlier question.
             let reply = self.queue.borrow().iter().find_map(|message| match message {
-                Message::Reply { id, approve } if *id == asked => Some(*approve),
+                Message::Reply { id, reply } if *id == asked => Some(*reply),
                 _ => None,
             });
             match reply {
-                _ if self.take_cancellation() => return Ok(Answer::Denied),
-                Some(true) => return Ok(Answer::Approved),
-                Some(false) => return Ok(Answer::Denied),
-                None if self.has_input_ended() => return Err(io::Error::other("the input ended")),
+                _ if self.is_cancelled() => return Ok(None),
+                Some(reply) => return Ok(Some(reply)),
+                None if self.has_input_ended() => return Err(NoAnswer::Failed("the input ended".into())),
                 None => {}
             }
             let longest = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()).into());
-            if ppoll(&mut [PollFd::new(self.stdin.as_fd(), PollFlags::POLLIN)], longest, None)? == 0 {
-                return Ok(Answer::Timeout);
+            let input = PollFd::new(self.stdin.as_fd(), PollFlags::POLLIN);
+            if ppoll(&mut [input], longest, None).map_err(io::Error::from)? == 0 {
+                return Err(NoAnswer::Timeout);
             }
             self.read();
         }
@@ -120,6 +131,27 @@ impl Approver for Connection {
     }
 
     fn ask(&self, question: &Question, deadline: Option<Instant>) -> Answer {
-        self.await_reply(question, deadline).unwrap_or_else(|error| Answer::Failed(error.to_string()))
+        let reply = self.await_reply(json!({"id": null, "question": question}), deadline);
+        reply.map(|reply| !self.take_cancellation() && matches!(reply, Some(Reply::Approve(true)))).into()
+    }
+}
+
+impl HostApprover for Connection {
+    fn name(&self) -> &'static str {
+        "caller"
+    }
+
+    fn ask_about_host(
+        &self,
+        question: &HostQuestion,
+        deadline: Option<Instant>,
+    ) -> Result<HostAnswer, NoAnswer> {
+        match self.await_reply(json!({"id": null, "host_question": question}), deadline)? {
+            Some(Reply::Grant(answer)) => Ok(answer),
+            Some(Reply::Approve(_)) => {
+                Err(NoAnswer::Failed("it replied with `approve`, and not `grant`".into()))
+            }
+            None => Ok(HostAnswer::Deny),
+        }
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::{self, Deserializer};
 
+use crate::admission::HostAnswer;
 use crate::request::Request;
 use crate::undo::Undo;
 
@@ -26,19 +27,27 @@ pub(super) enum Message {
     /// The reply to the question with this id.
     Reply {
         id: u64,
-        approve: bool,
+        reply: Reply,
     },
     /// A line that is none of these, with the reason.
     Invalid(String),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Reply {
+    Approve(bool),
+    Grant(HostAnswer),
 }
 
 pub(super) struct RunRequest {
     pub(super) request: Request,
     /// A review is put to the client, and not to the profile's approver.
     pub(super) asks_client: bool,
+    /// A host that is not granted is put to the client.
+    pub(super) asks_client_about_hosts: bool,
 }
 
-/// Every field that a line can have. Exactly one of those up to `approve` must be there.
+/// Every field that a line can have. Exactly one of those up to `grant` must be there.
 #[derive(Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
@@ -61,6 +70,8 @@ pub(super) struct Line {
     cancel: bool,
     /// The reply to the question with `id`.
     approve: Option<bool>,
+    /// The reply to the question about a host with `id`.
+    grant: Option<HostAnswer>,
 
     /// The protocol's version. A line for another version is refused.
     version: Option<u32>,
@@ -72,6 +83,8 @@ pub(super) struct Line {
     prompt: Option<String>,
     /// For `run` and `command`: whether a review is put to the client.
     ask: bool,
+    /// For `run` and `command`: whether a host that is not granted is put to the client.
+    ask_hosts: bool,
     /// For `check`: the other arguments of the tool's call.
     arguments: Option<serde_json::Value>,
     /// For `check`: where the command would start.
@@ -80,7 +93,7 @@ pub(super) struct Line {
     force: bool,
     /// For `undo`: whether to take back every later command too.
     and_later: bool,
-    /// For `approve`: the id of the question.
+    /// For `approve` and `grant`: the id of the question.
     id: Option<u64>,
 }
 
@@ -114,7 +127,7 @@ impl Line {
                 Some(milliseconds) => request(text).timeout(Duration::from_millis(milliseconds)),
                 None => request(text),
             };
-            RunRequest { request, asks_client: self.ask }
+            RunRequest { request, asks_client: self.ask, asks_client_about_hosts: self.ask_hosts }
         };
         let undo = |id: String| {
             let undo = match id.as_str() {
@@ -133,7 +146,10 @@ impl Line {
             self.describe.then_some(Message::Describe),
             self.restart.then_some(Message::Restart),
             self.cancel.then_some(Message::Cancel),
-            self.id.zip(self.approve).map(|(id, approve)| Message::Reply { id, approve }),
+            self.id
+                .zip(self.approve)
+                .map(|(id, approve)| Message::Reply { id, reply: Reply::Approve(approve) }),
+            self.id.zip(self.grant).map(|(id, grant)| Message::Reply { id, reply: Reply::Grant(grant) }),
         ];
         let mut asked = asked.into_iter().flatten();
         asked.next().filter(|_| asked.next().is_none()).ok_or_else(|| {

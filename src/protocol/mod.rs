@@ -15,6 +15,7 @@ use self::connection::Connection;
 pub(crate) use self::message::VERSION;
 use self::message::{Message, RunRequest};
 use crate::admission::approval::{self, Approver, Attendance};
+use crate::admission::hosts::Approvers;
 use crate::call::Call;
 use crate::config::Config;
 use crate::delivery::Delivery;
@@ -72,7 +73,7 @@ pub(crate) fn serve(options: &Options, origin: &Origin, socket: Option<&dyn Appr
 impl Server<'_> {
     /// Starts a persistent shell for `first`, and answers requests for as long as that shell lasts.
     fn serve_shell(&self, first: RunRequest) -> Result<()> {
-        let config = match self.options.config() {
+        let config = match self.config_for(&first) {
             Ok(config) => config,
             Err(error) => return send(Err::<(), _>(error)),
         };
@@ -107,7 +108,7 @@ impl Server<'_> {
     fn answer(&self, message: Message) -> Result<()> {
         match message {
             Message::Command(command) | Message::Run(command) => {
-                send(self.options.config().and_then(|config| {
+                send(self.config_for(&command).and_then(|config| {
                     self.run(&config, &mut Session::new(&config, Delivery::Served), command)
                 }))
             }
@@ -126,17 +127,25 @@ impl Server<'_> {
         }
     }
 
+    fn config_for(&self, command: &RunRequest) -> Result<Config> {
+        let mut setup = self.options.setup()?;
+        setup.overrides.has_host_approver = command.asks_client_about_hosts;
+        Config::new(setup)
+    }
+
     fn run(
         &self,
         config: &Config,
         session: &mut Session,
-        RunRequest { request, asks_client }: RunRequest,
+        RunRequest { request, asks_client, asks_client_about_hosts }: RunRequest,
     ) -> Result<Outcome> {
         let configured = approval::configured(config, Attendance::Unattended)?;
-        let approver =
+        let commands =
             if asks_client { Some(&self.connection as _) } else { self.socket.or(configured.as_deref()) };
+        let approvers = Approvers { commands, hosts: asks_client_about_hosts.then_some(&self.connection) };
         let request = self.origin.of(request);
-        session.run(&Call::new(config, &request)?, Caller { approver, input: Some(&mut &self.connection) })
+        let caller = Caller { approver: Some(&approvers), input: Some(&mut &self.connection) };
+        session.run(&Call::new(config, &request)?, caller)
     }
 
     fn check(&self, request: Request) -> Result<Verdict> {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::Description;
 use super::message::{Line, VERSION};
-use crate::admission::Question;
+use crate::admission::{HostQuestion, Question};
 use crate::outcome::Outcome;
 use crate::output::Redacted;
 use crate::policy::Verdict;
@@ -21,13 +21,17 @@ use crate::profile::Settings;
 use crate::undo::Undone;
 
 /// The enums in results to which a later release may add values.
-const OPEN_ENUMS: [&str; 2] = ["Guarantee", "Tier"];
+const OPEN_ENUMS: [&str; 3] = ["Guarantee", "HostAnswer", "Tier"];
 
 /// Lists each file's name and its schema.
-fn all() -> [(&'static str, Value); 8] {
+fn all() -> [(&'static str, Value); 9] {
     [
         ("check", result::<Verdict>("The result of `wardsh check --json`.")),
         ("describe", result::<Description>("The answer to the protocol's `describe` request.")),
+        (
+            "host-question",
+            result::<HostQuestion>("What an approver of hosts is shown. Secrets in it are redacted."),
+        ),
         ("profile", profile()),
         ("question", result::<Question>("What an approver is shown. Secrets in it are redacted.")),
         ("redact", result::<Redacted>("The result of `wardsh redact --json`.")),
@@ -64,8 +68,8 @@ fn request() -> Value {
     let with = |key: &str, value: Value| json!({"required": [key], "properties": {key: value}});
     let texts = ["command", "run", "check", "redact", "undo"].map(|key| with(key, json!({"type": "string"})));
     let switches = ["describe", "restart", "cancel"].map(|key| with(key, json!({"const": true})));
-    let reply = json!({"required": ["id", "approve"]});
-    schema["oneOf"] = texts.into_iter().chain(switches).chain([reply]).collect();
+    let replies = ["approve", "grant"].map(|key| json!({"required": ["id", key]}));
+    schema["oneOf"] = texts.into_iter().chain(switches).chain(replies).collect();
     schema["dependencies"] = json!({"arguments": ["check"], "directory": ["check"]});
     schema["properties"]["version"]["enum"] = json!([VERSION, null]);
     schema

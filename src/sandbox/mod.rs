@@ -108,7 +108,7 @@ impl<'a> Sandbox<'a> {
 
     /// Whether commands may reach any host.
     fn can_download(&self) -> bool {
-        !self.profile.settings.network.allow_hosts.is_empty() || self.overrides.is_auditing
+        self.profile.may_reach_hosts(self.overrides)
     }
 
     pub(crate) fn runs_as_root(&self) -> bool {

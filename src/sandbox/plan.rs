@@ -75,7 +75,7 @@ impl Sandbox<'_> {
             } else if !mode.is_brokered && (mode.lists_programs || mode.has_home_guard) {
                 "cannot enforce `only_listed_programs` or `seal` without the seccomp broker; run outside any \
              other sandbox, and with kernel.yama.ptrace_scope at 0 or 1"
-            } else if !mode.is_full() && !mode.is_brokered && !settings.network.allow_hosts.is_empty() {
+            } else if !mode.is_full() && !mode.is_brokered && settings.network.grants_any_host() {
                 "cannot grant hosts: the `basic` tier needs a seccomp listener for that, and an \
              outer sandbox holds it; grant them in the outer sandbox, or run outside it"
             } else {

@@ -2,8 +2,10 @@
 
 use std::rc::Rc;
 
+use super::Caller;
 use super::persistent::Terminal;
 use crate::admission::Approved;
+use crate::admission::hosts::HostAsker;
 use crate::call::Call;
 use crate::config::Config;
 use crate::delivery::{Delivery, Filters};
@@ -14,7 +16,7 @@ use crate::output::Redactor;
 use crate::policy::{Finding, Judgement, Waivers};
 use crate::sandbox::{Plan, ProtectionReport, Sandbox};
 use crate::storage::Pruning;
-use crate::supervisor::{self, CallerInput, NoInput, Shell, Started};
+use crate::supervisor::{self, NoInput, Shell, Started};
 
 /// A sandbox that is set up. Dropping it ends every process in it.
 pub(super) struct Confined<'a> {
@@ -120,7 +122,7 @@ impl<'a> Confined<'a> {
         approved: &Approved,
         judgement: &Judgement,
         filters: Filters<'a>,
-        input: Option<&mut dyn CallerInput>,
+        Caller { approver, input }: Caller,
         outcome: &mut Outcome,
     ) -> Result<()> {
         monitor::report_protection(std::mem::take(&mut self.recovered), outcome);
@@ -139,6 +141,7 @@ impl<'a> Confined<'a> {
         }
         let mut monitor = self.take_monitor()?;
         monitor.outlets.filter(filters);
+        monitor.hosts = HostAsker::new(call, approver);
         monitor.begin_command(self.redactor.clone(), waivers, self.directory());
         (outcome.tier, outcome.guarantees) = (Some(self.plan.mode.tier), self.plan.guarantees.clone());
 

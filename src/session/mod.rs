@@ -53,7 +53,7 @@ pub(crate) enum Check {
 /// Whoever sent a command.
 #[derive(Default)]
 pub(crate) struct Caller<'a> {
-    /// Is asked if the command needs review. With nobody, such a command is refused.
+    /// Is asked if the command needs review, and maybe about new hosts. With nobody, those are refused.
     pub(crate) approver: Option<&'a dyn Approver>,
     /// Is read while the command runs, and can cancel it.
     pub(crate) input: Option<&'a mut dyn CallerInput>,
@@ -126,7 +126,7 @@ impl<'a> Session<'a> {
                 }
             };
             let filters = std::mem::take(&mut self.filters);
-            sandbox.run(call, &approved, &judgement, filters, caller.input, &mut outcome)
+            sandbox.run(call, &approved, &judgement, filters, caller, &mut outcome)
         });
 
         // 4. Redact the denials too, and let the model judge read the output.

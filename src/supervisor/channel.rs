@@ -8,8 +8,11 @@ use nix::sys::socket::{ControlMessageOwned, MsgFlags, Shutdown, recvmsg, shutdow
 
 use crate::sandbox::{Fault, Step};
 
-/// The order from wardsh to go on. Any other byte is a signal to end the process tree with.
+/// The order from wardsh to go on. Any byte but these three is a signal to end the process tree with.
 pub(super) const PROCEED: u8 = 0;
+/// The orders to stop counting the command's time, and to go on counting it.
+pub(super) const PAUSE_CLOCK: u8 = 254;
+pub(super) const RESUME_CLOCK: u8 = 255;
 
 /// How a command ended.
 #[derive(Clone, Copy, Debug, Default)]

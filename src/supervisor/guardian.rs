@@ -21,7 +21,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::socket::{AddressFamily, Backlog, SockFlag, SockType, SockaddrStorage, bind, listen, socket};
 
 use self::streams::Streams;
-use super::channel::{Ending, PROCEED, Report, await_order};
+use super::channel::{Ending, PAUSE_CLOCK, PROCEED, RESUME_CLOCK, Report, await_order};
 use super::program::Program;
 use super::{pty, tree};
 use crate::paths;
@@ -176,6 +176,7 @@ impl Guardian<'_> {
         let mut ask_at = self.timeout.and_then(|timeout| started.checked_add(timeout));
         let mut count_at = self.most_processes.map(|_| started + BETWEEN_COUNTS);
         let (mut kill_at, mut has_shell_ended, mut is_wardsh_alive) = (None::<Instant>, false, true);
+        let mut time_left = None;
         loop {
             let wake_at = [ask_at, kill_at, count_at].into_iter().flatten().min();
             let has_order = self.sleep(children, is_wardsh_alive, wake_at);
@@ -188,9 +189,14 @@ impl Guardian<'_> {
             if !is_anyone_left {
                 return ending;
             }
-            if has_order {
-                let signal =
-                    await_order(self.control).and_then(|byte| Signal::try_from(i32::from(byte)).ok());
+            let order = has_order.then(|| await_order(self.control));
+            if order == Some(Some(PAUSE_CLOCK)) {
+                time_left =
+                    ask_at.take_if(|_| !has_shell_ended).map(|time| time.saturating_duration_since(now));
+            } else if order == Some(Some(RESUME_CLOCK)) {
+                ask_at = ask_at.or(time_left.take().and_then(|left| now.checked_add(left)));
+            } else if let Some(order) = order {
+                let signal = order.and_then(|byte| Signal::try_from(i32::from(byte)).ok());
                 is_wardsh_alive = signal.is_some();
                 // A second request is not made to wait.
                 kill_at = Some(if is_wardsh_alive && kill_at.is_none() { now + self.grace } else { now });

@@ -14,6 +14,7 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::sys::socket::{AddressFamily, Shutdown, SockFlag, SockType, shutdown, socketpair};
 use nix::unistd::{Pid, getegid, geteuid};
 
+use super::asking::Asking;
 use super::broker::{self, Broker};
 use super::channel::{self, PROCEED, Report};
 use super::guardian::Guardian;
@@ -56,6 +57,8 @@ pub(crate) struct Started {
     pub(super) listeners: Vec<TcpListener>,
     pub(super) broker: Option<Broker>,
     pub(super) egress: Arc<Egress>,
+    /// Set while a command runs whose approver is asked about hosts.
+    pub(super) asking: Option<Asking>,
     /// The other end of a persistent shell's stdin.
     pub(super) shell_socket: Option<UnixStream>,
     /// Where a shell's commands read and write, if not on pipes.
@@ -256,6 +259,7 @@ fn attempt(
         listeners,
         broker,
         egress,
+        asking: None,
         shell_socket,
         terminal: terminal.cloned(),
         pause: None,

@@ -5,6 +5,7 @@
 //! guardian's child confines itself and becomes bash.
 #![allow(unsafe_code)]
 
+mod asking;
 mod broker;
 mod caller_input;
 mod channel;

@@ -8,12 +8,14 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{Signal, kill};
 
+use super::asking::Stdin;
 use super::channel::{self, Ending, PROCEED, Report};
 use super::interrupt::Forwarding;
 use super::launch::Started;
 use super::{CallerInput, Exec};
 use crate::change::{Author, Change, Permit};
 use crate::denial::Denial;
+use crate::egress::{HostRuling, WantedHost};
 use crate::profile::PROXY_ADDRESS;
 pub(crate) use crate::stream::Stream;
 
@@ -55,6 +57,16 @@ pub(crate) trait Observer {
     /// Takes note of a call that the broker refused.
     fn denied(&mut self, _: Denial) {}
 
+    /// Whether connections to a host that is not granted should wait for `decide_host`.
+    fn asks_about_hosts(&self) -> bool {
+        false
+    }
+
+    /// May block for as long as a person takes.
+    fn decide_host(&mut self, _: &WantedHost) -> HostRuling {
+        HostRuling::Declined
+    }
+
     /// The command's terminal has gone quiet, and a person waits for what is held back. With
     /// `forgets`, what comes next does not continue it.
     fn pause(&mut self, _forgets: bool) {}
@@ -79,6 +91,7 @@ enum Source {
     Backlog,
     Listener(usize),
     Guardian,
+    Question,
     Other(usize),
 }
 
@@ -88,6 +101,8 @@ pub(super) enum Event {
     /// The caller's descriptor at this position has input, or has closed.
     Input(usize),
     Deadline,
+    /// A question about a host has ended. The caller may have cancelled the command meanwhile.
+    Asked,
 }
 
 impl Started {
@@ -102,16 +117,22 @@ impl Started {
         let give_up_at =
             timeout.and_then(|timeout| Instant::now().checked_add(timeout.saturating_add(grace + PATIENCE)));
         let ending = self.begin().and_then(|()| {
+            self.begin_asking(
+                observer,
+                if self.stdio_setup.shares_stdin { Stdin::Shared } else { Stdin::Separate },
+            )?;
             while !input.wants_cancel() {
-                match self.serve(give_up_at, input.source().as_slice(), observer)? {
+                match self.serve(self.extended(give_up_at), input.source().as_slice(), observer)? {
                     Event::Ended(ending) => return Ok(ending),
                     Event::Input(_) => input.receive(),
+                    Event::Asked => {}
                     Event::Deadline => return self.await_end(Some(Duration::ZERO), observer),
                 }
             }
             self.order(Signal::SIGTERM as u8);
             self.await_end(Some(grace + PATIENCE), observer)
         });
+        self.end_asking();
         let denials = self.egress.close();
         Ok((ending.inspect_err(|_| self.guardian.end())?, denials))
     }
@@ -130,6 +151,7 @@ impl Started {
         longest: Option<Duration>,
         observer: &mut dyn Observer,
     ) -> io::Result<Ending> {
+        self.end_asking();
         if let Event::Ended(ending) = self.serve(longest.map(|time| Instant::now() + time), &[], observer)? {
             return Ok(ending);
         }
@@ -155,24 +177,30 @@ impl Started {
                     }
                     Source::Broker => self.broker = None,
                     Source::Pipe(stream) => drop(self.pass_on(stream, observer)?),
-                    // The command then finds out that nobody reads, as it would in bash.
-                    Source::Backlog => {
-                        for (pipe, is_lost) in self.pipes.iter_mut().zip(observer.lost_readers()) {
-                            pipe.take_if(|_| is_lost);
-                        }
-                    }
+                    Source::Backlog => self.close_unread_pipes(observer),
                     Source::Listener(index) => self.accept(index),
                     Source::Guardian => match Report::receive(&self.guardian.control)?.0 {
                         Report::Ended(ending) => return self.drain(observer).map(|()| Event::Ended(ending)),
                         Report::Failed(fault) => return Err(io::Error::other(fault.to_string())),
                         Report::Root | Report::Listening | Report::Ready => {}
                     },
+                    Source::Question => {
+                        self.ask(observer);
+                        return Ok(Event::Asked);
+                    }
                     Source::Other(index) => return Ok(Event::Input(index)),
                 }
             }
             if is_late {
                 return Ok(Event::Deadline);
             }
+        }
+    }
+
+    /// Closes each pipe whose reader has left. The command then finds out, as it would in bash.
+    pub(super) fn close_unread_pipes(&mut self, observer: &mut dyn Observer) {
+        for (pipe, is_lost) in self.pipes.iter_mut().zip(observer.lost_readers()) {
+            pipe.take_if(|_| is_lost);
         }
     }
 
@@ -210,6 +238,7 @@ impl Started {
                 )
                 .chain([(Source::Guardian, self.guardian.control.as_fd())])
                 .chain(others.iter().enumerate().map(|(index, other)| (Source::Other(index), *other)))
+                .chain(self.asking.iter().map(|asking| (Source::Question, asking.as_fd())))
                 .collect();
         let mut polled: Vec<PollFd> =
             sources.iter().map(|(_, source)| PollFd::new(*source, PollFlags::POLLIN)).collect();

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
+use super::asking::Stdin;
 use super::channel::Ending;
 use super::launch::Started;
 use super::pump::{Event, Flow, Observer, Stream};
@@ -128,7 +129,7 @@ impl Shell {
                 self.has_ended = true;
             }
             Event::Input(_) => input.receive(),
-            Event::Deadline => {}
+            Event::Deadline | Event::Asked => {}
         }
         Ok(())
     }
@@ -146,7 +147,11 @@ impl Shell {
             (StartTime::now(), timeout.and_then(|timeout| Instant::now().checked_add(timeout)));
         let line = self.line_for(&approved.request().text, tests);
         self.send(&line)?;
-        let ending = match self.await_prompt(deadline, input, observer)? {
+        self.started.begin_asking(observer, Stdin::Separate)?;
+        let (ending, deadline) =
+            (self.await_prompt(deadline, input, observer), self.started.extended(deadline));
+        self.started.end_asking();
+        let ending = match ending? {
             Some(ending) => ending,
             None => {
                 let timed_out = deadline.is_some_and(|deadline| deadline <= Instant::now());
@@ -258,7 +263,8 @@ impl Shell {
             }
             let sources: Vec<BorrowedFd> =
                 (is_open.then(|| self.socket.as_fd()).into_iter()).chain(input.source()).collect();
-            match self.started.serve(until, &sources, observer)? {
+            match self.started.serve(self.started.extended(until), &sources, observer)? {
+                Event::Asked => {}
                 Event::Deadline => return Ok(None),
                 Event::Ended(ending) => {
                     self.has_ended = true;

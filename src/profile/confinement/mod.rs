@@ -1,6 +1,6 @@
 //! The `[sandbox]`, `[files]` and `[limits]` sections.
 
-mod path_lists;
+pub(super) mod path_lists;
 
 use std::fmt;
 

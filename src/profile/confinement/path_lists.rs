@@ -6,17 +6,17 @@ use serde::de::{Deserialize, Deserializer, Error};
 pub(super) const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 /// Reads `files.read`: paths, which may start with `$NAME`.
-pub(super) fn readable<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
+pub(in crate::profile) fn readable<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
     read_list(source, |entry| reject_glob(entry).and_then(|()| check_path(entry.trim_start_matches('$'))))
 }
 
 /// Reads `files.write`: paths only.
-pub(super) fn writable<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
+pub(in crate::profile) fn writable<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
     read_list(source, |entry| reject_glob(entry).and_then(|()| check_path(entry)))
 }
 
 /// Reads `files.protect` or `files.hide`: paths or globs.
-pub(super) fn with_globs<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
+pub(in crate::profile) fn with_globs<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
     read_list(source, |entry| match entry.contains(WILDCARDS) {
         true => globset::Glob::new(entry).map_err(|error| error.to_string()).and_then(|_| check_path(entry)),
         false => check_path(entry),

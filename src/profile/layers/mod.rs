@@ -9,8 +9,7 @@ use serde::Deserialize;
 use toml::{Spanned, Table, Value};
 
 use super::mistakes::{self, nearest};
-use super::workspace::base_directory;
-use super::{Files, Profile, Settings};
+use super::{Files, Granting, Profile, Settings, settings_directory};
 use crate::error::{Doing, Error, Result};
 use crate::paths::resolution_steps;
 
@@ -36,7 +35,7 @@ struct Layer {
 }
 
 pub(super) fn user_profile_path() -> Option<PathBuf> {
-    base_directory("XDG_CONFIG_HOME", ".config").map(|config| config.join("profile.toml"))
+    settings_directory().map(|config| config.join("profile.toml"))
 }
 
 impl Files {
@@ -74,7 +73,7 @@ fn load_layers(outermost: Layer) -> Result<Profile> {
     if settings.judge.is_some() && !cfg!(feature = "judge") {
         return Err(Error::missing_feature(&format!("{name}: [judge]"), "judge"));
     }
-    Ok(Profile { name, sources, links, settings, is_default: false })
+    Ok(Profile { name, sources, links, settings, is_default: false, granting: Granting::ByUser })
 }
 
 fn merged(layers: Vec<Layer>) -> Table {

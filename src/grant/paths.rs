@@ -1,0 +1,208 @@
+//! Checks a path before it is granted, so that no secret is opened with it, nor a way out of the sandbox.
+
+use std::collections::VecDeque;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use globset::GlobBuilder;
+
+use crate::analysis::is_secret_file;
+use crate::error::{Doing, Error, Result};
+use crate::paths::{normalized, resolution_steps, takes_link_in};
+use crate::policy::is_trusted_later;
+use crate::profile::{Files, Grants, Profile, Workspace, settings_directory};
+use crate::state::is_in_reach;
+
+/// How many names below a directory are looked at, the nearest first.
+const MAX_SEARCHED: usize = 100_000;
+/// How many paths below it may be left out. Each one slows every command down.
+const MAX_EXCEPTIONS: usize = 32;
+/// Directories of other people's code, whose keys are test data.
+const PACKAGE_DIRECTORIES: [&str; 2] = ["node_modules", "site-packages"];
+const KERNEL_DIRECTORIES: [&str; 4] = ["/dev", "/proc", "/run", "/sys"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    Read,
+    Write,
+}
+
+/// A path that may be granted, and what below it must be left out.
+pub(super) struct PathGrant {
+    /// The path with its links resolved.
+    pub(super) real: String,
+    access: Access,
+    /// It does not exist, and is made as a directory when the grant is saved.
+    is_new: bool,
+    hidden: Vec<String>,
+    protected: Vec<String>,
+    cautions: Vec<String>,
+}
+
+impl PathGrant {
+    pub(super) fn check(
+        named: &Path,
+        access: Access,
+        profile: &Profile,
+        workspace: &Workspace,
+    ) -> Result<Self> {
+        let refuse = |why: &str| Error::new(format!("{named:?} is not granted: {why}"));
+        let written = normalized(&match named.strip_prefix("~") {
+            Ok(rest) => workspace.home.join(rest),
+            Err(_) => workspace.directory.join(named),
+        });
+        let real = real_path(&written);
+        if named.as_os_str().is_empty() {
+            return Err(refuse("it is empty"));
+        }
+        if takes_link_in(&written, |parent| {
+            !workspace.home.starts_with(parent) && is_in_reach(parent, workspace)
+        }) {
+            return Err(refuse(&format!(
+                "a command could have planted the link to {real:?}; name that path"
+            )));
+        }
+        if let Some(why) =
+            [&written, &real].into_iter().find_map(|path| objection(path, access, profile, workspace))
+        {
+            return Err(refuse(&format!(
+                "{why}. If that is really meant, add it to `[files]` in the profile by hand"
+            )));
+        }
+        let is_new = !real.try_exists().doing(format_args!("look at {real:?}"))?;
+        if is_new && access == Access::Read {
+            return Err(refuse("it does not exist"));
+        }
+        let mut grant = Self {
+            real: entry(&real).map_err(|why| refuse(&why))?,
+            access,
+            is_new,
+            hidden: Vec::new(),
+            protected: Vec::new(),
+            cautions: Vec::new(),
+        };
+        grant.search(&workspace.root).map_err(|why| refuse(&format!("{why}; name a narrower path")))?;
+        let mut searched = workspace.environment.get("PATH").into_iter().flat_map(std::env::split_paths);
+        if access == Access::Write && searched.any(|directory| real_path(&directory).starts_with(&real)) {
+            grant.cautions.push("programs on PATH are there, and later run outside the sandbox".into());
+        }
+        Ok(grant)
+    }
+
+    /// Looks below the path for secrets to hide, and for files to protect. The workspace has its own rules.
+    fn search(&mut self, workspace: &Path) -> std::result::Result<(), String> {
+        let (mut directories, mut searched) = (VecDeque::from([PathBuf::from(&self.real)]), 0);
+        while let Some(directory) = directories.pop_front() {
+            if directory.starts_with(workspace) {
+                continue;
+            }
+            for found in directory.read_dir().into_iter().flatten().flatten() {
+                searched += 1;
+                if searched > MAX_SEARCHED {
+                    self.cautions
+                        .push(format!("only its first {MAX_SEARCHED} names were searched for secrets"));
+                    return Ok(());
+                }
+                // A link opens nothing: what it leads to needs a grant of its own.
+                let Some(kind) = found.file_type().ok().filter(|kind| !kind.is_symlink()) else { continue };
+                let path = found.path();
+                if is_secret(&path) {
+                    if kind.is_file() && found.metadata().is_ok_and(|status| status.nlink() > 1) {
+                        return Err(format!(
+                            "it holds {path:?}, which has another hard link and cannot be hidden"
+                        ));
+                    }
+                    self.hidden.push(entry(&path)?);
+                } else if self.access == Access::Write && runs_later(&path) {
+                    self.protected.push(entry(&path)?);
+                } else if kind.is_dir() && !PACKAGE_DIRECTORIES.iter().any(|name| path.ends_with(name)) {
+                    directories.push_back(path.clone());
+                }
+                if self.exceptions().count() > MAX_EXCEPTIONS {
+                    return Err(format!(
+                        "it holds too many secrets or settings to leave out, such as {path:?}"
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn exceptions(&self) -> impl Iterator<Item = &String> {
+        self.hidden.iter().chain(&self.protected)
+    }
+
+    pub(super) fn description(&self) -> Vec<String> {
+        let verb = if self.access == Access::Read { "read" } else { "read and write" };
+        let mut lines =
+            vec![format!("  {verb} {}{}", self.real, if self.is_new { " (a new directory)" } else { "" })];
+        lines.extend(self.hidden.iter().map(|path| format!("    {path} stays hidden")));
+        lines.extend(self.protected.iter().map(|path| format!("    {path} stays read-only")));
+        lines.extend(self.cautions.iter().map(|caution| format!("    warning: {caution}")));
+        lines
+    }
+
+    pub(super) fn add_to(&self, grants: &mut Grants) -> Result<()> {
+        if self.is_new {
+            std::fs::create_dir_all(&self.real).doing(format_args!("make {:?}", self.real))?;
+        }
+        let list = if self.access == Access::Read { &mut grants.read } else { &mut grants.write };
+        list.push(self.real.clone());
+        grants.hide.extend_from_slice(&self.hidden);
+        grants.protect.extend_from_slice(&self.protected);
+        Ok(())
+    }
+}
+
+/// Why this path is never granted by a command.
+fn objection(path: &Path, access: Access, profile: &Profile, workspace: &Workspace) -> Option<&'static str> {
+    let own = [Some(workspace.state.clone()), Some(workspace.cache.clone()), settings_directory()];
+    let overlaps = |own: PathBuf| own.starts_with(path) || path.starts_with(own);
+    Some(if real_path(&workspace.home).starts_with(path) {
+        "it holds the whole home directory"
+    } else if KERNEL_DIRECTORIES.iter().any(|directory| path == Path::new(directory)) {
+        "it is too wide"
+    } else if is_secret(path) {
+        "it is a secret"
+    } else if profile.settings.files.hide.iter().any(|entry| hides(entry, path, workspace)) {
+        "the profile hides it"
+    } else if own.iter().flatten().map(|own| real_path(own)).any(overlaps) {
+        "wardsh's own files are there"
+    } else if access == Access::Write && path.ancestors().any(runs_later) {
+        "what is written there is run or trusted outside the sandbox"
+    } else {
+        return None;
+    })
+}
+
+fn is_secret(path: &Path) -> bool {
+    let (is_glob, is_in_workspace) = (false, false);
+    is_secret_file(&path.to_string_lossy(), is_glob, is_in_workspace)
+}
+
+/// Whether something outside the sandbox runs or trusts this file, or any file in this directory.
+fn runs_later(path: &Path) -> bool {
+    let text = path.to_string_lossy();
+    is_trusted_later(&text) || is_trusted_later(&format!("{text}/any"))
+}
+
+/// Whether an entry of `files.hide` covers `path`.
+fn hides(entry: &str, path: &Path, workspace: &Workspace) -> bool {
+    let hidden = workspace.resolve(entry);
+    if !entry.contains(Files::WILDCARDS) {
+        return path.starts_with(real_path(&hidden));
+    }
+    let glob = GlobBuilder::new(&hidden.to_string_lossy()).literal_separator(true).build();
+    glob.map(|glob| glob.compile_matcher()).is_ok_and(|glob| path.ancestors().any(|part| glob.is_match(part)))
+}
+
+/// Where `path` leads, also if its end does not exist.
+fn real_path(path: &Path) -> PathBuf {
+    resolution_steps(path).last().map_or_else(|| path.to_owned(), |step| step.path)
+}
+
+/// A path as an entry of `[files]`, in which some characters have a meaning.
+fn entry(path: &Path) -> std::result::Result<String, String> {
+    let text = path.to_str().filter(|text| !text.contains(Files::WILDCARDS) && !text.contains('\\'));
+    text.map(str::to_owned).ok_or_else(|| format!("a profile cannot spell {path:?}"))
+}

@@ -1,0 +1,103 @@
+//! `wardsh init`: grants a project's registries for its workspace, and offers to hook the agents that it finds.
+
+mod managers;
+mod registries;
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+
+use self::registries::{NamedBy, Registry};
+use crate::admission::confirm;
+use crate::error::{Doing, Result};
+use crate::hook::UnhookedAgent;
+use crate::printable::printable;
+use crate::profile::{Grants, HostGrant, Profile, Scope, Setup};
+
+/// There was something to grant, and it was not granted.
+const EXIT_NOT_GRANTED: u8 = 1;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Grant what is shown without asking. No agent's settings are changed
+    #[arg(long)]
+    yes: bool,
+    /// The project's directory [default: the current one]
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+}
+
+pub(crate) fn main(arguments: Arguments) -> Result<u8> {
+    let setup = Setup::new(Profile::for_user()?, arguments.workspace.as_deref())?;
+    let is_asking = !arguments.yes && std::io::stdin().is_terminal();
+    let user_agrees = |question: &str| -> Result<bool> {
+        Ok(is_asking && confirm(&setup.workspace, question).doing("ask on the terminal")?)
+    };
+
+    let (hosts, mut status) = (show_registries(&setup)?, 0);
+    if hosts.is_empty() {
+        print("There is nothing to grant.")?;
+    } else if arguments.yes || user_agrees("Grant these for this workspace?")? {
+        let file = setup
+            .profile
+            .save(Scope::Workspace(&setup.workspace.root), &Grants { hosts, ..Grants::default() })?;
+        print(&format!("Granted in {file:?}."))?;
+    } else {
+        print("Nothing was granted. `wardsh init --yes` grants these without asking.")?;
+        status = EXIT_NOT_GRANTED;
+    }
+
+    for agent in UnhookedAgent::all() {
+        let name = agent.name();
+        if user_agrees(&format!("Found {name}. Have wardsh confine its commands, in every project?"))? {
+            agent.install_hook()?;
+        } else {
+            print(&format!("To confine {name}'s commands, run `wardsh hook install {name}`."))?;
+        }
+    }
+    Ok(status)
+}
+
+/// Prints each package manager's registries, and returns those to grant.
+fn show_registries(setup: &Setup) -> Result<Vec<HostGrant>> {
+    let (root, granted) = (&setup.workspace.root, &setup.profile.settings.network.allow_hosts);
+    let mut managers = managers::used_in(root).peekable();
+    if managers.peek().is_none() {
+        print(&format!("{} has no package manager that `wardsh init` knows.", root.display()))?;
+    }
+    let mut wanted = Vec::new();
+    for manager in managers {
+        let registries = registries::of(manager, setup)?;
+        print(&match registries.is_empty() {
+            true => format!("{} named no registry. Does it run in the sandbox?", manager.name),
+            false => format!("{} in {} uses:", manager.name, root.display()),
+        })?;
+        for registry in registries {
+            let grant = registry.grant();
+            if granted.iter().any(|known| known.covers(&registry.host, registry.port)) {
+                print(&format!("  {grant} (granted already)"))?;
+            } else if let (NamedBy::Project, Some(caution)) = (&registry.named_by, grant.caution()) {
+                print(&format!(
+                    "  {grant} is LEFT OUT: it is {caution}, and only the project's files name it."
+                ))?;
+                let host = shell_words::quote(&grant.to_string()).into_owned();
+                print(&format!("    If you trust them, run `wardsh profile allow-host --here {host}`."))?;
+            } else {
+                print(&format!("  {grant} ({})", origin(&registry)))?;
+                wanted.push(grant);
+            }
+        }
+    }
+    Ok(wanted)
+}
+
+fn origin(registry: &Registry) -> String {
+    match &registry.named_by {
+        NamedBy::User => "from your settings, or the tool's default".into(),
+        NamedBy::Lookup(name) => format!("the private address of {name}"),
+        NamedBy::Project => "named by the project's own files".into(),
+    }
+}
+
+fn print(line: &str) -> Result<()> {
+    writeln!(crate::stdio::stdout(), "{}", printable(line)).doing("print the result")
+}

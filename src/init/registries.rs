@@ -1,0 +1,129 @@
+//! Finds the hosts that a project's package managers download from.
+//!
+//! The project may be hostile, and its files steer those tools. So they run confined, and each is asked twice:
+//! away from the project, which gives the user's own registries, and then in it.
+
+use std::net::ToSocketAddrs;
+use std::time::Duration;
+
+use super::managers::Manager;
+use crate::call::Call;
+use crate::config::Config;
+use crate::delivery::Delivery;
+use crate::denial::DenialKind;
+use crate::error::{Doing, Result};
+use crate::profile::{AddressKind, Granting, Host, HostGrant, Network, Setup};
+use crate::request::Request;
+use crate::session::{Caller, Session};
+use crate::state::is_in_reach;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// How many hosts one answer may name, so that a person can still read the list.
+const MAX_HOSTS: usize = 12;
+/// A directory that commands can read, and that holds no project.
+const AWAY: &str = "/usr";
+
+pub(super) struct Registry {
+    pub(super) host: Host,
+    pub(super) port: u16,
+    pub(super) named_by: NamedBy,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum NamedBy {
+    User,
+    /// It is the private address of this name, which the user's settings give.
+    Lookup(Host),
+    Project,
+}
+
+impl Registry {
+    pub(super) fn grant(&self) -> HostGrant {
+        HostGrant::of(&self.host, self.port)
+    }
+}
+
+pub(super) fn of(manager: &Manager, setup: &Setup) -> Result<Vec<Registry>> {
+    let own =
+        ask(manager, &format!("cd {AWAY} || exit\n{}", manager.script), without_projects_programs(setup)?)?;
+    let in_project = ask(manager, manager.script, setup.clone())?;
+    let mut registries: Vec<Registry> = Vec::new();
+    let mut add = |host, port, named_by| {
+        if !registries.iter().any(|known| known.grant().covers(&host, port)) {
+            registries.push(Registry { host, port, named_by });
+        }
+    };
+    // Where the project has registries of its own, those of the user's that it replaces are not needed.
+    for (host, port) in if in_project.is_empty() { own.clone() } else { in_project } {
+        if !own.contains(&(host.clone(), port)) {
+            add(host, port, NamedBy::Project);
+            continue;
+        }
+        add(host.clone(), port, NamedBy::User);
+        for address in private_addresses(&host, port) {
+            add(address, port, NamedBy::Lookup(host.clone()));
+        }
+    }
+    Ok(registries)
+}
+
+/// Takes the directories that commands can write off PATH, such as the project's `.venv/bin`.
+fn without_projects_programs(setup: &Setup) -> Result<Setup> {
+    let mut away = setup.clone();
+    if let Some(path) = away.workspace.environment.get_mut("PATH") {
+        let safe = std::env::split_paths(path).filter(|entry| !is_in_reach(entry, &setup.workspace));
+        *path = std::env::join_paths(safe).doing("read PATH")?;
+    }
+    Ok(away)
+}
+
+/// Runs `script` with no network and nothing of the user's to write, and returns the hosts that it names.
+fn ask(manager: &Manager, script: &str, mut setup: Setup) -> Result<Vec<(Host, u16)>> {
+    setup.profile.granting = Granting::Off;
+    let settings = &mut setup.profile.settings;
+    (settings.network, settings.judge) = (Network::default(), None);
+    settings.files.write.clear();
+    setup.workspace.writable.clear();
+    setup.workspace.directory = setup.workspace.root.clone();
+    let (config, request) = (Config::new(setup)?, Request::new(script).timeout(TIMEOUT));
+    let outcome =
+        Session::new(&config, Delivery::Returned).run(&Call::new(&config, &request)?, Caller::default())?;
+    let denials =
+        outcome.denials.iter().filter(|denial| manager.is_probe && denial.kind() == DenialKind::Network);
+    let denied = denials
+        .filter_map(|denial| Host::with_port(&denial.target))
+        .filter_map(|(host, port)| Some((host, port?)));
+    Ok(denied.chain(hosts_in(&outcome.stdout)).take(MAX_HOSTS).collect())
+}
+
+/// The host and port of each http and https URL in a text.
+fn hosts_in(text: &str) -> impl Iterator<Item = (Host, u16)> {
+    text.match_indices("://").filter_map(|(at, _)| {
+        let (_, usual_port) =
+            [("https", 443), ("http", 80)].into_iter().find(|(it, _)| text[..at].ends_with(it))?;
+        let authority = text[at + 3..].split(|c: char| c.is_whitespace() || "/\"',|?#".contains(c)).next()?;
+        let (host, port) = Host::with_port(authority.rsplit('@').next()?)?;
+        Some((host, port.unwrap_or(usual_port)))
+    })
+}
+
+/// The addresses of a name that lie in a private network, and so need a grant beside the name's.
+fn private_addresses(host: &Host, port: u16) -> Vec<Host> {
+    let Host::Name(name) = host else { return Vec::new() };
+    let found = (name.as_str(), port).to_socket_addrs().into_iter().flatten().map(|address| address.ip());
+    found
+        .filter(|ip| AddressKind::of(*ip) == AddressKind::Private)
+        .map(|ip| Host::Address(ip.to_canonical()))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn urls_give_their_hosts_and_nothing_else() {
+        let text = "https://a.test/x,direct|http://me:[REDACTED:password]@b.test:8080\n\
+                    \"dl\":\"https://[::1]:9\" file:///c ssh://d.test https://*.e.test https://f\u{1b}.test";
+        let found: Vec<_> = super::hosts_in(text).map(|(host, port)| format!("{host}:{port}")).collect();
+        assert_eq!(found, ["a.test:443", "b.test:8080", "[::1]:9"]);
+    }
+}
