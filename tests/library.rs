@@ -5,8 +5,8 @@ mod support;
 
 use std::time::Duration;
 
-use support::Scratch;
-use wardsh::{ApprovalAnswer, Decision, ErrorKind, FileChangeKind, Profile, Request, Undo, Ward};
+use support::{FETCH, Scratch, greeting_proxy};
+use wardsh::{ApprovalAnswer, Decision, ErrorKind, FileChangeKind, HostAnswer, Profile, Request, Undo, Ward};
 
 #[test]
 fn the_library_works() {
@@ -15,11 +15,15 @@ fn the_library_works() {
         // SAFETY: no other thread of this program reads the environment yet.
         unsafe { std::env::set_var(name, &scratch.home) };
     }
+    let proxy = greeting_proxy();
+    // SAFETY: as above. The proxy's thread reads no variable.
+    unsafe { std::env::set_var("http_proxy", proxy) };
     many_threads_run_commands_and_leak_no_descriptor(&scratch);
     only_the_approvers_yes_runs_a_reviewed_command(&scratch);
     a_shell_keeps_its_state_and_serves_its_jobs(&scratch);
     a_command_is_undone_unless_its_file_was_edited(&scratch);
     errors_have_kinds(&scratch);
+    only_the_host_approver_grants_a_host(&scratch);
 }
 
 fn ward(scratch: &Scratch) -> Ward {
@@ -103,4 +107,22 @@ fn errors_have_kinds(scratch: &Scratch) {
     let ward = Ward::new(impossible.unwrap(), &scratch.workspace).unwrap();
     assert_eq!(ward.run("true").unwrap_err().kind(), ErrorKind::Sandbox);
     assert_eq!(ward.shell().unwrap().run("true").unwrap_err().kind(), ErrorKind::Sandbox);
+}
+
+fn only_the_host_approver_grants_a_host(scratch: &Scratch) {
+    assert_eq!(
+        ward(scratch).with_approver(|_| true).run(FETCH).unwrap().denials[0].target,
+        "packages.test:80"
+    );
+    let panicking = ward(scratch).with_host_approver(|_| panic!("on purpose")).run(FETCH).unwrap();
+    assert_eq!((panicking.stdout.as_str(), panicking.host_approvals[0].answer), ("", "failed"));
+    let asking = ward(scratch).with_host_approver(|question| match question.host.as_str() {
+        "packages.test" => HostAnswer::Workspace,
+        _ => HostAnswer::Deny,
+    });
+    assert_eq!(asking.run("echo $NODE_USE_ENV_PROXY").unwrap().stdout, "1\n");
+    for (outcome, questions) in [(asking.shell().unwrap().run(FETCH), 1), (asking.run(FETCH), 0)] {
+        let outcome = outcome.unwrap();
+        assert_eq!((outcome.stdout.as_str(), outcome.host_approvals.len()), ("hello\n", questions));
+    }
 }

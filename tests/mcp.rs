@@ -8,7 +8,7 @@ use std::process::{Child, ChildStdout, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use support::{Scratch, stderr};
+use support::{FETCH, Scratch, greeting_proxy, stderr};
 
 const DISCARD: &str = "git reset --hard";
 
@@ -23,6 +23,7 @@ struct Client {
 impl Client {
     fn start(scratch: &Scratch, flags: &[&str], meta: Value) -> Self {
         let mut command = scratch.wardsh(&["mcp"]);
+        command.env("http_proxy", greeting_proxy());
         let mut server = command.args(flags).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(server.stdout.take().unwrap()).lines();
         Self { server, lines, meta, last_id: 0 }
@@ -237,4 +238,26 @@ fn a_bad_profile_stops_the_server_at_once() {
     assert_eq!(output.status.code(), Some(125));
     assert!(stderr(&output).contains("no-such-profile") && output.stdout.is_empty());
     assert!(scratch.wardsh(&["mcp", "--profile", "agent"]).status().unwrap().success());
+}
+
+#[test]
+fn a_new_host_is_put_to_the_user_and_only_a_choice_grants_it() {
+    let scratch = Scratch::new();
+    let chosen = |action: &str| json!({"action": action, "content": {"grant": "once"}});
+    for (result, printed) in [(yes(), ""), (chosen("decline"), ""), (chosen("accept"), "hello\n")] {
+        let mut client = Client::with_handshake(&scratch, &[]);
+        client.request("tools/call", run(FETCH));
+        let form = client.receive();
+        assert!(form["params"]["message"].as_str().unwrap().contains("reach packages.test?"), "{form}");
+        assert_eq!(form["params"]["requestedSchema"]["properties"]["grant"]["default"], "deny");
+        client.send(json!({"id": form["id"], "result": result}));
+        assert_eq!(client.receive()["result"]["structuredContent"]["stdout"], printed);
+
+        let (mut client, mut call) = (Client::stateless(&scratch, json!({"elicitation": {}})), run(FETCH));
+        call["requestState"] = client.call(call.clone())["requestState"].take();
+        call["inputResponses"] = json!({"approve": result});
+        assert_eq!(client.call(call)["structuredContent"]["stdout"], printed);
+    }
+    let refused = Client::stateless(&scratch, json!({})).call(run(FETCH));
+    assert_eq!(refused["structuredContent"]["denials"][0]["target"], "packages.test:80");
 }

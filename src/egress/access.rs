@@ -160,6 +160,27 @@ mod tests {
         }
     }
 
+    /// The resolver reads this name as 10.0.0.2 and asks nobody. Nothing is dialled.
+    #[test]
+    fn the_private_address_of_a_name_is_a_question_of_its_own() {
+        use nix::poll::{PollFd, PollFlags, poll};
+        use std::os::fd::AsFd;
+        for (ruling, is_allowed) in [(HostRuling::ForCommand, true), (HostRuling::Declined, false)] {
+            let egress = Egress::new(&Profile::load("agent").unwrap(), Overrides::default());
+            let (inbox, name) = (egress.open_inbox().unwrap(), Host::Name("0xa.2".into()));
+            let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+            std::thread::scope(|scope| {
+                let found = scope.spawn(|| runtime.block_on(allowed_addresses(&egress, &name, 443)).ok());
+                poll(&mut [PollFd::new(inbox.as_fd(), PollFlags::POLLIN)], 60_000u16).unwrap();
+                inbox.answer_next(|wanted| {
+                    assert_eq!(wanted.resolved_from.as_ref(), Some(&name));
+                    ruling
+                });
+                assert_eq!(found.join().unwrap(), is_allowed.then(|| vec!["10.0.0.2:443".parse().unwrap()]));
+            });
+        }
+    }
+
     /// Only addresses are checked here, so nothing is looked up or dialled.
     #[test]
     fn the_setting_for_public_hosts_opens_their_web_ports_only() {

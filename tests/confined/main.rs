@@ -8,6 +8,7 @@ mod egress;
 mod everyday;
 mod gate;
 mod git;
+mod grants;
 mod kept;
 mod lifetime;
 mod limits;

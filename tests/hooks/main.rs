@@ -4,6 +4,7 @@ mod host;
 mod host_process;
 mod install;
 mod project;
+mod proposals;
 mod replies;
 mod rewrites;
 #[path = "../support/mod.rs"]

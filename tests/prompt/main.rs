@@ -3,6 +3,7 @@
 mod commands;
 mod editing;
 mod endings;
+mod hosts;
 mod keys;
 mod login;
 #[allow(dead_code, reason = "the confined tests use the rest")]

@@ -143,3 +143,20 @@ pub fn json(output: &Output) -> Value {
     serde_json::from_slice(&output.stdout)
         .unwrap_or_else(|error| panic!("{error}: {}{}", stdout(output), stderr(output)))
 }
+
+/// Fetches from a host that only `greeting_proxy` can reach.
+pub const FETCH: &str = "curl -sf http://packages.test/hello";
+
+/// Starts a proxy on loopback that answers every request with `hello`, and returns its URL for `http_proxy`.
+pub fn greeting_proxy() -> String {
+    use std::io::BufRead;
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            std::io::BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
+            client.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nhello\n").ok();
+        }
+    });
+    url
+}

@@ -1,5 +1,7 @@
 //! Granted hosts, through the proxy and directly. Every server here is the test's own, on loopback.
 
+mod asking;
+mod init;
 mod protocol;
 
 use std::io::{BufRead, BufReader, Write};

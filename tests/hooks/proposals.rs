@@ -1,0 +1,83 @@
+//! Grants that the agent proposes, and that its user is asked about.
+
+use crate::project::Project;
+use crate::support::{FETCH, greeting_proxy, stderr, stdout};
+
+#[test]
+fn the_remedy_of_a_denial_works_once_the_user_agrees() {
+    for options in [&[][..], &["--profile", "agent", "--tier", "basic", "--skip-prompts"]] {
+        let (project, proxy) = (Project::new(), greeting_proxy());
+        let fetch = || {
+            let reply = project.reply("claude", options, FETCH);
+            project.program("bash").args(["-c", reply.command()]).env("http_proxy", &proxy).output().unwrap()
+        };
+        let hint = stderr(&fetch());
+        let reply = project.reply("claude", options, hint.split('`').nth(1).unwrap());
+        assert!(
+            reply.decision.as_deref() == Some("ask") && reply.reason.contains("reach packages.test"),
+            "{reply:?}"
+        );
+        assert_eq!(stdout(&fetch()), "");
+        // A second hook is given the first one's rewrite.
+        let again = project.reply("claude", options, reply.command());
+        assert_eq!((&again.decision, again.command()), (&reply.decision, reply.command()));
+        assert!(project.bash(reply.command()).status.success());
+        assert_eq!(stdout(&fetch()), "hello\n");
+    }
+}
+
+#[test]
+fn a_path_is_shown_and_granted_as_its_real_path() {
+    let project = Project::new();
+    project.write("../it's data/table", "rows\n");
+    let read = || stdout(&project.bash(project.reply("claude", &[], "cat \"../it's data/table\"").command()));
+    let reply = project.reply("claude", &[], "wardsh profile allow-read \"../it's data\" 2>&1");
+    assert!(
+        reply.reason.contains(&format!("every workspace may:\n  read {}/it's data", project.home.display()))
+    );
+    assert_eq!(read(), "");
+    assert!(project.bash(reply.command()).status.success());
+    assert_eq!(read(), "rows\n");
+}
+
+#[test]
+fn anything_more_than_a_grant_is_refused_or_confined() {
+    let project = Project::new();
+    let other = project.profile("");
+    for (command, why) in [
+        ("wardsh profile allow-host a.test; touch ran", "by itself"),
+        ("wardsh profile allow-host $(cat notes)", "by itself"),
+        ("wardsh profile allow-host a.test\ntouch ran", "by itself"),
+        ("wardsh profile allow-host https://a.test", "is no host"),
+        ("wardsh profile allow-write ~", "whole home"),
+        ("wardsh profile allow-write --here build", "already inside"),
+        ("wardsh profile allow-host --here --workspace /usr a.test", "leave out"),
+        (&format!("wardsh profile allow-host --profile {other} a.test"), "leave out"),
+    ] {
+        let reply = project.reply("claude", &[], command);
+        assert!(reply.denies(why), "{command}: {reply:?}");
+    }
+    for command in
+        ["./wardsh profile allow-host a.test", "X=1 wardsh profile allow-host a.test", "wardsh profile"]
+    {
+        assert!(project.reply("claude", &[], command).command().contains(" run --from-hook "), "{command}");
+    }
+    let closed = project.profile("[approval]\ngrants = false");
+    assert!(
+        project
+            .reply("claude", &["--profile", &closed], "wardsh profile allow-host a.test")
+            .denies("does not let")
+    );
+}
+
+#[test]
+fn where_the_user_cannot_be_asked_the_command_is_left_to_them() {
+    let project = Project::new();
+    let mut event = project.event("claude", "wardsh profile allow-host --here a.test");
+    event["permission_mode"] = "bypassPermissions".into();
+    let words =
+        format!("wardsh profile allow-host --here --workspace {} -- a.test", project.workspace.display());
+    for agent in ["claude", "codex"] {
+        assert!(project.send(agent, &["--skip-prompts"], &event).denies(&words), "{agent}");
+    }
+}
