@@ -107,7 +107,7 @@ fn read_line(terminal: &mut File, deadline: Option<Instant>) -> io::Result<Optio
         let timeout = left.map_or(PollTimeout::NONE, |left| left.try_into().unwrap_or(PollTimeout::MAX));
         match poll(&mut [PollFd::new(terminal.as_fd(), PollFlags::POLLIN)], timeout) {
             Ok(0) => return writeln!(terminal).map(|()| None),
-            Err(Errno::EINTR) => return Ok(Some(Vec::new())),
+            Err(Errno::EINTR) => return writeln!(terminal).map(|()| Some(Vec::new())),
             ready => ready?,
         };
         let mut byte = [0];

@@ -8,6 +8,7 @@ mod no_proxy;
 mod pending;
 mod proxy;
 mod questions;
+mod reminder;
 mod socket;
 mod upstream;
 mod worker;
@@ -15,11 +16,13 @@ mod worker;
 use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
+use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use self::pending::PendingInput;
 use self::questions::Questions;
 pub(crate) use self::questions::{HostRuling, Inbox, WantedHost};
+use self::reminder::Reminder;
 use self::socket::Socket;
 use self::worker::Worker;
 use crate::denial::{Denial, DenialKind, Denials};
@@ -35,6 +38,7 @@ pub(crate) struct Egress {
     /// In audit mode, a public host that is not granted is recorded and allowed.
     is_auditing: bool,
     denials: Mutex<Denials>,
+    reminder: Reminder,
     /// How many tunnels to each host were refused since the denials were last taken.
     refused_tunnels: Mutex<HashMap<String, usize>>,
     worker: Worker,
@@ -48,6 +52,7 @@ impl Egress {
             remedy: profile.host_remedy(),
             is_auditing: overrides.is_auditing,
             denials: Mutex::default(),
+            reminder: Reminder::new(),
             refused_tunnels: Mutex::default(),
             worker: Worker::default(),
         })
@@ -114,7 +119,21 @@ impl Egress {
     }
 
     pub(crate) fn deny(&self, denial: Denial) {
-        locked(&self.denials).add(denial);
+        let mut denials = locked(&self.denials);
+        let known = denials.0.len();
+        denials.add(denial);
+        if let Some(new) = denials.0.get(known).filter(|new| new.kind() == DenialKind::Network) {
+            self.reminder.add(new.clone());
+        }
+    }
+
+    /// Readable once the command has outlived some denials by a second. `take_outlived` then gives them.
+    pub(crate) fn outlived_source(&self) -> Option<BorrowedFd<'_>> {
+        self.reminder.source()
+    }
+
+    pub(crate) fn take_outlived(&self) -> Vec<Denial> {
+        self.reminder.take()
     }
 
     /// Announces a connection that is not accepted yet. `close` waits briefly while the result lives.
@@ -173,6 +192,7 @@ impl Egress {
 
     pub(crate) fn take_denials(&self) -> Vec<Denial> {
         locked(&self.refused_tunnels).clear();
+        self.reminder.take();
         std::mem::take(&mut locked(&self.denials).0)
     }
 }

@@ -27,7 +27,8 @@ const MANAGERS: &[Manager] = &[
     Manager {
         name: "pnpm",
         files: &["pnpm-lock.yaml"],
-        script: "pnpm config get registry; pnpm config list | grep '@.*:registry'",
+        // pnpm lists the `@jsr` scope in every project.
+        script: "pnpm config get registry; pnpm config list | grep '@.*:registry' | grep -v '@jsr:'",
         ..PLAIN
     },
     Manager {

@@ -11,7 +11,7 @@ use crate::admission::confirm;
 use crate::error::{Doing, Result};
 use crate::hook::UnhookedAgent;
 use crate::printable::printable;
-use crate::profile::{Grants, HostGrant, Profile, Scope, Setup};
+use crate::profile::{Grants, Host, HostGrant, Profile, Scope, Setup};
 
 /// There was something to grant, and it was not granted.
 const EXIT_NOT_GRANTED: u8 = 1;
@@ -66,16 +66,19 @@ fn show_registries(setup: &Setup) -> Result<Vec<HostGrant>> {
     }
     let mut wanted = Vec::new();
     for manager in managers {
-        let registries = registries::of(manager, setup)?;
+        let (registries, problem) = registries::of(manager, setup)?;
         print(&match registries.is_empty() {
-            true => format!("{} named no registry. Does it run in the sandbox?", manager.name),
+            true => format!("{} named no registry. It may be missing, or fail in the sandbox.", manager.name),
             false => format!("{} in {} uses:", manager.name, root.display()),
         })?;
+        problem.map_or(Ok(()), |problem| print(&format!("  warning: {problem}")))?;
         for registry in registries {
             let grant = registry.grant();
+            let is_address = matches!(registry.host, Host::Address(_));
+            let caution = grant.caution().or(is_address.then_some("an address"));
             if granted.iter().any(|known| known.covers(&registry.host, registry.port)) {
                 print(&format!("  {grant} (granted already)"))?;
-            } else if let (NamedBy::Project, Some(caution)) = (&registry.named_by, grant.caution()) {
+            } else if let (NamedBy::Project, Some(caution)) = (&registry.named_by, caution) {
                 print(&format!(
                     "  {grant} is LEFT OUT: it is {caution}, and only the project's files name it."
                 ))?;

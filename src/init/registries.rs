@@ -12,6 +12,7 @@ use crate::config::Config;
 use crate::delivery::Delivery;
 use crate::denial::DenialKind;
 use crate::error::{Doing, Result};
+use crate::outcome::Outcome;
 use crate::profile::{AddressKind, Granting, Host, HostGrant, Network, Setup};
 use crate::request::Request;
 use crate::session::{Caller, Session};
@@ -20,8 +21,6 @@ use crate::state::is_in_reach;
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// How many hosts one answer may name, so that a person can still read the list.
 const MAX_HOSTS: usize = 12;
-/// A directory that commands can read, and that holds no project.
-const AWAY: &str = "/usr";
 
 pub(super) struct Registry {
     pub(super) host: Host,
@@ -43,10 +42,11 @@ impl Registry {
     }
 }
 
-pub(super) fn of(manager: &Manager, setup: &Setup) -> Result<Vec<Registry>> {
-    let own =
-        ask(manager, &format!("cd {AWAY} || exit\n{}", manager.script), without_projects_programs(setup)?)?;
-    let in_project = ask(manager, manager.script, setup.clone())?;
+/// Returns the manager's registries, and why they may be incomplete.
+pub(super) fn of(manager: &Manager, setup: &Setup) -> Result<(Vec<Registry>, Option<String>)> {
+    let own = hosts_named(manager, &ask(manager, away_from_project(setup)?)?);
+    let answer = ask(manager, setup.clone())?;
+    let in_project = hosts_named(manager, &answer);
     let mut registries: Vec<Registry> = Vec::new();
     let mut add = |host, port, named_by| {
         if !registries.iter().any(|known| known.grant().covers(&host, port)) {
@@ -64,12 +64,12 @@ pub(super) fn of(manager: &Manager, setup: &Setup) -> Result<Vec<Registry>> {
             add(address, port, NamedBy::Lookup(host.clone()));
         }
     }
-    Ok(registries)
+    Ok((registries, problem(&answer)))
 }
 
-/// Takes the directories that commands can write off PATH, such as the project's `.venv/bin`.
-fn without_projects_programs(setup: &Setup) -> Result<Setup> {
-    let mut away = setup.clone();
+/// A setup that the project has no say in: it has neither its files, its caches nor its `.venv/bin` on PATH.
+fn away_from_project(setup: &Setup) -> Result<Setup> {
+    let mut away = Setup::without_workspace(setup.profile.clone())?;
     if let Some(path) = away.workspace.environment.get_mut("PATH") {
         let safe = std::env::split_paths(path).filter(|entry| !is_in_reach(entry, &setup.workspace));
         *path = std::env::join_paths(safe).doing("read PATH")?;
@@ -77,23 +77,38 @@ fn without_projects_programs(setup: &Setup) -> Result<Setup> {
     Ok(away)
 }
 
-/// Runs `script` with no network and nothing of the user's to write, and returns the hosts that it names.
-fn ask(manager: &Manager, script: &str, mut setup: Setup) -> Result<Vec<(Host, u16)>> {
+/// Runs the manager's script with no network and nothing of the user's to write.
+fn ask(manager: &Manager, mut setup: Setup) -> Result<Outcome> {
     setup.profile.granting = Granting::Off;
     let settings = &mut setup.profile.settings;
     (settings.network, settings.judge) = (Network::default(), None);
-    settings.files.write.clear();
+    settings.files.read.append(&mut settings.files.write);
     setup.workspace.writable.clear();
     setup.workspace.directory = setup.workspace.root.clone();
-    let (config, request) = (Config::new(setup)?, Request::new(script).timeout(TIMEOUT));
-    let outcome =
-        Session::new(&config, Delivery::Returned).run(&Call::new(&config, &request)?, Caller::default())?;
+    let (config, request) = (Config::new(setup)?, Request::new(manager.script).timeout(TIMEOUT));
+    Session::new(&config, Delivery::Returned).run(&Call::new(&config, &request)?, Caller::default())
+}
+
+fn problem(outcome: &Outcome) -> Option<String> {
+    if !outcome.ran() {
+        return outcome
+            .verdict
+            .findings
+            .first()
+            .map(|finding| format!("the profile refuses to ask it: {}", finding.message));
+    }
+    let closed = outcome.denials.iter().find(|denial| denial.kind() == DenialKind::Read);
+    (closed.map(|denial| format!("it could not read {}. {}", denial.target, denial.hint)))
+        .or_else(|| outcome.timed_out.then(|| format!("it gave no answer within {TIMEOUT:?}")))
+}
+
+fn hosts_named(manager: &Manager, outcome: &Outcome) -> Vec<(Host, u16)> {
     let denials =
         outcome.denials.iter().filter(|denial| manager.is_probe && denial.kind() == DenialKind::Network);
     let denied = denials
         .filter_map(|denial| Host::with_port(&denial.target))
         .filter_map(|(host, port)| Some((host, port?)));
-    Ok(denied.chain(hosts_in(&outcome.stdout)).take(MAX_HOSTS).collect())
+    denied.chain(hosts_in(&outcome.stdout)).take(MAX_HOSTS).collect()
 }
 
 /// The host and port of each http and https URL in a text.

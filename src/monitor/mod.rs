@@ -27,7 +27,7 @@ use crate::outcome::Outcome;
 use crate::output::Redactor;
 use crate::policy::{Decision, Finding, Verdict, Waivers, gate};
 use crate::printable::printable;
-use crate::profile::Limits;
+use crate::profile::{Granting, Limits};
 use crate::sandbox::{Explainer, Plan, Sandbox};
 use crate::supervisor::{Backlog, Ending, Exec, Flow, Observer, Stream};
 use crate::undo::StillOpen;
@@ -47,6 +47,8 @@ pub(crate) struct Monitor<'a> {
     gate: ExecGate<'a>,
     explainer: Explainer<'a>,
     printed_bytes: u64,
+    /// Whether a denial is printed while the command runs. CI has its own notes, and a login may carry a protocol.
+    shows_denials: bool,
     /// The calls that the broker refused.
     denials: Denials,
     /// Why a change could not be recorded, and so was refused.
@@ -73,6 +75,7 @@ impl<'a> Monitor<'a> {
             gate: ExecGate::new(config),
             explainer: Explainer::new(sandbox, plan),
             printed_bytes: 0,
+            shows_denials: delivery == Delivery::Streamed && config.profile.granting != Granting::Off,
             denials: Denials::default(),
             failure: None,
         })
@@ -194,6 +197,16 @@ impl Observer for Monitor<'_> {
 
     fn denied(&mut self, denial: Denial) {
         self.denials.add(denial);
+    }
+
+    fn outlived(&mut self, denials: Vec<Denial>) {
+        if self.shows_denials && self.ensure_current_secrets().is_ok() {
+            for denial in denials {
+                let (target, hint) = (printable(&denial.target), printable(&denial.hint));
+                let text = format!("wardsh: denied [{}]: {target}\n  hint: {hint}\n", denial.kind);
+                self.outlets.push(Stream::Stderr, text.as_bytes());
+            }
+        }
     }
 
     fn asks_about_hosts(&self) -> bool {

@@ -57,6 +57,9 @@ pub(crate) trait Observer {
     /// Takes note of a call that the broker refused.
     fn denied(&mut self, _: Denial) {}
 
+    /// The command has gone on running after these denials, which its ending will give again.
+    fn outlived(&mut self, _: Vec<Denial>) {}
+
     /// Whether connections to a host that is not granted should wait for `decide_host`.
     fn asks_about_hosts(&self) -> bool {
         false
@@ -92,6 +95,7 @@ enum Source {
     Listener(usize),
     Guardian,
     Question,
+    OutlivedDenials,
     Other(usize),
 }
 
@@ -184,6 +188,7 @@ impl Started {
                         Report::Failed(fault) => return Err(io::Error::other(fault.to_string())),
                         Report::Root | Report::Listening | Report::Ready => {}
                     },
+                    Source::OutlivedDenials => observer.outlived(self.egress.take_outlived()),
                     Source::Question => {
                         self.ask(observer);
                         return Ok(Event::Asked);
@@ -238,6 +243,7 @@ impl Started {
                 )
                 .chain([(Source::Guardian, self.guardian.control.as_fd())])
                 .chain(others.iter().enumerate().map(|(index, other)| (Source::Other(index), *other)))
+                .chain(self.egress.outlived_source().map(|source| (Source::OutlivedDenials, source)))
                 .chain(self.asking.iter().map(|asking| (Source::Question, asking.as_fd())))
                 .collect();
         let mut polled: Vec<PollFd> =

@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
+use std::process::Stdio;
 
 use crate::machine::*;
 use crate::support::{stderr, stdout};
@@ -82,7 +83,7 @@ fn secrets_and_hooks_below_a_granted_directory_are_left_out() {
             printed.contains("id_rsa stays hidden") && printed.contains(".git/hooks stays read-only"),
             "{printed}"
         );
-        let script = "cd ~/lib; touch src/a .git/hooks/pre-commit; cat keys/id_rsa; ls src";
+        let script = "cd ~/lib; : > src/a; echo > .git/hooks/pre-commit; cat keys/id_rsa; ls src";
         assert_eq!(bench.script(&[], script).stdout(), "a\n");
         let hook = bench.home.join("lib/.git/hooks/pre-commit");
         assert!(!hook.exists());
@@ -111,7 +112,13 @@ fn parallel_edits_keep_each_entry_and_the_files_link_mode_and_line_ends() {
     let real = bench.write("../dotfiles/wardsh.toml", "version = 1 # Mine.\r\n");
     std::fs::set_permissions(&real, PermissionsExt::from_mode(0o640)).unwrap();
     bench.bash("mkdir -p ~/.config/wardsh; ln -s ~/dotfiles/wardsh.toml ~/.config/wardsh/profile.toml");
-    let start = |index| bench.bare(&["profile", "allow-host", &format!("h{index}.test")]).spawn().unwrap();
+    let start = |index| {
+        bench
+            .bare(&["profile", "allow-host", &format!("h{index}.test")])
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap()
+    };
     for mut edit in Vec::from_iter((0..8).map(start)) {
         assert!(edit.wait().unwrap().success());
     }

