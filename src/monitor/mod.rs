@@ -89,9 +89,23 @@ impl<'a> Monitor<'a> {
         directory.clone_into(&mut self.explainer.directory);
     }
 
-    /// The files that a persistent shell still has open for update. Give them to the next monitor's `take_over`.
-    pub(crate) fn still_open(&mut self) -> StillOpen {
-        self.changes.still_open()
+    /// Call before `finish` if processes outlive the command. Returns the files that they have open for update,
+    /// for the next monitor's `take_over`.
+    pub(crate) fn hand_over(&mut self) -> StillOpen {
+        self.changes.hand_over().map_err(|failure| self.failure = Some(failure)).unwrap_or_default()
+    }
+
+    /// What the approver waived, which also holds for the command's background jobs.
+    pub(crate) fn take_waivers(&mut self) -> Waivers {
+        std::mem::take(&mut self.gate.waivers)
+    }
+
+    /// For jobs that go on: checks the protected paths, and moves what was denied so far into `outcome`.
+    pub(crate) fn check_meanwhile(&mut self, outcome: &mut Outcome) -> Result<()> {
+        self.has_current_secrets = false;
+        outcome.denials.append(&mut self.denials.0);
+        self.failure.take().map_or(Ok(()), Err)?;
+        self.changes.check_meanwhile(outcome)
     }
 
     pub(crate) fn take_over(&mut self, files: StillOpen) {

@@ -26,6 +26,8 @@ pub(crate) struct Network {
     pub(crate) allow_hosts: Vec<HostGrant>,
     /// Whether commands may reach ports 80 and 443 of every host whose addresses are all public.
     pub(crate) allow_public_hosts: bool,
+    /// Whether the servers of a named session appear on the host's loopback. In `basic` they always do.
+    pub(crate) publish: bool,
 }
 
 impl Network {

@@ -8,7 +8,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 
 use super::channel::{PAUSE_CLOCK, RESUME_CLOCK};
 use super::launch::Started;
-use super::{Observer, interrupt, tree};
+use super::{Observer, interrupt, session, tree};
 use crate::egress::{HostRuling, Inbox};
 
 /// How long a question waits for earlier output to be written, which would otherwise land on top of it.
@@ -19,7 +19,7 @@ const BETWEEN_LOOKS_MS: u8 = 10;
 pub(super) struct Asking {
     inbox: Inbox,
     /// Whether the command is stopped during a question. One that has the user's terminal as its stdin could
-    /// otherwise read the answer, or write over the question.
+    /// otherwise read the answer, or write over the question. A named session's command gets only a copy of it.
     stops_command: bool,
     waited: Duration,
 }
@@ -41,7 +41,7 @@ impl Started {
     /// Takes questions until `end_asking`, if the observer has someone to ask.
     pub(super) fn begin_asking(&mut self, observer: &dyn Observer, stdin: Stdin) -> io::Result<()> {
         let inbox = observer.asks_about_hosts().then(|| self.egress.open_inbox()).transpose()?;
-        let stops_command = stdin == Stdin::Shared;
+        let stops_command = stdin == Stdin::Shared && self.session.is_none();
         self.asking = inbox.map(|inbox| Asking { inbox, stops_command, waited: Duration::ZERO });
         Ok(())
     }
@@ -68,6 +68,7 @@ impl Started {
         // Twice, for a process that was forked during the first pass.
         [libc::SIGSTOP; 2].into_iter().for_each(signal_all);
         self.await_output(observer);
+        let _input = self.input_relay.is_some().then(session::hold_input);
         asking.inbox.answer_next(|wanted| match interrupt::received() {
             None => observer.decide_host(wanted),
             Some(_) => HostRuling::Unanswered("wardsh was interrupted".into()),

@@ -31,14 +31,16 @@ fn the_prompt_asks_while_the_connection_waits() {
 
 #[test]
 fn a_command_that_shares_the_terminal_does_not_get_the_answer() {
-    for machine in machines() {
+    let in_session = |machine| [(machine, &[][..]), (machine, &["--session", "asking"])];
+    for (machine, options) in machines().into_iter().flat_map(in_session) {
         let bench = machine.bench();
         let text = format!("{FETCH} & read -r line; echo \"read $line\"; wait");
-        let mut person = start(&bench, &["run", "--tier", machine.tier, "--", &text]);
+        let mut person = start(&bench, &[&["run", "--tier", machine.tier], options, &["--", &text]].concat());
         person.sees(CHOICES);
         person.types("once\r").sees("hello");
         person.types("later\r").sees("read later");
         assert_eq!(person.is_let_go(), 0);
+        bench.bare(&["session", "stop", "asking"]).output().unwrap();
     }
 }
 

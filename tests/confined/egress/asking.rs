@@ -6,7 +6,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use super::Server;
+use super::{PACKAGES, Server};
 use crate::machine::*;
 use crate::support::{FETCH, greeting_proxy, is_installed};
 
@@ -49,6 +49,35 @@ fn an_answer_holds_once_for_the_workspace_or_always() {
             assert_eq!(questions(&bench).len(), asked, "{answer}");
             assert_eq!(questions(&bench)[0]["command"], parallel);
         }
+    }
+}
+
+#[test]
+fn a_first_install_from_a_private_index_works_after_one_answer() {
+    if !is_installed("npm") || !is_installed("pip3") {
+        return;
+    }
+    for machine in both_tiers() {
+        let bench = machine.bench();
+        bench.bash(PACKAGES);
+        let server = Server::of(bench.home.join("served"));
+        bench.write(
+            "../.config/pip/pip.conf",
+            "[global]\nindex-url = http://packages.test/simple\ntrusted-host = packages.test\n",
+        );
+        bench.write("../.npmrc", "registry=http://packages.test/\n");
+        approve_by(&bench, "host_program", "echo workspace", "");
+        for (text, printed) in [
+            ("pip3 -q install --target lib tiny && python3 lib/tiny.py", "from pip\n"),
+            (
+                "npm install -s --no-audit http://packages.test/files/tiny.tgz && node node_modules/tiny",
+                "from npm\n",
+            ),
+            ("cargo run -q", "from cargo\n"),
+        ] {
+            assert_eq!(server.as_upstream(&bench, &[], text).succeeded(), printed);
+        }
+        assert_eq!(questions(&bench).len(), 1);
     }
 }
 
