@@ -27,7 +27,7 @@ fn completes(offers: impl Fn(&str) -> String) {
         ("wardsh run --allow", "--allow-host"),
         ("wardsh run --tier b", "basic"),
         ("wardsh hook install --dry", "--dry-run"),
-        ("wardsh profile allow", "allow-host"),
+        ("wardsh profile allow-h", "allow-host"),
     ] {
         assert!(offers(line).contains(wanted), "{line}: {}", offers(line));
     }

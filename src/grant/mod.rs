@@ -7,7 +7,7 @@ mod paths;
 use std::path::{Path, PathBuf};
 
 use self::paths::{Access, PathGrant};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::printable::printable;
 use crate::profile::{Grants, HostGrant, Profile, Scope, Setup, Workspace};
 
@@ -78,11 +78,14 @@ impl GrantCommand {
             (Some(file), Some(name)) if target.here || !file.exists() => Profile::load(name)?,
             (Some(file), _) => Profile::load_file(file)?,
         };
-        let mut workspace = match Workspace::new(&profile, target.workspace.as_deref()) {
-            // A grant for every workspace can be made anywhere, as in the home directory.
-            Err(_) if !target.here => Setup::without_workspace(profile.clone())?.workspace,
-            workspace => workspace?,
-        };
+        let Setup { profile, mut workspace, .. } =
+            match Setup::new(profile.clone(), target.workspace.as_deref()) {
+                // A grant for every workspace can be made anywhere, as in the home directory.
+                Err(error) if error.kind() == ErrorKind::Workspace && !target.here => {
+                    Setup::without_workspace(profile)?
+                }
+                setup => setup?,
+            };
         workspace.directory = std::env::current_dir().unwrap_or(workspace.directory);
         self.check_in(&profile, &workspace)
     }

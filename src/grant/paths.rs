@@ -10,6 +10,7 @@ use crate::analysis::is_secret_file;
 use crate::error::{Doing, Error, Result};
 use crate::paths::{normalized, resolution_steps, takes_link_in};
 use crate::policy::is_trusted_later;
+use crate::printable::is_unprintable;
 use crate::profile::{Files, Grants, Profile, Workspace, settings_directory};
 use crate::state::is_in_reach;
 
@@ -203,6 +204,7 @@ fn real_path(path: &Path) -> PathBuf {
 
 /// A path as an entry of `[files]`, in which some characters have a meaning.
 fn entry(path: &Path) -> std::result::Result<String, String> {
-    let text = path.to_str().filter(|text| !text.contains(Files::WILDCARDS) && !text.contains('\\'));
+    let is_special = |c| Files::WILDCARDS.contains(&c) || c == '\\' || is_unprintable(c);
+    let text = path.to_str().filter(|text| !text.contains(is_special));
     text.map(str::to_owned).ok_or_else(|| format!("a profile cannot spell {path:?}"))
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::agent::{Agent, Event, Permission, Reply};
 use super::{EXIT_BLOCKING, HookOptions, hooked, host_process, proposal, receipt, rewrite, ticket};
+use crate::audit::AuditLog;
 use crate::call::Call;
 use crate::config::Config;
 use crate::error::{Doing, Error, Result};
@@ -15,6 +16,7 @@ use crate::frontend::report;
 use crate::paths::{is_within_any, open_trusted};
 use crate::policy::{Decision, Verdict};
 use crate::printable::printable;
+use crate::profile::oversight::Recorded;
 use crate::profile::{Setup, Workspace};
 use crate::request::Request;
 use crate::session::{Check, Session};
@@ -70,12 +72,19 @@ fn decide(agent: Agent, hook: &HookOptions, mut event: Event) -> Result<Reply> {
     let command = earlier.as_ref().map_or(&event.command, |earlier| &earlier.command);
     let request = Request::new(command.as_str());
     let call = Call::new(&config, &request)?;
-    let verdict = Session::check(&call, if hook.check_only { Check::TextOnly } else { Check::BeforeRun })?;
+    let mut verdict =
+        Session::check(&call, if hook.check_only { Check::TextOnly } else { Check::BeforeRun })?;
     if !hook.check_only
         && verdict.decision != Decision::Block
         && let Some(reply) = proposal::reply(agent, &event, &config)?
     {
-        return Ok(reply);
+        // No `run` follows to record it. A check that is not allowed has been recorded already.
+        if verdict.decision == Decision::Allow && config.profile.settings.audit.record != Recorded::None {
+            AuditLog::new(&call)?.record_check(&mut verdict);
+        }
+        if verdict.decision != Decision::Block {
+            return Ok(reply);
+        }
     }
     let is_approvable = verdict.decision == Decision::Review && verdict.is_approvable();
     let rewrites = !hook.check_only && earlier.is_none();

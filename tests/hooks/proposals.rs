@@ -18,6 +18,7 @@ fn the_remedy_of_a_denial_works_once_the_user_agrees() {
             "{reply:?}"
         );
         assert_eq!(stdout(&fetch()), "");
+        assert!(project.read("../.local/state/wardsh/audit.jsonl").contains(r#""command":"wardsh profile"#));
         // A second hook is given the first one's rewrite.
         let again = project.reply("claude", options, reply.command());
         assert_eq!((&again.decision, again.command()), (&reply.decision, reply.command()));
