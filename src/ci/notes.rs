@@ -11,6 +11,7 @@ use crate::frontend::report;
 use crate::outcome::Outcome;
 use crate::output::MIN_DECLARED_SECRET_BYTES;
 use crate::policy::{Decision, Finding, RuleSet, catalogue};
+use crate::session::Jobs;
 
 /// How many characters of a script's line a note quotes.
 const MAX_QUOTE: usize = 200;
@@ -171,7 +172,9 @@ impl<'a> Notes<'a> {
         self.all.extend(asked.map(|approval| Note::new(level, "not run", &approval.message, "")));
         self.all.extend(outcome.audit_error.iter().map(|error| Note::new(Level::Warning, "log", error, "")));
         let asides = report::remarks(self.call, outcome).into_iter();
-        self.all.extend(asides.map(|(message, hint)| Note::new(level, "note", message, hint)));
+        // A step that starts a server means to.
+        let level_of = |message: &str| if message.starts_with(Jobs::GO_ON) { Level::Remark } else { level };
+        self.all.extend(asides.map(|(message, hint)| Note::new(level_of(&message), "note", message, hint)));
     }
 
     /// Warns of withheld variables that the script uses, and of named secrets that are too short to redact.

@@ -6,7 +6,8 @@ mod paths;
 
 use std::path::{Path, PathBuf};
 
-use self::paths::{Access, PathGrant};
+use self::paths::PathGrant;
+use crate::analysis::Access;
 use crate::error::{Error, ErrorKind, Result};
 use crate::printable::printable;
 use crate::profile::{Grants, HostGrant, Profile, Scope, Setup, Workspace};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
 
-use crate::analysis::is_secret_file;
+use crate::analysis::{Access, is_secret_path, is_too_wide};
 use crate::error::{Doing, Error, Result};
 use crate::paths::{normalized, resolution_steps, takes_link_in};
 use crate::policy::is_trusted_later;
@@ -21,12 +21,6 @@ const MAX_EXCEPTIONS: usize = 32;
 /// Directories of other people's code, whose keys are test data.
 const PACKAGE_DIRECTORIES: [&str; 2] = ["node_modules", "site-packages"];
 const KERNEL_DIRECTORIES: [&str; 4] = ["/dev", "/proc", "/run", "/sys"];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Access {
-    Read,
-    Write,
-}
 
 /// A path that may be granted, and what below it must be left out.
 pub(super) struct PathGrant {
@@ -87,6 +81,9 @@ impl PathGrant {
         if access == Access::Write && searched.any(|directory| real_path(&directory).starts_with(&real)) {
             grant.cautions.push("programs on PATH are there, and later run outside the sandbox".into());
         }
+        if is_too_wide(&real, workspace) {
+            grant.cautions.push("other projects, or a tool's credentials, may be put there".into());
+        }
         Ok(grant)
     }
 
@@ -107,7 +104,7 @@ impl PathGrant {
                 // A link opens nothing: what it leads to needs a grant of its own.
                 let Some(kind) = found.file_type().ok().filter(|kind| !kind.is_symlink()) else { continue };
                 let path = found.path();
-                if is_secret(&path) {
+                if is_secret_path(&path) {
                     if kind.is_file() && found.metadata().is_ok_and(|status| status.nlink() > 1) {
                         return Err(format!(
                             "it holds {path:?}, which has another hard link and cannot be hidden"
@@ -163,7 +160,7 @@ fn objection(path: &Path, access: Access, profile: &Profile, workspace: &Workspa
         "it holds the whole home directory"
     } else if KERNEL_DIRECTORIES.iter().any(|directory| path == Path::new(directory)) {
         "it is too wide"
-    } else if is_secret(path) {
+    } else if is_secret_path(path) {
         "it is a secret"
     } else if profile.settings.files.hide.iter().any(|entry| hides(entry, path, workspace)) {
         "the profile hides it"
@@ -174,11 +171,6 @@ fn objection(path: &Path, access: Access, profile: &Profile, workspace: &Workspa
     } else {
         return None;
     })
-}
-
-fn is_secret(path: &Path) -> bool {
-    let (is_glob, is_in_workspace) = (false, false);
-    is_secret_file(&path.to_string_lossy(), is_glob, is_in_workspace)
 }
 
 /// Whether something outside the sandbox runs or trusts this file, or any file in this directory.

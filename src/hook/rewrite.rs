@@ -34,7 +34,10 @@ pub(super) fn confined(
     let mut words = vec![program()?, "run".into(), "--from-hook".into()];
     words.extend(options.words()?);
     if !options.names_workspace() {
-        words.extend(["--workspace".into(), text(&config.workspace.root)?]);
+        // `--workspace` would close the repository around a subfolder.
+        let start = &config.workspace.start;
+        let flag = if start == config.workspace.top() { "--workspace" } else { "--started-in" };
+        words.extend([flag.into(), text(start)?]);
     }
     if let Some(name) = event.session.clone().filter(|_| config.profile.settings.session.enabled) {
         words.extend(SessionOptions::words(name, starting_program()));

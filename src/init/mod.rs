@@ -59,7 +59,7 @@ pub(crate) fn main(arguments: Arguments) -> Result<u8> {
 
 /// Prints each package manager's registries, and returns those to grant.
 fn show_registries(setup: &Setup) -> Result<Vec<HostGrant>> {
-    let (root, granted) = (&setup.workspace.root, &setup.profile.settings.network.allow_hosts);
+    let (root, granted) = (&setup.workspace.start, &setup.profile.settings.network.allow_hosts);
     let mut managers = managers::used_in(root).peekable();
     if managers.peek().is_none() {
         print(&format!("{} has no package manager that `wardsh init` knows.", root.display()))?;

@@ -84,7 +84,7 @@ fn ask(manager: &Manager, mut setup: Setup) -> Result<Outcome> {
     (settings.network, settings.judge) = (Network::default(), None);
     settings.files.read.append(&mut settings.files.write);
     setup.workspace.writable.clear();
-    setup.workspace.directory = setup.workspace.root.clone();
+    setup.workspace.directory = setup.workspace.start.clone();
     let (config, request) = (Config::new(setup)?, Request::new(manager.script).timeout(TIMEOUT));
     Session::new(&config, Delivery::Returned).run(&Call::new(&config, &request)?, Caller::default())
 }

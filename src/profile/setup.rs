@@ -37,9 +37,19 @@ pub(crate) struct Overrides {
 impl Setup {
     /// Binds a profile to a workspace. The default is the current directory, unless it contains the home
     /// directory. The user's grants for that workspace are added to the profile.
-    pub(crate) fn new(mut profile: Profile, workspace: Option<&Path>) -> Result<Self> {
-        let mut workspace =
-            Workspace::new(&profile, workspace).map_err(|error| error.of_kind(ErrorKind::Workspace))?;
+    pub(crate) fn new(profile: Profile, workspace: Option<&Path>) -> Result<Self> {
+        let workspace = Workspace::new(&profile, workspace);
+        Self::of(profile, workspace)
+    }
+
+    /// Binds a profile to the default workspace of a wardsh that starts in `directory`.
+    pub(crate) fn started_in(profile: Profile, directory: &Path) -> Result<Self> {
+        let workspace = Workspace::started_in(&profile, directory);
+        Self::of(profile, workspace)
+    }
+
+    fn of(mut profile: Profile, workspace: Result<Workspace>) -> Result<Self> {
+        let mut workspace = workspace.map_err(|error| error.of_kind(ErrorKind::Workspace))?;
         workspace_grants::apply(&mut profile, &mut workspace)
             .map_err(|error| error.of_kind(ErrorKind::Profile))?;
         Ok(Self { profile, workspace, overrides: Overrides::default(), secrets: Vec::new() })

@@ -14,6 +14,7 @@ mod grants;
 mod hide_by_landlock;
 mod home_guard;
 mod identity;
+mod installations;
 mod landlock;
 mod layout;
 mod limits;
@@ -25,6 +26,7 @@ mod protected_paths;
 mod protection;
 mod reader;
 mod seccomp;
+mod skills;
 mod toolchains;
 
 use std::path::PathBuf;
@@ -32,7 +34,7 @@ use std::sync::Arc;
 
 pub(crate) use directories::records_directory;
 pub(crate) use environment::Variables;
-pub(crate) use explain::Explainer;
+pub(crate) use explain::{Explainer, socket_remedy};
 pub(crate) use fault::{AtStep, Fault, Step};
 pub(crate) use home_guard::HomeGuard;
 pub(crate) use identity::Owner;
@@ -41,7 +43,7 @@ pub(crate) use mode::{Mode, Sharing};
 pub(crate) use namespaces::CLONE_FLAGS;
 pub(crate) use plan::Plan;
 pub(crate) use protection::{ExpectedChange, SKILLS, WORKTREE_PARENTS, chosen_hooks, makes_something_run};
-pub(crate) use protection::{ProtectionReport, Ruling, Watch, shared_git_directory};
+pub(crate) use protection::{ProtectionReport, Ruling, Watch, git_directory_for_undo};
 pub(crate) use reader::Reader;
 pub(crate) use seccomp::{Program as SeccompProgram, calls, compile as compile_seccomp};
 
@@ -60,7 +62,7 @@ pub(crate) struct Sandbox<'a> {
     grants: grants::Grants<'a>,
     protected_paths: protected_paths::ProtectedPaths,
     home_guard: Option<Arc<HomeGuard>>,
-    /// The directory that a linked worktree or submodule shares with its repository.
+    /// The directory that a linked worktree, a submodule or a subfolder shares with its repository.
     pub(crate) shared_git_directory: Option<PathBuf>,
 }
 
@@ -79,6 +81,7 @@ impl<'a> Sandbox<'a> {
         let owner = Owner::of(&workspace.root)?;
         let directories = directories::Directories::open(workspace, owner, settings.undo.max_age)?;
         *recovered = protection::recover(&directories.records)?;
+        directories::mark_nested_repository(workspace)?;
         let shared_git_directory = protection::shared_git_directory(workspace);
         let grants = grants::Grants::resolve(&settings.files, workspace, shared_git_directory.clone());
         let protected_paths = protected_paths::ProtectedPaths::find(

@@ -5,12 +5,14 @@ use serde_json::{Value, json};
 use crate::machine::*;
 use crate::support::{json, stderr, stdout, with_input};
 
+const PRIVATE_HOME: &str = "HOME=$XDG_CACHE_HOME/home";
+
 fn hint(denial: &Value) -> &str {
     denial["hint"].as_str().unwrap()
 }
 
 #[test]
-fn a_subfolder_of_a_repository_names_the_workspace_that_works() {
+fn a_subfolder_that_is_named_as_the_workspace_names_the_workspace_that_works() {
     for machine in both_tiers() {
         let bench = machine.bench();
         bench.bash("git init -q; mkdir sub; echo top > top.txt");
@@ -21,12 +23,14 @@ fn a_subfolder_of_a_repository_names_the_workspace_that_works() {
         for (text, target) in
             [("git status", ".git"), ("git diff 2>&1 | head", ".git"), ("cat ../top.txt", "top.txt")]
         {
-            let ran = run(&[], text);
+            let ran = run(&["--workspace", "."], text);
             let flag = hint(ran.denial("read", target)).split('`').nth(1).unwrap();
             assert_eq!(flag, format!("--workspace {}", bench.workspace.display()));
             run(&flag.split(' ').collect::<Vec<_>>(), text).succeeded();
         }
-        let doctor = |folder| stdout(&bench.bare(&["doctor"]).current_dir(folder).output().unwrap());
+        let doctor = |folder| {
+            stdout(&bench.bare(&["doctor", "--workspace", "."]).current_dir(folder).output().unwrap())
+        };
         assert!(doctor(&sub).contains("--workspace") && !doctor(&bench.workspace).contains("--workspace"));
     }
 }
@@ -59,8 +63,8 @@ fn a_program_that_writes_in_the_home_directory_is_told_of_another_home() {
     for machine in both_tiers() {
         let bench = machine.bench();
         for (script, target) in [("mkdir ~/.tool-$$", ""), ("git config --global a.b c", ".gitconfig.lock")] {
-            assert!(hint(bench.script(&[], script).denial("write", target)).contains("HOME=$TMPDIR"));
-            bench.script(&[], &format!("HOME=$TMPDIR; {script}")).succeeded();
+            assert!(hint(bench.script(&[], script).denial("write", target)).contains(PRIVATE_HOME));
+            bench.script(&[], &format!("{PRIVATE_HOME}; {script}")).succeeded();
         }
     }
 }
@@ -72,7 +76,7 @@ fn no_hint_grants_a_folder_that_holds_wardshs_own_files() {
     assert!(!hint(ran.denial("write", ".config")).contains("write = "), "{ran}");
     bench.write("../.config/wardsh/profile.toml", "version = 1\n");
     let ran = bench.script(&[], "mkdir ~/.config/tool; cat ~/.config/wardsh/profile.toml");
-    assert!(hint(ran.denial("write", "tool")).contains(r#"write = ["~/.config/tool"]"#), "{ran}");
+    assert!(hint(ran.denial("write", "tool")).contains(PRIVATE_HOME), "{ran}");
     assert!(hint(ran.denial("read", "profile.toml")).contains("outside the sandbox"), "{ran}");
 }
 

@@ -17,13 +17,16 @@ mod not_run;
 mod numbers;
 mod others;
 mod persistent;
+mod programs;
 mod promises;
 mod protected;
 mod readers;
+mod remedies;
 mod sessions;
 mod set_id;
 mod shell;
 mod stakes;
+mod subfolder;
 #[path = "../support/mod.rs"]
 mod support;
 mod together;

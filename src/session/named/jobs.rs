@@ -46,6 +46,9 @@ pub(in crate::session) struct Leftovers {
 }
 
 impl Jobs {
+    /// How the warning starts that tells of them.
+    pub(crate) const GO_ON: &str = "background jobs go on";
+
     /// Also tells of them in the command's `outcome`.
     pub(in crate::session) fn new(
         (started, plan): (Started, Rc<Plan>),
@@ -64,7 +67,7 @@ impl Jobs {
             io::Result::Ok(log)
         };
         let log = make_log().doing("make a log for the background jobs")?;
-        let mut note = format!("background jobs go on in the session {}", membership.name);
+        let mut note = format!("{} in the session {}", Self::GO_ON, membership.name);
         if let Some(inside) = plan.variables.get("TMPDIR").filter(|_| started.has_output()) {
             note += &format!("; what they print goes to {}", Path::new(inside).join(&name).display());
         }
