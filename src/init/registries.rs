@@ -3,7 +3,9 @@
 //! The project may be hostile, and its files steer those tools. So they run confined, and each is asked twice:
 //! away from the project, which gives the user's own registries, and then in it.
 
+use std::io;
 use std::net::ToSocketAddrs;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::managers::Manager;
@@ -13,10 +15,10 @@ use crate::delivery::Delivery;
 use crate::denial::DenialKind;
 use crate::error::{Doing, Result};
 use crate::outcome::Outcome;
-use crate::profile::{AddressKind, Granting, Host, HostGrant, Network, Setup};
+use crate::profile::{AddressKind, Granting, Host, HostGrant, Network, Setup, Workspace};
 use crate::request::Request;
 use crate::session::{Caller, Session};
-use crate::state::is_in_reach;
+use crate::state::{self, is_in_reach};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// How many hosts one answer may name, so that a person can still read the list.
@@ -69,12 +71,21 @@ pub(super) fn of(manager: &Manager, setup: &Setup) -> Result<(Vec<Registry>, Opt
 
 /// A setup that the project has no say in: it has neither its files, its caches nor its `.venv/bin` on PATH.
 fn away_from_project(setup: &Setup) -> Result<Setup> {
-    let mut away = Setup::without_workspace(setup.profile.clone())?;
+    let project = empty_project(&setup.workspace).doing("make an empty project")?;
+    let mut away = Setup::new(setup.profile.clone(), Some(&project))?;
     if let Some(path) = away.workspace.environment.get_mut("PATH") {
         let safe = std::env::split_paths(path).filter(|entry| !is_in_reach(entry, &setup.workspace));
         *path = std::env::join_paths(safe).doing("read PATH")?;
     }
     Ok(away)
+}
+
+/// Makes a project where no command can write. yarn is given the user's settings only beside these files.
+fn empty_project(workspace: &Workspace) -> io::Result<PathBuf> {
+    let project = state::directory(workspace)?.join("empty-project");
+    std::fs::create_dir_all(&project)?;
+    std::fs::write(project.join("package.json"), "{}")?;
+    std::fs::write(project.join("yarn.lock"), "").map(|()| project)
 }
 
 /// Runs the manager's script with no network and nothing of the user's to write.
