@@ -12,7 +12,7 @@ use crate::error::{Doing, Error, Result};
 use crate::frontend::command_input::check_script;
 use crate::output::Redactor;
 use crate::paths::{give_to_owner_of, is_within_any, reclaim_directory, resolution_steps};
-use crate::profile::{Profile, Setup};
+use crate::profile::{Granting, Profile, Setup};
 use crate::request::Request;
 use crate::sandbox::Variables;
 use crate::session::NamedSession;
@@ -33,6 +33,7 @@ pub(super) struct Job {
 impl Job {
     pub(super) fn new(arguments: &Arguments, request: &Request) -> Result<Self> {
         let mut profile = arguments.options.profile()?;
+        profile.granting = Granting::Off;
         let (ci, files) = (&mut profile.settings.ci, &mut profile.settings.files);
         ci.secrets.extend_from_slice(&arguments.secret);
         ci.export.extend_from_slice(&arguments.export);

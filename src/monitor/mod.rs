@@ -16,16 +16,18 @@ use changes::{Changes, Refusal};
 use exec_gate::ExecGate;
 use nix::errno::Errno;
 
+use crate::admission::hosts::HostAsker;
 use crate::change::{Author, Change, ChangeKind, Permit};
 use crate::config::Config;
 use crate::delivery::{Delivery, Outlets};
 use crate::denial::{Denial, DenialKind, Denials};
+use crate::egress::{HostRuling, WantedHost};
 use crate::error::{Doing, Error, Result};
 use crate::outcome::Outcome;
 use crate::output::Redactor;
 use crate::policy::{Decision, Finding, Verdict, Waivers, gate};
 use crate::printable::printable;
-use crate::profile::Limits;
+use crate::profile::{Granting, Limits};
 use crate::sandbox::{Explainer, Plan, Sandbox};
 use crate::supervisor::{Backlog, Ending, Exec, Flow, Observer, Stream};
 use crate::undo::StillOpen;
@@ -39,10 +41,14 @@ pub(crate) struct Monitor<'a> {
     /// False until the secrets have been read for this monitor. An idle shell need not read them.
     has_current_secrets: bool,
     pub(crate) outlets: Outlets<'a>,
+    /// Set while a command runs whose approver is asked about hosts.
+    pub(crate) hosts: Option<HostAsker<'a>>,
     changes: Changes<'a>,
     gate: ExecGate<'a>,
     explainer: Explainer<'a>,
     printed_bytes: u64,
+    /// Whether a denial is printed while the command runs. CI has its own notes, and a login may carry a protocol.
+    shows_denials: bool,
     /// The calls that the broker refused.
     denials: Denials,
     /// Why a change could not be recorded, and so was refused.
@@ -64,10 +70,12 @@ impl<'a> Monitor<'a> {
             redactor: redactor.clone(),
             has_current_secrets: false,
             outlets: Outlets::new(delivery, redactor, &config.profile.settings),
+            hosts: None,
             changes: Changes::new(sandbox, plan)?,
             gate: ExecGate::new(config),
             explainer: Explainer::new(sandbox, plan),
             printed_bytes: 0,
+            shows_denials: delivery == Delivery::Streamed && config.profile.granting != Granting::Off,
             denials: Denials::default(),
             failure: None,
         })
@@ -129,6 +137,10 @@ impl<'a> Monitor<'a> {
         // Before the wait for a slow reader, during which a planted file must not stay in place.
         let checked = self.changes.finish(&command, outcome);
         let ([stdout, stderr], written) = self.outlets.finish();
+        if let Some(hosts) = self.hosts {
+            outcome.host_approvals = hosts.approvals;
+            outcome.warnings.extend(hosts.notes);
+        }
         checked?;
         self.failure.map_or(Ok(()), Err)?;
         let (ending, refused_connections) = ended.doing("supervise the command")?;
@@ -199,6 +211,24 @@ impl Observer for Monitor<'_> {
 
     fn denied(&mut self, denial: Denial) {
         self.denials.add(denial);
+    }
+
+    fn outlived(&mut self, denials: Vec<Denial>) {
+        if self.shows_denials && self.ensure_current_secrets().is_ok() {
+            for denial in denials {
+                let (target, hint) = (printable(&denial.target), printable(&denial.hint));
+                let text = format!("wardsh: denied [{}]: {target}\n  hint: {hint}\n", denial.kind);
+                self.outlets.push(Stream::Stderr, text.as_bytes());
+            }
+        }
+    }
+
+    fn asks_about_hosts(&self) -> bool {
+        self.hosts.is_some()
+    }
+
+    fn decide_host(&mut self, wanted: &WantedHost) -> HostRuling {
+        self.hosts.as_mut().map_or(HostRuling::Declined, |hosts| hosts.decide(wanted))
     }
 
     fn pause(&mut self, forgets: bool) {

@@ -2,9 +2,11 @@
 
 use std::rc::Rc;
 
+use super::Caller;
 use super::named::{Jobs, Leftovers, Membership, NamedSession};
 use super::persistent::Terminal;
 use crate::admission::Approved;
+use crate::admission::hosts::HostAsker;
 use crate::call::Call;
 use crate::config::Config;
 use crate::delivery::{Delivery, Filters};
@@ -15,7 +17,7 @@ use crate::output::Redactor;
 use crate::policy::{Finding, Judgement, Waivers};
 use crate::sandbox::{Plan, ProtectionReport, Sandbox};
 use crate::storage::Pruning;
-use crate::supervisor::{self, CallerInput, NoInput, Shell, Started};
+use crate::supervisor::{self, NoInput, Shell, Started};
 
 /// A sandbox that is set up. Dropping it ends every process in it.
 pub(super) struct Confined<'a> {
@@ -39,7 +41,7 @@ pub(super) struct Confined<'a> {
 /// Whose sandbox this is.
 enum Place {
     Own,
-    Session(Membership),
+    Session(Box<Membership>),
     /// It is the command's own, since there can be no named session.
     Instead {
         why: Error,
@@ -66,7 +68,7 @@ impl<'a> Confined<'a> {
             if let Some(named) = named {
                 match named.start(config, sandbox, approved, stdio_setup) {
                     Ok((started, plan, membership)) => {
-                        place = Place::Session(membership);
+                        place = Place::Session(membership.into());
                         return Ok((Bash::Single(started), plan));
                     }
                     Err(why) => place = Place::Instead { why, was_asked_for: named.is_asked_for() },
@@ -146,7 +148,7 @@ impl<'a> Confined<'a> {
         approved: &Approved,
         judgement: &Judgement,
         filters: Filters<'a>,
-        input: Option<&mut dyn CallerInput>,
+        Caller { approver, input }: Caller,
         outcome: &mut Outcome,
     ) -> Result<Option<Leftovers>> {
         monitor::report_protection(std::mem::take(&mut self.recovered), outcome);
@@ -165,6 +167,7 @@ impl<'a> Confined<'a> {
         }
         let mut monitor = self.take_monitor()?;
         monitor.outlets.filter(filters);
+        monitor.hosts = HostAsker::new(call, approver);
         monitor.begin_command(self.redactor.clone(), waivers, self.directory());
         (outcome.tier, outcome.guarantees) = (Some(self.plan.mode.tier), self.plan.guarantees.clone());
 
@@ -207,7 +210,7 @@ impl<'a> Confined<'a> {
         let (Bash::Single(started), Place::Session(membership)) = (self.bash, self.place) else {
             return Ok(None);
         };
-        Jobs::new((started, self.plan), leftovers, membership, &self.sandbox, outcome).map(Some)
+        Jobs::new((started, self.plan), leftovers, *membership, &self.sandbox, outcome).map(Some)
     }
 
     /// Where the next command starts.

@@ -63,7 +63,7 @@ pub(crate) enum Check {
 /// Whoever sent a command.
 #[derive(Default)]
 pub(crate) struct Caller<'a> {
-    /// Is asked if the command needs review. With nobody, such a command is refused.
+    /// Is asked if the command needs review, and maybe about new hosts. With nobody, those are refused.
     pub(crate) approver: Option<&'a dyn Approver>,
     /// Is read while the command runs, and can cancel it.
     pub(crate) input: Option<&'a mut dyn CallerInput>,
@@ -157,7 +157,7 @@ impl<'a> Session<'a> {
                 )?),
             };
             let filters = std::mem::take(&mut self.filters);
-            let leftovers = sandbox.run(call, &approved, &judgement, filters, caller.input, &mut outcome)?;
+            let leftovers = sandbox.run(call, &approved, &judgement, filters, caller, &mut outcome)?;
             if let Some((leftovers, sandbox)) = leftovers.and_then(|it| Some((it, own_sandbox.take()?))) {
                 self.jobs = sandbox.into_jobs(leftovers, &mut outcome)?;
             }

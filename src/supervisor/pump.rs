@@ -8,12 +8,14 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{Signal, kill};
 
+use super::asking::Stdin;
 use super::channel::{self, Ending, PROCEED, Report};
 use super::interrupt::Forwarding;
 use super::launch::{Duty, Started};
 use super::{CallerInput, Exec};
 use crate::change::{Author, Change, Permit};
 use crate::denial::Denial;
+use crate::egress::{HostRuling, WantedHost};
 pub(crate) use crate::stream::Stream;
 
 /// How long after its own deadline the guardian is given up on.
@@ -54,6 +56,19 @@ pub(crate) trait Observer {
     /// Takes note of a call that the broker refused.
     fn denied(&mut self, _: Denial) {}
 
+    /// The command has gone on running after these denials, which its ending will give again.
+    fn outlived(&mut self, _: Vec<Denial>) {}
+
+    /// Whether connections to a host that is not granted should wait for `decide_host`.
+    fn asks_about_hosts(&self) -> bool {
+        false
+    }
+
+    /// May block for as long as a person takes.
+    fn decide_host(&mut self, _: &WantedHost) -> HostRuling {
+        HostRuling::Declined
+    }
+
     /// The command's terminal has gone quiet, and a person waits for what is held back. With
     /// `forgets`, what comes next does not continue it.
     fn pause(&mut self, _forgets: bool) {}
@@ -80,6 +95,8 @@ enum Source {
     /// The listener at this position among those of the session's link.
     SessionListener(usize),
     Guardian,
+    Question,
+    OutlivedDenials,
     Other(usize),
 }
 
@@ -89,6 +106,8 @@ pub(super) enum Event {
     /// The caller's descriptor at this position has input, or has closed.
     Input(usize),
     Deadline,
+    /// A question about a host has ended. The caller may have cancelled the command meanwhile.
+    Asked,
 }
 
 impl Started {
@@ -103,16 +122,22 @@ impl Started {
         let give_up_at =
             timeout.and_then(|timeout| Instant::now().checked_add(timeout.saturating_add(grace + PATIENCE)));
         let ending = self.begin().and_then(|()| {
+            self.begin_asking(
+                observer,
+                if self.stdio_setup.shares_stdin { Stdin::Shared } else { Stdin::Separate },
+            )?;
             while !input.wants_cancel() {
-                match self.serve(give_up_at, input.source().as_slice(), observer)? {
+                match self.serve(self.extended(give_up_at), input.source().as_slice(), observer)? {
                     Event::Ended(ending) => return Ok(ending),
                     Event::Input(_) => input.receive(),
+                    Event::Asked => {}
                     Event::Deadline => return self.await_end(Some(Duration::ZERO), observer),
                 }
             }
             self.ask_to_end();
             self.await_end(Some(grace + PATIENCE), observer)
         });
+        self.end_asking();
         self.input_relay = None;
         self.conclude(ending)
     }
@@ -126,7 +151,7 @@ impl Started {
         self.program = None;
         let ending = match self.serve(Some(Instant::now() + longest), &[], observer) {
             Ok(Event::Ended(ending)) => Ok(ending),
-            Ok(Event::Deadline | Event::Input(_)) => {
+            Ok(Event::Deadline | Event::Input(_) | Event::Asked) => {
                 self.egress.take_denials().into_iter().for_each(|denial| observer.denied(denial));
                 return None;
             }
@@ -165,6 +190,7 @@ impl Started {
         longest: Option<Duration>,
         observer: &mut dyn Observer,
     ) -> io::Result<Ending> {
+        self.end_asking();
         if let Event::Ended(ending) = self.serve(longest.map(|time| Instant::now() + time), &[], observer)? {
             return Ok(ending);
         }
@@ -191,12 +217,7 @@ impl Started {
                     }
                     Source::Broker => self.broker = None,
                     Source::Pipe(stream) => drop(self.pass_on(stream, observer)?),
-                    // The command then finds out that nobody reads, as it would in bash.
-                    Source::Backlog => {
-                        for (pipe, is_lost) in self.pipes.iter_mut().zip(observer.lost_readers()) {
-                            pipe.take_if(|_| is_lost);
-                        }
-                    }
+                    Source::Backlog => self.close_unread_pipes(observer),
                     Source::Listener(index) => self.accept(index),
                     Source::SessionListener(index) => {
                         self.session.iter().for_each(|link| link.accept(index, &self.egress))
@@ -206,12 +227,24 @@ impl Started {
                             return self.drain(observer).map(|()| Event::Ended(ending));
                         }
                     }
+                    Source::OutlivedDenials => observer.outlived(self.egress.take_outlived()),
+                    Source::Question => {
+                        self.ask(observer);
+                        return Ok(Event::Asked);
+                    }
                     Source::Other(index) => return Ok(Event::Input(index)),
                 }
             }
             if is_late {
                 return Ok(Event::Deadline);
             }
+        }
+    }
+
+    /// Closes each pipe whose reader has left. The command then finds out, as it would in bash.
+    pub(super) fn close_unread_pipes(&mut self, observer: &mut dyn Observer) {
+        for (pipe, is_lost) in self.pipes.iter_mut().zip(observer.lost_readers()) {
+            pipe.take_if(|_| is_lost);
         }
     }
 
@@ -272,6 +305,8 @@ impl Started {
         .chain(of_session.iter().enumerate().map(|(index, it)| (Source::SessionListener(index), it.as_fd())))
         .chain([(Source::Guardian, self.guardian.control.as_fd())])
         .chain(others.iter().enumerate().map(|(index, other)| (Source::Other(index), *other)))
+        .chain(self.egress.outlived_source().map(|source| (Source::OutlivedDenials, source)))
+        .chain(self.asking.iter().map(|asking| (Source::Question, asking.as_fd())))
         .collect();
         let mut polled: Vec<PollFd> =
             sources.iter().map(|(_, source)| PollFd::new(*source, PollFlags::POLLIN)).collect();

@@ -21,7 +21,7 @@ use self::news::News;
 use crate::admission::Approved;
 use crate::config::Config;
 use crate::error::{Doing, Error, Result};
-use crate::profile::{Profile, is_secret_name};
+use crate::profile::{Overrides, Profile, is_secret_name};
 use crate::sandbox::{Plan, Sandbox};
 use crate::supervisor::session::{self, Entrance};
 use crate::supervisor::{Started, StdioSetup};
@@ -149,8 +149,16 @@ impl NamedSession {
         let program = std::fs::metadata("/proc/self/exe")?;
         let namespaces =
             ["mnt", "net", "pid"].map(|kind| std::fs::read_link(format!("/proc/self/ns/{kind}")).ok());
-        let whereabouts = (&workspace.root, &workspace.home, namespaces, nix::sys::prctl::get_no_new_privs());
-        let (secrets, overrides) = (Vec::from_iter(secrets), config.overrides);
+        let whereabouts = (
+            &workspace.root,
+            workspace.open_repository(),
+            &workspace.home,
+            namespaces,
+            nix::sys::prctl::get_no_new_privs(),
+        );
+        // Who is asked about hosts changes nothing in the sandbox.
+        let (secrets, overrides) =
+            (Vec::from_iter(secrets), Overrides { has_host_approver: false, ..config.overrides });
         digest.update(format!(
             "{whereabouts:?} {secrets:?} {overrides:?} {} {}",
             program.ino(),

@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 use nix::sys::signalfd::SignalFd;
 
 use super::{END_OF_SESSION, Guardian, Role, close_range};
-use crate::supervisor::channel::{Ending, Report, await_order};
+use crate::supervisor::channel::{Ending, PAUSE_CLOCK, RESUME_CLOCK, Report, await_order};
 use crate::supervisor::session::lender;
 use crate::supervisor::tree;
 
@@ -33,6 +33,7 @@ impl Guardian<'_> {
             Role::Session { owner, .. } => (None, owner),
             Role::InSession { lender, .. } => (Some(self.control), Some(lender)),
         };
+        let mut time_left = None;
         loop {
             let wake_at = [ask_at, kill_at, count_at].into_iter().flatten().min();
             let [has_order, has_other] = sleep(children, [control, other], wake_at);
@@ -54,9 +55,15 @@ impl Guardian<'_> {
                 Role::InSession { lender, .. } if has_other && !lender::answer(lender) => other = None,
                 _ => {}
             }
-            if has_order {
-                let signal =
-                    await_order(self.control).and_then(|byte| Signal::try_from(i32::from(byte)).ok());
+            let order = has_order.then(|| await_order(self.control));
+            if order == Some(Some(PAUSE_CLOCK)) {
+                time_left =
+                    ask_at.take_if(|_| !has_shell_ended).map(|time| time.saturating_duration_since(now));
+            } else if order == Some(Some(RESUME_CLOCK)) {
+                let left = time_left.take().filter(|_| !has_shell_ended);
+                ask_at = ask_at.or(left.and_then(|left| now.checked_add(left)));
+            } else if let Some(order) = order {
+                let signal = order.and_then(|byte| Signal::try_from(i32::from(byte)).ok());
                 control = control.filter(|_| signal.is_some());
                 // A second request is not made to wait.
                 kill_at = Some(if control.is_some() && kill_at.is_none() { now + self.grace } else { now });

@@ -5,6 +5,7 @@
 
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
 use nix::errno::Errno;
@@ -21,6 +22,12 @@ pub(super) struct Input {
     pub(super) source: OwnedFd,
     /// Where to copy wardsh's stdin, unless `source` is that itself.
     sink: Option<PipeWriter>,
+}
+
+/// Keeps stdin from being copied for as long as the result lives, so that wardsh can read an answer there.
+pub(in crate::supervisor) fn hold_input() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// `None` if there is nothing to read.
@@ -63,7 +70,7 @@ fn copy(mut sink: PipeWriter, stopped: &PipeReader) {
     // A pipe with room takes this much without blocking.
     let (stdin, mut bytes) = (io::stdin(), vec![0; libc::PIPE_BUF]);
     while wait_for(sink.as_fd(), PollFlags::POLLOUT) && wait_for(stdin.as_fd(), PollFlags::POLLIN) {
-        match nix::unistd::read(&stdin, &mut bytes) {
+        match read_in_turn(&stdin, &mut bytes) {
             Ok(length @ 1..) if sink.write_all(&bytes[..length]).is_ok() => {}
             Err(Errno::EAGAIN) => {}
             _ => return,
@@ -79,5 +86,14 @@ impl Drop for Relay {
         if lseek(io::stdin(), 0, Whence::SeekCur).is_ok() && thread.join().is_ok() {
             let _ = lseek(io::stdin(), -(waiting_in(&self.unread) as libc::off_t), Whence::SeekCur);
         }
+    }
+}
+
+/// Reads what is still there once no question is open.
+fn read_in_turn(stdin: &io::Stdin, bytes: &mut [u8]) -> nix::Result<usize> {
+    let _turn = hold_input();
+    match poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO)? {
+        0 => Err(Errno::EAGAIN),
+        _ => nix::unistd::read(stdin, bytes),
     }
 }

@@ -32,6 +32,7 @@ use nix::sys::socket::{
 use nix::sys::time::TimeVal;
 use nix::unistd::Pid;
 
+pub(super) use self::input::hold_input;
 pub(crate) use self::keeper::{Job, Keeper, Port};
 pub(super) use self::link::Link;
 use self::spawner::Order;
