@@ -80,7 +80,7 @@ impl NamedSession {
         // Hosts are compared one by one, so that granting one does not cut the next command off from its server.
         (settings.timeout, settings.network.allow_hosts) = Default::default();
         let choices =
-            serde_json::to_vec(&(name, &profile.name, flag_hosts, settings)).doing("name the session")?;
+            serde_json::to_vec(&(name, flag_hosts, settings)).doing("name the session")?;
         Ok(Self { name: name.into(), owner, digest: Sha256::new_with_prefix(choices) })
     }
 

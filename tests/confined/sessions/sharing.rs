@@ -127,6 +127,16 @@ fn other_grants_or_secrets_get_another_sandbox() {
 }
 
 #[test]
+fn a_users_first_grant_of_a_host_keeps_the_session() {
+    let (desk, port) = (Desk::on(BASIC), free_port());
+    desk.serve(&[], port);
+    for grant in [&["one.example"][..], &["--here", "two.example"]] {
+        assert!(desk.bare(&["profile", "allow-host"]).args(grant).output().unwrap().status.success());
+        assert_eq!(desk.run(&fetch(port)).succeeded(), "hello\n");
+    }
+}
+
+#[test]
 fn an_empty_session_follows_the_files_and_one_with_jobs_says_that_it_cannot() {
     for machine in both_tiers() {
         let desk = Desk::on(machine);
