@@ -7,7 +7,7 @@ use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::checking::checkers;
-use crate::contender::{Contender, Resident, nono};
+use crate::contender::{Contender, Resident, nono, printed};
 use crate::machine::{Machine, Site};
 use crate::race::{Seconds, heading};
 use crate::support::json;
@@ -22,6 +22,7 @@ pub fn peaks(machine: &Machine) {
         assert!(json(&output)["stdout"].as_str().unwrap().ends_with("end\n"));
         println!("| wardsh `run --json`, {name} of output | {peak} |");
     }
+    println!("| An idle session with one job: wardsh's four processes together | {} |", idle_session(&site));
     if let Some(mut bubblewrap) = Contender::Bubblewrap.command(&site, "touch done; cat") {
         println!("| bubblewrap, which sees no output | {} |", once_done(&site, &mut bubblewrap).0);
     }
@@ -50,6 +51,21 @@ pub fn peaks(machine: &Machine) {
     );
 }
 
+/// The sum of their proportional sizes, in which a shared page counts once.
+fn idle_session(site: &Site) -> String {
+    printed(&mut site.wardsh(&["run", "--session", "idle", "--", "sleep 60 &"])).unwrap();
+    std::thread::sleep(Duration::from_secs(2));
+    let program = site.wardsh(&[]).get_program().to_owned();
+    let processes = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
+    let ours = processes.filter(|it| it.join("exe").read_link().is_ok_and(|exe| exe == program));
+    let sizes = Vec::from_iter(ours.map(|it| mebibytes(&it.join("smaps_rollup"), "Pss:")));
+    printed(&mut site.wardsh(&["session", "stop", "idle"])).unwrap();
+    match sizes.len() {
+        4 => format!("{:.1} MiB", sizes.iter().sum::<f64>()),
+        _ => "needs root".into(),
+    }
+}
+
 /// The command makes the file `done`, and then waits for the end of its input.
 fn once_done(site: &Site, command: &mut std::process::Command) -> (String, std::process::Output) {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
@@ -61,7 +77,11 @@ fn once_done(site: &Site, command: &mut std::process::Command) -> (String, std::
 }
 
 pub fn peak(child: &Child) -> String {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
-    let kibibytes = status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next());
-    format!("{:.1} MiB", kibibytes.unwrap().parse::<f64>().unwrap() / 1024.0)
+    format!("{:.1} MiB", mebibytes(format!("/proc/{}/status", child.id()).as_ref(), "VmHWM:"))
+}
+
+fn mebibytes(table: &std::path::Path, field: &str) -> f64 {
+    let text = std::fs::read_to_string(table).unwrap();
+    let kibibytes = text.split(field).nth(1).and_then(|rest| rest.split_whitespace().next());
+    kibibytes.unwrap().parse::<f64>().unwrap() / 1024.0
 }

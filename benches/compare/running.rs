@@ -74,6 +74,9 @@ pub fn start(machine: &Machine) {
         }
     }
     standings("Start-up", entrants, 20);
+    for session in ["basic", "full"] {
+        let _ = printed(&mut site.wardsh(&["session", "stop", session]));
+    }
 }
 
 fn check<'a>(site: &'a Site) -> Entrant<'a> {

@@ -11,12 +11,13 @@ use std::time::Instant;
 
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow};
-use nix::sys::socket::{AddressFamily, Shutdown, SockFlag, SockType, shutdown, socketpair};
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, socketpair};
 use nix::unistd::{Pid, getegid, geteuid};
 
 use super::asking::Asking;
 use super::broker::{self, Broker};
-use super::channel::{self, Ending, PROCEED, Report};
+use super::channel::{self, PROCEED, Report};
+use super::child::{Child, Duty};
 use super::guardian::{Guardian, Role, STACK_BYTES};
 use super::interrupt::Forwarding;
 use super::program::Program;
@@ -70,22 +71,6 @@ pub(crate) struct Started {
     pub(super) session: Option<Rc<Link>>,
     pub(super) input_relay: Option<session::input::Relay>,
     pub(super) program: Option<Program>,
-}
-
-/// wardsh's handle on the guardian process.
-pub(super) struct Child {
-    pub(super) id: Pid,
-    pub(super) control: OwnedFd,
-    pub(super) duty: Duty,
-}
-
-/// What must be done before the guardian's processes count as gone.
-pub(super) enum Duty {
-    None,
-    /// Wait for it, since it is our child.
-    Reap,
-    /// Wait for its last report. It is inside this session, where a command can kill it.
-    AwaitReport(session::Keeper),
 }
 
 #[derive(Clone, Copy)]
@@ -346,33 +331,4 @@ fn map_users(guardian: Pid, owner: Option<Owner>) -> io::Result<()> {
     }
     write("uid_map", &map(geteuid().as_raw(), owner.map(|owner| owner.uid)))?;
     write("gid_map", &map(getegid().as_raw(), owner.map(|owner| owner.gid)))
-}
-
-impl Child {
-    /// Ends the process tree, and waits for the guardian. It kills what is left when its channel closes.
-    pub(super) fn end(&mut self) {
-        match std::mem::replace(&mut self.duty, Duty::None) {
-            Duty::None => {}
-            Duty::Reap => {
-                let _ = shutdown(self.control.as_raw_fd(), Shutdown::Both);
-                while nix::sys::wait::waitpid(self.id, None) == Err(Errno::EINTR) {}
-            }
-            Duty::AwaitReport(keeper) => {
-                let _ = shutdown(self.control.as_raw_fd(), Shutdown::Write);
-                let mut reports = std::iter::from_fn(|| Report::receive(&self.control).ok());
-                let is_last = |report| {
-                    matches!(report, Report::Failed(_) | Report::Ended(Ending { left_jobs: false, .. }))
-                };
-                if !reports.any(|(report, _)| is_last(report)) {
-                    keeper.end();
-                }
-            }
-        }
-    }
-}
-
-impl Drop for Child {
-    fn drop(&mut self) {
-        self.end();
-    }
 }

@@ -9,6 +9,7 @@ mod asking;
 mod broker;
 mod caller_input;
 mod channel;
+mod child;
 mod front;
 mod guardian;
 pub(crate) mod interrupt;

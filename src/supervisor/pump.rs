@@ -10,8 +10,9 @@ use nix::sys::signal::{Signal, kill};
 
 use super::asking::Stdin;
 use super::channel::{self, Ending, PROCEED, Report};
+use super::child::Duty;
 use super::interrupt::Forwarding;
-use super::launch::{Duty, Started};
+use super::launch::Started;
 use super::{CallerInput, Exec};
 use crate::change::{Author, Change, Permit};
 use crate::denial::Denial;

@@ -161,3 +161,27 @@ fn claude_works_in_an_added_directory() {
     assert!(results[1].contains("open to") && !results[1].contains("closed to"), "{results:?}");
     assert!(project.home.join("added/made").exists());
 }
+
+#[test]
+#[ignore = "needs the agents that .ci/agents installs"]
+fn a_server_lasts_between_an_agents_commands_and_ends_with_it() {
+    // Each agent has a network of its own, so the port is free.
+    let serve = "nohup /usr/bin/python3 -m http.server -b 127.0.0.1 8123 > served 2>&1 &";
+    let fetch = "curl -s --retry 30 --retry-delay 1 --retry-connrefused 127.0.0.1:8123/page";
+    for (agent, options, arguments) in [
+        ("claude", &[][..], &["--allowedTools", "Bash"][..]),
+        ("codex", &[], &["--sandbox", "danger-full-access"]),
+        ("gemini", &[], &["--yolo"]),
+        ("copilot", &["--skip-prompts"], &[]),
+    ] {
+        let project = hooked(agent, options);
+        project.write("page", "from the server");
+        let results = drive(&project, agent, arguments, &[serve, fetch]);
+        assert!(results[1].contains("from the server"), "{agent}: {results:?}");
+        let has_ended = |_| {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            support::json(&project.wardsh(&["session", "--json"]).output().unwrap())["sessions"] == json!([])
+        };
+        assert!((0..600).any(has_ended), "{agent}");
+    }
+}

@@ -79,8 +79,7 @@ impl NamedSession {
         let mut settings = profile.settings.clone();
         // Hosts are compared one by one, so that granting one does not cut the next command off from its server.
         (settings.timeout, settings.network.allow_hosts) = Default::default();
-        let choices =
-            serde_json::to_vec(&(name, flag_hosts, settings)).doing("name the session")?;
+        let choices = serde_json::to_vec(&(name, flag_hosts, settings)).doing("name the session")?;
         Ok(Self { name: name.into(), owner, digest: Sha256::new_with_prefix(choices) })
     }
 
