@@ -67,14 +67,12 @@ impl Profile {
         self.granting != Granting::Off && self.settings.approval.grants
     }
 
-    /// Whether a command may come to reach a host: one is granted, or somebody would be asked.
-    pub(crate) fn may_reach_hosts(&self, overrides: Overrides) -> bool {
+    /// Whether somebody would be asked about a host that is not granted.
+    pub(crate) fn asks_about_hosts(&self, overrides: Overrides) -> bool {
         let approval = &self.settings.approval;
         let has_host_approver = overrides.has_host_approver
             || approval.host_program.is_some()
             || approval.program.is_none() && approval.terminal == Prompting::Always;
-        self.settings.network.grants_any_host()
-            || overrides.is_auditing
-            || has_host_approver && self.asks_for_grants()
+        has_host_approver && self.asks_for_grants()
     }
 }

@@ -8,44 +8,78 @@ use serde::Deserialize;
 use super::Sandbox;
 use super::environment::Variables;
 use crate::paths::{give_to_owner_of, open_exact, read_small, reclaim_directory};
+use crate::profile::Workspace;
 
 /// Returns the variables that redirect caches, and the directories to grant beside the cache itself.
 pub(super) fn redirect(sandbox: &Sandbox) -> io::Result<(Variables, Vec<PathBuf>)> {
     let (workspace, directories) = (sandbox.workspace, &sandbox.directories);
     let mut variables = Variables::new();
 
-    // Cargo and Go build offline from the user's cache, read-only, until they can download.
-    let can_download = sandbox.can_download();
     let [cargo, go] = ["cargo", "go"].map(|name| directories.scratch.join(name));
-    let users =
-        workspace.environment.get("CARGO_HOME").map_or_else(|| workspace.home.join(".cargo"), PathBuf::from);
-    if can_download && !cargo.exists() {
+    let (users, [users_crates, users_modules]) = (cargo_home(workspace), package_caches(workspace));
+    let moves_cargo = sandbox.needs_own_cache(&users_crates);
+    if moves_cargo && !cargo.exists() {
         // The user's own link is followed, and none that a command could have made.
         let real = users.canonicalize().ok().filter(|_| !crate::state::is_in_reach(&users, workspace));
         seed_cargo_home(&cargo, real.as_ref().unwrap_or(&users), &workspace.root, &directories.scratch)?;
     }
     let mut granted = Vec::new();
-    if cargo.exists() {
+    if cargo.exists() && (moves_cargo || holds_any(&cargo, &["registry", "git", "bin"])) {
         link_cargo_settings(&cargo, &users);
         variables.insert("CARGO_HOME".into(), cargo.clone().into());
         granted.push(cargo);
     }
-    if can_download && workspace.root.join("go.mod").exists() || go.exists() {
+    let moves_go = sandbox.needs_own_cache(&users_modules);
+    if moves_go && workspace.root.join("go.mod").exists() || holds_any(&go, &["cache"]) {
         reclaim_directory(&go)?;
         variables.insert("GOMODCACHE".into(), go.clone().into());
         granted.push(go);
     }
     // Go keeps its checksum database in the first directory of GOPATH, and by default its modules too.
     let own = directories.cache.join("go");
-    if can_download || own.exists() {
-        let users =
-            workspace.environment.get("GOPATH").map_or_else(|| workspace.home.join("go"), PathBuf::from);
+    if moves_go || own.exists() {
+        let users = go_path(workspace);
         let path = std::env::join_paths([own].into_iter().chain(std::env::split_paths(&users)));
         if let (false, Ok(path)) = (sandbox.grants.can_write(&users), path) {
             variables.insert("GOPATH".into(), path);
         }
     }
     Ok((variables, granted))
+}
+
+impl Sandbox<'_> {
+    /// Whether a tool must leave the user's cache, which is read-only, in order to download. Having someone to
+    /// ask is no reason to leave one that commands can read: what builds from it must build with no question.
+    fn needs_own_cache(&self, users: &Path) -> bool {
+        let is_readable = || users.canonicalize().is_ok_and(|real| self.grants.can_read(&real));
+        self.has_host() || self.can_download() && !is_readable()
+    }
+
+    /// The user's cache that holds a real path, if its tool would leave it once a host is granted.
+    pub(super) fn offline_cache_of(&self, path: &Path) -> Option<PathBuf> {
+        let others = [cargo_home(self.workspace).join("git"), self.workspace.home.join(".m2/repository")];
+        let caches = package_caches(self.workspace).into_iter().chain(others).filter(|_| !self.has_host());
+        caches.filter_map(|cache| cache.canonicalize().ok()).find(|cache| path.starts_with(cache))
+    }
+}
+
+fn cargo_home(workspace: &Workspace) -> PathBuf {
+    workspace.environment.get("CARGO_HOME").map_or_else(|| workspace.home.join(".cargo"), PathBuf::from)
+}
+
+fn go_path(workspace: &Workspace) -> PathBuf {
+    workspace.environment.get("GOPATH").map_or_else(|| workspace.home.join("go"), PathBuf::from)
+}
+
+/// Where Cargo and Go keep the user's own downloads.
+fn package_caches(workspace: &Workspace) -> [PathBuf; 2] {
+    let first = std::env::split_paths(&go_path(workspace)).next().unwrap_or_default();
+    [cargo_home(workspace).join("registry"), first.join("pkg/mod")]
+}
+
+/// Whether a cache has been used. One that has not must not take the place of the user's.
+fn holds_any(cache: &Path, names: &[&str]) -> bool {
+    names.iter().any(|name| cache.join(name).symlink_metadata().is_ok())
 }
 
 /// Links the user's settings into the workspace's `CARGO_HOME`, also those written after it was made.

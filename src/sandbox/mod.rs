@@ -112,9 +112,14 @@ impl<'a> Sandbox<'a> {
         &self.protected_paths.hidden
     }
 
-    /// Whether commands may reach any host.
+    /// Whether commands can reach some host with no question.
+    fn has_host(&self) -> bool {
+        self.profile.settings.network.grants_any_host() || self.overrides.is_auditing
+    }
+
+    /// Whether commands may come to reach a host: one is granted, or somebody would be asked.
     fn can_download(&self) -> bool {
-        self.profile.may_reach_hosts(self.overrides)
+        self.has_host() || self.profile.asks_about_hosts(self.overrides)
     }
 
     pub(crate) fn runs_as_root(&self) -> bool {

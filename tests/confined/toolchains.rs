@@ -73,7 +73,7 @@ fn a_push_calls_lfs_and_the_repositorys_own_hooks_still_run() {
 #[test]
 fn cargo_finds_settings_that_were_written_after_its_cache() {
     for bench in both_tiers().into_iter().map(Machine::bench) {
-        bench.result(&["--allow-host", "a.example"], "true").succeeded();
+        bench.result(&["--allow-host", "a.example"], "mkdir $CARGO_HOME/registry").succeeded();
         bench.write("../.cargo/config.toml", "# mine\n");
         assert_eq!(bench.result(&[], "cat $CARGO_HOME/config.toml").succeeded(), "# mine\n");
     }
@@ -141,5 +141,31 @@ fn bun_finds_the_directories_above_the_workspace_empty() {
 os.open("../" * 30 + home + "/private", os.O_RDONLY, dir_fd=os.open(home, os.O_DIRECTORY))'"#;
         assert_eq!(bench.script(&[], climb).status, Some(1));
         bench.bash(climb);
+    }
+}
+
+#[test]
+fn having_someone_to_ask_takes_no_tool_from_the_users_cache() {
+    let show = "echo $CARGO_HOME $GOMODCACHE $GOPATH $JAVA_TOOL_OPTIONS $MAVEN_OPTS $pnpm_config_store_dir";
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        let asking = ["--profile", &bench.profile("[approval]\nhost_program = '/bin/false'")];
+        bench.write("go.mod", "module x");
+        bench.write("node_modules/.modules.yaml", "storeDir: /store/v10\n");
+        // With no cache of the user's, an answer must be enough for a download.
+        bench.result(&asking, r#"touch "${CARGO_HOME:?}/a" "${GOMODCACHE:?}/a""#).succeeded();
+
+        bench.bash("cd; mkdir -p .cargo/registry go/pkg/mod .m2/repository");
+        let offline = bench.result(&[], show);
+        assert!(offline.succeeded().starts_with("-Dmaven.repo.local="), "{offline}");
+        assert_eq!(bench.result(&asking, show).succeeded(), offline.succeeded());
+
+        let download = "mkdir -p ${GOMODCACHE:-~/go/pkg/mod}/cache ${CARGO_HOME:-~/.cargo}/registry/cache";
+        let ran = bench.script(&asking, download);
+        for cache in ["go/pkg/mod", ".cargo/registry"] {
+            assert!(ran.denial("write", cache)["hint"].as_str().unwrap().contains("registry's host"));
+        }
+        bench.script(&["--allow-host", "a.example"], download).succeeded();
+        bench.result(&[], "ls $GOMODCACHE/cache $CARGO_HOME/registry/cache").succeeded();
+        bench.bash(download);
     }
 }

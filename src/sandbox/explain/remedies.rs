@@ -34,6 +34,11 @@ impl Explainer<'_> {
                 crate::sandbox::protection::protected_hint(path),
             );
         }
+        if let Some(cache) = self.sandbox.offline_cache_of(path) {
+            let hint = "The user's cache is read-only. Once a host is granted, the workspace has its own. Ask the \
+                        user to run `wardsh init` or to grant the registry's host, and then try again.";
+            return Denial::new(DenialKind::Write, cache.display(), hint);
+        }
         let workspace = self.sandbox.workspace;
         let home = &workspace.home;
         let is_tools_own = path.strip_prefix(home).is_ok_and(|rest| rest.to_string_lossy().starts_with('.'));

@@ -125,9 +125,9 @@ impl Sandbox<'_> {
         sources.filter_map(|it| copier.locate(it)?.canonicalize().ok()).any(|real| real.starts_with(path))
     }
 
-    /// Whether one of the user's caches will do: it is writable, or nothing can be downloaded into it.
+    /// Whether one of the user's caches will do: it is writable, or no host is granted.
     fn can_use_cache(&self, path: &Path) -> bool {
-        !self.can_download() || self.grants.can_write(path)
+        !self.has_host() || self.grants.can_write(path)
     }
 }
 
@@ -143,6 +143,7 @@ impl When {
         let workspace = sandbox.workspace;
         match self {
             Self::Always => true,
+            Self::HasHost => sandbox.has_host(),
             Self::Online => sandbox.can_download(),
             Self::Offline => !sandbox.can_download(),
             Self::Exists(path) => workspace.home.join(path).exists(),

@@ -2,7 +2,7 @@
 
 use super::formats::Format;
 use Value::{Cache, Home, JavaProxy, PathOption, PnpmStore, Proxy, Text};
-use When::{Always, Exists, Offline, Online, Uses};
+use When::{Always, Exists, HasHost, Offline, Online, Uses};
 
 pub(super) struct Tool {
     /// When the tool gets its variables and settings.
@@ -38,12 +38,14 @@ pub(super) enum Value {
 
 pub(super) enum When {
     Always,
-    /// Commands may reach some host.
+    /// Some host is granted.
+    HasHost,
+    /// Some host is granted, or somebody would be asked about one.
     Online,
     Offline,
     /// A path below the user's home directory exists.
     Exists(&'static str),
-    /// The same, and it will do as a cache: it is writable, or nothing can be downloaded.
+    /// The same, and it will do as a cache: it is writable, or no host is granted.
     UsableCache(&'static str),
     /// The workspace has this package manager's lock file, or has none while the program is on PATH.
     Uses(&'static str),
@@ -225,7 +227,7 @@ pub(super) const TOOLS: &[Tool] = &[
         ..NOTHING
     },
     // Java. Every JVM prints a line about this variable.
-    Tool { sets: &[("JAVA_TOOL_OPTIONS", JavaProxy, Online)], ..NOTHING },
+    Tool { sets: &[("JAVA_TOOL_OPTIONS", JavaProxy, HasHost)], ..NOTHING },
     // Maven
     Tool { sets: &[("MAVEN_OPTS", JavaProxy, Always)], ..NOTHING },
     Tool {
@@ -234,7 +236,7 @@ pub(super) const TOOLS: &[Tool] = &[
             ("MAVEN_USER_HOME", Cache("home/.m2"), Always),
             ("MAVEN_OPTS", PathOption("-Duser.home=", &Cache("home")), Always),
             ("MAVEN_OPTS", PathOption("-Dmaven.repo.local=", &Home(".m2/repository")), When::UsableCache(".m2/repository")),
-            ("MAVEN_OPTS", PathOption("-Dmaven.repo.local.tail=", &Home(".m2/repository")), Online),
+            ("MAVEN_OPTS", PathOption("-Dmaven.repo.local.tail=", &Home(".m2/repository")), HasHost),
         ],
         settings: Some(SettingsFile {
             sources: &["~/.m2/settings.xml"],
