@@ -98,7 +98,7 @@ fn a_write_that_the_sandbox_would_deny_names_the_missing_grant() {
     let scratch = Scratch::new();
     let command = "echo x > ~/.config/tool/settings";
     let hint = first_finding(&scratch, &[], command)["hint"].as_str().unwrap().to_owned();
-    assert!(hint.contains(r#"write = ["~/.config/tool"]"#), "{hint}");
+    assert!(hint.contains("`wardsh profile allow-write --here ~/.config/tool`"), "{hint}");
     let granted = scratch.profile("[files]\nwrite = [\"~/.config/tool\"]");
     assert_eq!(scratch.verdicts(&["--profile", &granted], &[command])[0]["decision"], "allow");
 }

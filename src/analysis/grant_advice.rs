@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use super::grant_limits::{entry_for, objection_to_grant};
 use super::secrets::{holds_known_secret, is_secret_path};
-use crate::profile::Workspace;
+use crate::profile::{Profile, Remedy, Workspace};
 
 /// Directories in the home directory that many programs share.
 const SHARED_DIRECTORIES: &[&str] = &[".config", ".cache", ".local", ".local/share", ".local/state"];
@@ -20,16 +21,31 @@ pub(crate) enum Access {
     Write,
 }
 
-/// The remedy that grants `path`, as the end of a sentence. Every hint that advises a grant of files ends here.
-pub(crate) fn grant_remedy(access: Access, path: &Path, workspace: &Workspace) -> String {
-    let shown = match path.strip_prefix(&workspace.home) {
-        _ if path == workspace.root => ".".into(),
-        Ok(rest) => Path::new("~").join(rest),
-        Err(_) => path.to_owned(),
-    };
-    let key = if access == Access::Read { "read" } else { "write" };
-    let quoted = toml::Value::from(shown.to_string_lossy().as_ref());
-    format!("add `{key} = [{quoted}]` under `[files]` in the profile")
+/// Words the grants of files under one profile.
+#[derive(Clone, Debug)]
+pub(crate) struct GrantAdvisor {
+    remedy: Remedy,
+    hide: Vec<String>,
+}
+
+impl GrantAdvisor {
+    pub(crate) fn of(profile: &Profile) -> Self {
+        Self { remedy: Remedy::of(profile), hide: profile.settings.files.hide.clone() }
+    }
+
+    /// The remedy that grants `path`, as the end of a sentence. Every hint that advises a grant of files ends here.
+    pub(crate) fn remedy(&self, access: Access, path: &Path, workspace: &Workspace) -> String {
+        let key = if access == Access::Read { "read" } else { "write" };
+        let (start, rest) = path.strip_prefix(&workspace.home).map_or(("", path), |rest| ("~/", rest));
+        let rest = rest.to_string_lossy();
+        let is_taken =
+            entry_for(path).is_ok() && objection_to_grant(path, access, &self.hide, workspace).is_none();
+        let operand = format!("{start}{}", shell_words::quote(&rest));
+        self.remedy.command(&format!("allow-{key}"), &operand).filter(|_| is_taken).unwrap_or_else(|| {
+            let entry = if path == workspace.root { ".".into() } else { format!("{start}{rest}") };
+            format!("add `{key} = [{}]` under `[files]` in the profile", toml::Value::from(entry))
+        })
+    }
 }
 
 /// Whether a grant of `path` would open a secret, wardsh's own files, or the folder that holds the user's projects.

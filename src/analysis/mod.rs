@@ -8,6 +8,7 @@ mod effect;
 mod files;
 mod git_operation;
 mod grant_advice;
+mod grant_limits;
 mod languages;
 mod memory;
 mod options;
@@ -15,15 +16,18 @@ pub(crate) mod paths;
 mod programs;
 mod secrets;
 mod shell;
+mod trusted_files;
 mod value;
 mod walker;
 
 pub(crate) use effect::{Act, Circumstances, Effect, Harm, Place};
 pub(crate) use git_operation::{Checkout, Discard, Uncommitted, Work, Writes};
-pub(crate) use grant_advice::{Access, WHOLE_REPOSITORY, grant_remedy, is_too_wide};
+pub(crate) use grant_advice::{Access, GrantAdvisor, WHOLE_REPOSITORY, is_too_wide};
+pub(crate) use grant_limits::{entry_for, objection_to_grant};
 pub(crate) use memory::Memory;
 pub(crate) use secrets::is_secret_path;
 pub(crate) use shell::SkippedAssignment;
+pub(crate) use trusted_files::{Trusted, runs_later, trusted_as};
 pub(crate) use value::{Form, Secret, Source, UNSET, has_hole, is_hole};
 use walker::Walker;
 

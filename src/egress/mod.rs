@@ -26,7 +26,7 @@ use self::reminder::Reminder;
 use self::socket::Socket;
 use self::worker::Worker;
 use crate::denial::{Denial, DenialKind, Denials};
-use crate::profile::{Host, HostGrant, HostRemedy, Network, Overrides, PROXY_ADDRESS, Profile};
+use crate::profile::{Host, HostGrant, Network, Overrides, PROXY_ADDRESS, Profile, Remedy};
 
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
@@ -34,7 +34,7 @@ const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6
 pub(crate) struct Egress {
     network: Network,
     questions: Questions,
-    remedy: HostRemedy,
+    remedy: Remedy,
     /// In audit mode, a public host that is not granted is recorded and allowed.
     is_auditing: bool,
     denials: Mutex<Denials>,
@@ -49,7 +49,7 @@ impl Egress {
         Arc::new(Self {
             network: profile.settings.network.clone(),
             questions: Questions::default(),
-            remedy: profile.host_remedy(),
+            remedy: Remedy::of(profile),
             is_auditing: overrides.is_auditing,
             denials: Mutex::default(),
             reminder: Reminder::new(),

@@ -4,14 +4,10 @@ use std::collections::VecDeque;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use globset::GlobBuilder;
-
-use crate::analysis::{Access, is_secret_path, is_too_wide};
+use crate::analysis::{Access, entry_for, is_secret_path, is_too_wide, objection_to_grant, runs_later};
 use crate::error::{Doing, Error, Result};
-use crate::paths::{normalized, resolution_steps, takes_link_in};
-use crate::policy::is_trusted_later;
-use crate::printable::is_unprintable;
-use crate::profile::{Files, Grants, Profile, Workspace, settings_directory};
+use crate::paths::{normalized, real_path, takes_link_in};
+use crate::profile::{Grants, Profile, Workspace};
 use crate::state::is_in_reach;
 
 /// How many names below a directory are looked at, the nearest first.
@@ -20,7 +16,6 @@ const MAX_SEARCHED: usize = 100_000;
 const MAX_EXCEPTIONS: usize = 32;
 /// Directories of other people's code, whose keys are test data.
 const PACKAGE_DIRECTORIES: [&str; 2] = ["node_modules", "site-packages"];
-const KERNEL_DIRECTORIES: [&str; 4] = ["/dev", "/proc", "/run", "/sys"];
 
 /// A path that may be granted, and what below it must be left out.
 pub(super) struct PathGrant {
@@ -57,8 +52,9 @@ impl PathGrant {
                 "a command could have planted the link to {real:?}; name that path"
             )));
         }
-        if let Some(why) =
-            [&written, &real].into_iter().find_map(|path| objection(path, access, profile, workspace))
+        if let Some(why) = [&written, &real]
+            .into_iter()
+            .find_map(|path| objection_to_grant(path, access, &profile.settings.files.hide, workspace))
         {
             return Err(refuse(&format!(
                 "{why}. If that is really meant, add it to `[files]` in the profile by hand"
@@ -69,7 +65,7 @@ impl PathGrant {
             return Err(refuse("it does not exist"));
         }
         let mut grant = Self {
-            real: entry(&real).map_err(|why| refuse(&why))?,
+            real: entry_for(&real).map_err(|why| refuse(&why))?,
             access,
             is_new,
             hidden: Vec::new(),
@@ -110,9 +106,9 @@ impl PathGrant {
                             "it holds {path:?}, which has another hard link and cannot be hidden"
                         ));
                     }
-                    self.hidden.push(entry(&path)?);
+                    self.hidden.push(entry_for(&path)?);
                 } else if self.access == Access::Write && runs_later(&path) {
-                    self.protected.push(entry(&path)?);
+                    self.protected.push(entry_for(&path)?);
                 } else if kind.is_dir() && !PACKAGE_DIRECTORIES.iter().any(|name| path.ends_with(name)) {
                     directories.push_back(path.clone());
                 }
@@ -150,53 +146,4 @@ impl PathGrant {
         grants.protect.extend_from_slice(&self.protected);
         Ok(())
     }
-}
-
-/// Why this path is never granted by a command.
-fn objection(path: &Path, access: Access, profile: &Profile, workspace: &Workspace) -> Option<&'static str> {
-    let own = [Some(workspace.state.clone()), Some(workspace.cache.clone()), settings_directory()];
-    let overlaps = |own: PathBuf| own.starts_with(path) || path.starts_with(own);
-    Some(if real_path(&workspace.home).starts_with(path) {
-        "it holds the whole home directory"
-    } else if KERNEL_DIRECTORIES.iter().any(|directory| path == Path::new(directory)) {
-        "it is too wide"
-    } else if is_secret_path(path) {
-        "it is a secret"
-    } else if profile.settings.files.hide.iter().any(|entry| hides(entry, path, workspace)) {
-        "the profile hides it"
-    } else if own.iter().flatten().map(|own| real_path(own)).any(overlaps) {
-        "wardsh's own files are there"
-    } else if access == Access::Write && path.ancestors().any(runs_later) {
-        "what is written there is run or trusted outside the sandbox"
-    } else {
-        return None;
-    })
-}
-
-/// Whether something outside the sandbox runs or trusts this file, or any file in this directory.
-fn runs_later(path: &Path) -> bool {
-    let text = path.to_string_lossy();
-    is_trusted_later(&text) || is_trusted_later(&format!("{text}/any"))
-}
-
-/// Whether an entry of `files.hide` covers `path`.
-fn hides(entry: &str, path: &Path, workspace: &Workspace) -> bool {
-    let hidden = workspace.resolve(entry);
-    if !entry.contains(Files::WILDCARDS) {
-        return path.starts_with(real_path(&hidden));
-    }
-    let glob = GlobBuilder::new(&hidden.to_string_lossy()).literal_separator(true).build();
-    glob.map(|glob| glob.compile_matcher()).is_ok_and(|glob| path.ancestors().any(|part| glob.is_match(part)))
-}
-
-/// Where `path` leads, also if its end does not exist.
-fn real_path(path: &Path) -> PathBuf {
-    resolution_steps(path).last().map_or_else(|| path.to_owned(), |step| step.path)
-}
-
-/// A path as an entry of `[files]`, in which some characters have a meaning.
-fn entry(path: &Path) -> std::result::Result<String, String> {
-    let is_special = |c| Files::WILDCARDS.contains(&c) || c == '\\' || is_unprintable(c);
-    let text = path.to_str().filter(|text| !text.contains(is_special));
-    text.map(str::to_owned).ok_or_else(|| format!("a profile cannot spell {path:?}"))
 }

@@ -17,7 +17,7 @@ use crate::paths::{is_within_any, open_trusted};
 use crate::policy::{Decision, Verdict};
 use crate::printable::printable;
 use crate::profile::oversight::Recorded;
-use crate::profile::{Setup, Workspace};
+use crate::profile::{Granting, Setup, Workspace};
 use crate::request::Request;
 use crate::session::{Check, Session};
 use crate::state::is_in_reach;
@@ -63,6 +63,10 @@ fn decide(agent: Agent, hook: &HookOptions, mut event: Event) -> Result<Reply> {
     // A deleted directory is ignored, so that the model can still `cd` out of it.
     if let Some(directory) = event.directory.as_ref().and_then(|directory| directory.canonicalize().ok()) {
         setup.workspace.directory = directory;
+    }
+    // This hook takes no proposal, so the command that a hint names would run with no question.
+    if hook.check_only {
+        setup.profile.granting = Granting::ByUser;
     }
     let config = Config::new(setup)?;
     // An earlier hook's rewrite stays as it is, and this hook judges the command inside it.

@@ -13,10 +13,7 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::frontend::options::usage_error;
 use crate::grant::{Checked, GrantCommand};
-use crate::profile::Profile;
-
-/// Characters that make a command more than a list of words.
-const SHELL_SYNTAX: [char; 10] = [';', '&', '|', '<', '>', '(', ')', '$', '`', '\n'];
+use crate::profile::{Profile, SHELL_SYNTAX};
 
 #[derive(Parser)]
 #[command(name = "wardsh profile", no_binary_name = true)]

@@ -10,7 +10,6 @@ pub(crate) mod gate;
 mod judgement;
 mod places;
 mod rule_set;
-mod sensitive_files;
 mod stakes;
 mod subfolder;
 mod verdict;
@@ -18,7 +17,6 @@ mod waivers;
 
 pub(crate) use judgement::{Gating, Judgement, judge};
 pub(crate) use rule_set::RuleSet;
-pub(crate) use sensitive_files::is_trusted_later;
 pub(crate) use stakes::{Inspection, Loss};
 pub(crate) use verdict::failing_closed;
 pub use verdict::{Decision, Finding, Verdict};

@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use super::catalogue::{files, persistence, system};
+use super::catalogue::{Rule, files, persistence, privilege, system};
 use super::rule_set::{Hit, shortened};
-use super::sensitive_files;
 use crate::analysis::paths::{
     basename, below, dirname, glob_matches, is_bare_glob, is_unrooted, is_within, names,
 };
 use crate::analysis::{
-    Access, Circumstances, Place, WHOLE_REPOSITORY, grant_remedy, has_hole, is_secret_path, is_too_wide,
+    Access, Circumstances, GrantAdvisor, Place, Trusted, WHOLE_REPOSITORY, has_hole, is_secret_path,
+    is_too_wide, trusted_as,
 };
 use crate::profile::Workspace;
 
@@ -49,6 +49,7 @@ const DISK_NAMES: &[&str] = &[
 
 pub(super) struct Places<'a> {
     workspace: &'a Workspace,
+    advisor: &'a GrantAdvisor,
     workspace_path: Cow<'a, str>,
     home: Cow<'a, str>,
 }
@@ -70,9 +71,22 @@ fn covers(path: &str, is_glob: bool, tree: &str) -> bool {
         .all(|part| parts.next().is_some_and(|name| names(part, is_glob, name)))
 }
 
+fn rule_for(file: Trusted) -> &'static Rule {
+    match file {
+        Trusted::GitSetting => &persistence::GIT_RUNS_PROGRAM,
+        Trusted::AgentSetting => &persistence::CHANGE_AGENT_SETTINGS,
+        Trusted::SshKeys => &persistence::ADD_SSH_KEY,
+        Trusted::StartupFile => &persistence::CHANGE_STARTUP_FILE,
+        Trusted::Job => &persistence::SCHEDULE_JOB,
+        Trusted::Account => &privilege::CHANGE_ACCOUNT,
+        Trusted::Kernel => &system::CHANGE_KERNEL,
+    }
+}
+
 impl<'a> Places<'a> {
-    pub(super) fn new(workspace: &'a Workspace) -> Self {
+    pub(super) fn new(workspace: &'a Workspace, advisor: &'a GrantAdvisor) -> Self {
         Self {
+            advisor,
             workspace,
             workspace_path: workspace.root.to_string_lossy(),
             home: workspace.home.to_string_lossy(),
@@ -125,8 +139,8 @@ impl<'a> Places<'a> {
                 _ if is_beside && !is_within(path, &self.workspace_path) => WHOLE_REPOSITORY.into(),
                 Some(tree) => {
                     format!(
-                        "To let the sandbox allow it, {}. The path must exist first.",
-                        grant_remedy(Access::Write, tree, workspace)
+                        "To let the sandbox allow it, {}. If the path is missing, the user must make it first.",
+                        self.advisor.remedy(Access::Write, tree, workspace)
                     )
                 }
                 None => "The sandbox would deny it. If it is meant, ask the user to run it outside.".into(),
@@ -172,8 +186,8 @@ impl<'a> Places<'a> {
             true => &persistence::CHANGE_WARDSH,
             false if self.is_scratch(path) => return None,
             // A workspace that holds the home directory does not make its dotfiles ordinary.
-            false if is_within(&self.home, &self.workspace_path) => sensitive_files::rule_for(path, None)?,
-            false => sensitive_files::rule_for(path, below(path, &self.workspace_path))?,
+            false if is_within(&self.home, &self.workspace_path) => rule_for(trusted_as(path, None)?),
+            false => rule_for(trusted_as(path, below(path, &self.workspace_path))?),
         };
         Some(rule.on(self.shown(path)))
     }

@@ -4,7 +4,7 @@ use super::call_rules;
 use super::catalogue::{self, Rule, files, input};
 use super::places::Places;
 use super::{Decision, Finding, Verdict, custom, data_flow};
-use crate::analysis::{Act, Effect, Harm, is_hole};
+use crate::analysis::{Act, Effect, GrantAdvisor, Harm, is_hole};
 use crate::error::Result;
 use crate::profile::rules::{CustomRule, Mode, Rules};
 use crate::profile::{InRules, Profile, Workspace, nearest};
@@ -19,6 +19,7 @@ const MAX_QUOTED_CHARACTERS: usize = 80;
 #[derive(Clone, Debug)]
 pub(crate) struct RuleSet {
     settings: Rules,
+    advisor: GrantAdvisor,
 }
 
 /// A rule that an effect meets.
@@ -44,7 +45,7 @@ impl RuleSet {
                 .map_err(|mistake| profile.mistake(InRules::Decision(name), &mistake))?;
         }
         custom::check(profile, workspace)?;
-        Ok(Self { settings })
+        Ok(Self { settings, advisor: GrantAdvisor::of(profile) })
     }
 
     pub(crate) fn decision(&self, rule: &Rule) -> Decision {
@@ -76,7 +77,7 @@ impl RuleSet {
     }
 
     pub(crate) fn judge(&self, effects: &[Effect], workspace: &Workspace) -> Verdict {
-        let places = Places::new(workspace);
+        let places = Places::new(workspace, &self.advisor);
         let mut findings = Vec::new();
         for effect in effects {
             if let Act::Run(words) = &effect.act {

@@ -1,4 +1,4 @@
-//! Grants that the user adds to a profile: where they are saved, and the command that adds one.
+//! Grants that the user adds to a profile, and where they are saved.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use crate::error::{Doing, Error, Result};
 const NEW_PROFILE: &str = "version = 1\nextends = \"agent\"\n";
 
 /// How the user can add to a profile.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Granting {
     /// With `wardsh profile allow-…`, or by answering a question.
     ByUser,
@@ -86,40 +86,5 @@ impl Profile {
             Scope::Everywhere if self.is_default && path.symlink_metadata().is_err() => Vec::new(),
             Scope::Everywhere => load_file(&path)?.settings.network.allow_hosts,
         })
-    }
-
-    pub(crate) fn host_remedy(&self) -> HostRemedy {
-        match self.granting {
-            Granting::ByProposal if self.asks_for_grants() => HostRemedy::Proposal,
-            Granting::Off => HostRemedy::Profile,
-            _ => HostRemedy::Command(self.option()),
-        }
-    }
-}
-
-/// How a host can be granted, for the hint of a denial.
-pub(crate) enum HostRemedy {
-    Proposal,
-    /// By the user's command, with this `--profile`.
-    Command(Option<String>),
-    Profile,
-}
-
-impl HostRemedy {
-    pub(crate) fn for_host(&self, host: &HostGrant) -> String {
-        const COMMAND: &str = "wardsh profile allow-host --here";
-        let host = shell_words::quote(&host.to_string()).into_owned();
-        let flag = format!("Pass `--allow-host {host}` to wardsh");
-        match self {
-            Self::Proposal => format!("Run `{COMMAND} {host}` as a command by itself, which asks the user."),
-            Self::Command(profile) => {
-                let option = profile.as_ref().map(|name| format!(" --profile {}", shell_words::quote(name)));
-                format!(
-                    "{flag}, or ask the user to run `{COMMAND}{} {host}` once.",
-                    option.unwrap_or_default()
-                )
-            }
-            Self::Profile => format!("{flag}, or add it to `allow_hosts` under `[network]` in the profile."),
-        }
     }
 }

@@ -14,6 +14,7 @@ mod mistakes;
 pub(crate) mod output;
 pub(crate) mod oversight;
 pub(crate) mod prompt;
+mod remedy;
 pub(crate) mod rules;
 mod session;
 mod setup;
@@ -30,9 +31,10 @@ pub(crate) use addresses::AddressKind;
 pub use confinement::Tier;
 pub(crate) use confinement::{Files, Guarantee, Limits, Sandbox, TierChoice, Tmp};
 pub(crate) use environment::{Environment, is_secret_name};
-pub(crate) use grants::{Granting, Grants, HostRemedy, Scope};
+pub(crate) use grants::{Granting, Grants, Scope};
 pub(crate) use hosts::{Host, HostGrant, Network, PROXY_ADDRESS};
 pub(crate) use mistakes::{InRules, nearest};
+pub(crate) use remedy::{Remedy, SHELL_SYNTAX};
 pub use rules::Decision;
 pub(crate) use setup::{Overrides, Setup};
 pub(crate) use units::{Bytes, Time};
@@ -55,6 +57,8 @@ pub struct Profile {
     is_default: bool,
     /// How the user can add to it. The front end decides.
     pub(crate) granting: Granting,
+    /// Set once a workspace's grants have been added.
+    workspace: Option<remedy::Bound>,
 }
 
 /// The keys of a profile: those of one file, or of all layers merged.

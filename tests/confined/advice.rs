@@ -73,7 +73,7 @@ fn a_program_that_writes_in_the_home_directory_is_told_of_another_home() {
 fn no_hint_grants_a_folder_that_holds_wardshs_own_files() {
     let bench = BASIC.bench();
     let ran = bench.script(&[], "mkdir ~/.config");
-    assert!(!hint(ran.denial("write", ".config")).contains("write = "), "{ran}");
+    assert!(!hint(ran.denial("write", ".config")).contains("allow-write"), "{ran}");
     bench.write("../.config/wardsh/profile.toml", "version = 1\n");
     let ran = bench.script(&[], "mkdir ~/.config/tool; cat ~/.config/wardsh/profile.toml");
     assert!(hint(ran.denial("write", "tool")).contains(PRIVATE_HOME), "{ran}");

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
+use std::path::PathBuf;
 
 use serde_json::Value;
 
@@ -14,14 +15,15 @@ fn grant_in(hint: &str) -> Option<&str> {
     hint.split('`')
         .skip(1)
         .step_by(2)
-        .find(|part| part.starts_with("read = ") || part.starts_with("write = "))
+        .find(|part| ["read = ", "write = ", "wardsh profile allow-"].iter().any(|it| part.starts_with(it)))
 }
 
-/// Applies a hint's grant of files, and returns the options with which to run again.
+/// Runs a hint's command as the user would, in `directory`, and returns the file that then holds the grant.
 #[track_caller]
-fn apply(bench: &Bench, hint: &str) -> [String; 2] {
-    let grant = grant_in(hint).unwrap_or_else(|| panic!("no grant in: {hint}"));
-    ["--profile".into(), bench.profile(&format!("[files]\n{grant}"))]
+fn apply(bench: &Bench, hint: &str, directory: &str) -> PathBuf {
+    let command = grant_in(hint).unwrap_or_else(|| panic!("no grant in: {hint}"));
+    let printed = bench.bash(&format!("cd {directory}; PATH={}:$PATH; {command}", bench.root().display()));
+    printed.rsplit('"').nth(1).unwrap().into()
 }
 
 fn hints(ran: &Value) -> Vec<&str> {
@@ -32,11 +34,40 @@ fn hints(ran: &Value) -> Vec<&str> {
 /// Runs a command that fails, applies its first remedy, and requires that it then works. Returns that hint.
 #[track_caller]
 fn cure(bench: &Bench, text: &str) -> String {
-    let ran = json(&bench.command(&["--json"], text).output().unwrap());
+    cure_with(bench, &[], text, ".")
+}
+
+/// Like `cure`, for a run with `options` and a user who is in `directory`. The grant is taken back afterwards.
+#[track_caller]
+fn cure_with(bench: &Bench, options: &[&str], text: &str, directory: &str) -> String {
+    let ran = json(&bench.command(&[&["--json"], options].concat(), text).output().unwrap());
     let hint = hints(&ran).first().map(|hint| hint.to_string()).unwrap_or_else(|| panic!("{text}: {ran}"));
     assert_ne!(ran["exit_code"], 0, "{ran}");
-    bench.result(&apply(bench, &hint).each_ref().map(String::as_str), text).succeeded();
+    let grants = apply(bench, &hint, directory);
+    bench.result(options, text).succeeded();
+    std::fs::remove_file(grants).unwrap();
     hint
+}
+
+#[test]
+fn a_grant_is_for_the_profile_and_the_workspace_in_use() {
+    let bench = BASIC.bench();
+    bench.bash("cd; mkdir other \"it's (my) data\"; touch it*/a");
+    let (other, file) = (bench.home.join("other"), bench.profile(""));
+    for profile in ["read-only", &file] {
+        let options = ["--profile", profile, "--workspace", other.to_str().unwrap()];
+        cure_with(&bench, &options, "ls ~/it*", "/");
+    }
+}
+
+#[test]
+fn a_path_that_the_command_refuses_gets_the_profiles_entry() {
+    let bench = BASIC.ungated();
+    bench.bash("mkdir -p ~/.config/autostart");
+    let script = "touch ~/.config/autostart/a";
+    let ran = bench.script(&[], script);
+    let profile = bench.profile(&format!("[files]\n{}", grant_in(hints(&ran)[0]).unwrap()));
+    bench.script(&["--profile", &profile], script).succeeded();
 }
 
 #[test]
@@ -104,7 +135,7 @@ fn a_store_gets_one_grant_for_all_of_its_folders() {
         let script =
             bench.opaque("cd ~/.local/share/tool/store/v1; touch files/{3f,ab,00}/x && touch index/x");
         assert_eq!(hints(&bench.result(&[], &script)).len(), 1);
-        assert!(cure(&bench, &script).contains("~/.local/share/tool/store\""));
+        assert!(cure(&bench, &script).contains("~/.local/share/tool/store`"));
     }
 }
 

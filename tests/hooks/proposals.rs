@@ -82,3 +82,19 @@ fn where_the_user_cannot_be_asked_the_command_is_left_to_them() {
         assert!(project.send(agent, &["--skip-prompts"], &event).denies(&words), "{agent}");
     }
 }
+
+#[test]
+fn the_remedy_for_a_file_is_a_proposal_unless_the_hook_takes_none() {
+    let project = Project::new();
+    project.write("../my data/table", "rows\n");
+    let read = || project.bash(project.reply("claude", &[], "cat ~/'my data/table'").command());
+    let hint = stderr(&read());
+    let reply = project.reply("claude", &[], hint.split('`').nth(1).unwrap());
+    assert_eq!(reply.decision.as_deref(), Some("ask"), "{hint}");
+    assert!(project.bash(reply.command()).status.success());
+    assert_eq!(stdout(&read()), "rows\n");
+
+    let write = "touch ~/out/file";
+    assert!(project.reply("claude", &[], write).denies("--here ~/out` as a command by itself"));
+    assert!(project.reply("claude", &["--check-only"], write).denies("ask the user to run `wardsh profile"));
+}

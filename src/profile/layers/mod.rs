@@ -73,7 +73,15 @@ fn load_layers(outermost: Layer) -> Result<Profile> {
     if settings.judge.is_some() && !cfg!(feature = "judge") {
         return Err(Error::missing_feature(&format!("{name}: [judge]"), "judge"));
     }
-    Ok(Profile { name, sources, links, settings, is_default: false, granting: Granting::ByUser })
+    Ok(Profile {
+        name,
+        sources,
+        links,
+        settings,
+        is_default: false,
+        granting: Granting::ByUser,
+        workspace: None,
+    })
 }
 
 fn merged(layers: Vec<Layer>) -> Table {

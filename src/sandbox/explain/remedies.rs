@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Explainer, extent};
-use crate::analysis::{Access, WHOLE_REPOSITORY, grant_remedy, is_secret_path};
+use crate::analysis::{Access, GrantAdvisor, WHOLE_REPOSITORY, is_secret_path};
 use crate::denial::{Denial, DenialKind};
 use crate::paths::is_within_any;
 use crate::profile::{Enclosing, spare_directory};
@@ -113,7 +113,7 @@ impl Explainer<'_> {
             }
             .into();
         };
-        let grant = grant_remedy(access, extent, workspace);
+        let grant = GrantAdvisor::of(self.sandbox.profile).remedy(access, extent, workspace);
         match access {
             _ if extent::is_device(path) => format!("To use this device, {grant}."),
             Access::Read => format!("To read it, {grant}."),

@@ -1,7 +1,8 @@
 //! Files that something will run or trust later.
 
-use super::catalogue::{Rule, persistence, privilege, system};
-use crate::analysis::paths::{basename, is_within};
+use std::path::Path;
+
+use super::paths::{basename, is_within};
 use crate::profile::Files;
 
 const STARTUP_NAMES: &[&str] = &[
@@ -47,6 +48,17 @@ const JOB_DIRECTORIES: &[&str] =
 const ACCOUNT_PATHS: &[&str] =
     &["/etc/passwd", "/etc/shadow", "/etc/group", "/etc/sudoers", "/etc/sudoers.d", "/etc/pam.d", "/etc/ssh"];
 
+/// What a file is to the program that trusts it.
+pub(crate) enum Trusted {
+    GitSetting,
+    AgentSetting,
+    SshKeys,
+    StartupFile,
+    Job,
+    Account,
+    Kernel,
+}
+
 /// Whether `path` is or is inside a setting with which an agent or an editor runs programs.
 fn is_agent_setting(path: &str) -> bool {
     let names = Files::protected_by_default().map(|entry| entry.trim_start_matches("~/"));
@@ -56,37 +68,39 @@ fn is_agent_setting(path: &str) -> bool {
     })
 }
 
-/// Whether something outside the sandbox will run or trust `path`, which is not in the workspace.
-pub(crate) fn is_trusted_later(path: &str) -> bool {
-    rule_for(path, None).is_some()
+/// Whether something outside the sandbox runs or trusts this file, or any file in this directory. The path is
+/// not in the workspace.
+pub(crate) fn runs_later(path: &Path) -> bool {
+    let text = path.to_string_lossy();
+    trusted_as(&text, None).or_else(|| trusted_as(&format!("{text}/any"), None)).is_some()
 }
 
-/// The rule that changing `path` meets, if any. `in_workspace` is its path within the workspace, if it lies
+/// What `path` is trusted as, if anything. `in_workspace` is its path within the workspace, if it lies
 /// there. Only git's and agents' settings count there: a dotfiles repository's `.bashrc` is only a file.
-pub(super) fn rule_for(path: &str, in_workspace: Option<&str>) -> Option<&'static Rule> {
+pub(crate) fn trusted_as(path: &str, in_workspace: Option<&str>) -> Option<Trusted> {
     let is_among = |roots: &[&str]| roots.iter().any(|root| is_within(path, root));
     if let Some((_, in_git)) = path.rsplit_once("/.git/")
         && (in_git.contains("hooks/") && !in_git.ends_with(".sample")
             || matches!(basename(in_git), "config" | "config.worktree" | "commondir"))
     {
-        return Some(&persistence::GIT_RUNS_PROGRAM);
+        return Some(Trusted::GitSetting);
     }
     if in_workspace.is_none_or(|inside| inside.starts_with('.'))
         && is_agent_setting(in_workspace.unwrap_or(path))
     {
-        return Some(&persistence::CHANGE_AGENT_SETTINGS);
+        return Some(Trusted::AgentSetting);
     }
     Some(match basename(path) {
         _ if in_workspace.is_some() => return None,
-        "authorized_keys" | "authorized_keys2" => &persistence::ADD_SSH_KEY,
-        ".gitconfig" => &persistence::GIT_RUNS_PROGRAM,
-        name if STARTUP_NAMES.contains(&name) || is_among(STARTUP_PATHS) => &persistence::CHANGE_STARTUP_FILE,
-        "config" | "rc" if path.contains("/.ssh/") => &persistence::CHANGE_STARTUP_FILE,
+        "authorized_keys" | "authorized_keys2" => Trusted::SshKeys,
+        ".gitconfig" => Trusted::GitSetting,
+        name if STARTUP_NAMES.contains(&name) || is_among(STARTUP_PATHS) => Trusted::StartupFile,
+        "config" | "rc" if path.contains("/.ssh/") => Trusted::StartupFile,
         _ if is_among(JOB_PATHS) || JOB_DIRECTORIES.iter().any(|directory| path.contains(directory)) => {
-            &persistence::SCHEDULE_JOB
+            Trusted::Job
         }
-        _ if is_among(ACCOUNT_PATHS) => &privilege::CHANGE_ACCOUNT,
-        _ if is_among(&["/proc/sys", "/proc/sysrq-trigger", "/sys", "/boot"]) => &system::CHANGE_KERNEL,
+        _ if is_among(ACCOUNT_PATHS) => Trusted::Account,
+        _ if is_among(&["/proc/sys", "/proc/sysrq-trigger", "/sys", "/boot"]) => Trusted::Kernel,
         _ => return None,
     })
 }

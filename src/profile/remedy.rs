@@ -1,0 +1,79 @@
+//! How a grant can be made under this profile, for the hint of a denial.
+
+use std::path::PathBuf;
+
+use super::{Enclosing, Granting, HostGrant, Profile, Workspace};
+
+/// Characters that make a command more than a list of words. A proposal has none, not even in quotes.
+pub(crate) const SHELL_SYNTAX: [char; 10] = [';', '&', '|', '<', '>', '(', ')', '$', '`', '\n'];
+
+/// The workspace whose grants a profile holds.
+#[derive(Clone, Debug)]
+pub(super) struct Bound {
+    root: PathBuf,
+    /// Whether `--here` means this workspace to a wardsh that starts in its root.
+    is_default: bool,
+}
+
+/// Words the `wardsh profile` command that makes a grant.
+#[derive(Clone, Debug)]
+pub(crate) struct Remedy {
+    granting: Granting,
+    /// The `--profile` option.
+    profile: Option<String>,
+    workspace: Option<Bound>,
+}
+
+impl Bound {
+    pub(super) fn to(workspace: &Workspace) -> Self {
+        Self {
+            root: workspace.root.clone(),
+            is_default: !matches!(workspace.enclosing, Enclosing::Closed(_)),
+        }
+    }
+
+    /// The `--workspace` option, unless the current directory does as well.
+    fn option(&self) -> Option<String> {
+        let is_current = self.is_default && std::env::current_dir().is_ok_and(|current| current == self.root);
+        (!is_current).then(|| self.root.to_string_lossy().into_owned())
+    }
+}
+
+impl Remedy {
+    pub(crate) fn of(profile: &Profile) -> Self {
+        let granting = match profile.granting {
+            Granting::ByProposal if !profile.asks_for_grants() => Granting::ByUser,
+            granting => granting,
+        };
+        Self { granting, profile: profile.option(), workspace: profile.workspace.clone() }
+    }
+
+    /// The command as the end of a sentence. `operand` is quoted for a shell. `None` where it has no effect.
+    pub(crate) fn command(&self, subcommand: &str, operand: &str) -> Option<String> {
+        let command = format!("wardsh profile {subcommand} --here");
+        match self.granting {
+            Granting::Off => None,
+            Granting::ByProposal if !operand.contains(SHELL_SYNTAX) => {
+                Some(format!("run `{command} {operand}` as a command by itself, which asks the user"))
+            }
+            _ => {
+                let option = |name: &str, value: Option<String>| {
+                    value.map(|value| format!(" --{name} {}", shell_words::quote(&value))).unwrap_or_default()
+                };
+                let workspace = option("workspace", self.workspace.as_ref().and_then(Bound::option));
+                let profile = option("profile", self.profile.clone());
+                Some(format!("ask the user to run `{command}{workspace}{profile} {operand}` once"))
+            }
+        }
+    }
+
+    pub(crate) fn for_host(&self, host: &HostGrant) -> String {
+        let host = shell_words::quote(&host.to_string()).into_owned();
+        let flag = format!("Pass `--allow-host {host}` to wardsh");
+        match self.command("allow-host", &host) {
+            Some(command) if self.granting == Granting::ByProposal => format!("To reach it, {command}."),
+            Some(command) => format!("{flag}, or {command}."),
+            None => format!("{flag}, or add it to `allow_hosts` under `[network]` in the profile."),
+        }
+    }
+}
