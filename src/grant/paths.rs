@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::analysis::{Access, entry_for, is_secret_path, is_too_wide, objection_to_grant, runs_later};
+use crate::analysis::{Access, HomeLinks, entry_for, is_too_wide, objection_to_grant};
 use crate::error::{Doing, Error, Result};
 use crate::paths::{normalized, real_path, takes_link_in};
 use crate::profile::{Grants, Profile, Workspace};
+use crate::sandbox::settings_files;
 use crate::state::is_in_reach;
 
 /// How many names below a directory are looked at, the nearest first.
@@ -52,9 +53,12 @@ impl PathGrant {
                 "a command could have planted the link to {real:?}; name that path"
             )));
         }
-        if let Some(why) = [&written, &real]
-            .into_iter()
-            .find_map(|path| objection_to_grant(path, access, &profile.settings.files.hide, workspace))
+        let (links, settings) = (HomeLinks::find(&workspace.home), settings_files(workspace));
+        let objection =
+            |path: &PathBuf| objection_to_grant(path, access, &profile.settings.files.hide, workspace);
+        let is_writing_settings = access == Access::Write && settings.contains(&real);
+        if let Some(why) = (links.names(&real).iter().chain([&written]).find_map(objection))
+            .or(is_writing_settings.then_some("a tool trusts these settings outside the sandbox"))
         {
             return Err(refuse(&format!(
                 "{why}. If that is really meant, add it to `[files]` in the profile by hand"
@@ -72,7 +76,16 @@ impl PathGrant {
             protected: Vec::new(),
             cautions: Vec::new(),
         };
-        grant.search(&workspace.root).map_err(|why| refuse(&format!("{why}; name a narrower path")))?;
+        grant
+            .search(&workspace.root, &links, &settings)
+            .map_err(|why| refuse(&format!("{why}; name a narrower path")))?;
+        for file in settings.iter().filter(|file| file.starts_with(&real)) {
+            if !grant.hidden.iter().any(|hidden| file.starts_with(hidden)) {
+                grant
+                    .cautions
+                    .push(format!("{} has a tool's settings, and can hold a token", file.display()));
+            }
+        }
         let mut searched = workspace.environment.get("PATH").into_iter().flat_map(std::env::split_paths);
         if access == Access::Write && searched.any(|directory| real_path(&directory).starts_with(&real)) {
             grant.cautions.push("programs on PATH are there, and later run outside the sandbox".into());
@@ -84,7 +97,12 @@ impl PathGrant {
     }
 
     /// Looks below the path for secrets to hide, and for files to protect. The workspace has its own rules.
-    fn search(&mut self, workspace: &Path) -> std::result::Result<(), String> {
+    fn search(
+        &mut self,
+        workspace: &Path,
+        links: &HomeLinks,
+        settings: &[PathBuf],
+    ) -> std::result::Result<(), String> {
         let (mut directories, mut searched) = (VecDeque::from([PathBuf::from(&self.real)]), 0);
         while let Some(directory) = directories.pop_front() {
             if directory.starts_with(workspace) {
@@ -100,14 +118,16 @@ impl PathGrant {
                 // A link opens nothing: what it leads to needs a grant of its own.
                 let Some(kind) = found.file_type().ok().filter(|kind| !kind.is_symlink()) else { continue };
                 let path = found.path();
-                if is_secret_path(&path) {
+                if links.is_secret(&path) {
                     if kind.is_file() && found.metadata().is_ok_and(|status| status.nlink() > 1) {
                         return Err(format!(
                             "it holds {path:?}, which has another hard link and cannot be hidden"
                         ));
                     }
                     self.hidden.push(entry_for(&path)?);
-                } else if self.access == Access::Write && runs_later(&path) {
+                } else if self.access == Access::Write
+                    && (links.runs_later(&path) || settings.contains(&path))
+                {
                     self.protected.push(entry_for(&path)?);
                 } else if kind.is_dir() && !PACKAGE_DIRECTORIES.iter().any(|name| path.ends_with(name)) {
                     directories.push_back(path.clone());

@@ -46,7 +46,7 @@ pub(crate) use protection::{ExpectedChange, SKILLS, WORKTREE_PARENTS, chosen_hoo
 pub(crate) use protection::{ProtectionReport, Ruling, Watch, git_directory_for_undo};
 pub(crate) use reader::Reader;
 pub(crate) use seccomp::{Program as SeccompProgram, calls, compile as compile_seccomp};
-pub(crate) use toolchains::ClosedAncestors;
+pub(crate) use toolchains::{ClosedAncestors, settings_files};
 
 use crate::error::{Error, Result};
 use crate::profile::{Guarantee, Overrides, Profile, Setup, Tier, TierChoice, Workspace};

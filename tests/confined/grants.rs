@@ -147,3 +147,28 @@ fn nothing_runs_with_grants_that_cannot_be_read() {
         assert!(!bench.workspace.join("ran").exists() && bench.read(&file) == text);
     }
 }
+
+#[test]
+fn a_folder_of_dotfiles_is_judged_by_the_links_and_includes_that_lead_there() {
+    for bench in both_tiers().into_iter().map(Machine::ungated) {
+        bench.bash(
+            "cd; mkdir -p dotfiles/{notes,secret}; echo key > dotfiles/secret/netrc; touch dotfiles/{bashrc,work}
+            ln -s dotfiles/secret/netrc .netrc; ln -s dotfiles/bashrc .bashrc
+            git config --global include.path dotfiles/work",
+        );
+        for (subcommand, name) in
+            [("allow-read", "secret/netrc"), ("allow-write", "bashrc"), ("allow-write", "work")]
+        {
+            let output =
+                bench.bare(&["profile", subcommand, &format!("~/dotfiles/{name}")]).output().unwrap();
+            assert!(stderr(&output).contains("by hand"), "{output:?}");
+        }
+        assert!(
+            grant(&bench, &["allow-write", "--here", "~/dotfiles"]).contains("work has a tool's settings")
+        );
+        let script = "cd ~/dotfiles; for f in bashrc work notes/a; do echo '#' >> $f; done; cat secret/netrc; cat bashrc work";
+        assert_eq!(bench.script(&[], script).stdout(), "");
+        assert_eq!(bench.read("../dotfiles/notes/a"), "#\n");
+        assert_eq!(bench.bash(script), "key\n#\n#\n");
+    }
+}

@@ -145,7 +145,10 @@ fn no_remedy_grants_a_secret_or_all_projects() {
         bench.bash(
             "cd; mkdir -p .kube .cargo .config/gh code; git init -q code/a; git init -q code/b
             touch .netrc .kube/config .cargo/credentials.toml .config/gh/hosts.yml code/a/.env
-            mkdir -p .config/pip .nuget/NuGet; touch .config/pip/pip.conf .nuget/NuGet/NuGet.Config",
+            mkdir -p .config/pip .nuget/NuGet; touch .config/pip/pip.conf .nuget/NuGet/NuGet.Config
+            mkdir work-git dotfiles; touch work-git/token local.inc dotfiles/pg; ln -s dotfiles/pg .pgpass
+            git config -f work.inc include.path work-git/token; git config --global includeIf.gitdir:/x/.path work.inc
+            git init -q project; git -C project config include.path ~/local.inc",
         );
         for script in [
             "cat ~/.netrc",
@@ -155,6 +158,12 @@ fn no_remedy_grants_a_secret_or_all_projects() {
             "ls ~/.cargo",
             "cat ~/.config/pip/pip.conf",
             "ls ~/.nuget",
+            "cat ~/work.inc",
+            "cat ~/work-git/token",
+            "ls ~/work-git",
+            "cat ~/local.inc",
+            "cat ~/.pgpass",
+            "ls ~/dotfiles",
             "ls ~/code",
             "ls ~/code/a",
             "ls ~",

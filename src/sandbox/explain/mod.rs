@@ -5,6 +5,7 @@ mod remedies;
 mod signs;
 mod sockets;
 
+use std::cell::OnceCell;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -19,7 +20,7 @@ use super::grants::{HOST_SHARED_MEMORY, HOST_TMP};
 use super::landlock::OPEN_DEVICES;
 use super::protection::protected_hint;
 use super::{Plan, Sandbox};
-use crate::analysis::Access;
+use crate::analysis::{Access, HomeLinks};
 use crate::denial::{Denial, DenialKind};
 use crate::paths::is_within_any;
 use crate::profile::Guarantee;
@@ -58,6 +59,8 @@ pub(crate) struct Explainer<'a> {
     complaints: Vec<(String, bool)>,
     /// The unfinished line of stdout and of stderr.
     partial: [Vec<u8>; 2],
+    /// Found at the first hint that needs them.
+    home_links: OnceCell<HomeLinks>,
 }
 
 impl<'a> Explainer<'a> {
@@ -69,6 +72,7 @@ impl<'a> Explainer<'a> {
             denied_writes: Vec::new(),
             complaints: Vec::new(),
             partial: Default::default(),
+            home_links: OnceCell::new(),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Explainer, extent};
-use crate::analysis::{Access, GrantAdvisor, WHOLE_REPOSITORY, is_secret_path};
+use crate::analysis::{Access, GrantAdvisor, HomeLinks, WHOLE_REPOSITORY, is_secret_path};
 use crate::denial::{Denial, DenialKind};
 use crate::paths::is_within_any;
 use crate::profile::{Enclosing, spare_directory};
@@ -88,15 +88,17 @@ impl Explainer<'_> {
         if workspace.open_repository().filter(is_beside).is_some() {
             return WHOLE_REPOSITORY.into();
         }
-        if is_secret_path(path) {
+        let links = self.home_links.get_or_init(|| HomeLinks::find(&workspace.home));
+        if is_secret_path(path) || extent.is_some_and(|extent| links.opens_secret(extent)) {
             return HOLDS_SECRETS.into();
         }
         if let Some(top) = self.sandbox.enclosing_repository().filter(is_beside) {
             return subdirectory_hint(top);
         }
-        if extent.is_some_and(|extent| self.sandbox.holds_cleaned_settings(extent)) {
-            return "A tool's settings here can hold secrets, so they stay closed, and the tool gets a copy without \
-                    them. Ask the user to run the command outside the sandbox."
+        if extent.is_some_and(|extent| self.sandbox.holds_closed_settings(extent)) {
+            return "A tool's settings here can hold secrets, so they stay closed. Tools get a copy of the \
+                    user's own, without the secrets. If that is not enough, ask the user to run the command \
+                    outside the sandbox."
                 .into();
         }
         let Some(extent) = extent else {

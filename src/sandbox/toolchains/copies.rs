@@ -45,15 +45,18 @@ impl Source {
     }
 }
 
+/// Expands `~/` or `$NAME`, from wardsh's own environment, at the start of a path.
+pub(super) fn locate(source: &str, workspace: &Workspace) -> Option<PathBuf> {
+    let Some(named) = source.strip_prefix('$') else { return Some(workspace.resolve(source)) };
+    let (name, rest) = named.split_once('/').unwrap_or((named, ""));
+    let base = std::env::var_os(name).map(PathBuf::from).filter(|base| base.is_absolute());
+    let base = base.or_else(|| (name == "XDG_CONFIG_HOME").then(|| workspace.home.join(".config")))?;
+    Some(if rest.is_empty() { base } else { base.join(rest) })
+}
+
 impl Copier<'_> {
-    /// Expands `~/` or `$NAME`, from wardsh's own environment, at the start of a path.
     pub(super) fn locate(&self, source: &str) -> Option<PathBuf> {
-        let Some(named) = source.strip_prefix('$') else { return Some(self.workspace.resolve(source)) };
-        let (name, rest) = named.split_once('/').unwrap_or((named, ""));
-        let base = std::env::var_os(name).map(PathBuf::from).filter(|base| base.is_absolute());
-        let base =
-            base.or_else(|| (name == "XDG_CONFIG_HOME").then(|| self.workspace.home.join(".config")))?;
-        Some(if rest.is_empty() { base } else { base.join(rest) })
+        locate(source, self.workspace)
     }
 
     /// Reads a regular file, unless the profile hides it or a command could have had a hand in it.

@@ -10,6 +10,7 @@ use super::secrets::{REMOVED, cleaned, cleaned_value, is_plain_command};
 use super::{Provisions, joined};
 use crate::git::config::{self, Setting};
 use crate::paths::{descriptor_path, is_within_any};
+use crate::profile::Workspace;
 use crate::sandbox::Mode;
 use crate::sandbox::grants::Tree;
 
@@ -18,7 +19,7 @@ const SYSTEM: &str = "GIT_CONFIG_SYSTEM";
 const SYSTEM_FILE: &str = "/etc/gitconfig";
 /// Git's own limit.
 const DEEPEST_INCLUDE: usize = 10;
-const MAX_FILES: usize = 64;
+pub(super) const MAX_FILES: usize = 64;
 /// The sections that are copied from a closed file. Other programs keep their tokens in sections of their own.
 #[rustfmt::skip]
 const SECTIONS: &[&str] = &[
@@ -163,11 +164,7 @@ impl Copier<'_> {
                 continue;
             }
             setting.subsection = setting.subsection.map(|condition| anchored(condition, &source.real));
-            let included = match setting.path().strip_prefix("~") {
-                Ok(rest) => self.workspace.home.join(rest),
-                Err(_) if setting.path().as_os_str().as_bytes().starts_with(b"%(") => setting.path().into(),
-                Err(_) => path.with_file_name("").join(setting.path()),
-            };
+            let included = included_path(&setting, path, self.workspace);
             let has_room = depth < DEEPEST_INCLUDE && copies.count < MAX_FILES;
             let Some((source, own)) = self.parse(&included).filter(|_| has_room) else {
                 setting.value = Some(included.into_os_string().into_vec());
@@ -228,7 +225,16 @@ pub(super) fn including(file: &Path) -> Vec<u8> {
     config::render(&[setting("include", None, "path", file)])
 }
 
-fn is_include(setting: &Setting) -> bool {
+/// The file that an include in `file` names.
+pub(super) fn included_path(include: &Setting, file: &Path, workspace: &Workspace) -> PathBuf {
+    match include.path().strip_prefix("~") {
+        Ok(rest) => workspace.home.join(rest),
+        Err(_) if include.path().as_os_str().as_bytes().starts_with(b"%(") => include.path().into(),
+        Err(_) => file.with_file_name("").join(include.path()),
+    }
+}
+
+pub(super) fn is_include(setting: &Setting) -> bool {
     setting.is("include", "path") || setting.is("includeif", "path")
 }
 

@@ -7,6 +7,7 @@ mod formats;
 mod git;
 mod home;
 mod in_place;
+mod originals;
 mod secrets;
 mod table;
 
@@ -21,6 +22,7 @@ pub(crate) use ancestors::ClosedAncestors;
 pub(super) use cargo::cargo_settings_with_secrets;
 pub(super) use copies::Copier;
 pub(super) use home::{PRIVATE_HOME, furnish_home};
+pub(crate) use originals::settings_files;
 use table::{FoundBy, LOCK_FILES, SettingsFile, TOOLS, Tool, Value, When};
 
 use super::environment::Variables;
@@ -118,11 +120,11 @@ impl Sandbox<'_> {
         }
     }
 
-    /// Whether a real path is, or holds, a settings file that tools get only without its secrets.
-    pub(super) fn holds_cleaned_settings(&self, path: &Path) -> bool {
-        let copier = self.copier();
-        let sources = TOOLS.iter().flat_map(|tool| &tool.settings).flat_map(|settings| settings.sources);
-        sources.filter_map(|it| copier.locate(it)?.canonicalize().ok()).any(|real| real.starts_with(path))
+    /// Whether a real path is, or holds, a settings file that commands cannot read.
+    pub(super) fn holds_closed_settings(&self, path: &Path) -> bool {
+        settings_files(self.workspace)
+            .iter()
+            .any(|file| file.starts_with(path) && !self.grants.can_read(file))
     }
 
     /// Whether one of the user's caches will do: it is writable, or no host is granted.
