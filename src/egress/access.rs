@@ -71,7 +71,7 @@ async fn ask(egress: &Egress, wanted: WantedHost, problem: &str) -> Result<(), S
 /// too much for that.
 fn may_be_asked_about(host: &Host, own: &[IpAddr]) -> bool {
     match host {
-        Host::Name(_) => !host.is_loopback(),
+        Host::Name(_) => !host.is_loopback() && !host.is_address_in_disguise(),
         Host::Address(ip) => AddressKind::of(*ip) != AddressKind::Special && !own.contains(ip),
     }
 }
@@ -157,6 +157,10 @@ mod tests {
         }
         for text in ["localhost", "127.0.0.2", "[::1]", "0.0.0.0", "169.254.169.254", "[::ffff:10.0.0.1]"] {
             assert!(!is_asked(text), "{text}");
+        }
+        assert!(is_asked("0x7f.test") && is_asked("1.cafe"));
+        for text in ["2852039166", "0xA9FEA9FE", "0251.0376.0251.0376", "127.1", "a.localhost"] {
+            assert!(!is_asked(text) && text.parse::<HostGrant>().unwrap().caution().is_some(), "{text}");
         }
     }
 

@@ -84,6 +84,15 @@ impl Host {
         }
     }
 
+    /// Whether this is a name that resolvers take for an address without asking DNS, such as `0x7f.1` or
+    /// `a.localhost`. An upstream proxy would connect to that address unchecked.
+    pub(crate) fn is_address_in_disguise(&self) -> bool {
+        let Self::Name(name) = self else { return false };
+        let last = name.rsplit('.').next().unwrap_or_default();
+        let (digits, radix) = last.strip_prefix("0x").map_or((last, 10), |digits| (digits, 16));
+        digits.chars().all(|digit| digit.is_digit(radix)) || name.ends_with(".localhost")
+    }
+
     fn parse(text: &str) -> Option<Self> {
         if let Ok(address) = without_brackets(text).parse::<IpAddr>() {
             return Some(Self::Address(address.to_canonical()));
@@ -156,6 +165,7 @@ impl HostGrant {
             Hosts::Subdomains(_) => Some("every name that ends so"),
             Hosts::Addresses(_) => Some("a whole range of addresses"),
             Hosts::One(host) if host.is_loopback() => Some("a service on this machine"),
+            Hosts::One(host) if host.is_address_in_disguise() => Some("an address that is spelled as a name"),
             Hosts::One(Host::Name(_)) => None,
             Hosts::One(Host::Address(ip)) => match AddressKind::of(*ip) {
                 AddressKind::Public => None,
