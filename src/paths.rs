@@ -182,11 +182,6 @@ pub(crate) fn read_small(path: &Path) -> Option<Vec<u8>> {
     File::open(descriptor_path(&handle)).ok()?.take(MAX_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
-/// Where `path` leads, also if its end does not exist.
-pub(crate) fn real_path(path: &Path) -> PathBuf {
-    resolution_steps(path).last().map_or_else(|| path.to_owned(), |step| step.path)
-}
-
 /// Rewrites one of the user's settings files by rename, so that a failure leaves the old one whole.
 /// A link is followed, and the owner and mode stay.
 pub(crate) fn replace_file(path: &Path, text: &str) -> io::Result<()> {

@@ -38,8 +38,8 @@ impl GrantAdvisor {
         let key = if access == Access::Read { "read" } else { "write" };
         let (start, rest) = path.strip_prefix(&workspace.home).map_or(("", path), |rest| ("~/", rest));
         let rest = rest.to_string_lossy();
-        let is_taken =
-            entry_for(path).is_ok() && objection_to_grant(path, access, &self.hide, workspace).is_none();
+        let is_taken = entry_for(path).is_ok()
+            && objection_to_grant(path, access, &self.hide, workspace, Path::to_owned).is_none();
         let operand = format!("{start}{}", shell_words::quote(&rest));
         self.remedy.command(&format!("allow-{key}"), &operand).filter(|_| is_taken).unwrap_or_else(|| {
             let entry = if path == workspace.root { ".".into() } else { format!("{start}{rest}") };

@@ -5,18 +5,19 @@ use std::path::{Path, PathBuf};
 use globset::GlobBuilder;
 
 use super::{Access, is_secret_path, runs_later};
-use crate::paths::real_path;
 use crate::printable::is_unprintable;
 use crate::profile::{Files, Workspace, settings_directory};
 
 const KERNEL_DIRECTORIES: [&str; 4] = ["/dev", "/proc", "/run", "/sys"];
 
-/// Why this path is never granted by a command. `hide` is the profile's list of that name.
+/// Why this path is never granted by a command. `hide` is the profile's list of that name. `real_path` follows
+/// links, where the caller may look at files.
 pub(crate) fn objection_to_grant(
     path: &Path,
     access: Access,
     hide: &[String],
     workspace: &Workspace,
+    real_path: fn(&Path) -> PathBuf,
 ) -> Option<&'static str> {
     let own = [Some(workspace.state.clone()), Some(workspace.cache.clone()), settings_directory()];
     let overlaps = |own: PathBuf| own.starts_with(path) || path.starts_with(own);
@@ -26,7 +27,7 @@ pub(crate) fn objection_to_grant(
         "it is too wide"
     } else if is_secret_path(path) {
         "it is a secret"
-    } else if hide.iter().any(|entry| hides(entry, path, workspace)) {
+    } else if hide.iter().any(|entry| hides(entry, path, workspace, real_path)) {
         "the profile hides it"
     } else if own.iter().flatten().map(|own| real_path(own)).any(overlaps) {
         "wardsh's own files are there"
@@ -38,7 +39,7 @@ pub(crate) fn objection_to_grant(
 }
 
 /// Whether an entry of `files.hide` covers `path`.
-fn hides(entry: &str, path: &Path, workspace: &Workspace) -> bool {
+fn hides(entry: &str, path: &Path, workspace: &Workspace, real_path: fn(&Path) -> PathBuf) -> bool {
     let hidden = workspace.resolve(entry);
     if !entry.contains(Files::WILDCARDS) {
         return path.starts_with(real_path(&hidden));

@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::analysis::{Access, HomeLinks, entry_for, is_too_wide, objection_to_grant};
+use crate::analysis::{Access, entry_for, is_too_wide, objection_to_grant};
 use crate::error::{Doing, Error, Result};
-use crate::paths::{normalized, real_path, takes_link_in};
+use crate::paths::{normalized, resolution_steps, takes_link_in};
 use crate::profile::{Grants, Profile, Workspace};
-use crate::sandbox::settings_files;
+use crate::sandbox::{HomeLinks, settings_files};
 use crate::state::is_in_reach;
 
 /// How many names below a directory are looked at, the nearest first.
@@ -54,8 +54,9 @@ impl PathGrant {
             )));
         }
         let (links, settings) = (HomeLinks::find(&workspace.home), settings_files(workspace));
-        let objection =
-            |path: &PathBuf| objection_to_grant(path, access, &profile.settings.files.hide, workspace);
+        let objection = |path: &PathBuf| {
+            objection_to_grant(path, access, &profile.settings.files.hide, workspace, real_path)
+        };
         let is_writing_settings = access == Access::Write && settings.contains(&real);
         if let Some(why) = (links.names(&real).iter().chain([&written]).find_map(objection))
             .or(is_writing_settings.then_some("a tool trusts these settings outside the sandbox"))
@@ -166,4 +167,9 @@ impl PathGrant {
         grants.protect.extend_from_slice(&self.protected);
         Ok(())
     }
+}
+
+/// Where `path` leads, also if its end does not exist.
+fn real_path(path: &Path) -> PathBuf {
+    resolution_steps(path).last().map_or_else(|| path.to_owned(), |step| step.path)
 }

@@ -57,8 +57,8 @@ pub struct Profile {
     is_default: bool,
     /// How the user can add to it. The front end decides.
     pub(crate) granting: Granting,
-    /// Set once a workspace's grants have been added.
-    workspace: Option<remedy::Bound>,
+    /// The `--workspace` that a hint's command needs, once a workspace's grants have been added.
+    workspace_option: Option<String>,
 }
 
 /// The keys of a profile: those of one file, or of all layers merged.

@@ -1,19 +1,9 @@
 //! How a grant can be made under this profile, for the hint of a denial.
 
-use std::path::PathBuf;
-
 use super::{Enclosing, Granting, HostGrant, Profile, Workspace};
 
 /// Characters that make a command more than a list of words. A proposal has none, not even in quotes.
 pub(crate) const SHELL_SYNTAX: [char; 10] = [';', '&', '|', '<', '>', '(', ')', '$', '`', '\n'];
-
-/// The workspace whose grants a profile holds.
-#[derive(Clone, Debug)]
-pub(super) struct Bound {
-    root: PathBuf,
-    /// Whether `--here` means this workspace to a wardsh that starts in its root.
-    is_default: bool,
-}
 
 /// Words the `wardsh profile` command that makes a grant.
 #[derive(Clone, Debug)]
@@ -21,21 +11,15 @@ pub(crate) struct Remedy {
     granting: Granting,
     /// The `--profile` option.
     profile: Option<String>,
-    workspace: Option<Bound>,
+    /// The `--workspace` option.
+    workspace: Option<String>,
 }
 
-impl Bound {
-    pub(super) fn to(workspace: &Workspace) -> Self {
-        Self {
-            root: workspace.root.clone(),
-            is_default: !matches!(workspace.enclosing, Enclosing::Closed(_)),
-        }
-    }
-
-    /// The `--workspace` option, unless the current directory does as well.
-    fn option(&self) -> Option<String> {
-        let is_current = self.is_default && std::env::current_dir().is_ok_and(|current| current == self.root);
-        (!is_current).then(|| self.root.to_string_lossy().into_owned())
+impl Workspace {
+    /// What `--workspace` takes to choose this one. `None` if it is the default in the current directory.
+    pub(super) fn option(&self) -> Option<String> {
+        let is_default = self.is_current && !matches!(self.enclosing, Enclosing::Closed(_));
+        (!is_default).then(|| self.root.to_string_lossy().into_owned())
     }
 }
 
@@ -45,7 +29,7 @@ impl Remedy {
             Granting::ByProposal if !profile.asks_for_grants() => Granting::ByUser,
             granting => granting,
         };
-        Self { granting, profile: profile.option(), workspace: profile.workspace.clone() }
+        Self { granting, profile: profile.option(), workspace: profile.workspace_option.clone() }
     }
 
     /// The command as the end of a sentence. `operand` is quoted for a shell. `None` where it has no effect.
@@ -60,7 +44,7 @@ impl Remedy {
                 let option = |name: &str, value: Option<String>| {
                     value.map(|value| format!(" --{name} {}", shell_words::quote(&value))).unwrap_or_default()
                 };
-                let workspace = option("workspace", self.workspace.as_ref().and_then(Bound::option));
+                let workspace = option("workspace", self.workspace.clone());
                 let profile = option("profile", self.profile.clone());
                 Some(format!("ask the user to run `{command}{workspace}{profile} {operand}` once"))
             }

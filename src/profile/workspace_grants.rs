@@ -10,7 +10,6 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use super::confinement::path_lists;
-use super::remedy::Bound;
 use super::{Granting, Grants, HostGrant, Profile, Workspace, settings_directory};
 use crate::error::{Doing, Error, Result};
 use crate::paths::resolution_steps;
@@ -89,7 +88,7 @@ pub(super) fn apply(profile: &mut Profile, workspace: &mut Workspace) -> Result<
     if profile.granting == Granting::Off {
         return Ok(());
     }
-    profile.workspace = Some(Bound::to(workspace));
+    profile.workspace_option = workspace.option();
     let (grants, settings) = (read(&path)?, &mut profile.settings);
     let writable: Vec<PathBuf> = grants.write.iter().map(|entry| workspace.resolve(entry)).collect();
     workspace.writable.extend(writable);

@@ -52,11 +52,11 @@ fn cure_with(bench: &Bench, options: &[&str], text: &str, directory: &str) -> St
 #[test]
 fn a_grant_is_for_the_profile_and_the_workspace_in_use() {
     let bench = BASIC.bench();
-    bench.bash("cd; mkdir other \"it's (my) data\"; touch it*/a");
+    bench.bash("cd; mkdir other 'my (old) data'");
     let (other, file) = (bench.home.join("other"), bench.profile(""));
     for profile in ["read-only", &file] {
         let options = ["--profile", profile, "--workspace", other.to_str().unwrap()];
-        cure_with(&bench, &options, "ls ~/it*", "/");
+        cure_with(&bench, &options, "ls ~/'my (old) data'", "/");
     }
 }
 

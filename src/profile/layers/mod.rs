@@ -80,7 +80,7 @@ fn load_layers(outermost: Layer) -> Result<Profile> {
         settings,
         is_default: false,
         granting: Granting::ByUser,
-        workspace: None,
+        workspace_option: None,
     })
 }
 

@@ -41,6 +41,8 @@ pub(crate) struct Workspace {
     pub(crate) enclosing: Enclosing,
     /// Where a command starts: the workspace, or a directory inside it.
     pub(crate) directory: PathBuf,
+    /// Whether the root is wardsh's current directory.
+    pub(crate) is_current: bool,
     pub(crate) home: PathBuf,
     /// The variables that a command inherits.
     pub(crate) environment: BTreeMap<String, OsString>,
@@ -140,6 +142,7 @@ impl Workspace {
         own_files.extend(base_directory(CONFIG));
         own_files.push(state.clone());
         let mut workspace = Self {
+            is_current: directory.as_ref() == Some(&workspace),
             directory: directory.unwrap_or_else(|| workspace.clone()),
             start: workspace.clone(),
             enclosing: Enclosing::Nothing,

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use super::{Explainer, extent};
-use crate::analysis::{Access, GrantAdvisor, HomeLinks, WHOLE_REPOSITORY, is_secret_path};
+use crate::analysis::{Access, GrantAdvisor, WHOLE_REPOSITORY, is_secret_path};
 use crate::denial::{Denial, DenialKind};
 use crate::paths::is_within_any;
 use crate::profile::{Enclosing, spare_directory};
-use crate::sandbox::Sandbox;
 use crate::sandbox::toolchains::PRIVATE_HOME;
+use crate::sandbox::{HomeLinks, Sandbox};
 
 const SYSTEM_PREFIXES: &[&str] = &["/usr", "/etc", "/var/lib", "/var/cache", "/opt", "/lib", "/bin"];
 pub(super) const HOLDS_SECRETS: &str =

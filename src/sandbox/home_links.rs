@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{is_secret_path, runs_later};
+use crate::analysis::{is_secret_path, runs_later};
 
 /// How many names in one directory are looked at.
 const MAX_ENTRIES: usize = 1024;
