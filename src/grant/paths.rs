@@ -4,14 +4,11 @@ use std::collections::VecDeque;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use globset::GlobBuilder;
-
-use crate::analysis::{Access, is_secret_path, is_too_wide};
+use crate::analysis::{Access, entry_for, is_too_wide, objection_to_grant};
 use crate::error::{Doing, Error, Result};
 use crate::paths::{normalized, resolution_steps, takes_link_in};
-use crate::policy::is_trusted_later;
-use crate::printable::is_unprintable;
-use crate::profile::{Files, Grants, Profile, Workspace, settings_directory};
+use crate::profile::{Grants, Profile, Workspace};
+use crate::sandbox::{HomeLinks, settings_files};
 use crate::state::is_in_reach;
 
 /// How many names below a directory are looked at, the nearest first.
@@ -20,7 +17,6 @@ const MAX_SEARCHED: usize = 100_000;
 const MAX_EXCEPTIONS: usize = 32;
 /// Directories of other people's code, whose keys are test data.
 const PACKAGE_DIRECTORIES: [&str; 2] = ["node_modules", "site-packages"];
-const KERNEL_DIRECTORIES: [&str; 4] = ["/dev", "/proc", "/run", "/sys"];
 
 /// A path that may be granted, and what below it must be left out.
 pub(super) struct PathGrant {
@@ -57,8 +53,13 @@ impl PathGrant {
                 "a command could have planted the link to {real:?}; name that path"
             )));
         }
-        if let Some(why) =
-            [&written, &real].into_iter().find_map(|path| objection(path, access, profile, workspace))
+        let (links, settings) = (HomeLinks::find(&workspace.home), settings_files(workspace));
+        let objection = |path: &PathBuf| {
+            objection_to_grant(path, access, &profile.settings.files.hide, workspace, real_path)
+        };
+        let is_writing_settings = access == Access::Write && settings.contains(&real);
+        if let Some(why) = (links.names(&real).iter().chain([&written]).find_map(objection))
+            .or(is_writing_settings.then_some("a tool trusts these settings outside the sandbox"))
         {
             return Err(refuse(&format!(
                 "{why}. If that is really meant, add it to `[files]` in the profile by hand"
@@ -69,14 +70,23 @@ impl PathGrant {
             return Err(refuse("it does not exist"));
         }
         let mut grant = Self {
-            real: entry(&real).map_err(|why| refuse(&why))?,
+            real: entry_for(&real).map_err(|why| refuse(&why))?,
             access,
             is_new,
             hidden: Vec::new(),
             protected: Vec::new(),
             cautions: Vec::new(),
         };
-        grant.search(&workspace.root).map_err(|why| refuse(&format!("{why}; name a narrower path")))?;
+        grant
+            .search(&workspace.root, &links, &settings)
+            .map_err(|why| refuse(&format!("{why}; name a narrower path")))?;
+        for file in settings.iter().filter(|file| file.starts_with(&real)) {
+            if !grant.hidden.iter().any(|hidden| file.starts_with(hidden)) {
+                grant
+                    .cautions
+                    .push(format!("{} has a tool's settings, and can hold a token", file.display()));
+            }
+        }
         let mut searched = workspace.environment.get("PATH").into_iter().flat_map(std::env::split_paths);
         if access == Access::Write && searched.any(|directory| real_path(&directory).starts_with(&real)) {
             grant.cautions.push("programs on PATH are there, and later run outside the sandbox".into());
@@ -88,7 +98,12 @@ impl PathGrant {
     }
 
     /// Looks below the path for secrets to hide, and for files to protect. The workspace has its own rules.
-    fn search(&mut self, workspace: &Path) -> std::result::Result<(), String> {
+    fn search(
+        &mut self,
+        workspace: &Path,
+        links: &HomeLinks,
+        settings: &[PathBuf],
+    ) -> std::result::Result<(), String> {
         let (mut directories, mut searched) = (VecDeque::from([PathBuf::from(&self.real)]), 0);
         while let Some(directory) = directories.pop_front() {
             if directory.starts_with(workspace) {
@@ -104,15 +119,17 @@ impl PathGrant {
                 // A link opens nothing: what it leads to needs a grant of its own.
                 let Some(kind) = found.file_type().ok().filter(|kind| !kind.is_symlink()) else { continue };
                 let path = found.path();
-                if is_secret_path(&path) {
+                if links.is_secret(&path) {
                     if kind.is_file() && found.metadata().is_ok_and(|status| status.nlink() > 1) {
                         return Err(format!(
                             "it holds {path:?}, which has another hard link and cannot be hidden"
                         ));
                     }
-                    self.hidden.push(entry(&path)?);
-                } else if self.access == Access::Write && runs_later(&path) {
-                    self.protected.push(entry(&path)?);
+                    self.hidden.push(entry_for(&path)?);
+                } else if self.access == Access::Write
+                    && (links.runs_later(&path) || settings.contains(&path))
+                {
+                    self.protected.push(entry_for(&path)?);
                 } else if kind.is_dir() && !PACKAGE_DIRECTORIES.iter().any(|name| path.ends_with(name)) {
                     directories.push_back(path.clone());
                 }
@@ -152,51 +169,7 @@ impl PathGrant {
     }
 }
 
-/// Why this path is never granted by a command.
-fn objection(path: &Path, access: Access, profile: &Profile, workspace: &Workspace) -> Option<&'static str> {
-    let own = [Some(workspace.state.clone()), Some(workspace.cache.clone()), settings_directory()];
-    let overlaps = |own: PathBuf| own.starts_with(path) || path.starts_with(own);
-    Some(if real_path(&workspace.home).starts_with(path) {
-        "it holds the whole home directory"
-    } else if KERNEL_DIRECTORIES.iter().any(|directory| path == Path::new(directory)) {
-        "it is too wide"
-    } else if is_secret_path(path) {
-        "it is a secret"
-    } else if profile.settings.files.hide.iter().any(|entry| hides(entry, path, workspace)) {
-        "the profile hides it"
-    } else if own.iter().flatten().map(|own| real_path(own)).any(overlaps) {
-        "wardsh's own files are there"
-    } else if access == Access::Write && path.ancestors().any(runs_later) {
-        "what is written there is run or trusted outside the sandbox"
-    } else {
-        return None;
-    })
-}
-
-/// Whether something outside the sandbox runs or trusts this file, or any file in this directory.
-fn runs_later(path: &Path) -> bool {
-    let text = path.to_string_lossy();
-    is_trusted_later(&text) || is_trusted_later(&format!("{text}/any"))
-}
-
-/// Whether an entry of `files.hide` covers `path`.
-fn hides(entry: &str, path: &Path, workspace: &Workspace) -> bool {
-    let hidden = workspace.resolve(entry);
-    if !entry.contains(Files::WILDCARDS) {
-        return path.starts_with(real_path(&hidden));
-    }
-    let glob = GlobBuilder::new(&hidden.to_string_lossy()).literal_separator(true).build();
-    glob.map(|glob| glob.compile_matcher()).is_ok_and(|glob| path.ancestors().any(|part| glob.is_match(part)))
-}
-
 /// Where `path` leads, also if its end does not exist.
 fn real_path(path: &Path) -> PathBuf {
     resolution_steps(path).last().map_or_else(|| path.to_owned(), |step| step.path)
-}
-
-/// A path as an entry of `[files]`, in which some characters have a meaning.
-fn entry(path: &Path) -> std::result::Result<String, String> {
-    let is_special = |c| Files::WILDCARDS.contains(&c) || c == '\\' || is_unprintable(c);
-    let text = path.to_str().filter(|text| !text.contains(is_special));
-    text.map(str::to_owned).ok_or_else(|| format!("a profile cannot spell {path:?}"))
 }

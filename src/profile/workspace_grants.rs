@@ -88,6 +88,7 @@ pub(super) fn apply(profile: &mut Profile, workspace: &mut Workspace) -> Result<
     if profile.granting == Granting::Off {
         return Ok(());
     }
+    profile.workspace_option = workspace.option();
     let (grants, settings) = (read(&path)?, &mut profile.settings);
     let writable: Vec<PathBuf> = grants.write.iter().map(|entry| workspace.resolve(entry)).collect();
     workspace.writable.extend(writable);

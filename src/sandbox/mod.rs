@@ -13,6 +13,7 @@ mod globs;
 mod grants;
 mod hide_by_landlock;
 mod home_guard;
+mod home_links;
 mod identity;
 mod installations;
 mod landlock;
@@ -37,6 +38,7 @@ pub(crate) use environment::Variables;
 pub(crate) use explain::{Explainer, socket_remedy};
 pub(crate) use fault::{AtStep, Fault, Step};
 pub(crate) use home_guard::HomeGuard;
+pub(crate) use home_links::HomeLinks;
 pub(crate) use identity::Owner;
 pub(crate) use layout::Layout;
 pub(crate) use mode::{Mode, Sharing};
@@ -46,7 +48,7 @@ pub(crate) use protection::{ExpectedChange, SKILLS, WORKTREE_PARENTS, chosen_hoo
 pub(crate) use protection::{ProtectionReport, Ruling, Watch, git_directory_for_undo};
 pub(crate) use reader::Reader;
 pub(crate) use seccomp::{Program as SeccompProgram, calls, compile as compile_seccomp};
-pub(crate) use toolchains::ClosedAncestors;
+pub(crate) use toolchains::{ClosedAncestors, settings_files};
 
 use crate::error::{Error, Result};
 use crate::profile::{Guarantee, Overrides, Profile, Setup, Tier, TierChoice, Workspace};
@@ -112,9 +114,14 @@ impl<'a> Sandbox<'a> {
         &self.protected_paths.hidden
     }
 
-    /// Whether commands may reach any host.
+    /// Whether commands can reach some host with no question.
+    fn has_host(&self) -> bool {
+        self.profile.settings.network.grants_any_host() || self.overrides.is_auditing
+    }
+
+    /// Whether commands may come to reach a host: one is granted, or somebody would be asked.
     fn can_download(&self) -> bool {
-        self.profile.may_reach_hosts(self.overrides)
+        self.has_host() || self.profile.asks_about_hosts(self.overrides)
     }
 
     pub(crate) fn runs_as_root(&self) -> bool {

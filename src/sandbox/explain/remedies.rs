@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use super::{Explainer, extent};
-use crate::analysis::{Access, WHOLE_REPOSITORY, grant_remedy, is_secret_path};
+use crate::analysis::{Access, GrantAdvisor, WHOLE_REPOSITORY, is_secret_path};
 use crate::denial::{Denial, DenialKind};
 use crate::paths::is_within_any;
 use crate::profile::{Enclosing, spare_directory};
-use crate::sandbox::Sandbox;
 use crate::sandbox::toolchains::PRIVATE_HOME;
+use crate::sandbox::{HomeLinks, Sandbox};
 
 const SYSTEM_PREFIXES: &[&str] = &["/usr", "/etc", "/var/lib", "/var/cache", "/opt", "/lib", "/bin"];
 pub(super) const HOLDS_SECRETS: &str =
@@ -33,6 +33,11 @@ impl Explainer<'_> {
                 path.display(),
                 crate::sandbox::protection::protected_hint(path),
             );
+        }
+        if let Some(cache) = self.sandbox.offline_cache_of(path) {
+            let hint = "The user's cache is read-only. Once a host is granted, the workspace has its own. Ask the \
+                        user to run `wardsh init` or to grant the registry's host, and then try again.";
+            return Denial::new(DenialKind::Write, cache.display(), hint);
         }
         let workspace = self.sandbox.workspace;
         let home = &workspace.home;
@@ -83,15 +88,17 @@ impl Explainer<'_> {
         if workspace.open_repository().filter(is_beside).is_some() {
             return WHOLE_REPOSITORY.into();
         }
-        if is_secret_path(path) {
+        let links = self.home_links.get_or_init(|| HomeLinks::find(&workspace.home));
+        if is_secret_path(path) || extent.is_some_and(|extent| links.opens_secret(extent)) {
             return HOLDS_SECRETS.into();
         }
         if let Some(top) = self.sandbox.enclosing_repository().filter(is_beside) {
             return subdirectory_hint(top);
         }
-        if extent.is_some_and(|extent| self.sandbox.holds_cleaned_settings(extent)) {
-            return "A tool's settings here can hold secrets, so they stay closed, and the tool gets a copy without \
-                    them. Ask the user to run the command outside the sandbox."
+        if extent.is_some_and(|extent| self.sandbox.holds_closed_settings(extent)) {
+            return "A tool's settings here can hold secrets, so they stay closed. Tools get a copy of the \
+                    user's own, without the secrets. If that is not enough, ask the user to run the command \
+                    outside the sandbox."
                 .into();
         }
         let Some(extent) = extent else {
@@ -108,7 +115,7 @@ impl Explainer<'_> {
             }
             .into();
         };
-        let grant = grant_remedy(access, extent, workspace);
+        let grant = GrantAdvisor::of(self.sandbox.profile).remedy(access, extent, workspace);
         match access {
             _ if extent::is_device(path) => format!("To use this device, {grant}."),
             Access::Read => format!("To read it, {grant}."),
