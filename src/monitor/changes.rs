@@ -24,6 +24,8 @@ pub(super) struct Changes<'a> {
     watch: Option<Watch<'a>>,
     /// For jobs: since when the watch has had something to check.
     suspicious_since: Option<Instant>,
+    /// What the checks before the end have found.
+    checked: Vec<ProtectionReport>,
     recorder: Option<Recorder>,
     /// The records that were removed to make room.
     evicted: Vec<u64>,
@@ -46,6 +48,7 @@ impl<'a> Changes<'a> {
             plan: Rc::clone(plan),
             watch: (!plan.mode.is_brokered).then(|| Watch::begin(sandbox, plan)).transpose()?,
             suspicious_since: None,
+            checked: Vec::new(),
             recorder: None,
             evicted: Vec::new(),
             may_delete_history: false,
@@ -59,23 +62,25 @@ impl<'a> Changes<'a> {
         }
     }
 
-    /// Readies the watched and recorded files for processes that outlive the command.
-    pub(super) fn hand_over(&mut self) -> Result<StillOpen> {
-        self.watch.as_mut().map_or(Ok(()), Watch::cut_off_writers)?;
-        Ok(self.recorder.as_mut().map(Recorder::still_open).unwrap_or_default())
+    pub(super) fn still_open(&mut self) -> StillOpen {
+        self.recorder.as_mut().map(Recorder::still_open).unwrap_or_default()
     }
 
     /// Checks the protected paths if they may have changed. The next change starts a new watch.
-    pub(super) fn check_meanwhile(&mut self, outcome: &mut Outcome) -> Result<()> {
+    pub(super) fn check_meanwhile(&mut self) -> Result<()> {
         let is_due = |watch: &mut Watch| {
             watch.has_suspects()
                 && (self.suspicious_since.get_or_insert_with(Instant::now).elapsed() > TIME_FOR_FIXTURES
-                    || !watch.suspects_only_own_repositories())
+                    || !watch.suspects_only_fixtures())
         };
-        let Some(mut watch) = self.watch.take_if(is_due) else { return Ok(()) };
+        let Some(watch) = self.watch.take_if(is_due) else { return Ok(()) };
         self.suspicious_since = None;
-        let cut_off = watch.cut_off_writers();
-        watch.finish().map(|checked| report(checked, outcome)).and(cut_off)
+        watch.finish().map(|checked| self.checked.push(checked))
+    }
+
+    /// Moves what those checks found into `outcome`.
+    pub(super) fn report_checks(&mut self, outcome: &mut Outcome) {
+        self.checked.drain(..).for_each(|checked| report(checked, outcome));
     }
 
     /// Lets git give protected paths the contents of an allowed checkout.
@@ -129,6 +134,7 @@ impl<'a> Changes<'a> {
 
     /// Checks the protected paths, and then stores the record for undo, which so leaves out what was put back.
     pub(super) fn finish(mut self, command: impl FnOnce() -> String, outcome: &mut Outcome) -> Result<()> {
+        self.report_checks(outcome);
         let checked = self.watch.take().map_or_else(|| Ok(ProtectionReport::default()), Watch::finish);
         outcome.fully_recorded = self.is_recording();
         if let Some(record) = self.recorder.take().and_then(|recorder| recorder.finish(command)) {

@@ -89,10 +89,10 @@ impl<'a> Monitor<'a> {
         directory.clone_into(&mut self.explainer.directory);
     }
 
-    /// Call before `finish` if processes outlive the command. Returns the files that they have open for update,
-    /// for the next monitor's `take_over`.
-    pub(crate) fn hand_over(&mut self) -> StillOpen {
-        self.changes.hand_over().map_err(|failure| self.failure = Some(failure)).unwrap_or_default()
+    /// The files that processes which outlive the command have open for update. Give them to the next monitor's
+    /// `take_over`.
+    pub(crate) fn still_open(&mut self) -> StillOpen {
+        self.changes.still_open()
     }
 
     /// What the approver waived, which also holds for the command's background jobs.
@@ -100,12 +100,11 @@ impl<'a> Monitor<'a> {
         std::mem::take(&mut self.gate.waivers)
     }
 
-    /// For jobs that go on: checks the protected paths, and moves what was denied so far into `outcome`.
-    pub(crate) fn check_meanwhile(&mut self, outcome: &mut Outcome) -> Result<()> {
-        self.has_current_secrets = false;
+    /// For jobs that go on: moves what was denied or put back so far into `outcome`.
+    pub(crate) fn report_meanwhile(&mut self, outcome: &mut Outcome) -> Result<()> {
         outcome.denials.append(&mut self.denials.0);
-        self.failure.take().map_or(Ok(()), Err)?;
-        self.changes.check_meanwhile(outcome)
+        self.changes.report_checks(outcome);
+        self.failure.take().map_or(Ok(()), Err)
     }
 
     pub(crate) fn take_over(&mut self, files: StillOpen) {
@@ -258,6 +257,13 @@ impl Observer for Monitor<'_> {
             self.explainer.note_change(&change.place.path);
         }
         Ok(permit)
+    }
+
+    fn check_meanwhile(&mut self) -> Flow {
+        self.has_current_secrets = false;
+        let Err(failure) = self.changes.check_meanwhile() else { return Flow::Continue };
+        self.failure = Some(failure);
+        Flow::EndCommand
     }
 
     fn judges(&self, program: &str) -> bool {

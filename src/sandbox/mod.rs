@@ -30,6 +30,7 @@ mod seccomp;
 mod skills;
 mod toolchains;
 
+use std::cell::OnceCell;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -67,6 +68,8 @@ pub(crate) struct Sandbox<'a> {
     home_guard: Option<Arc<HomeGuard>>,
     /// The directory that a linked worktree, a submodule or a subfolder shares with its repository.
     pub(crate) shared_git_directory: Option<PathBuf>,
+    /// For a named session: a digest of its grants and secrets. Sessions with the same one share copies of settings.
+    pub(crate) session_grants: OnceCell<String>,
 }
 
 impl<'a> Sandbox<'a> {
@@ -107,6 +110,7 @@ impl<'a> Sandbox<'a> {
             protected_paths,
             home_guard,
             shared_git_directory,
+            session_grants: OnceCell::new(),
         })
     }
 

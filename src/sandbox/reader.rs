@@ -68,6 +68,7 @@ impl Reader {
         let paths = ProtectedPaths::find(settings, workspace, &grants, &directories, shared.as_deref())?;
         let is_enabled = settings.files.user_settings && owner.is_none();
         let copier = Copier {
+            session_grants: None,
             workspace,
             grants: &grants,
             hidden: &paths.hidden,

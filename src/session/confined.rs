@@ -186,9 +186,9 @@ impl<'a> Confined<'a> {
                 &mut monitor,
             ),
         };
-        let still_open = matches!(self.bash, Bash::Persistent(_)).then(|| monitor.hand_over());
+        let still_open = matches!(self.bash, Bash::Persistent(_)).then(|| monitor.still_open());
         let leftovers = (ended.as_ref().is_ok_and(|(ending, _)| ending.left_jobs))
-            .then(|| Leftovers { open_files: monitor.hand_over(), waivers: monitor.take_waivers() });
+            .then(|| Leftovers { open_files: monitor.still_open(), waivers: monitor.take_waivers() });
         let finished = monitor.finish(ended, || call.masked_command(), outcome);
         self.prepare_for_next_command(finished, outcome)?;
         if let Some((monitor, files)) = self.monitor.as_mut().zip(still_open) {

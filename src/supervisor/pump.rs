@@ -21,6 +21,7 @@ pub(crate) use crate::stream::Stream;
 
 /// How long after its own deadline the guardian is given up on.
 const PATIENCE: Duration = Duration::from_secs(10);
+const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
 const CHUNK_BYTES: usize = 64 << 10;
 /// How long a terminal is quiet before its output counts as complete: after a key, and otherwise.
 const QUIET_AFTER_ECHO: Duration = Duration::from_millis(10);
@@ -78,6 +79,11 @@ pub(crate) trait Observer {
     /// error fails the call.
     fn before_change(&mut self, change: Option<&Change>, author: Author) -> nix::Result<Permit>;
 
+    /// Comes about once a second for a session's processes that have no timeout, and so may run all day.
+    fn check_meanwhile(&mut self) -> Flow {
+        Flow::Continue
+    }
+
     /// False if a program of this name may start whatever its arguments.
     fn judges(&self, _program: &str) -> bool {
         true
@@ -128,10 +134,17 @@ impl Started {
                 if self.stdio_setup.shares_stdin { Stdin::Shared } else { Stdin::Separate },
             )?;
             while !input.wants_cancel() {
-                match self.serve(self.extended(give_up_at), input.source().as_slice(), observer)? {
+                let check_at =
+                    (self.session.is_some() && timeout.is_none()).then(|| Instant::now() + BETWEEN_CHECKS);
+                match self.serve(
+                    check_at.or(self.extended(give_up_at)),
+                    input.source().as_slice(),
+                    observer,
+                )? {
                     Event::Ended(ending) => return Ok(ending),
                     Event::Input(_) => input.receive(),
                     Event::Asked => {}
+                    Event::Deadline if check_at.is_some() => self.check_meanwhile(observer),
                     Event::Deadline => return self.await_end(Some(Duration::ZERO), observer),
                 }
             }
@@ -143,17 +156,23 @@ impl Started {
         self.conclude(ending)
     }
 
-    /// Serves the jobs that the command left, for up to `longest`. `None` if they go on after that.
+    fn check_meanwhile(&self, observer: &mut dyn Observer) {
+        if let Flow::EndCommand = observer.check_meanwhile() {
+            self.ask_to_end();
+        }
+    }
+
+    /// Serves the jobs that the command left, for about a second. `None` if they go on after that.
     pub(crate) fn serve_jobs(
         &mut self,
-        longest: Duration,
         observer: &mut dyn Observer,
     ) -> Option<io::Result<(Ending, Vec<Denial>)>> {
         self.program = None;
-        let ending = match self.serve(Some(Instant::now() + longest), &[], observer) {
+        let ending = match self.serve(Some(Instant::now() + BETWEEN_CHECKS), &[], observer) {
             Ok(Event::Ended(ending)) => Ok(ending),
             Ok(Event::Deadline | Event::Input(_) | Event::Asked) => {
                 self.egress.take_denials().into_iter().for_each(|denial| observer.denied(denial));
+                self.check_meanwhile(observer);
                 return None;
             }
             Err(error) => Err(error),

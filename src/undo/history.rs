@@ -23,7 +23,7 @@ use crate::store::{self, Lock, Space};
 
 const FORMAT_VERSION: u32 = 2;
 const JOURNAL: &str = "journal.jsonl";
-const MAX_RECORDS: usize = 100;
+pub(super) const MAX_RECORDS: usize = 100;
 /// A record this small stays on a full disk, since removing it would hardly help.
 const LARGEST_SPARED: u64 = 256 << 10;
 /// A journal's mode holds two facts, since a full disk has no room for them anywhere else. Without this bit, it
@@ -271,12 +271,17 @@ impl History {
         let mut evicted = Vec::new();
         let Some(_lock) = Lock::try_for(&self.store) else { return evicted };
         let (space, mut total) = (Space::at(&self.store), 0);
-        for (index, id) in self.ids().into_iter().enumerate() {
+        let ids = self.ids();
+        // A job's record has a low id, and is as young as the job's end.
+        let finished_at =
+            |id: &u64| self.directory_of(*id).metadata().and_then(|status| status.modified()).ok();
+        let count_limit = ids.get(MAX_RECORDS / 2).filter(|_| ids.len() > MAX_RECORDS).and_then(finished_at);
+        for (index, id) in ids.into_iter().enumerate() {
             let bytes = self.summary(id).map_or(0, |summary| summary.bytes);
             total += bytes;
             let directory = self.directory_of(id);
-            let age = || directory.metadata().and_then(|status| status.modified()).ok()?.elapsed().ok();
-            let is_old = index >= MAX_RECORDS
+            let age = || finished_at(&id)?.elapsed().ok();
+            let is_old = index >= MAX_RECORDS && (finished_at(&id) <= count_limit || self.was_evicted(id))
                 || limits.max_age.0.is_some_and(|most| age().is_some_and(|age| age > most));
             let is_past = is_old || limits.max_size.0.is_some_and(|most| total > most);
             let is_in_use = || {

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::apply::Applier;
 use super::check::{Edits, entries_to_undo};
 use super::fingerprint::Aliases;
-use super::history::History;
+use super::history::{History, MAX_RECORDS};
 use super::record::Record;
 use super::recorder::{Purpose, Recorder};
 use super::{Extent, Undo, Undone};
@@ -18,7 +18,11 @@ pub(crate) fn undo(history: &History, outer_git_directory: Option<&Path>, which:
     let undone = Lock::wait_for(&history.store).doing("lock the records").and_then(|_lock| {
         let edits = if which.is_forced { Edits::Overwrite } else { Edits::Refuse };
         let records = chosen_records(history, &which.extent, edits)?;
-        undo_records(history, outer_git_directory, records, edits)
+        let is_skipped = |open: &u64| records.last().is_some_and(|oldest| *open > oldest.id);
+        let skips_open_record =
+            matches!(which.extent, Extent::BackTo(_)) && history.still_open().iter().any(is_skipped);
+        let undone = undo_records(history, outer_git_directory, records, edits)?;
+        Ok(Undone { complete: undone.complete && !skips_open_record, ..undone })
     });
     undone.map_err(|error| error.of_kind(ErrorKind::Undo))
 }
@@ -46,10 +50,16 @@ fn chosen_records(history: &History, extent: &Extent, edits: Edits) -> Result<Ve
     let passed_over =
         named.or(newest).filter(|_| !matches!(extent, Extent::One(_)) && edits == Edits::Refuse);
     let is_in_the_way = |id: &u64| passed_over.is_some_and(|oldest| *id > oldest) && history.was_evicted(*id);
-    if let Some(id) = history.ids().into_iter().find(is_in_the_way) {
+    // Only a job's record is kept that far back, and those after it are gone.
+    let beyond_count = history
+        .ids()
+        .get(MAX_RECORDS)
+        .copied()
+        .filter(|id| passed_over.is_some_and(|it| it <= *id) && !is_kept(&(id + 1)));
+    if let Some(id) = history.ids().into_iter().find(is_in_the_way).or(beyond_count.map(|id| id + 1)) {
         return Err(Error::new(format!(
-            "record {id} was removed to free room, so its changes cannot be taken back; --force takes back older \
-             ones all the same. Nothing was changed"
+            "record {id} was removed to free room, so its changes cannot be taken back. `wardsh undo ID` takes back \
+             one other record, and --force skips this one. Nothing was changed"
         )));
     }
     // An undo that was killed, and is now asked for again, is taken back and then done from the start. Any other

@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::ExpectedChange;
+use super::record::{Reach, Subject};
 use super::snapshot::Entry;
 use crate::paths::{descriptor_path, read_small};
 use crate::store::journal::StoredPath;
@@ -105,9 +106,13 @@ impl Blame {
         !self.is_total && self.touched.is_empty() && self.tried.is_empty()
     }
 
-    /// Whether nothing can be the command's but the touched paths, and all of those pass `test`.
-    pub(super) fn has_only_touched(&self, test: impl Fn(&Path) -> bool) -> bool {
-        !self.is_total && self.tried.is_empty() && self.touched.iter().all(|path| test(path))
+    /// Whether nothing can be the command's but what it was seen to touch.
+    pub(super) fn is_only_touches(&self) -> bool {
+        !self.is_total && self.tried.is_empty()
+    }
+
+    pub(super) fn touches(&self, subject: &Subject) -> bool {
+        self.touched.iter().any(|path| subject.is_affected_by(path, Reach::AllBelow))
     }
 
     pub(super) fn has_touched(&self, path: &Path) -> bool {

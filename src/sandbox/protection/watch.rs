@@ -132,36 +132,21 @@ impl<'a> Watch<'a> {
         !self.watched.blame.is_empty()
     }
 
-    /// Whether all of that lies in repositories that the command made, as a test suite does.
-    pub(crate) fn suspects_only_own_repositories(&self) -> bool {
-        let is_own = |path: &Path| {
-            let mut around =
-                self.watched.records.iter().filter(|it| it.subject.is_affected_by(path, Reach::AllBelow));
-            around.all(|it| {
-                matches!(&it.subject, Subject::Repository(place) if **place != self.workspace.join(".git"))
-                    && it.paths().next().is_none()
-            })
+    /// Whether all of that is what a test suite needs: hooks, in repositories that the command made.
+    pub(crate) fn suspects_only_fixtures(&self) -> bool {
+        let records = &self.watched.records;
+        let is_harmless_for_now = |(path, now): (PathBuf, snapshot::Entry)| {
+            // Editors and prompts run `git status` unasked, which runs this one hook.
+            git::hooks_directory_of(&path).is_some() && !path.ends_with("post-index-change")
+                || matches!(git::repair(&path, None, &now, records), git::Repair::Nothing)
         };
-        self.watched.blame.has_only_touched(is_own)
-    }
-
-    /// Call before `finish` if processes outlive the command. Each watched file that they changed and still have
-    /// open is replaced by a copy, since they could otherwise change it after the check.
-    pub(crate) fn cut_off_writers(&mut self) -> Result<()> {
-        if !self.has_suspects() {
-            return Ok(());
-        }
-        let mut cut_off = || {
-            for record in &self.watched.records {
-                for path in record.subject.scan(&self.store)?.into_keys() {
-                    if self.watched.blame.has_touched(&path) && writers::cut_off(&path)? {
-                        self.watched.blame.hold(&path, None);
-                    }
-                }
-            }
-            io::Result::Ok(())
+        let is_fixture = |record: &Record| {
+            matches!(&record.subject, Subject::Repository(place) if **place != self.workspace.join(".git"))
+                && record.paths().next().is_none()
+                && record.subject.scan(&self.store).is_ok_and(|now| now.into_iter().all(is_harmless_for_now))
         };
-        cut_off().doing("check the protected paths")
+        let blame = &self.watched.blame;
+        blame.is_only_touches() && records.iter().filter(|it| blame.touches(&it.subject)).all(is_fixture)
     }
 
     pub(crate) fn rule_on(&mut self, change: &Change, author: Author) -> io::Result<Ruling> {
@@ -210,8 +195,9 @@ impl<'a> Watch<'a> {
         Ok(if self.touch(&place.path, reach) { Ruling::Checked } else { Ruling::Free })
     }
 
-    /// Call once the command's processes are gone. If this fails the journal stays, for the next run.
+    /// Call when the command has ended. If this fails the journal stays, for the next run.
     pub(crate) fn finish(mut self) -> Result<ProtectionReport> {
+        let cut_off = writers::cut_off_all(&mut self.watched, &self.store);
         let finish = || {
             // The lock only keeps two runs from putting back at once, so a store that is gone is no reason to stop.
             let _lock = (!self.watched.blame.is_empty() || self.journal.is_some())
@@ -228,6 +214,7 @@ impl<'a> Watch<'a> {
             if self.workspace.exists() {
                 restore::check(&self.watched, &self.store, &mut self.checked)?;
             }
+            cut_off?;
             self.journal.map_or(Ok(()), Journal::close).map(|()| self.checked)
         };
         finish().doing("check the protected paths")

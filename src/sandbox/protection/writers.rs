@@ -8,12 +8,26 @@ use std::path::Path;
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 
+use super::journal::Watched;
 use crate::change::Place;
 use crate::paths::{descriptor_path, open_for_reading};
 use crate::store;
 
-/// Replaces the file at `path` by a copy if it has a writer, and returns whether it had.
-pub(super) fn cut_off(path: &Path) -> io::Result<bool> {
+/// Replaces by a copy each watched file that the command changed and that is still open for writing. A background
+/// job could otherwise change it after the check.
+pub(super) fn cut_off_all(watched: &mut Watched, store: &Path) -> io::Result<()> {
+    for record in Vec::from_iter(watched.records.iter().filter(|it| watched.blame.touches(&it.subject))) {
+        for path in record.subject.scan(store)?.into_keys() {
+            if watched.blame.has_touched(&path) && cut_off(&path)? {
+                watched.blame.hold(&path, None);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Returns whether the file had a writer.
+fn cut_off(path: &Path) -> io::Result<bool> {
     let Some(place) = Place::on_host(path).ok().filter(Place::is_file) else { return Ok(false) };
     let flags = OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
     let handle = File::from(openat(&*place.directory, place.name(), flags, Mode::empty())?);

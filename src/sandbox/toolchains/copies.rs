@@ -21,6 +21,8 @@ pub(in crate::sandbox) struct Copier<'a> {
     pub(in crate::sandbox) directories: &'a Directories,
     /// False if the profile says so, or commands run as another user, who must not get root's settings.
     pub(in crate::sandbox) is_enabled: bool,
+    /// See `Sandbox::session_grants`. A copy can hold what its command was granted, so others must not read it.
+    pub(in crate::sandbox) session_grants: Option<&'a String>,
 }
 
 /// One of the user's files, which no command can have written or redirected.
@@ -106,7 +108,8 @@ impl Copier<'_> {
 
     /// Holds every directory that `store` makes. Only a session is granted this one.
     fn root(&self) -> PathBuf {
-        self.directories.scratch.join("settings")
+        let ending = self.session_grants.map(|digest| format!("-{digest}")).unwrap_or_default();
+        self.directories.scratch.join(format!("settings{ending}"))
     }
 
     /// Grants all copies in place of today's, since the user may change a setting while a session lasts.

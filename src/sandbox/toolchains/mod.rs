@@ -117,6 +117,7 @@ impl Sandbox<'_> {
             hidden: self.hidden(),
             directories: &self.directories,
             is_enabled: self.profile.settings.files.user_settings && self.owner.is_none(),
+            session_grants: self.session_grants.get(),
         }
     }
 

@@ -7,7 +7,7 @@ use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::Membership;
 use crate::config::Config;
@@ -23,8 +23,6 @@ use crate::session::{BACKGROUND_JOBS, record_jobs};
 use crate::supervisor::Started;
 use crate::undo::StillOpen;
 
-/// How often the jobs' changes to protected paths are checked, and their denials reported.
-const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
 /// Of the paths that were not kept, the next command is told this many.
 const MAX_NAMED: usize = 5;
 /// A log that grows past this is emptied.
@@ -108,11 +106,11 @@ impl Jobs {
         };
         let mut look_at = Some(Instant::now());
         let ended = loop {
-            if let Some(ended) = self.started.serve_jobs(BETWEEN_CHECKS, &mut monitor) {
+            if let Some(ended) = self.started.serve_jobs(&mut monitor) {
                 break ended;
             }
             let mut reason_to_end =
-                monitor.check_meanwhile(&mut outcome).err().map(|error| error.to_string());
+                monitor.report_meanwhile(&mut outcome).err().map(|error| error.to_string());
             if look_at.is_some_and(|time| time <= Instant::now()) {
                 let began = Instant::now();
                 let exposed = |path: PathBuf| {

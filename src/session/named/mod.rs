@@ -35,8 +35,8 @@ pub(crate) struct NamedSession {
     name: String,
     /// The process with which the session ends: the agent, or the CI job.
     owner: Option<i32>,
-    /// Of the operator's choices.
-    digest: Sha256,
+    /// A digest of the operator's choices.
+    choices: Sha256,
 }
 
 /// A command's place in a session. The session's directory stays for as long as this does.
@@ -79,13 +79,22 @@ impl NamedSession {
         let mut settings = profile.settings.clone();
         // Hosts are compared one by one, so that granting one does not cut the next command off from its server.
         (settings.timeout, settings.network.allow_hosts) = Default::default();
-        let choices = serde_json::to_vec(&(name, flag_hosts, settings)).doing("name the session")?;
-        Ok(Self { name: name.into(), owner, digest: Sha256::new_with_prefix(choices) })
+        let choices = serde_json::to_vec(&(flag_hosts, settings)).doing("name the session")?;
+        Ok(Self { name: name.into(), owner, choices: Sha256::new_with_prefix(choices) })
     }
 
-    fn news(&self, config: &Config) -> News {
-        let digest = self.digest.clone().chain_update(config.workspace.root.as_os_str().as_encoded_bytes());
-        News::at(&config.workspace, &format!("{:.24x}", digest.finalize()))
+    /// A digest of a command's grants and secrets.
+    fn grants(&self, config: &Config) -> String {
+        let holds_secret =
+            |value: &str| config.secrets.iter().any(|secret| !secret.is_empty() && value.contains(secret));
+        let workspace = &config.workspace;
+        let variables = workspace.environment.iter().map(|(name, value)| (name, value.to_string_lossy()));
+        let secrets =
+            Vec::from_iter(variables.filter(|(name, value)| is_secret_name(name) || holds_secret(value)));
+        // Who is asked about hosts changes nothing in the sandbox.
+        let overrides = Overrides { has_host_approver: false, ..config.overrides };
+        let terms = (&workspace.root, workspace.open_repository(), &workspace.home, secrets, overrides);
+        format!("{:.24x}", self.choices.clone().chain_update(format!("{terms:?}")).finalize())
     }
 
     /// Whether the caller chose this session itself, and so expects one.
@@ -104,7 +113,8 @@ impl NamedSession {
         if !config.profile.settings.session.enabled {
             return Err(Error::new("the profile has `enabled = false` under [session]"));
         }
-        let (sessions, key) = (Sessions::of(&config.workspace)?, self.key(config, sandbox).doing("name it")?);
+        let grants = sandbox.session_grants.get_or_init(|| self.grants(config));
+        let (sessions, key) = (Sessions::of(&config.workspace)?, self.key(grants, sandbox).doing("name it")?);
         let mut attempts = 0;
         loop {
             let found = match find(&sessions, &key, sandbox)? {
@@ -121,7 +131,7 @@ impl NamedSession {
                 Ok(started) => {
                     let membership = Membership {
                         name: self.name.clone(),
-                        news: self.news(config),
+                        news: News::at(&config.workspace, &format!("{grants}-{}", self.name)),
                         directory,
                         unreadable,
                         is_second,
@@ -139,30 +149,13 @@ impl NamedSession {
     }
 
     /// A digest of all that must be the same for two commands to share a sandbox.
-    fn key(&self, config: &Config, sandbox: &Sandbox) -> io::Result<String> {
-        let (workspace, mut digest) = (&config.workspace, self.digest.clone());
-        let holds_secret =
-            |value: &str| config.secrets.iter().any(|secret| !secret.is_empty() && value.contains(secret));
-        let variables = workspace.environment.iter().map(|(name, value)| (name, value.to_string_lossy()));
-        let secrets = variables.filter(|(name, value)| is_secret_name(name) || holds_secret(value));
+    fn key(&self, grants: &str, sandbox: &Sandbox) -> io::Result<String> {
         let program = std::fs::metadata("/proc/self/exe")?;
         let namespaces =
             ["mnt", "net", "pid"].map(|kind| std::fs::read_link(format!("/proc/self/ns/{kind}")).ok());
-        let whereabouts = (
-            &workspace.root,
-            workspace.open_repository(),
-            &workspace.home,
-            namespaces,
-            nix::sys::prctl::get_no_new_privs(),
-        );
-        // Who is asked about hosts changes nothing in the sandbox.
-        let (secrets, overrides) =
-            (Vec::from_iter(secrets), Overrides { has_host_approver: false, ..config.overrides });
-        digest.update(format!(
-            "{whereabouts:?} {secrets:?} {overrides:?} {} {}",
-            program.ino(),
-            program.mtime_nsec()
-        ));
+        let whereabouts =
+            (namespaces, nix::sys::prctl::get_no_new_privs(), program.ino(), program.mtime_nsec());
+        let mut digest = Sha256::new_with_prefix(format!("{} {grants} {whereabouts:?}", self.name));
         sandbox.identify(&mut digest);
         Ok(format!("{:.24x}", digest.finalize()))
     }

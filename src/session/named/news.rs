@@ -35,7 +35,7 @@ impl News {
     }
 
     pub(super) fn take(&self) -> Vec<String> {
-        let taken = self.0.with_extension(std::process::id().to_string());
+        let taken = self.0.with_added_extension(std::process::id().to_string());
         if std::fs::rename(&self.0, &taken).is_err() {
             return Vec::new();
         }

@@ -222,3 +222,70 @@ fn a_mounted_copy_does_not_outlast_the_users_settings() {
         }
     }
 }
+
+#[test]
+fn a_jobs_open_file_that_becomes_a_hook_is_taken_from_it() {
+    for machine in both_tiers() {
+        let desk = Desk::on(machine);
+        desk.bash("git init -q; mkdir hooks; echo mine | tee copy > hooks/pre-commit; git config core.hooksPath hooks");
+        desk.run(&desk.opaque(&format!("exec 5>> copy; ({WAIT}; echo planted >&5; touch done) &")));
+        desk.run(&desk.opaque("mv copy hooks/pre-commit"));
+        desk.write("go", "");
+        eventually("the job has written", || desk.workspace.join("done").exists());
+        assert_eq!(desk.read("hooks/pre-commit"), "mine\n");
+    }
+}
+
+#[test]
+fn what_git_status_would_run_is_put_back_while_a_job_or_an_endless_command_runs() {
+    for machine in both_tiers() {
+        for (options, ending) in [(&[][..], " &"), (&["--timeout", "none"], "")] {
+            let desk = Desk::of(machine.ungated());
+            let plant = format!(
+                "{WAIT}; git init -q sub; git -C sub config core.fsmonitor planted; touch done; sleep 100"
+            );
+            let text = desk.opaque(&plant) + ending;
+            let mut wardsh =
+                desk.command(&[&["--session", "work"], options].concat(), &text).spawn().unwrap();
+            if !ending.is_empty() {
+                wardsh.wait().unwrap();
+            }
+            desk.write("go", "");
+            eventually("it is planted", || desk.workspace.join("done").exists());
+            eventually("it is put back", || {
+                std::fs::read_to_string(desk.workspace.join("sub/.git/config"))
+                    .is_ok_and(|it| !it.contains("planted"))
+            });
+            drop(desk);
+            wardsh.wait().unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_session_cannot_read_the_settings_that_another_was_granted() {
+    for machine in both_tiers() {
+        let desk = Desk::on(machine);
+        desk.write("../work.inc", "[github]\ntoken = madeupvalue\n");
+        desk.bash("git config --global include.path '~/work.inc'");
+        let search = "grep -rl madeupvalue ~/.cache/wardsh/*/settings*/ ${GIT_CONFIG_GLOBAL%/*}/.. | wc -l";
+        let granted = desk
+            .run_with(&["--profile", &desk.profile("[files]\nread = ['~/work.inc']")], &desk.opaque(search));
+        assert_eq!((granted.stdout(), desk.run(&desk.opaque(search)).stdout()), ("1\n", "0\n"));
+    }
+}
+
+#[test]
+fn a_jobs_record_outlasts_a_hundred_commands() {
+    let desk = Desk::on(BASIC);
+    desk.write("notes", "draft");
+    desk.run(&format!("{} &", desk.opaque(&format!("{WAIT}; rm notes; sleep 200"))));
+    desk.write("go", "");
+    eventually("the job deletes", || !desk.workspace.join("notes").exists());
+    desk.bash("for i in {1..104}; do echo \"{\\\"command\\\": \\\": > made$i\\\"}\"; done | ../../wardsh shell > /dev/null");
+    assert!(desk.bare(&["session", "stop", "work"]).output().unwrap().status.success());
+    desk.result(&[], "touch last").succeeded();
+    assert!(!desk.bare(&["undo", "--to", "1"]).output().unwrap().status.success());
+    assert!(desk.bare(&["undo", "1"]).output().unwrap().status.success());
+    assert_eq!(desk.read("notes"), "draft");
+}
