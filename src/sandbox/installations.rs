@@ -10,8 +10,12 @@ use crate::profile::Workspace;
 
 /// What belongs to an installation, beside its `bin`.
 const PARTS: &[&str] = &["lib", "lib64", "libexec", "share", "include", "pyvenv.cfg"];
-/// The same for Go's, which has the first of these.
-const GO_PARTS: &[&str] = &["go.env", "VERSION", "pkg", "src"];
+/// More parts, for an installation that has the first of a row.
+const OPTIONAL_PARTS: &[&[&str]] = &[
+    &["go.env", "VERSION", "pkg", "src"],
+    // Only these files, since keys are kept beside them.
+    &["ssl/openssl.cnf", "ssl/ct_log_list.cnf", "ssl/cacert.pem", "ssl/cert.pem"],
+];
 /// Keeps a huge directory from slowing every start.
 const MAX_ENTRIES: usize = 4096;
 
@@ -62,8 +66,12 @@ impl Search<'_> {
         else {
             return Vec::new();
         };
-        let go_parts = if prefix.join(GO_PARTS[0]).exists() { GO_PARTS } else { &[] };
-        PARTS.iter().chain(go_parts).filter_map(|part| Tree::open_exact(&prefix.join(part))).collect()
+        let optional = OPTIONAL_PARTS.iter().copied().filter(|row| prefix.join(row[0]).exists());
+        PARTS
+            .iter()
+            .chain(optional.flatten())
+            .filter_map(|part| Tree::open_exact(&prefix.join(part)))
+            .collect()
     }
 
     /// The installation that has this `bin`. The home directory, a folder of projects, and whatever holds the user's

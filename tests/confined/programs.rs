@@ -109,3 +109,19 @@ fn the_users_git_editor_runs() {
         assert_eq!(bench.finish(commit.env("GIT_EDITOR", "echo edited >")).succeeded(), "edited\n");
     }
 }
+
+#[test]
+fn an_installation_brings_openssls_public_files_and_no_key() {
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        bench.bash(&format!(
+            "{SCRIPT}; cd; mkdir -p bin env/ssl/private; script env/bin/tool true; ln -s ~/env/bin/tool bin/
+            cd env/ssl; for file in openssl.cnf cacert.pem private/a server.pem; do echo $file > $file; done
+            ln -s cacert.pem cert.pem"
+        ));
+        let public = "openssl.cnf\ncacert.pem\n";
+        assert_eq!(
+            inside_and_outside(&bench, "cat ~/env/ssl/{openssl.cnf,cert.pem,private/a,server.pem}; true"),
+            (public.into(), format!("{public}private/a\nserver.pem\n"))
+        );
+    }
+}
