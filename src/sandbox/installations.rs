@@ -18,6 +18,7 @@ const OPTIONAL_PARTS: &[&[&str]] = &[
 ];
 /// Keeps a huge directory from slowing every start.
 const MAX_ENTRIES: usize = 4096;
+const MAX_CHAIN: usize = 8;
 
 pub(super) struct Search<'a> {
     pub(super) workspace: &'a Workspace,
@@ -34,20 +35,19 @@ impl Search<'_> {
         let mut trees = self.beside(&directory);
         let entries = directory.read_dir().into_iter().flatten().flatten().take(MAX_ENTRIES);
         for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
-            self.follow(&link.path(), &mut trees);
+            self.follow(&link.path(), &directory, &mut trees);
         }
         trees
     }
 
     /// Adds the program that a link leads to, with its package or installation.
-    fn follow(&self, link: &Path, trees: &mut Vec<Tree>) {
-        let Ok(target) = link.read_link().map(|target| normalized(&link.with_file_name(target))) else {
-            return;
-        };
-        if (self.is_granted)(&target) || trees.iter().any(|tree| target.starts_with(&tree.path)) {
+    fn follow(&self, link: &Path, listed: &Path, trees: &mut Vec<Tree>) {
+        let is_found = |path: &Path| trees.iter().any(|tree| path.starts_with(&tree.path));
+        if end_of_chain(link, listed).is_none_or(|end| (self.is_granted)(&end) || is_found(&end)) {
             return;
         }
-        let Some(program) = (self.open)(link).filter(|tree| is_program(&tree.path)) else { return };
+        let program = (self.open)(link).filter(|tree| !is_found(&tree.path) && is_program(&tree.path));
+        let Some(program) = program else { return };
         let path = program.path.clone();
         trees.push(program);
         if let Some(packages) = path.ancestors().filter(|above| above.ends_with("node_modules")).last() {
@@ -56,7 +56,7 @@ impl Search<'_> {
             trees.extend(Tree::open_exact(bin));
             trees.extend(self.beside(bin));
             // A virtual environment's interpreter is a link to another installation.
-            self.follow(&bin.join("python"), trees);
+            self.follow(&bin.join("python"), listed, trees);
         }
     }
 
@@ -86,6 +86,13 @@ impl Search<'_> {
             || own.any(|it| it.canonicalize().is_ok_and(|real| real.starts_with(prefix)));
         (!is_wide).then_some(prefix)
     }
+}
+
+/// Where a chain of links ends, going by their text. It stops in `listed`, whose links each get their own turn.
+fn end_of_chain(link: &Path, listed: &Path) -> Option<PathBuf> {
+    let target = |link: &Path| Some(normalized(&link.with_file_name(link.read_link().ok()?)));
+    let next = |path: &PathBuf| Some(path).filter(|it| it.parent() != Some(listed)).and_then(|it| target(it));
+    std::iter::successors(target(link), next).take(MAX_CHAIN).last()
 }
 
 fn is_program(path: &Path) -> bool {

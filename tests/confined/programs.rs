@@ -125,3 +125,17 @@ fn an_installation_brings_openssls_public_files_and_no_key() {
         );
     }
 }
+
+#[test]
+fn a_chain_of_links_brings_the_installation_at_its_end() {
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        // The middle links are in a directory that is readable for another reason.
+        bench.bash(&format!(
+            "{SCRIPT}; cd; mkdir -p bin .local/bin env/go/src project/bin; touch env/go/go.env; echo std > env/go/src/a
+            script env/go/bin/chained 'cat ~/env/go/src/a'; ln -s ~/env/go/bin/chained .local/bin/
+            script private/own 'echo own'; ln -s ~/private/own project/bin/; ln -s ~/project/bin/own .local/bin/
+            ln -s ~/.local/bin/* bin/"
+        ));
+        assert_eq!(inside_and_outside(&bench, "chained; own; true"), ("std\n".into(), "std\nown\n".into()));
+    }
+}
