@@ -10,8 +10,15 @@ use super::environment::Variables;
 use crate::paths::{give_to_owner_of, open_exact, read_small, reclaim_directory};
 use crate::profile::Workspace;
 
-/// Returns the variables that redirect caches, and the directories to grant beside the cache itself.
-pub(super) fn redirect(sandbox: &Sandbox) -> io::Result<(Variables, Vec<PathBuf>)> {
+pub(super) struct Redirection {
+    pub(super) variables: Variables,
+    /// The directories to grant beside the cache itself.
+    pub(super) granted: Vec<PathBuf>,
+    /// Where the redirected tools install programs.
+    pub(super) programs: Vec<PathBuf>,
+}
+
+pub(super) fn redirect(sandbox: &Sandbox) -> io::Result<Redirection> {
     let (workspace, directories) = (sandbox.workspace, &sandbox.directories);
     let mut variables = Variables::new();
 
@@ -23,10 +30,11 @@ pub(super) fn redirect(sandbox: &Sandbox) -> io::Result<(Variables, Vec<PathBuf>
         let real = users.canonicalize().ok().filter(|_| !crate::state::is_in_reach(&users, workspace));
         seed_cargo_home(&cargo, real.as_ref().unwrap_or(&users), &workspace.root, &directories.scratch)?;
     }
-    let mut granted = Vec::new();
+    let (mut granted, mut programs) = (Vec::new(), Vec::new());
     if cargo.exists() && (moves_cargo || holds_any(&cargo, &["registry", "git", "bin"])) {
         link_cargo_settings(&cargo, &users);
         variables.insert("CARGO_HOME".into(), cargo.clone().into());
+        programs.push(cargo.join("bin"));
         granted.push(cargo);
     }
     let moves_go = sandbox.needs_own_cache(&users_modules);
@@ -39,12 +47,13 @@ pub(super) fn redirect(sandbox: &Sandbox) -> io::Result<(Variables, Vec<PathBuf>
     let own = directories.cache.join("go");
     if moves_go || own.exists() {
         let users = go_path(workspace);
-        let path = std::env::join_paths([own].into_iter().chain(std::env::split_paths(&users)));
+        let path = std::env::join_paths([own.clone()].into_iter().chain(std::env::split_paths(&users)));
         if let (false, Ok(path)) = (sandbox.grants.can_write(&users), path) {
             variables.insert("GOPATH".into(), path);
+            programs.push(own.join("bin"));
         }
     }
-    Ok((variables, granted))
+    Ok(Redirection { variables, granted, programs })
 }
 
 impl Sandbox<'_> {

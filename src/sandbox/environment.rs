@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Sandbox;
-use crate::profile::PROXY_ADDRESS;
+use super::toolchains::OWN_PROGRAMS;
+use crate::profile::{PROXY_ADDRESS, rules};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -15,7 +16,12 @@ pub(crate) type Variables = BTreeMap<String, OsString>;
 
 /// Builds the command's environment: what the profile passes, plus where temporary files, caches and the
 /// proxy are.
-pub(super) fn variables(sandbox: &Sandbox, tmp: &Path, for_tools: Variables) -> Variables {
+pub(super) fn variables(
+    sandbox: &Sandbox,
+    tmp: &Path,
+    for_tools: Variables,
+    programs: Vec<PathBuf>,
+) -> Variables {
     let workspace = sandbox.workspace;
     let mut all = workspace.environment.clone();
     all.entry("PATH".into()).or_insert_with(|| DEFAULT_PATH.into());
@@ -56,5 +62,22 @@ pub(super) fn variables(sandbox: &Sandbox, tmp: &Path, for_tools: Variables) -> 
             .keys()
             .filter_map(|name| Some((name.clone(), workspace.environment.get(name)?.clone()))),
     );
+    // Where only listed programs may run, a command's own must not answer to a listed name.
+    if let Some(search) = all.get_mut("PATH")
+        && sandbox.profile.settings.rules.mode != rules::Mode::AllowList
+    {
+        append(search, programs.into_iter().chain([sandbox.directories.cache.join(OWN_PROGRAMS)]));
+    }
     all
+}
+
+/// Adds directories that commands can write to the end of a PATH, where they shadow nothing. Grants come from
+/// the user's own PATH, and never from this one.
+fn append(search: &mut OsString, directories: impl Iterator<Item = PathBuf>) {
+    for directory in directories {
+        let is_new = std::env::split_paths(search).all(|known| known != directory);
+        if let (true, Ok(entry)) = (is_new, std::env::join_paths([directory])) {
+            search.extend([":".into(), entry]);
+        }
+    }
 }

@@ -107,7 +107,8 @@ impl Sandbox<'_> {
             false => self.home_guard.clone(),
         };
         let covers_tmp = mode.is_full() && !shares_tmp;
-        let (cache_variables, mut temporary) = caches::redirect(self)?;
+        let caches::Redirection { variables: cache_variables, granted: mut temporary, programs } =
+            caches::redirect(self)?;
         let mut provisions = toolchains::provide(self, mode)?;
         let mode = Mode { lists_ancestors: provisions.closed_ancestors.is_some(), ..mode };
         provisions.variables.extend(cache_variables);
@@ -172,7 +173,7 @@ impl Sandbox<'_> {
         Ok(Plan {
             mode,
             guarantees: mode.guarantees(shares_tmp, bounds.cgroup.is_some()),
-            variables: environment::variables(self, tmp, provisions.variables),
+            variables: environment::variables(self, tmp, provisions.variables, programs),
             domain: LandlockRuleset::new(mode)?,
             extra,
             settings,

@@ -169,3 +169,32 @@ fn having_someone_to_ask_takes_no_tool_from_the_users_cache() {
         bench.bash(download);
     }
 }
+
+#[test]
+fn uv_and_pipx_have_a_place_for_tools_unless_the_users_is_writable() {
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        let make =
+            r#"mkdir -p "$UV_TOOL_DIR" "$UV_TOOL_BIN_DIR" "$PIPX_HOME" "$PIPX_BIN_DIR" "$PIPX_MAN_DIR""#;
+        bench.script(&[], make).succeeded();
+        bench.bash("mkdir -p ~/.local/share/{uv/tools,pipx}");
+        let profile = bench.profile("[files]\nwrite = ['~/.local/share/uv', '~/.local/share/pipx']");
+        assert_eq!(bench.result(&["--profile", &profile], "echo $UV_TOOL_DIR$PIPX_HOME").succeeded(), "\n");
+    }
+}
+
+#[test]
+fn an_installed_program_is_found_last_and_widens_no_grant() {
+    for bench in both_tiers().into_iter().map(Machine::ungated) {
+        bench.bash("mkdir -p ~/private/bin; printf '#!/bin/sh\\necho private\\n' > ~/private/bin/own; chmod +x ~/private/bin/own");
+        let run = |script: &str| bench.script(&["--allow-host", "a.example"], script);
+        for place in ["${GOPATH%%:*}/bin", "$CARGO_HOME/bin", "$UV_TOOL_BIN_DIR"] {
+            let install = format!(
+                "mkdir -p {place}; cd {place}; printf '#!/bin/sh\\necho new\\n' | tee fresh > uname; chmod +x fresh uname
+                cd; fresh; uname; rm -r {place}; ln -s ~/private/bin {place}"
+            );
+            assert_eq!(run(&install).succeeded(), "new\nLinux\n");
+            assert_eq!(run(&format!("own; cat ~/private/bin/own; rm {place}")).succeeded(), "");
+        }
+        assert_eq!(bench.bash("~/private/bin/own"), "private\n");
+    }
+}

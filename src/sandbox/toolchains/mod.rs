@@ -23,6 +23,7 @@ pub(super) use cargo::cargo_settings_with_secrets;
 pub(super) use copies::Copier;
 pub(super) use home::{PRIVATE_HOME, furnish_home};
 pub(crate) use originals::settings_files;
+pub(super) use table::OWN_PROGRAMS;
 use table::{FoundBy, LOCK_FILES, SettingsFile, TOOLS, Tool, Value, When};
 
 use super::environment::Variables;
@@ -153,6 +154,7 @@ impl When {
                 let path = workspace.home.join(path);
                 path.exists() && sandbox.can_use_cache(&path)
             }
+            Self::ReadOnly(path) => !sandbox.grants.can_write(&workspace.home.join(path)),
             Self::Uses(program) => {
                 let mut searched =
                     workspace.environment.get("PATH").into_iter().flat_map(std::env::split_paths);

@@ -2,7 +2,7 @@
 
 use super::formats::Format;
 use Value::{Cache, Home, JavaProxy, PathOption, PnpmStore, Proxy, Text};
-use When::{Always, Exists, HasHost, Offline, Online, Uses};
+use When::{Always, Exists, HasHost, Offline, Online, ReadOnly, Uses};
 
 pub(super) struct Tool {
     /// When the tool gets its variables and settings.
@@ -47,6 +47,8 @@ pub(super) enum When {
     Exists(&'static str),
     /// The same, and it will do as a cache: it is writable, or no host is granted.
     UsableCache(&'static str),
+    /// Commands cannot write this path below the user's home directory.
+    ReadOnly(&'static str),
     /// The workspace has this package manager's lock file, or has none while the program is on PATH.
     Uses(&'static str),
 }
@@ -72,6 +74,8 @@ pub(super) enum FoundBy {
     ConfigHome(&'static str),
 }
 
+/// Where tools install programs, below the workspace's cache.
+pub(in crate::sandbox) const OWN_PROGRAMS: &str = "bin";
 const GO_SETTINGS: &[&str] =
     &["GOPROXY", "GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOSUMDB", "GOINSECURE", "GOTOOLCHAIN"];
 const NOTHING: Tool = Tool {
@@ -207,6 +211,21 @@ pub(super) const TOOLS: &[Tool] = &[
             format: Format::Toml,
             found_by: FoundBy::ConfigDirectories("uv/uv.toml"),
         }),
+        ..NOTHING
+    },
+    // uvx and pipx write beside the user's installed tools, even to run another.
+    Tool {
+        when: ReadOnly(".local/share/uv/tools"),
+        sets: &[("UV_TOOL_DIR", Cache("uv-tools"), Always), ("UV_TOOL_BIN_DIR", Cache(OWN_PROGRAMS), Always)],
+        ..NOTHING
+    },
+    Tool {
+        when: ReadOnly(".local/share/pipx"),
+        sets: &[
+            ("PIPX_HOME", Cache("pipx"), Always),
+            ("PIPX_BIN_DIR", Cache(OWN_PROGRAMS), Always),
+            ("PIPX_MAN_DIR", Cache("man"), Always),
+        ],
         ..NOTHING
     },
     // Cargo and Go. `caches.rs` makes their caches.
