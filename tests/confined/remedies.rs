@@ -243,3 +243,23 @@ fn a_commit_that_cannot_be_signed_gets_an_option_that_works() {
         bench.result(&[], &format!("git commit --allow-empty -m x {option}")).succeeded();
     }
 }
+
+#[test]
+fn a_login_that_was_left_out_is_named_and_no_grant_is_advised() {
+    let bench = BASIC.bench();
+    for (message, file, login) in [
+        ("npm error code E401", ".npmrc", "//a.test/:_authToken=fake"),
+        ("ERR_PNPM_FETCH_401 GET", ".npmrc", "//a.test/:_authToken=fake"),
+        ("line 505, in handle_401", ".pip/pip.conf", "[global]\nindex-url = https://me:fake@a.test/simple"),
+    ] {
+        let script = format!("echo '{message}'; false");
+        bench.write(format!("../{file}"), "registry=https://a.test/@team\n");
+        assert!(hints(&bench.script(&[], &script)).is_empty());
+        bench.write(format!("../{file}"), login);
+        let ran = bench.script(&[], &script);
+        let hint = ran.denial("read", file)["hint"].as_str().unwrap();
+        assert!(hint.contains("wants a login") && grant_in(hint).is_none(), "{hint}");
+        let profile = bench.profile(&format!("[files]\nread = ['~/{file}']"));
+        assert!(hints(&bench.script(&["--profile", &profile], &script)).is_empty());
+    }
+}

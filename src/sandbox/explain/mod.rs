@@ -13,12 +13,13 @@ use std::rc::Rc;
 use memchr::memmem;
 use nix::unistd::{AccessFlags, eaccess};
 
-use self::remedies::{HOLDS_SECRETS, subdirectory_hint};
+use self::remedies::{HOLDS_SECRETS, LOGIN_LEFT_OUT, subdirectory_hint};
 use self::signs::SIGNS;
 pub(crate) use self::sockets::socket_remedy;
 use super::grants::{HOST_SHARED_MEMORY, HOST_TMP};
 use super::landlock::OPEN_DEVICES;
 use super::protection::protected_hint;
+use super::toolchains::login_messages;
 use super::{HomeLinks, Plan, Sandbox};
 use crate::analysis::Access;
 use crate::denial::{Denial, DenialKind};
@@ -94,7 +95,7 @@ impl<'a> Explainer<'a> {
         let mut text = std::mem::take(&mut self.partial[usize::from(is_stderr)]);
         text.extend_from_slice(bytes);
         let whole = memchr::memrchr(b'\n', &text).map_or(0, |newline| newline + 1);
-        let messages = SIGNS.iter().flat_map(|sign| sign.messages);
+        let messages = SIGNS.iter().flat_map(|sign| sign.messages).chain(login_messages());
         for sign in COMPLAINTS.iter().chain(LOOKUP_FAILURES).chain(messages).chain(&[
             NO_REPOSITORY,
             HOOKS_ELSEWHERE,
@@ -137,6 +138,9 @@ impl<'a> Explainer<'a> {
                 SIGNS.iter().find(|sign| sign.messages.iter().any(|it| line.contains(it)))
             {
                 likely.extend(sign.denial(self.plan.mode).filter(|_| has_failed));
+            } else if login_messages().any(|message| line.contains(message)) {
+                let source = has_failed.then(|| self.sandbox.withheld_login(line)).flatten();
+                likely.extend(source.map(|it| Denial::new(DenialKind::Read, it, LOGIN_LEFT_OUT)));
             } else if line.contains(MISSING) {
                 likely.extend(paths_in(line, &self.directory).filter_map(|path| self.in_hosts_tmp(&path)));
             } else if has_failed || *is_stderr {

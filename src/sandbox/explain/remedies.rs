@@ -13,6 +13,9 @@ use crate::sandbox::{HomeLinks, Sandbox};
 const SYSTEM_PREFIXES: &[&str] = &["/usr", "/etc", "/var/lib", "/var/cache", "/opt", "/lib", "/bin"];
 pub(super) const HOLDS_SECRETS: &str =
     "This holds secrets, so it stays closed. Ask the user to run the command outside the sandbox.";
+pub(super) const LOGIN_LEFT_OUT: &str = "The registry wants a login, and wardsh leaves the user's out of the settings \
+    that tools get. Tell the user, who can run the command outside the sandbox, or decide otherwise: see \
+    \"Changing what tools get\" in wardsh's docs/toolchains.md.";
 
 impl Explainer<'_> {
     pub(super) fn denied_write(&self, path: &Path) -> Denial {

@@ -14,6 +14,8 @@ pub(super) struct Tool {
     pub(super) settings: Option<SettingsFile>,
     /// Settings files that the tool reads only in their own places, and fails on if they are closed.
     pub(super) in_place: &'static [(&'static str, Format)],
+    /// What the tool prints if a registry wants a login.
+    pub(super) wants_login: &'static [&'static str],
     /// The tool fails unless it can list each directory above the workspace.
     pub(super) lists_ancestors: bool,
     /// The tool's directory in the home directory. If the profile grants it, the tool is not pointed at another.
@@ -84,6 +86,7 @@ const NOTHING: Tool = Tool {
     sets: &[],
     settings: None,
     in_place: &[],
+    wants_login: &[],
     lists_ancestors: false,
     directory: None,
 };
@@ -140,6 +143,7 @@ pub(super) const TOOLS: &[Tool] = &[
             format: Format::Npmrc,
             found_by: FoundBy::Variable("NPM_CONFIG_USERCONFIG"),
         }),
+        wants_login: &["code E401", "code ENEEDAUTH", "ERR_PNPM_FETCH_401"],
         ..NOTHING
     },
     Tool {
@@ -195,6 +199,8 @@ pub(super) const TOOLS: &[Tool] = &[
             format: Format::Ini,
             found_by: FoundBy::Variable("PIP_CONFIG_FILE"),
         }),
+        // pip asks for a name, and with no input it ends in a traceback.
+        wants_login: &["in handle_401"],
         ..NOTHING
     },
     // uv. UV_CONFIG_FILE would switch the project's own settings off.
@@ -211,6 +217,7 @@ pub(super) const TOOLS: &[Tool] = &[
             format: Format::Toml,
             found_by: FoundBy::ConfigDirectories("uv/uv.toml"),
         }),
+        wants_login: &["lack of valid authentication credentials"],
         ..NOTHING
     },
     // uvx and pipx write beside the user's installed tools, even to run another.
