@@ -263,3 +263,40 @@ fn a_login_that_was_left_out_is_named_and_no_grant_is_advised() {
         assert!(hints(&bench.script(&["--profile", &profile], &script)).is_empty());
     }
 }
+
+#[test]
+fn a_closed_argument_is_named_where_the_error_names_no_file() {
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        bench.bash(
+            r#"mkdir ~/data; echo x > ~/data/a; touch plain
+            printf '#!/bin/sh\ncat "${1#*=}" 2>/dev/null || { echo "Error: Permission denied" >&2; exit 1; }\n' > show
+            chmod +x show; ./show ~/data/a"#,
+        );
+        cure(&bench, "./show ~/data/a");
+        cure(&bench, "./show --input=$HOME/data/a");
+        for blameless in ["./show missing", "./plain ~/data/a"] {
+            let ran = bench.result(&[], blameless);
+            assert!(ran.status != Some(0) && hints(&ran).is_empty(), "{ran}");
+        }
+    }
+}
+
+#[test]
+fn a_global_install_by_npm_gets_a_way_that_works() {
+    if !crate::support::is_installed("npm") {
+        return;
+    }
+    for bench in both_tiers().into_iter().map(Machine::bench) {
+        bench.write("tiny/package.json", r#"{"name": "tiny", "version": "1.0.0", "bin": "run"}"#);
+        bench.write("tiny/run", "#!/bin/sh\necho ran\n");
+        bench.bash("mkdir -p ~/.global/{bin,lib}; echo prefix=$HOME/.global > ~/.npmrc");
+        let ran = bench.script(&[], "npm install -g --no-audit --prefix ~/.global ./tiny");
+        let hint = ran.denial("write", "lib/node_modules")["hint"].as_str().unwrap();
+        let advised = hint.split('`').nth(3).unwrap().replace("PACKAGE", "-s --no-audit ./tiny && tiny");
+        assert_eq!(bench.script(&[], &advised).succeeded(), "ran\n");
+        assert_eq!(
+            bench.bash("npm install -g -s --no-audit --prefix ~/.global ./tiny && ~/.global/bin/tiny"),
+            "ran\n"
+        );
+    }
+}

@@ -13,7 +13,7 @@ use std::rc::Rc;
 use memchr::memmem;
 use nix::unistd::{AccessFlags, eaccess};
 
-use self::remedies::{HOLDS_SECRETS, LOGIN_LEFT_OUT, subdirectory_hint};
+use self::remedies::{HOLDS_SECRETS, LOGIN_LEFT_OUT, is_global_package, subdirectory_hint};
 use self::signs::SIGNS;
 pub(crate) use self::sockets::socket_remedy;
 use super::grants::{HOST_SHARED_MEMORY, HOST_TMP};
@@ -29,13 +29,14 @@ use crate::stream::Stream;
 
 /// Error messages that may mean a denial. Most lack their first letter, which programs write in either case.
 const COMPLAINTS: &[&str] = &[
-    "ermission denied",
+    NO_PERMISSION,
     "ead-only file system",
     "esource busy",
     "EACCES",
     // Cargo gives the reason on a later line.
     "ailed to read configuration file",
 ];
+const NO_PERMISSION: &str = "ermission denied";
 const LOOKUP_FAILURES: &[&str] = &["failure in name resolution", "EAI_AGAIN", "ould not resolve host"];
 const NO_REPOSITORY: &str = "ot a git repository";
 /// What `pre-commit install` says if git has a `core.hooksPath`.
@@ -127,7 +128,8 @@ impl<'a> Explainer<'a> {
             }
         }
         let mut likely = Vec::new();
-        let entered = if self.complaints.is_empty() { Vec::new() } else { self.entered_by(&command()) };
+        let words = if self.complaints.is_empty() { Vec::new() } else { words_of(&command()) };
+        let entered = self.entered_by(&words);
         for (line, is_stderr) in &self.complaints {
             if line.contains(NO_REPOSITORY) {
                 likely.extend(self.closed_repository());
@@ -154,6 +156,9 @@ impl<'a> Explainer<'a> {
                 likely.extend(lookup_failure(line));
             }
         }
+        if has_failed && denials.is_empty() && likely.is_empty() {
+            likely = self.closed_arguments(&words, entered.last().unwrap_or(&self.directory));
+        }
         denials.extend(likely.into_iter().map(Denial::inferred));
         denials
     }
@@ -169,6 +174,7 @@ impl<'a> Explainer<'a> {
         // `git status` only refreshes the index if it can.
         !is_dot_file && name != "index.lock"
             || self.sandbox.grants.can_write(path)
+            || is_global_package(path)
             || self.complaints.iter().any(|(line, _)| line.contains(named))
     }
 
@@ -192,18 +198,32 @@ impl<'a> Explainer<'a> {
     }
 
     /// The directories that a command's text changes to. Its messages may name paths from there.
-    fn entered_by(&self, command: &str) -> Vec<PathBuf> {
-        let words = shell_words::split(&command.replace([';', '(', ')', '&', '|'], " ")).unwrap_or_default();
+    fn entered_by(&self, words: &[String]) -> Vec<PathBuf> {
         let mut entered: Vec<PathBuf> = Vec::new();
         for pair in
             words.windows(2).filter(|pair| DIRECTORY_CHANGES.contains(&&*pair[0])).take(MAX_DIRECTORIES)
         {
-            let named = pair[1].replacen("$HOME", "~", 1);
             let directory =
-                self.sandbox.workspace.resolve_from(entered.last().unwrap_or(&self.directory), &named);
+                self.sandbox.workspace.resolve_from(entered.last().unwrap_or(&self.directory), &pair[1]);
             entered.extend(directory.canonicalize());
         }
         entered
+    }
+
+    /// The closed paths among a command's words, if it complained of permissions and named no file.
+    fn closed_arguments(&self, words: &[String], directory: &Path) -> Vec<Denial> {
+        let is_bare =
+            |line: &str| line.contains(NO_PERMISSION) && !paths_in(line, directory).any(|path| path.exists());
+        if !self.complaints.iter().any(|(line, _)| is_bare(line)) {
+            return Vec::new();
+        }
+        let arguments = words.windows(2).filter(|pair| !DIRECTORY_CHANGES.contains(&&*pair[0]));
+        (arguments.take(MAX_KEPT))
+            .map(|pair| pair[1].split_once('=').map_or(&*pair[1], |(_, value)| value))
+            .filter_map(|name| self.sandbox.workspace.resolve_from(directory, name).canonicalize().ok())
+            .filter_map(|path| self.likely_denial(&path))
+            .filter(|denial| denial.kind() == DenialKind::Read)
+            .collect()
     }
 
     fn in_hosts_tmp(&self, path: &Path) -> Option<Denial> {
@@ -275,6 +295,12 @@ impl<'a> Explainer<'a> {
             home_guard.covers(path) && !self.sandbox.workspace.home.starts_with(path)
         })
     }
+}
+
+/// Roughly the words of a command's text, with `~` for the home directory.
+fn words_of(command: &str) -> Vec<String> {
+    let text = command.replace([';', '(', ')', '&', '|'], " ").replace("${HOME}", "~").replace("$HOME", "~");
+    shell_words::split(&text).unwrap_or_default()
 }
 
 /// The paths that an error message may name, from `directory`.

@@ -42,6 +42,11 @@ impl Explainer<'_> {
                         user to run `wardsh init` or to grant the registry's host, and then try again.";
             return Denial::new(DenialKind::Write, cache.display(), hint);
         }
+        if is_global_package(path) {
+            let hint = "Global packages also run outside the sandbox, so they are read-only. Use `npx`, or install \
+                        for this workspace alone: `npm install -g --prefix \"$XDG_CACHE_HOME\" PACKAGE`.";
+            return Denial::new(DenialKind::Write, path.display(), hint);
+        }
         let workspace = self.sandbox.workspace;
         let home = &workspace.home;
         let is_tools_own = path.strip_prefix(home).is_ok_and(|rest| rest.to_string_lossy().starts_with('.'));
@@ -149,6 +154,12 @@ impl Sandbox<'_> {
     pub(crate) fn repository_advice(&self) -> Option<String> {
         self.enclosing_repository().map(subdirectory_hint)
     }
+}
+
+/// Whether a path is where `npm install -g` puts packages, or is one of them.
+pub(super) fn is_global_package(path: &Path) -> bool {
+    let is_scope = |it: &&Path| it.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"@"));
+    path.ancestors().filter(|it| !is_scope(it)).take(2).any(|it| it.ends_with("lib/node_modules"))
 }
 
 pub(super) fn subdirectory_hint(root: &Path) -> String {
