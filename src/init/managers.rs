@@ -83,6 +83,9 @@ if PyPI.simple_url in [index.rstrip("/") for index in indexes]:
     },
 ];
 
+/// No package manager, but it is asked in the same way.
+pub(super) const GIT: Manager = Manager { name: "git", script: "git remote get-url origin", ..PLAIN };
+
 /// The package managers of the project in `root`.
 pub(super) fn used_in(root: &Path) -> impl Iterator<Item = &'static Manager> {
     let has_any = |names: &[&str]| names.iter().any(|name| root.join(name).exists());

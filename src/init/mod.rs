@@ -6,14 +6,14 @@ mod registries;
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 
-use self::registries::{NamedBy, Registry};
+use self::registries::{Found, NamedBy, Registry};
 use crate::admission::confirm;
 use crate::error::{Doing, Result};
 use crate::hook::UnhookedAgent;
 use crate::printable::printable;
 use crate::profile::{Grants, Host, HostGrant, Profile, Scope, Setup};
 
-/// There was something to grant, and it was not granted.
+/// There was something to grant and it was not granted, or a package manager gave no answer.
 const EXIT_NOT_GRANTED: u8 = 1;
 
 #[derive(clap::Args)]
@@ -33,17 +33,34 @@ pub(crate) fn main(arguments: Arguments) -> Result<u8> {
         Ok(is_asking && confirm(&setup.workspace, question).doing("ask on the terminal")?)
     };
 
-    let (hosts, mut status) = (show_registries(&setup)?, 0);
+    let ((hosts, failed), mut status) = (show_registries(&setup)?, 0);
     if hosts.is_empty() {
-        print("There is nothing to grant.")?;
+        if failed.is_empty() {
+            print("There is no registry to grant.")?;
+        }
     } else if arguments.yes || user_agrees("Grant these for this workspace?")? {
-        let file = setup
-            .profile
-            .save(Scope::Workspace(&setup.workspace.root), &Grants { hosts, ..Grants::default() })?;
-        print(&format!("Granted in {file:?}."))?;
+        save(&setup, hosts)?;
     } else {
         print("Nothing was granted. `wardsh init --yes` grants these without asking.")?;
         status = EXIT_NOT_GRANTED;
+    }
+    if !failed.is_empty() {
+        print(&format!("Get {} to run in the sandbox, then run `wardsh init` again.", failed.join(" and ")))?;
+        status = EXIT_NOT_GRANTED;
+    }
+
+    // Commands can send to such a host, and no build needs it. So `--yes` does not grant it.
+    if let Some(grant) = repositorys_host(&setup)? {
+        let caution = grant.caution().map(|caution| format!(", which is {caution}")).unwrap_or_default();
+        print(&format!("The repository's origin is on {grant}{caution}."))?;
+        if caution.is_empty() && user_agrees("Let commands fetch from that host, and send to it?")? {
+            save(&setup, vec![grant])?;
+        } else {
+            print(&format!(
+                "  To let commands fetch from it and send to it, run `{}`.",
+                command_for(&grant)
+            ))?;
+        }
     }
 
     for agent in UnhookedAgent::all() {
@@ -57,18 +74,44 @@ pub(crate) fn main(arguments: Arguments) -> Result<u8> {
     Ok(status)
 }
 
-/// Prints each package manager's registries, and returns those to grant.
-fn show_registries(setup: &Setup) -> Result<Vec<HostGrant>> {
+fn save(setup: &Setup, hosts: Vec<HostGrant>) -> Result<()> {
+    let file = setup
+        .profile
+        .save(Scope::Workspace(&setup.workspace.root), &Grants { hosts, ..Grants::default() })?;
+    print(&format!("Granted in {file:?}."))
+}
+
+fn command_for(grant: &HostGrant) -> String {
+    format!("wardsh profile allow-host --here {}", shell_words::quote(&grant.to_string()))
+}
+
+/// The host of the repository's `origin`, if that is an http or https address and is not granted.
+fn repositorys_host(setup: &Setup) -> Result<Option<HostGrant>> {
+    if !setup.workspace.top().join(".git").exists() {
+        return Ok(None);
+    }
+    let granted = &setup.profile.settings.network.allow_hosts;
+    let found = registries::of(&managers::GIT, setup)?.registries;
+    let is_new = |it: &&Registry| !granted.iter().any(|known| known.covers(&it.host, it.port));
+    Ok(found.first().filter(is_new).map(Registry::grant))
+}
+
+/// Prints each package manager's registries. Returns those to grant, and the managers that failed.
+fn show_registries(setup: &Setup) -> Result<(Vec<HostGrant>, Vec<&'static str>)> {
     let (root, granted) = (&setup.workspace.start, &setup.profile.settings.network.allow_hosts);
     let mut managers = managers::used_in(root).peekable();
     if managers.peek().is_none() {
         print(&format!("{} has no package manager that `wardsh init` knows.", root.display()))?;
     }
-    let mut wanted = Vec::new();
+    let (mut wanted, mut failed) = (Vec::new(), Vec::new());
     for manager in managers {
-        let (registries, problem) = registries::of(manager, setup)?;
+        let Found { registries, problem, has_failed } = registries::of(manager, setup)?;
+        failed.extend(has_failed.then_some(manager.name));
         print(&match registries.is_empty() {
-            true => format!("{} named no registry. It may be missing, or fail in the sandbox.", manager.name),
+            true if has_failed => {
+                format!("{} named no registry. It may be missing, or fail in the sandbox.", manager.name)
+            }
+            true => format!("{} uses no registry.", manager.name),
             false => format!("{} in {} uses:", manager.name, root.display()),
         })?;
         problem.map_or(Ok(()), |problem| print(&format!("  warning: {problem}")))?;
@@ -82,15 +125,14 @@ fn show_registries(setup: &Setup) -> Result<Vec<HostGrant>> {
                 print(&format!(
                     "  {grant} is LEFT OUT: it is {caution}, and only the project's files name it."
                 ))?;
-                let host = shell_words::quote(&grant.to_string()).into_owned();
-                print(&format!("    If you trust them, run `wardsh profile allow-host --here {host}`."))?;
+                print(&format!("    If you trust them, run `{}`.", command_for(&grant)))?;
             } else {
                 print(&format!("  {grant} ({})", origin(&registry)))?;
                 wanted.push(grant);
             }
         }
     }
-    Ok(wanted)
+    Ok((wanted, failed))
 }
 
 fn origin(registry: &Registry) -> String {

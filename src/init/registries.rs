@@ -44,8 +44,15 @@ impl Registry {
     }
 }
 
-/// Returns the manager's registries, and why they may be incomplete.
-pub(super) fn of(manager: &Manager, setup: &Setup) -> Result<(Vec<Registry>, Option<String>)> {
+pub(super) struct Found {
+    pub(super) registries: Vec<Registry>,
+    /// Why they may be incomplete.
+    pub(super) problem: Option<String>,
+    /// The manager named none, and did not say that it uses none.
+    pub(super) has_failed: bool,
+}
+
+pub(super) fn of(manager: &Manager, setup: &Setup) -> Result<Found> {
     let own = hosts_named(manager, &ask(manager, away_from_project(setup)?)?);
     let answer = ask(manager, setup.clone())?;
     let in_project = hosts_named(manager, &answer);
@@ -66,7 +73,16 @@ pub(super) fn of(manager: &Manager, setup: &Setup) -> Result<(Vec<Registry>, Opt
             add(address, port, NamedBy::Lookup(host.clone()));
         }
     }
-    Ok((registries, problem(&answer)))
+    let has_failed = registries.is_empty() && !says_none(&answer.stdout);
+    Ok(Found { registries, problem: problem(&answer), has_failed })
+}
+
+/// Whether an answer is an empty list, as pip's with `no-index`, or has only Go's keywords and local paths.
+fn says_none(answer: &str) -> bool {
+    let is_local = |word: &str| {
+        ["", "off", "direct"].contains(&word) || word.starts_with(['/', '.']) || word.starts_with("file:")
+    };
+    !answer.is_empty() && answer.split([' ', '\n', ',', '|']).all(is_local)
 }
 
 /// A setup that the project has no say in: it has neither its files, its caches nor its `.venv/bin` on PATH.

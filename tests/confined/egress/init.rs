@@ -86,3 +86,29 @@ fn a_project_runs_nothing_unconfined_and_names_no_local_service() {
         assert_eq!(ran(), [true; 2]);
     }
 }
+
+#[test]
+fn a_package_manager_that_fails_is_told_from_one_with_no_registry() {
+    let bench = BASIC.bench();
+    bench.bash("rm -f Cargo.toml; touch go.mod; mkdir ~/bin; touch ~/bin/go; chmod +x ~/bin/go");
+    for (go, status) in [("echo broken >&2; exit 1", 1), ("echo off", 0)] {
+        bench.write("../bin/go", format!("#!/bin/sh\n{go}\n"));
+        let path = format!("{}/bin:/usr/bin:/bin", bench.home.display());
+        let ran = bench.bare(&["init", "--yes"]).env("PATH", path).output().unwrap();
+        assert_eq!(ran.status.code(), Some(status), "{ran:?}");
+        assert_eq!(stdout(&ran).contains("run `wardsh init` again"), status == 1, "{ran:?}");
+    }
+}
+
+#[test]
+fn the_host_of_origin_is_offered_and_not_granted_unasked() {
+    let bench = BASIC.bench();
+    bench.bash("git init -q; git remote add origin https://me:fake@forge.test/a.git");
+    let init = || stdout(&bench.bare(&["init", "--yes"]).output().unwrap());
+    assert!(init().contains("`wardsh profile allow-host --here forge.test`"), "{}", init());
+    assert!(!stdout(&bench.bare(&["profile"]).output().unwrap()).contains("forge.test"));
+    assert!(
+        bench.bare(&["profile", "allow-host", "--here", "forge.test"]).output().unwrap().status.success()
+    );
+    assert!(!init().contains("forge.test"));
+}
