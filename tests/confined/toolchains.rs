@@ -193,7 +193,9 @@ fn an_installed_program_is_found_last_and_widens_no_grant() {
                 cd; fresh; uname; rm -r {place}; ln -s ~/private/bin {place}"
             );
             assert_eq!(run(&install).succeeded(), "new\nLinux\n");
-            assert_eq!(run(&format!("own; cat ~/private/bin/own; rm {place}")).succeeded(), "");
+            let ran = run(&format!("own; cat ~/private/bin/own; rm {place}"));
+            ran.denial("read", "/own");
+            assert_eq!(ran.stdout(), "");
         }
         assert_eq!(bench.bash("~/private/bin/own"), "private\n");
     }
