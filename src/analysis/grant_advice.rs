@@ -41,10 +41,19 @@ impl GrantAdvisor {
         let is_taken = entry_for(path).is_ok()
             && objection_to_grant(path, access, &self.hide, workspace, Path::to_owned).is_none();
         let operand = format!("{start}{}", shell_words::quote(&rest));
-        self.remedy.command(&format!("allow-{key}"), &operand).filter(|_| is_taken).unwrap_or_else(|| {
-            let entry = if path == workspace.root { ".".into() } else { format!("{start}{rest}") };
-            format!("add `{key} = [{}]` under `[files]` in the profile", toml::Value::from(entry))
-        })
+        let remedy =
+            self.remedy.command(&format!("allow-{key}"), &operand).filter(|_| is_taken).unwrap_or_else(
+                || {
+                    let entry = if path == workspace.root { ".".into() } else { format!("{start}{rest}") };
+                    format!("add `{key} = [{}]` under `[files]` in the profile", toml::Value::from(entry))
+                },
+            );
+        let mut searched = workspace.environment.get("PATH").into_iter().flat_map(std::env::split_paths);
+        if access == Access::Write && searched.any(|it| it.starts_with(path) || path.parent() == Some(&it)) {
+            return remedy
+                + ". That opens programs on PATH, so what is put there later runs outside the sandbox";
+        }
+        remedy
     }
 }
 

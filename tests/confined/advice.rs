@@ -90,6 +90,13 @@ fn advice_to_open_a_folder_on_the_path_comes_with_a_warning() {
         hint(ran.denial("write", "/a")).contains("on PATH")
             && !hint(ran.denial("write", "/b")).contains("on PATH")
     );
+    // A rule's hint has it too, also for a folder that only holds one on PATH.
+    for (text, is_warned) in [("cp a ~/tools/a", true), ("cp a ~/data/b", false)] {
+        let mut check = bench.bare(&["check", "--json", text]);
+        let check = check.env("PATH", format!("{}/tools/bin:/usr/bin:/bin", bench.home.display()));
+        let shown = crate::support::stdout(&check.output().unwrap());
+        assert!(shown.contains("allow-write") && shown.contains("on PATH") == is_warned, "{shown}");
+    }
 }
 
 #[test]

@@ -63,14 +63,8 @@ impl Explainer<'_> {
             return Denial::new(DenialKind::Write, path.display(), hint);
         }
         let mut denial = self.missing_grant(Access::Write, path);
-        let hint = &mut denial.hint;
-        let mut searched =
-            self.sandbox.workspace.environment.get("PATH").into_iter().flat_map(std::env::split_paths);
-        if path.starts_with(home) && searched.any(|entry| path.parent() == Some(&entry)) {
-            *hint += " That directory is on PATH, so what is put there later runs outside the sandbox.";
-        }
         if !path.starts_with(home) && SYSTEM_PREFIXES.iter().any(|prefix| path.starts_with(prefix)) {
-            *hint += " To install packages, use a virtual environment in the workspace, or, in a \
+            denial.hint += " To install packages, use a virtual environment in the workspace, or, in a \
                      throw-away container, `--profile container`.";
         }
         denial
