@@ -48,8 +48,9 @@ impl GrantAdvisor {
                     format!("add `{key} = [{}]` under `[files]` in the profile", toml::Value::from(entry))
                 },
             );
-        let mut searched = workspace.environment.get("PATH").into_iter().flat_map(std::env::split_paths);
-        if access == Access::Write && searched.any(|it| it.starts_with(path) || path.parent() == Some(&it)) {
+        let search = workspace.environment.get("PATH").map(|it| it.to_string_lossy()).unwrap_or_default();
+        let mut searched = search.split(':').map(Path::new);
+        if access == Access::Write && searched.any(|it| it.starts_with(path) || path.parent() == Some(it)) {
             return remedy
                 + ". That opens programs on PATH, so what is put there later runs outside the sandbox";
         }
