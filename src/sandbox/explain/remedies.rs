@@ -13,6 +13,9 @@ use crate::sandbox::{HomeLinks, Sandbox};
 const SYSTEM_PREFIXES: &[&str] = &["/usr", "/etc", "/var/lib", "/var/cache", "/opt", "/lib", "/bin"];
 pub(super) const HOLDS_SECRETS: &str =
     "This holds secrets, so it stays closed. Ask the user to run the command outside the sandbox.";
+pub(super) const LOGIN_LEFT_OUT: &str = "The registry wants a login, and wardsh leaves the user's out of the settings \
+    that tools get. Tell the user, who can run the command outside the sandbox, or decide otherwise: see \
+    \"Changing what tools get\" in wardsh's docs/toolchains.md.";
 
 impl Explainer<'_> {
     pub(super) fn denied_write(&self, path: &Path) -> Denial {
@@ -39,6 +42,11 @@ impl Explainer<'_> {
                         user to run `wardsh init` or to grant the registry's host, and then try again.";
             return Denial::new(DenialKind::Write, cache.display(), hint);
         }
+        if is_global_package(path) {
+            let hint = "Global packages also run outside the sandbox, so they are read-only. Use `npx`, or install \
+                        for this workspace alone: `npm install -g --prefix \"$XDG_CACHE_HOME\" PACKAGE`.";
+            return Denial::new(DenialKind::Write, path.display(), hint);
+        }
         let workspace = self.sandbox.workspace;
         let home = &workspace.home;
         let is_tools_own = path.strip_prefix(home).is_ok_and(|rest| rest.to_string_lossy().starts_with('.'));
@@ -55,14 +63,8 @@ impl Explainer<'_> {
             return Denial::new(DenialKind::Write, path.display(), hint);
         }
         let mut denial = self.missing_grant(Access::Write, path);
-        let hint = &mut denial.hint;
-        let mut searched =
-            self.sandbox.workspace.environment.get("PATH").into_iter().flat_map(std::env::split_paths);
-        if path.starts_with(home) && searched.any(|entry| path.parent() == Some(&entry)) {
-            *hint += " That directory is on PATH, so what is put there later runs outside the sandbox.";
-        }
         if !path.starts_with(home) && SYSTEM_PREFIXES.iter().any(|prefix| path.starts_with(prefix)) {
-            *hint += " To install packages, use a virtual environment in the workspace, or, in a \
+            denial.hint += " To install packages, use a virtual environment in the workspace, or, in a \
                      throw-away container, `--profile container`.";
         }
         denial
@@ -146,6 +148,12 @@ impl Sandbox<'_> {
     pub(crate) fn repository_advice(&self) -> Option<String> {
         self.enclosing_repository().map(subdirectory_hint)
     }
+}
+
+/// Whether a path is where `npm install -g` puts packages, or is one of them.
+pub(super) fn is_global_package(path: &Path) -> bool {
+    let is_scope = |it: &&Path| it.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"@"));
+    path.ancestors().filter(|it| !is_scope(it)).take(2).any(|it| it.ends_with("lib/node_modules"))
 }
 
 pub(super) fn subdirectory_hint(root: &Path) -> String {

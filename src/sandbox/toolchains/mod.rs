@@ -7,6 +7,7 @@ mod formats;
 mod git;
 mod home;
 mod in_place;
+mod logins;
 mod originals;
 mod secrets;
 mod table;
@@ -22,7 +23,9 @@ pub(crate) use ancestors::ClosedAncestors;
 pub(super) use cargo::cargo_settings_with_secrets;
 pub(super) use copies::Copier;
 pub(super) use home::{PRIVATE_HOME, furnish_home};
+pub(super) use logins::login_messages;
 pub(crate) use originals::settings_files;
+pub(super) use table::OWN_PROGRAMS;
 use table::{FoundBy, LOCK_FILES, SettingsFile, TOOLS, Tool, Value, When};
 
 use super::environment::Variables;
@@ -154,6 +157,7 @@ impl When {
                 let path = workspace.home.join(path);
                 path.exists() && sandbox.can_use_cache(&path)
             }
+            Self::ReadOnly(path) => !sandbox.grants.can_write(&workspace.home.join(path)),
             Self::Uses(program) => {
                 let mut searched =
                     workspace.environment.get("PATH").into_iter().flat_map(std::env::split_paths);

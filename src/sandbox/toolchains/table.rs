@@ -2,7 +2,7 @@
 
 use super::formats::Format;
 use Value::{Cache, Home, JavaProxy, PathOption, PnpmStore, Proxy, Text};
-use When::{Always, Exists, HasHost, Offline, Online, Uses};
+use When::{Always, Exists, HasHost, Offline, Online, ReadOnly, Uses};
 
 pub(super) struct Tool {
     /// When the tool gets its variables and settings.
@@ -14,6 +14,8 @@ pub(super) struct Tool {
     pub(super) settings: Option<SettingsFile>,
     /// Settings files that the tool reads only in their own places, and fails on if they are closed.
     pub(super) in_place: &'static [(&'static str, Format)],
+    /// What the tool prints if a registry wants a login.
+    pub(super) wants_login: &'static [&'static str],
     /// The tool fails unless it can list each directory above the workspace.
     pub(super) lists_ancestors: bool,
     /// The tool's directory in the home directory. If the profile grants it, the tool is not pointed at another.
@@ -47,6 +49,8 @@ pub(super) enum When {
     Exists(&'static str),
     /// The same, and it will do as a cache: it is writable, or no host is granted.
     UsableCache(&'static str),
+    /// Commands cannot write this path below the user's home directory.
+    ReadOnly(&'static str),
     /// The workspace has this package manager's lock file, or has none while the program is on PATH.
     Uses(&'static str),
 }
@@ -72,6 +76,8 @@ pub(super) enum FoundBy {
     ConfigHome(&'static str),
 }
 
+/// Where tools install programs, below the workspace's cache.
+pub(in crate::sandbox) const OWN_PROGRAMS: &str = "bin";
 const GO_SETTINGS: &[&str] =
     &["GOPROXY", "GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOSUMDB", "GOINSECURE", "GOTOOLCHAIN"];
 const NOTHING: Tool = Tool {
@@ -80,6 +86,7 @@ const NOTHING: Tool = Tool {
     sets: &[],
     settings: None,
     in_place: &[],
+    wants_login: &[],
     lists_ancestors: false,
     directory: None,
 };
@@ -136,6 +143,7 @@ pub(super) const TOOLS: &[Tool] = &[
             format: Format::Npmrc,
             found_by: FoundBy::Variable("NPM_CONFIG_USERCONFIG"),
         }),
+        wants_login: &["code E401", "code ENEEDAUTH", "ERR_PNPM_FETCH_401"],
         ..NOTHING
     },
     Tool {
@@ -191,6 +199,8 @@ pub(super) const TOOLS: &[Tool] = &[
             format: Format::Ini,
             found_by: FoundBy::Variable("PIP_CONFIG_FILE"),
         }),
+        // pip asks for a name, and with no input it ends in a traceback.
+        wants_login: &["in handle_401"],
         ..NOTHING
     },
     // uv. UV_CONFIG_FILE would switch the project's own settings off.
@@ -207,6 +217,22 @@ pub(super) const TOOLS: &[Tool] = &[
             format: Format::Toml,
             found_by: FoundBy::ConfigDirectories("uv/uv.toml"),
         }),
+        wants_login: &["lack of valid authentication credentials"],
+        ..NOTHING
+    },
+    // uvx and pipx write beside the user's installed tools, even to run another.
+    Tool {
+        when: ReadOnly(".local/share/uv/tools"),
+        sets: &[("UV_TOOL_DIR", Cache("uv-tools"), Always), ("UV_TOOL_BIN_DIR", Cache(OWN_PROGRAMS), Always)],
+        ..NOTHING
+    },
+    Tool {
+        when: ReadOnly(".local/share/pipx"),
+        sets: &[
+            ("PIPX_HOME", Cache("pipx"), Always),
+            ("PIPX_BIN_DIR", Cache(OWN_PROGRAMS), Always),
+            ("PIPX_MAN_DIR", Cache("man"), Always),
+        ],
         ..NOTHING
     },
     // Cargo and Go. `caches.rs` makes their caches.
