@@ -39,6 +39,8 @@ pub(crate) struct Reader {
     owner: Option<Owner>,
     /// Lead git to the copy of the user's settings.
     variables: Variables,
+    /// How the path of a session's own copy starts.
+    sessions_copies: PathBuf,
     confinement: Arc<(LandlockRuleset, seccomp::Program)>,
 }
 
@@ -86,8 +88,15 @@ impl Reader {
             rules.allow(File::open("/dev/null")?, landlock::DEVICE)?;
             io::Result::Ok((domain, seccomp::compile_for_reader(mode)?))
         };
+        let sessions_copies = copier.root_for_session("");
         let confinement = Arc::new(confine().doing("prepare a read-only sandbox")?);
-        Ok(Self { program, owner, variables: provisions.variables, confinement })
+        Ok(Self { program, owner, variables: provisions.variables, sessions_copies, confinement })
+    }
+
+    /// Whether a variable's value is a session's copy of the user's settings. The program cannot read that, and
+    /// has the same settings without it.
+    pub(crate) fn has_equivalent_of(&self, value: &std::ffi::OsStr) -> bool {
+        value.as_encoded_bytes().starts_with(self.sessions_copies.as_os_str().as_encoded_bytes())
     }
 
     /// The program, with nothing inherited. It is confined however it is started.

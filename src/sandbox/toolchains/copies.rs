@@ -108,8 +108,12 @@ impl Copier<'_> {
 
     /// Holds every directory that `store` makes. Only a session is granted this one.
     fn root(&self) -> PathBuf {
-        let ending = self.session_grants.map(|digest| format!("-{digest}")).unwrap_or_default();
-        self.directories.scratch.join(format!("settings{ending}"))
+        self.session_grants
+            .map_or_else(|| self.directories.scratch.join("settings"), |it| self.root_for_session(it))
+    }
+
+    pub(in crate::sandbox) fn root_for_session(&self, grants: &str) -> PathBuf {
+        self.directories.scratch.join(format!("settings-{grants}"))
     }
 
     /// Grants all copies in place of today's, since the user may change a setting while a session lasts.

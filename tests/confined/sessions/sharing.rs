@@ -225,3 +225,16 @@ fn a_port_that_the_host_uses_is_published_once_it_is_free() {
         eventually("the host reaches it", || greeting_on_host(port) == "hello\n");
     }
 }
+
+#[test]
+fn the_gate_knows_the_workspace_as_in_a_single_run() {
+    for machine in both_tiers() {
+        let desk = Desk::on(machine);
+        desk.write("../closed.inc", "[core]\nabbrev = 9\n");
+        desk.bash("git init -q; git add .; git commit -qm one");
+        desk.run("git reset -q --hard").succeeded();
+        desk.bash("git config --global include.path '~/closed.inc'");
+        desk.run("git reset -q --hard").succeeded();
+        assert_eq!(desk.run("echo edit >> server.py; git reset -q --hard").status, Some(126));
+    }
+}
