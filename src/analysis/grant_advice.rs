@@ -65,6 +65,7 @@ pub(crate) fn is_too_wide(path: &Path, workspace: &Workspace) -> bool {
     path != workspace.root && held.any(|it| it.starts_with(path))
         || SHARED_DIRECTORIES.iter().any(|shared| workspace.home.join(shared) == path)
         || path.strip_prefix(&workspace.home).is_ok_and(is_project_folder)
+        || path.starts_with(&workspace.cache)
         || path == Path::new("/dev")
         || is_secret_path(path)
         || path.strip_prefix(&workspace.home).is_ok_and(holds_known_secret)

@@ -30,7 +30,7 @@ mod seccomp;
 mod skills;
 mod toolchains;
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -70,6 +70,8 @@ pub(crate) struct Sandbox<'a> {
     pub(crate) shared_git_directory: Option<PathBuf>,
     /// For a named session: a digest of its grants and secrets. Sessions with the same one share copies of settings.
     pub(crate) session_grants: OnceCell<String>,
+    /// Set once that session's sandbox is known to lack a granted file. Later plans then lead git to a copy.
+    pub(crate) is_outdated: Cell<bool>,
 }
 
 impl<'a> Sandbox<'a> {
@@ -111,6 +113,7 @@ impl<'a> Sandbox<'a> {
             home_guard,
             shared_git_directory,
             session_grants: OnceCell::new(),
+            is_outdated: Cell::new(false),
         })
     }
 

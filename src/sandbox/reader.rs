@@ -71,6 +71,7 @@ impl Reader {
         let is_enabled = settings.files.user_settings && owner.is_none();
         let copier = Copier {
             session_grants: None,
+            is_sandbox_outdated: false,
             workspace,
             grants: &grants,
             hidden: &paths.hidden,
@@ -78,7 +79,7 @@ impl Reader {
             is_enabled,
         };
         let mut provisions = Provisions::default();
-        copier.provide_for_git(&mut provisions, mode).doing("copy git's settings")?;
+        copier.provide_for_git(&mut provisions).doing("copy git's settings")?;
         let confine = || {
             let (domain, hidden) = (LandlockRuleset::new(mode)?, paths.hidden_within(&grants));
             let (mut rules, hidden_inodes) = (domain.rules()?, HiddenInodes::around(&hidden));

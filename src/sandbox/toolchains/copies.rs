@@ -23,6 +23,8 @@ pub(in crate::sandbox) struct Copier<'a> {
     pub(in crate::sandbox) is_enabled: bool,
     /// See `Sandbox::session_grants`. A copy can hold what its command was granted, so others must not read it.
     pub(in crate::sandbox) session_grants: Option<&'a String>,
+    /// See `Sandbox::is_outdated`.
+    pub(in crate::sandbox) is_sandbox_outdated: bool,
 }
 
 /// One of the user's files, which no command can have written or redirected.

@@ -11,7 +11,6 @@ use super::{Provisions, joined};
 use crate::git::config::{self, Setting};
 use crate::paths::{descriptor_path, is_within_any};
 use crate::profile::Workspace;
-use crate::sandbox::Mode;
 use crate::sandbox::grants::Tree;
 
 const GLOBAL: &str = "GIT_CONFIG_GLOBAL";
@@ -52,11 +51,7 @@ struct Copies {
 }
 
 impl Copier<'_> {
-    pub(in crate::sandbox) fn provide_for_git(
-        &self,
-        provisions: &mut Provisions,
-        mode: Mode,
-    ) -> io::Result<()> {
+    pub(in crate::sandbox) fn provide_for_git(&self, provisions: &mut Provisions) -> io::Result<()> {
         let directory = self.grants.git_directory();
         let uses_lfs = self.is_enabled && directory.join("lfs").is_dir();
         if uses_lfs && !self.grants.can_write(&directory) {
@@ -98,8 +93,8 @@ impl Copier<'_> {
             }
         };
         let files: Vec<_> = paths.iter().map(|path| (path, self.parse(path))).collect();
-        // Git replaces a file to change it, and a session's sandbox could not read the new one.
-        let needs_copy = |path| mode.is_session() || !usual.contains(path);
+        // Git replaces a file to change it, and an older sandbox cannot read the new one.
+        let needs_copy = |path| self.is_sandbox_outdated || !usual.contains(path);
         copies.is_needed |= files.iter().any(|(path, parsed)| parsed.is_some() && needs_copy(*path));
         let all = || files.iter().filter_map(|(_, parsed)| parsed.as_ref()).flat_map(|(_, own)| own);
         if !copies.is_needed && !all().any(is_include) {

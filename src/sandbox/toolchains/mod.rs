@@ -82,7 +82,7 @@ pub(super) fn provide(sandbox: &Sandbox, mode: Mode) -> io::Result<Provisions> {
             provisions.replacements.push((copy, real.clone()));
         }
     }
-    copier.provide_for_git(&mut provisions, mode)?;
+    copier.provide_for_git(&mut provisions)?;
     if mode.is_session() && copier.is_enabled {
         copier.grant_later_copies(&mut provisions.readable)?;
         // A mount cannot follow a change. Listed on its own, a new copy shows that the session is out of date.
@@ -121,6 +121,7 @@ impl Sandbox<'_> {
             directories: &self.directories,
             is_enabled: self.profile.settings.files.user_settings && self.owner.is_none(),
             session_grants: self.session_grants.get(),
+            is_sandbox_outdated: self.is_outdated.get(),
         }
     }
 

@@ -204,6 +204,10 @@ fn find(sessions: &Sessions, key: &str, sandbox: &Sandbox) -> Result<Option<Foun
             continue;
         }
         let unreadable = sandbox.fit(&mut plan, &layout, &directory.description.layout)?;
+        if !unreadable.is_empty() {
+            sandbox.is_outdated.set(true);
+            plan.variables = sandbox.plan(mode, false)?.variables;
+        }
         if hosts != directory.description.hosts {
             directory.description.hosts = hosts;
             directory.save().doing("note its hosts")?;

@@ -155,7 +155,9 @@ fn an_empty_session_follows_the_files_and_one_with_jobs_says_that_it_cannot() {
 fn settings_that_the_user_changes_apply_while_jobs_run() {
     for machine in both_tiers() {
         let desk = Desk::on(machine);
-        desk.run("sleep 100 &");
+        let own_home =
+            "sleep 100 & export HOME=$TMPDIR; git config --global user.name Own && git config user.name";
+        assert_eq!(desk.run(own_home).succeeded(), "Own\n");
         desk.bash("git config --global user.name Later; printf 'ignore-scripts=true\\n_authToken=made-up\\n' > ~/.npmrc");
         assert_eq!(
             desk.run("git config user.name; cat $npm_config_userconfig $NPM_CONFIG_USERCONFIG").succeeded(),
