@@ -267,7 +267,9 @@ fn a_session_cannot_read_the_settings_that_another_was_granted() {
     for machine in both_tiers() {
         let desk = Desk::on(machine);
         desk.write("../work.inc", "[github]\ntoken = madeupvalue\n");
-        desk.bash("git config --global include.path '~/work.inc'");
+        // With one closed file among them, git gets copies of all.
+        desk.write("../closed.inc", "[core]\nabbrev = 9\n");
+        desk.bash("for name in work closed; do git config --global --add include.path ~/$name.inc; done");
         let search = "grep -rl madeupvalue ~/.cache/wardsh/*/settings*/ ${GIT_CONFIG_GLOBAL%/*}/.. | wc -l";
         let granted = desk
             .run_with(&["--profile", &desk.profile("[files]\nread = ['~/work.inc']")], &desk.opaque(search));
