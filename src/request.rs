@@ -22,6 +22,8 @@ pub struct Request {
     pub(crate) prompt: Option<String>,
     /// Replaces the profile's timeout.
     pub(crate) timeout: Option<Time>,
+    /// The agent does not wait for the command. In a named session it then has no timeout.
+    pub(crate) is_in_background: bool,
     /// For a call to another tool that is only checked: its other arguments, as JSON.
     pub(crate) tool_arguments: Option<String>,
     /// For a call that is only checked: where the command would start.
@@ -66,6 +68,12 @@ impl Request {
     /// The timeout that holds for this command.
     pub(crate) fn timeout_under(&self, profile: &Profile) -> Time {
         self.timeout.unwrap_or(profile.settings.timeout)
+    }
+
+    /// How long the command may run, once it is known whether it `is_in_session`. Only a session watches over an
+    /// endless command, and ends it with the agent.
+    pub(crate) fn time_limit(&self, profile: &Profile, is_in_session: bool) -> Option<std::time::Duration> {
+        self.timeout_under(profile).0.filter(|_| !(self.is_in_background && is_in_session))
     }
 
     /// The script's arguments and the tool's other arguments. They are searched for secrets as the command

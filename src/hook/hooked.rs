@@ -13,7 +13,7 @@ use crate::frontend::options::{Options, text};
 use crate::frontend::single_run::RunOptions;
 use crate::paths::is_within_any;
 use crate::profile::oversight::Prompting;
-use crate::profile::{Files, Granting, Profile, Time, Tmp};
+use crate::profile::{Files, Granting, Profile, Tmp};
 use crate::request::Request;
 
 #[derive(clap::Args)]
@@ -98,9 +98,7 @@ impl Hooked {
         request
             .descriptors
             .extend(report.iter().map(|(_, trap)| trap.give_to(&mut setup.workspace.environment)));
-        if self.in_background && setup.profile.settings.session.enabled {
-            request.timeout = Some(Time(None));
-        }
+        request.is_in_background = self.in_background;
         let current = std::env::current_dir().unwrap_or_default();
         if is_within_any(&current, &self.add_dir) {
             setup.workspace.directory.clone_from(&current);

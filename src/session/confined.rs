@@ -171,7 +171,7 @@ impl<'a> Confined<'a> {
         monitor.begin_command(self.redactor.clone(), waivers, self.directory());
         (outcome.tier, outcome.guarantees) = (Some(self.plan.mode.tier), self.plan.guarantees.clone());
 
-        let timeout = call.request.timeout_under(call.profile).0;
+        let timeout = call.request.time_limit(call.profile, self.plan.mode.is_session());
         let input = match input {
             Some(input) => input,
             None => &mut NoInput,

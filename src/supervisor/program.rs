@@ -100,7 +100,7 @@ impl Program {
                 .collect(),
             ..Self::bash(arguments, sandbox, plan)?
         };
-        let timeout = request.timeout_under(sandbox.profile).0;
+        let timeout = request.time_limit(sandbox.profile, plan.mode.is_session());
         Ok(Self { timeout, _sealed: sealed, _script_link: script_link, ..Self::of(invocation) })
     }
 

@@ -165,3 +165,13 @@ fn a_command_in_the_agents_background_mode_has_no_timeout() {
         assert_eq!(project.bash(reply.command()).status.code(), Some(status));
     }
 }
+
+#[test]
+fn a_background_command_keeps_its_timeout_where_there_can_be_no_session() {
+    let project = Project::new();
+    let profile = project.profile("[sandbox]\nrequire = ['dies-with-wardsh']");
+    let mut event = project.event("claude", "sleep 5");
+    (event["session_id"], event["tool_input"]["run_in_background"]) = ("one".into(), true.into());
+    let reply = project.send("claude", &["--profile", &profile, "--timeout", "200ms"], &event);
+    assert_eq!(project.bash(reply.command()).status.code(), Some(124));
+}
